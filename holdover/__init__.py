@@ -1,0 +1,52 @@
+"""Run LangGraph agents as background jobs that wait for people and survive crashes."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from holdover.errors import (
+    ConfigError,
+    Conflict,
+    Forbidden,
+    HoldoverError,
+    InvalidInput,
+    NotFound,
+    Unavailable,
+)
+from holdover.hooks import Call, Happened, NotHappened
+from holdover.records import Event, Operation, Question, Status, Worker
+
+if TYPE_CHECKING:
+    from holdover.producers.async_client import AsyncClient
+    from holdover.producers.client import Client
+
+__all__ = [
+    "AsyncClient",
+    "Call",
+    "Client",
+    "ConfigError",
+    "Conflict",
+    "Event",
+    "Forbidden",
+    "Happened",
+    "HoldoverError",
+    "InvalidInput",
+    "NotFound",
+    "NotHappened",
+    "Operation",
+    "Question",
+    "Status",
+    "Unavailable",
+    "Worker",
+]
+
+# Imported on first use, so that each process pays only for the libraries that it needs.
+_LAZY = {
+    "AsyncClient": "holdover.producers.async_client",
+    "Client": "holdover.producers.client",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'holdover' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -1,0 +1,79 @@
+"""The Celery settings that producers, workers and Flower share."""
+
+from typing import Any, get_args
+from urllib.parse import urlsplit
+
+from celery import Celery
+from kombu import Queue as CeleryQueue
+from kombu.transport import TRANSPORT_ALIASES
+
+from holdover.config import Config
+from holdover.config.folders import make_state_folder
+from holdover.errors import ConfigError
+from holdover.ledger.transaction import Queue
+
+QUEUES: tuple[Queue, ...] = get_args(Queue)
+TIMEOUT_SECONDS = 2
+
+TRANSPORT_ALIASES["embedded"] = "holdover.broker.embedded:Transport"
+_SCHEMES = ("redis", "rediss", "redis+socket")
+
+
+def queue_name(config: Config, queue: Queue) -> str:
+    return f"{config.namespace}.{queue}"
+
+
+def task_name(queue: Queue) -> str:
+    return f"holdover.{queue}"
+
+
+def celery_app(config: Config) -> Celery:
+    # A producer may be an application whose own Celery app must stay the current one.
+    app = Celery("holdover", set_as_current=False, fixups=[])
+    url, options = _connection(config)
+    app.conf.update(
+        broker_url=url,
+        # These two outrank CELERY_BROKER_URL, which in such an application names its own broker.
+        broker_read_url=url,
+        broker_write_url=url,
+        broker_transport_options=options,
+        broker_connection_timeout=TIMEOUT_SECONDS,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+        task_queues=[CeleryQueue(name, routing_key=name) for name in _names(config)],
+        task_default_queue=queue_name(config, "run"),
+        task_ignore_result=True,
+        task_publish_retry=False,
+        accept_content=["json"],
+    )
+    app.backend_cls = "disabled"
+    return app
+
+
+def _names(config: Config) -> list[str]:
+    return [queue_name(config, queue) for queue in QUEUES]
+
+
+def _connection(config: Config) -> tuple[str, dict[str, Any]]:
+    if config.broker is None:
+        return "embedded://", {"folder": str(make_state_folder(config) / "broker")}
+    config.environment.require("broker")
+    try:
+        address = urlsplit(config.broker)
+        valid = address.scheme in _SCHEMES and address.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ConfigError(
+            f"{config.path}, broker: write redis://HOST:PORT/NUMBER, "
+            "or leave it out for the embedded broker."
+        )
+    return config.broker, {
+        # "resume" sorts before "run", so answered jobs never wait behind new ones.
+        "queue_order_strategy": "sorted",
+        "priority_steps": [0],
+        "socket_connect_timeout": TIMEOUT_SECONDS,
+        "socket_timeout": TIMEOUT_SECONDS,
+        "socket_keepalive": True,
+    }

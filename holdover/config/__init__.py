@@ -1,0 +1,15 @@
+"""`holdover.toml`: where it is, what it may say, and the code that it names."""
+
+from holdover.config.loading import CONFIG_VARIABLE, FILE_NAME, load_config, parse_config
+from holdover.config.schema import AgentConfig, Config, ServerConfig, ToolConfig
+
+__all__ = [
+    "CONFIG_VARIABLE",
+    "FILE_NAME",
+    "AgentConfig",
+    "Config",
+    "ServerConfig",
+    "ToolConfig",
+    "load_config",
+    "parse_config",
+]

@@ -1,0 +1,60 @@
+"""`${NAME}` in a config's strings."""
+
+import os
+import re
+from typing import Any
+
+from holdover.errors import ConfigError
+
+KeyPath = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
+# Shorter values, such as a port or "true", are no secrets and would garble messages.
+_SHORTEST_SECRET = 8
+
+
+class Environment:
+    """Fills variables in. One that is unset is an error only for a process that uses its key."""
+
+    def __init__(self) -> None:
+        self._unset: dict[KeyPath, str] = {}
+        self._used: dict[str, str] = {}
+
+    def expand(self, value: Any, path: KeyPath = ()) -> Any:
+        if isinstance(value, dict):
+            return {key: self.expand(item, (*path, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.expand(item, (*path, index)) for index, item in enumerate(value)]
+        if isinstance(value, str):
+            return _VARIABLE.sub(lambda match: self._read(match, path), value)
+        return value
+
+    def require(self, *prefix: str | int) -> None:
+        """Raise if a key at or below `prefix` needs a variable that is unset."""
+        for path, name in self._unset.items():
+            if path[: len(prefix)] == prefix:
+                raise ConfigError(
+                    f"The config's {dotted(path)} needs the environment variable {name}, "
+                    f"which is not set. Set it for this process: export {name}=..."
+                )
+
+    def redact(self, text: str) -> str:
+        """`text` with the variables' values taken out, for messages that are logged or stored."""
+        for name, value in sorted(self._used.items(), key=lambda item: -len(item[1])):
+            if len(value) >= _SHORTEST_SECRET:
+                text = text.replace(value, f"${{{name}}}")
+        return text
+
+    def _read(self, match: re.Match[str], path: KeyPath) -> str:
+        escaped, name = match.groups()
+        if escaped:
+            return match[0][1:]
+        if name not in os.environ:
+            self._unset[path] = name
+            return match[0]
+        self._used[name] = os.environ[name]
+        return self._used[name]
+
+
+def dotted(path: KeyPath) -> str:
+    return ".".join(map(str, path))

@@ -1,0 +1,133 @@
+"""Every key of `holdover.toml`, with its default."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic_core import PydanticCustomError
+
+from holdover.config.environment import Environment
+from holdover.errors import NotFound, suggest
+
+Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, protected_namespaces=())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise _invalid(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+        return given
+
+
+class CallPolicy(Table):
+    """What a server may set for all its tools, and a tool for itself."""
+
+    timeout_seconds: Seconds = 120
+    approval: bool = False
+    approvers: list[str] = []
+    repeatable: bool | None = None
+
+
+class ToolConfig(CallPolicy):
+    reconcile: str | None = None
+    idempotency_argument: str | None = None
+
+
+class ServerConfig(CallPolicy):
+    url: str
+    headers: dict[str, str] = {}
+    mode: Literal["auto", "modern", "legacy"] = "auto"
+    tools: dict[str, ToolConfig] = {}
+
+    def tool(self, name: str) -> ToolConfig:
+        """A tool's own settings, over those of its server."""
+        inherited = {key: getattr(self, key) for key in CallPolicy.model_fields}
+        own = self.tools[name].model_dump(exclude_unset=True) if name in self.tools else {}
+        return ToolConfig(**inherited | own)
+
+
+class AgentConfig(Table):
+    model: str | None = None
+    model_options: dict[str, Any] = {}
+    system_prompt: str | None = None
+    factory: str | None = None
+    servers: list[str] = []
+    question_ttl_seconds: Seconds = 3 * 86400
+    retry_for_seconds: Seconds | None = None
+    model_timeout_seconds: Seconds = 600
+    max_model_calls: Annotated[int, Field(gt=0)] = 200
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.model is None) == (self.factory is None):
+            raise _invalid('set either model = "provider:name" or factory = "module:name"')
+        if self.factory and (self.model_options or self.system_prompt):
+            raise _invalid("a factory chooses its own model_options and system_prompt")
+        return self
+
+
+class Config(Table):
+    database: str | None = None
+    broker: str | None = None
+    namespace: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "holdover"
+    lease_seconds: Annotated[Seconds, Field(ge=1)] = 15
+    shutdown_seconds: Seconds = 25
+    retry_for_seconds: Seconds = 900
+    authorize: str | None = None
+    servers: dict[str, ServerConfig] = {}
+    agents: dict[str, AgentConfig] = {}
+
+    _path: Path = PrivateAttr()
+    _environment: Environment = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _agents_name_known_servers(self) -> Self:
+        for agent, settings in self.agents.items():
+            for name in settings.servers:
+                if name not in self.servers:
+                    raise _invalid(
+                        f"agents.{agent} uses the server {name!r}, which has no [servers.{name}] "
+                        f"table. {suggest(name, self.servers)}"
+                    )
+        return self
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def folder(self) -> Path:
+        return self._path.parent
+
+    @property
+    def state_folder(self) -> Path:
+        """Where the default database and the embedded broker keep their files."""
+        return self.folder / ".holdover"
+
+    @property
+    def environment(self) -> Environment:
+        return self._environment
+
+    def check_agent(self, name: str) -> None:
+        if name not in self.agents:
+            raise NotFound(f"{self.path} has no agent {name!r}. {suggest(name, self.agents)}")
+
+    def agent(self, name: str) -> AgentConfig:
+        """An agent's settings, for the process that will run it."""
+        self.check_agent(name)
+        self.environment.require("agents", name)
+        return self.agents[name]
+
+    def server(self, name: str) -> ServerConfig:
+        """A server's settings, for the process that will connect to it."""
+        self.environment.require("servers", name)
+        return self.servers[name]
+
+
+def _invalid(message: str) -> PydanticCustomError:
+    return PydanticCustomError("config", "{message}", {"message": message})

@@ -1,0 +1,46 @@
+"""The refusals that Holdover gives. Each message names the cause and the next step."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+
+class HoldoverError(Exception):
+    """Anything that Holdover refuses to do."""
+
+
+class ConfigError(HoldoverError):
+    """The config, or something that it names, cannot be used."""
+
+
+class NotFound(HoldoverError):
+    """No such agent, operation or question."""
+
+
+class Conflict(HoldoverError):
+    """The request does not fit what the ledger already holds."""
+
+
+class Forbidden(HoldoverError):
+    """This user may not do that."""
+
+
+class InvalidInput(HoldoverError):
+    """A job or an answer is malformed. `fields` maps each bad field to what is wrong with it."""
+
+    def __init__(self, message: str, fields: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.fields = dict(fields or {})
+
+
+class Unavailable(HoldoverError):
+    """The database cannot be reached. The same request is safe to make again."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest right name, or else the first few."""
+    names = sorted(known)
+    if nearest := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    if not names:
+        return "There are none."
+    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,86 @@
+"""Takes a person's answer. It is the only way in which one reaches an operation."""
+
+import json
+from typing import Any
+
+from sqlalchemy import Row, select
+
+from holdover.digest import digest
+from holdover.errors import Conflict, Forbidden, NotFound
+from holdover.ledger import calls, questions, tables
+from holdover.ledger.call_records import text_result
+from holdover.ledger.transaction import Locked, Transaction
+from holdover.records import Question
+
+
+def question_for(tx: Transaction, question_id: str, user: str | None) -> Question:
+    """The question, open or not, if `user` may answer it. No user means the operator."""
+    found = (
+        select(tables.questions, tables.operations.c.user)
+        .join(tables.operations)
+        .where(tables.questions.c.question_id == question_id)
+    )
+    if (row := tx.execute(found).first()) is None:
+        raise NotFound(
+            f"There is no question {question_id!r}. See the open ones: holdover questions"
+        )
+    question = questions.to_question(row)
+    if not may_answer(question, row.user, user):
+        raise Forbidden(f"{user!r} may not answer question {question_id}. {_who_may(question)}")
+    return question
+
+
+def may_answer(question: Question, owner: str | None, user: str | None) -> bool:
+    if user is None:
+        return True
+    if question.approvers or question.request_type == "reconcile":
+        return user in question.approvers and user != owner
+    return user == owner
+
+
+def answer(
+    tx: Transaction, question: Question, action: str, content: dict[str, Any], user: str | None
+) -> Conflict | None:
+    """Store a checked answer. A refusal is returned, not raised, so that an expiry is committed."""
+    operation = tx.operation(question.operation_id)
+    questions.expire_due(tx, operation)
+    row = tx.execute(
+        select(tables.questions, tables.answers.c.action, tables.answers.c.content)
+        .outerjoin(tables.answers)
+        .where(tables.questions.c.question_id == question.question_id)
+    ).one()
+    if row.action is not None and digest(row.action, row.content) == digest(action, content):
+        return None
+    if row.status != "open":
+        return Conflict(f"Question {question.question_id} {_why_closed(tx, operation, row)}")
+    given = {"question_id": row.question_id, "action": action, "content": content, "user": user}
+    tx.update(tables.questions, question_id=row.question_id, status="answered")
+    tx.insert(tables.answers, **given, answered_at=tx.now)
+    tx.record(operation, "answered", **given)
+    if question.request_type == "reconcile" and action == "done":
+        result = content.get("result", "Done. A person confirmed that the call had its effect.")
+        text = result if isinstance(result, str) else json.dumps(result)
+        calls.store_result(tx, operation, calls.get(tx, row.ask["call_id"]), text_result(text))
+    questions.resume_if_answered(tx, operation)
+    return None
+
+
+def _who_may(question: Question) -> str:
+    if question.approvers:
+        return "It is for an operator, or for an approver of the tool who did not submit the job."
+    if question.request_type == "reconcile":
+        return "It is for an operator."
+    return "It is for the operation's user, or an operator."
+
+
+def _why_closed(tx: Transaction, operation: Locked, row: Row[*tuple[Any, ...]]) -> str:
+    if row.action is not None:
+        return f"has another answer already ({row.action}), and an answer cannot be changed."
+    state = f"Operation {operation.operation_id!r} is {operation.status}."
+    if row.status == "closed":
+        return f"takes no answer any more. {state}"
+    expired = f"expired at {row.expires_at:%Y-%m-%d %H:%M:%S} UTC."
+    for successor in questions.open_of(tx, operation):
+        if successor.key == row.key:
+            return f"{expired} It was asked anew: holdover answer {successor.question_id} ..."
+    return f"{expired} {state}"

@@ -1,0 +1,38 @@
+"""What an attempt wants to know from a person, and what the person said."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from holdover.records import RequestType
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A question before it is stored.
+
+    `key` says what is asked and where, and is the same on every attempt. An answer is found by
+    its key alone, which is why it can never reach another question.
+    """
+
+    key: str
+    request_type: RequestType
+    message: str
+    actions: list[str]
+    schema: dict[str, Any] = field(default_factory=dict)
+    url: str | None = None
+    tool: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict)
+    approvers: list[str] = field(default_factory=list)
+    call_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    ask: Ask
+    action: str
+    content: dict[str, Any]
+
+
+def reconcile_key(call_id: str, round_number: int) -> str:
+    """Each round in doubt has its own question, so one `retry` permits one send."""
+    return f"{call_id}/reconcile/{round_number}"

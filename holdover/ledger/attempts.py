@@ -1,0 +1,170 @@
+"""Claims an operation, and ends the attempt. A stale lease gets LeaseLost."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from holdover.ledger import calls, lifecycle, questions
+from holdover.ledger.asks import Answer, Ask
+from holdover.ledger.call_records import CallRecord
+from holdover.ledger.tables import attempts, inputs, operations
+from holdover.ledger.transaction import Lease, Locked, Transaction
+from holdover.ledger.workers import Identity
+from holdover.records import Result, Status, Usage
+
+DEATHS_TO_SUSPECT = 3
+_SHORTEST_BACKOFF_SECONDS = 1
+_LONGEST_BACKOFF_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 86400
+
+_INPUT = select(inputs.c.input).where(inputs.c.operation_id == bindparam("id"))
+
+
+@dataclass(frozen=True)
+class Claim:
+    """All that an attempt knows at its start."""
+
+    lease: Lease
+    agent: str
+    user: str | None
+    thread: str | None
+    thread_id: str
+    input: dict[str, Any]
+    calls: Mapping[str, CallRecord]
+    answers: Mapping[str, Answer]
+    resumed_token: int
+    model_calls: int
+    claimed_at: datetime
+
+
+def claim(
+    tx: Transaction, operation_id: str, worker: Identity, task_id: str | None = None
+) -> Claim | None:
+    """None unless the operation is due and this worker can run it. Messages may come twice."""
+    operation = tx.operation(operation_id)
+    if operation.due_at is None or operation.due_at > tx.now:
+        return None
+    if operation.agent not in worker.agents:
+        return None
+    if operation.deaths >= DEATHS_TO_SUSPECT and _runs_a_suspect(tx, worker):
+        lifecycle.make_due(tx, operation, _SHORTEST_BACKOFF_SECONDS)
+        return None
+    job_input = tx.connection.execute(_INPUT, {"id": operation_id}).scalar_one()
+    first = operation.token == 0
+    token = operation.token + 1
+    claimed = Claim(
+        lease=Lease(operation_id, token),
+        agent=operation.agent,
+        user=operation.user,
+        thread=operation.thread,
+        thread_id=operation.thread_id,
+        input=job_input,
+        calls={} if first else calls.of_operation(tx, operation_id),
+        answers={} if first else questions.answers_in_force(tx, operation_id),
+        resumed_token=operation.resumed_token,
+        model_calls=operation.model_calls,
+        claimed_at=tx.now,
+    )
+    lifecycle.move(tx, operation, Status.RUNNING, "claimed", attempt=token, worker=worker.name)
+    tx.change(operation, token=token, worker_id=worker.worker_id)
+    tx.insert(
+        attempts,
+        operation_id=operation_id,
+        token=token,
+        worker=worker.name,
+        task_id=task_id,
+        started_at=tx.now,
+    )
+    return claimed
+
+
+def record_model_call(tx: Transaction, lease: Lease, usage: Usage) -> None:
+    operation = tx.fence(lease)
+    tx.change(
+        operation,
+        model_calls=operation.model_calls + usage.model_calls,
+        input_tokens=operation.input_tokens + usage.input_tokens,
+        output_tokens=operation.output_tokens + usage.output_tokens,
+    )
+    tx.record(
+        operation,
+        "model_called",
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+    )
+
+
+def complete(tx: Transaction, lease: Lease, result: Result) -> None:
+    operation = tx.fence(lease)
+    tx.change(operation, result=asdict(result))
+    lifecycle.move(tx, operation, Status.COMPLETED, "completed")
+
+
+def fail(tx: Transaction, lease: Lease, message: str) -> None:
+    lifecycle.fail(tx, tx.fence(lease), message)
+
+
+def park(
+    tx: Transaction,
+    lease: Lease,
+    asks: Sequence[Ask],
+    checkpoint_id: str | None,
+    ttl_seconds: float,
+) -> None:
+    operation = tx.fence(lease)
+    lifecycle.note_progress(tx, operation)
+    # A lost worker's result may have arrived since the attempt looked.
+    asks = [ask for ask in asks if not calls.has_been_settled(tx, ask)]
+    if not asks:
+        lifecycle.requeue(tx, operation, "handed_back")
+        return
+    for ask in asks:
+        questions.put(tx, operation, ask, checkpoint_id, ttl_seconds)
+    lifecycle.move(tx, operation, Status.WAITING, "parked")
+
+
+def hand_back(tx: Transaction, lease: Lease) -> None:
+    lifecycle.requeue(tx, tx.fence(lease), "handed_back")
+
+
+def back_off(
+    tx: Transaction, lease: Lease, message: str, at_least_seconds: float, retry_for_seconds: float
+) -> bool:
+    """Try again after a passing error. False if it has lasted so long that the job failed."""
+    operation = tx.fence(lease)
+    since = operation.failing_since or tx.now
+    if (tx.now - since).total_seconds() >= retry_for_seconds:
+        lifecycle.fail(
+            tx,
+            operation,
+            f"Gave up after {retry_for_seconds:g} s of passing errors. The last: {message} "
+            "When that is mended, `holdover retry` goes on from here.",
+        )
+        return False
+    seconds = max(min(at_least_seconds, _LONGEST_WAIT_SECONDS), _backoff_seconds(operation))
+    tx.change(operation, failures=operation.failures + 1, failing_since=since)
+    lifecycle.requeue(
+        tx,
+        operation,
+        "backed_off",
+        after_seconds=seconds,
+        seconds=round(seconds, 1),
+        message=message,
+    )
+    return True
+
+
+def _backoff_seconds(operation: Locked) -> float:
+    ceiling = min(_LONGEST_BACKOFF_SECONDS, 1.5 * 2 ** min(operation.failures, 10))
+    return random.uniform(max(_SHORTEST_BACKOFF_SECONDS, ceiling / 2), ceiling)
+
+
+def _runs_a_suspect(tx: Transaction, worker: Identity) -> bool:
+    suspects = select(operations.c.number).where(
+        operations.c.worker_id == worker.worker_id, operations.c.deaths >= DEATHS_TO_SUSPECT
+    )
+    return tx.execute(suspects.limit(1)).first() is not None

@@ -1,0 +1,91 @@
+"""What the ledger knows of a tool call."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+
+class Outcome(StrEnum):
+    RESULT = "result"
+    REFUSED = "refused"
+    INPUT_REQUIRED = "input_required"
+    STATE_REJECTED = "state_rejected"
+    NOT_RUN = "not_run"
+    UNKNOWN = "unknown"
+    # The server itself says that it cannot tell, so no repeat is safe.
+    REPORTED_UNKNOWN = "reported_unknown"
+
+
+IN_DOUBT = (None, Outcome.UNKNOWN, Outcome.REPORTED_UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in the graph a call was made."""
+
+    task: str
+    tool_call_id: str | None
+    checkpoint_id: str | None
+
+
+@dataclass(frozen=True)
+class Safety:
+    """What is known about sending a call again."""
+
+    read_only: bool = False
+    repeatable: bool = False
+    idempotency_argument: str | None = None
+
+
+@dataclass(frozen=True)
+class Response:
+    outcome: Outcome
+    body: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Round:
+    number: int
+    token: int
+    sent_at: datetime
+    deadline: datetime
+    request: dict[str, Any]
+    outcome: Outcome | None = None
+    response: dict[str, Any] | None = None
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.outcome in IN_DOUBT
+
+
+@dataclass(frozen=True)
+class CallRecord:
+    """`result` has the form of MCP's CallToolResult. `safety` is as it was at the first send."""
+
+    call_id: str
+    place: Place
+    name: str
+    arguments: dict[str, Any]
+    safety: Safety
+    result: dict[str, Any] | None = None
+    rounds: tuple[Round, ...] = ()
+
+    @property
+    def delivered(self) -> list[Round]:
+        """The rounds that may have reached the server."""
+        return [each for each in self.rounds if each.outcome is not Outcome.NOT_RUN]
+
+    @property
+    def may_have_had_an_effect(self) -> bool:
+        harmless = (Outcome.REFUSED, Outcome.STATE_REJECTED)
+        ran = any(each.outcome not in harmless for each in self.delivered)
+        return ran and not self.safety.read_only
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.result is None and any(each.in_doubt for each in self.rounds)
+
+
+def text_result(text: str, *, is_error: bool = False) -> dict[str, Any]:
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}

@@ -1,0 +1,142 @@
+"""Records tool calls: the intent before each request, and the response after it."""
+
+from collections import defaultdict
+from dataclasses import asdict, replace
+from typing import Any
+
+from sqlalchemy import ColumnElement, select
+
+from holdover.ledger import lifecycle, questions
+from holdover.ledger.asks import Ask, reconcile_key
+from holdover.ledger.call_records import (
+    IN_DOUBT,
+    CallRecord,
+    Outcome,
+    Place,
+    Response,
+    Round,
+    Safety,
+)
+from holdover.ledger.tables import calls, rounds
+from holdover.ledger.transaction import Lease, Locked, Transaction
+
+
+def of_operation(tx: Transaction, operation_id: str) -> dict[str, CallRecord]:
+    return _load(tx, calls.c.operation_id == operation_id)
+
+
+def get(tx: Transaction, call_id: str) -> CallRecord:
+    return _load(tx, calls.c.call_id == call_id)[call_id]
+
+
+def begin_round(
+    tx: Transaction, lease: Lease, seen: CallRecord, request: dict[str, Any], timeout_seconds: float
+) -> tuple[CallRecord, bool]:
+    """Record the intent to send. False, with the call as it is now, if it has changed."""
+    operation = tx.fence(lease)
+    if (current := _refresh(tx, seen)) != seen:
+        return current, False
+    if not seen.rounds:
+        tx.insert(
+            calls,
+            call_id=seen.call_id,
+            operation_id=lease.operation_id,
+            place=asdict(seen.place),
+            name=seen.name,
+            arguments=seen.arguments,
+            safety=asdict(seen.safety),
+        )
+    intent = Round(len(seen.rounds) + 1, lease.token, tx.now, tx.after(timeout_seconds), request)
+    tx.insert(rounds, call_id=seen.call_id, **vars(intent))
+    tx.record(operation, "call_sent", call_id=seen.call_id, tool=seen.name, round=intent.number)
+    return replace(seen, rounds=(*seen.rounds, intent)), True
+
+
+def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Response) -> CallRecord:
+    """Record the response to the last round of `seen`. It is a fact, so it needs no live lease."""
+    operation = tx.operation(lease.operation_id)
+    late = not operation.is_under(lease)
+    number = len(seen.rounds)
+    call = get(tx, seen.call_id) if late or number > 1 else seen
+    is_final = response.outcome in (Outcome.RESULT, Outcome.REFUSED)
+    # A result is stored once, with the call, unless the call has another already.
+    keeps_result = is_final and call.result is None
+    changes: dict[str, Any] = {
+        "outcome": response.outcome,
+        "response": None if keeps_result else response.body,
+    }
+    tx.update(rounds, call_id=call.call_id, number=number, **changes)
+    ended = tuple(replace(r, **changes) if r.number == number else r for r in call.rounds)
+    call = replace(call, rounds=ended)
+    tx.record(
+        operation,
+        "call_returned",
+        call_id=call.call_id,
+        tool=call.name,
+        round=number,
+        outcome=response.outcome,
+        is_error=bool(response.body.get("isError")),
+        message=response.body.get("message"),
+        late=late,
+    )
+    if keeps_result:
+        call = store_result(tx, operation, call, response.body)
+    if late and response.outcome not in IN_DOUBT:
+        settled = range(1, len(call.rounds) + 1) if is_final else [number]
+        questions.withdraw(tx, operation, [reconcile_key(call.call_id, n) for n in settled])
+    return call
+
+
+def reconcile(tx: Transaction, lease: Lease, call_id: str, result: dict[str, Any]) -> CallRecord:
+    """Record the result that a reconciler found, unless the real one has arrived."""
+    operation = tx.fence(lease)
+    call = get(tx, call_id)
+    if call.result is not None:
+        return call
+    tx.record(operation, "call_reconciled", call_id=call_id, tool=call.name)
+    return store_result(tx, operation, call, result)
+
+
+def store_result(
+    tx: Transaction, operation: Locked, call: CallRecord, result: dict[str, Any]
+) -> CallRecord:
+    tx.update(calls, call_id=call.call_id, result=result)
+    lifecycle.note_progress(tx, operation)
+    return replace(call, result=result)
+
+
+def has_been_settled(tx: Transaction, ask: Ask) -> bool:
+    """Whether `ask` is about an outcome that is known by now."""
+    if ask.request_type != "reconcile" or ask.call_id is None:
+        return False
+    call = get(tx, ask.call_id)
+    doubts = [reconcile_key(call.call_id, each.number) for each in call.rounds if each.in_doubt]
+    return call.result is not None or ask.key not in doubts
+
+
+def _refresh(tx: Transaction, seen: CallRecord) -> CallRecord:
+    """Only a round that has no response yet can change behind the lease holder's back."""
+    return get(tx, seen.call_id) if any(r.outcome is None for r in seen.rounds) else seen
+
+
+def _load(tx: Transaction, which: ColumnElement[bool]) -> dict[str, CallRecord]:
+    rounds_of = defaultdict(list)
+    for row in tx.execute(select(rounds).join(calls).where(which).order_by(rounds.c.number)):
+        outcome = row.outcome and Outcome(row.outcome)
+        rounds_of[row.call_id].append(
+            Round(
+                row.number, row.token, row.sent_at, row.deadline, row.request, outcome, row.response
+            )
+        )
+    return {
+        row.call_id: CallRecord(
+            row.call_id,
+            Place(**row.place),
+            row.name,
+            row.arguments,
+            Safety(**row.safety),
+            row.result,
+            tuple(rounds_of[row.call_id]),
+        )
+        for row in tx.execute(select(calls).where(which))
+    }

@@ -1,0 +1,68 @@
+"""What people do to an operation that exists: cancel it, or retry it."""
+
+from sqlalchemy import or_, select
+
+from holdover.errors import Conflict
+from holdover.ledger import lifecycle
+from holdover.ledger.tables import answers, operations, questions
+from holdover.ledger.transaction import Locked, Transaction, no_such_operation
+from holdover.records import Status
+
+
+def cancel(tx: Transaction, operation_id: str, user: str | None) -> None:
+    operation = _own(tx, operation_id, user)
+    if operation.status is Status.CANCELLED:
+        return
+    if operation.status.finished:
+        raise Conflict(
+            f"Operation {operation_id!r} is {operation.status}, so there is nothing to cancel."
+        )
+    lifecycle.move(tx, operation, Status.CANCELLED, "cancelled", user=user)
+
+
+def retry(tx: Transaction, operation_id: str, user: str | None) -> None:
+    operation = _own(tx, operation_id, user)
+    if operation.status not in (Status.FAILED, Status.EXPIRED):
+        raise Conflict(
+            f"Operation {operation_id!r} is {operation.status}. Only one that has failed or "
+            "expired can be retried; to run the job anew, submit it under another ID."
+        )
+    if operation.thread is not None:
+        _hold_successors(tx, operation, operation.thread)
+    # An answer of `fail` has had its effect. Left in force it would fail every retry.
+    tx.execute(
+        questions.update()
+        .where(
+            questions.c.operation_id == operation_id,
+            select(answers)
+            .where(answers.c.question_id == questions.c.question_id, answers.c.action == "fail")
+            .exists(),
+        )
+        .values(status="closed")
+    )
+    tx.change(operation, error=None, resumed_token=operation.token)
+    lifecycle.note_progress(tx, operation)
+    lifecycle.requeue(tx, operation, "retried", user=user)
+
+
+def _own(tx: Transaction, operation_id: str, user: str | None) -> Locked:
+    operation = tx.operation(operation_id)
+    if user not in (None, operation.user):
+        raise no_such_operation(operation_id)
+    return operation
+
+
+def _hold_successors(tx: Transaction, operation: Locked, thread: str) -> None:
+    lifecycle.lock_thread(tx, thread)
+    later = select(operations.c.operation_id).where(
+        operations.c.thread == thread,
+        operations.c.number > operation.number,
+        or_(operations.c.token > 0, operations.c.due_at.is_not(None)),
+    )
+    for successor in tx.lock(tx.execute(later.order_by(operations.c.number).limit(1)).scalars()):
+        if successor.token:
+            raise Conflict(
+                f"Operation {operation.operation_id!r} cannot be retried: its thread has gone on "
+                f"with {successor.operation_id!r}. Submit the job again under another ID."
+            )
+        tx.change(successor, due_at=None, published_at=None)

@@ -1,0 +1,135 @@
+"""Runs ledger functions, each in a transaction."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection, select, text
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from holdover.config import Config
+from holdover.errors import Unavailable
+from holdover.ledger.engines import database_url, for_reading, open_engine
+from holdover.ledger.tables import events
+from holdover.ledger.transaction import Message, Transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Work = Callable[Concatenate[Transaction, P], T]
+Publish = Callable[[Sequence[Message]], None]
+
+# The timeout frees the rows that a frozen process has locked. It is set for each transaction
+# because a pooler does not keep a session's settings.
+_BEGIN = text(
+    "SELECT clock_timestamp(), set_config('idle_in_transaction_session_timeout', '5s', true)"
+)
+_DEADLOCK = "40P01"
+_TRIES = 3
+
+
+class CommitInDoubt(Unavailable):
+    """The connection broke during the commit. `Database.committed` can tell how it went."""
+
+    def __init__(self, message: str, transaction: Transaction, value: Any) -> None:
+        super().__init__(message)
+        self.transaction = transaction
+        self.value = value
+
+
+class Database:
+    def __init__(self, config: Config, publish: Publish = lambda messages: None) -> None:
+        """`publish` tells the broker, after each commit, which operations have become due."""
+        self.url = database_url(config)
+        self.engine = open_engine(self.url)
+        self.publish = publish
+        self._reader = for_reading(self.engine)
+
+    @property
+    def address(self) -> str:
+        """Where the database is, without its password."""
+        return str(self.url.set(drivername=self.url.get_backend_name(), query={}))
+
+    def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def once() -> T:
+            with self._reader.connect() as connection:
+                return work(begin(connection), *args, **kwargs)
+
+        return self._patiently(once)
+
+    def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def once() -> tuple[Transaction, T]:
+            with self.engine.connect() as connection:
+                tx = begin(connection)
+                value = work(tx, *args, **kwargs)
+                tx.flush()
+                try:
+                    connection.commit()
+                except DBAPIError as error:
+                    raise CommitInDoubt(self._explain(error), tx, value) from error
+                return tx, value
+
+        tx, value = self._patiently(once)
+        if tx.messages:
+            self.publish(tx.messages)
+        return value
+
+    def committed(self, doubted: Transaction) -> bool:
+        """Whether a commit in doubt went through. Its first event is the witness."""
+        if (event := doubted.first_event) is None:
+            return False
+
+        def look(tx: Transaction) -> bool:
+            tx.lock([event["operation_id"]])  # Waits for the doubted transaction, if it lives on.
+            same = (events.c[name] == event[name] for name in ("operation_id", "number", "at"))
+            return tx.execute(select(events.c.kind).where(*same)).first() is not None
+
+        return self.write(look)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextlib.contextmanager
+    def reporting_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, PoolTimeout) as error:
+            if _is_outage(error):
+                raise Unavailable(self._explain(error)) from error
+            raise
+
+    def _patiently(self, once: Callable[[], T]) -> T:
+        """Try again after a deadlock, or after finding that a pooled connection had died."""
+        with self.reporting_outages():
+            for _ in range(_TRIES - 1):
+                try:
+                    return once()
+                except DBAPIError as error:
+                    deadlock = getattr(error.orig, "sqlstate", None) == _DEADLOCK
+                    if not (deadlock or error.connection_invalidated):
+                        raise
+            return once()
+
+    def _explain(self, error: DBAPIError | PoolTimeout) -> str:
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        return (
+            f"Cannot use the database {self.address}: {cause}. "
+            "Check that it is up and that `database` in the config is right, then try again."
+        )
+
+
+def begin(connection: Connection) -> Transaction:
+    """Open a transaction on the database's clock, which for SQLite is this machine's."""
+    if connection.dialect.name == "sqlite":
+        connection.begin()
+        return Transaction(connection, datetime.now(UTC))
+    return Transaction(connection, connection.execute(_BEGIN).one()[0].astimezone(UTC))
+
+
+def _is_outage(error: DBAPIError | PoolTimeout) -> bool:
+    if isinstance(error, PoolTimeout) or error.connection_invalidated:
+        return True
+    # Class 54 is a row past one of PostgreSQL's limits, which no amount of waiting mends.
+    past_limit = str(getattr(error.orig, "sqlstate", "")).startswith("54")
+    return isinstance(error, OperationalError | InterfaceError) and not past_limit

@@ -1,0 +1,85 @@
+"""How the two databases are opened so that they keep the ledger's promises."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from holdover.config import Config
+from holdover.config.folders import make_state_folder
+from holdover.errors import ConfigError
+
+_POSTGRESQL_OPTIONS = {
+    "application_name": "holdover",
+    "connect_timeout": "5",
+    # Without these, a connection whose server has vanished would wait for a quarter of an hour.
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+}
+_SQLITE_WAIT_SECONDS = 30
+
+
+def database_url(config: Config) -> URL:
+    if config.database is None:
+        return URL.create("sqlite", database=str(make_state_folder(config) / "ledger.db"))
+    config.environment.require("database")
+    try:
+        url = make_url(config.database)
+    except (ArgumentError, ValueError):
+        url = URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return URL.create("sqlite", database=str(config.folder / Path(str(url.database))))
+    raise ConfigError(
+        f"{config.path}, database: write postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE, "
+        "or leave it out for SQLite under .holdover/."
+    )
+
+
+def open_engine(url: URL) -> Engine:
+    # Parameters hold prompts and answers, which must stay out of error messages.
+    options: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "max_overflow": 0}
+    if url.get_backend_name() == "sqlite":
+        engine = create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, **options)
+        event.listen(engine, "connect", _prepare_sqlite)
+        event.listen(engine, "begin", _begin_sqlite)
+    else:
+        engine = create_engine(url.set(query=_POSTGRESQL_OPTIONS | dict(url.query)), **options)
+        event.listen(engine, "connect", _prepare_postgresql)
+    return engine
+
+
+def for_reading(engine: Engine) -> Engine:
+    """The same pool, for transactions that see one snapshot and block nobody."""
+    if engine.dialect.name == "sqlite":
+        return engine.execution_options(reading=True)
+    return engine.execution_options(isolation_level="REPEATABLE READ")
+
+
+def is_pooled(connection: Connection) -> bool:
+    """Whether a pooler such as PgBouncer stands between this connection and PostgreSQL."""
+    return bool(connection.info.get("pooled"))
+
+
+def _prepare_sqlite(driver: Any, _record: Any) -> None:
+    driver.isolation_level = None  # The driver would begin too late, and never IMMEDIATE.
+    driver.execute("PRAGMA synchronous=FULL")
+    driver.execute("PRAGMA foreign_keys=ON")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    reading = connection.get_execution_options().get("reading")
+    connection.exec_driver_sql("BEGIN" if reading else "BEGIN IMMEDIATE")
+
+
+def _prepare_postgresql(driver: Any, record: Any) -> None:
+    # A pooler greets its clients with a process ID that it has made up.
+    (backend_pid,) = driver.execute("SELECT pg_backend_pid()").fetchone()
+    driver.rollback()
+    if backend_pid != driver.info.backend_pid:
+        record.info["pooled"] = True
+        driver.prepare_threshold = None

@@ -1,0 +1,104 @@
+"""The life of an operation. Every change of status goes through `move`."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from holdover.errors import Conflict
+from holdover.ledger.tables import attempts, operations, questions, threads
+from holdover.ledger.transaction import Locked, Message, Transaction
+from holdover.records import Status
+
+_NEXT = {
+    Status.QUEUED: {Status.RUNNING, Status.CANCELLED},
+    Status.RUNNING: {
+        Status.COMPLETED,
+        Status.FAILED,
+        Status.WAITING,
+        Status.QUEUED,
+        Status.CANCELLED,
+    },
+    Status.WAITING: {Status.QUEUED, Status.EXPIRED, Status.CANCELLED},
+    Status.FAILED: {Status.QUEUED},
+    Status.EXPIRED: {Status.QUEUED},
+    Status.COMPLETED: set(),
+    Status.CANCELLED: set(),
+}
+UNFINISHED = [status for status in Status if not status.finished]
+
+
+def move(tx: Transaction, operation: Locked, status: Status, event: str, **data: Any) -> None:
+    """Change the status, record why, and end whatever the old status held open."""
+    was = operation.status
+    if status not in _NEXT[was]:
+        raise Conflict(f"Operation {operation.operation_id!r} is {was}, and cannot be {status}.")
+    if was is Status.RUNNING:
+        tx.update(
+            attempts,
+            operation_id=operation.operation_id,
+            token=operation.token,
+            ended_at=tx.now,
+            outcome=event,
+        )
+        tx.change(operation, worker_id=None)
+    tx.change(operation, status=status, updated_at=tx.now, due_at=None, published_at=None)
+    tx.record(operation, event, status=status, **data)
+    if was is Status.WAITING and status.finished:
+        tx.execute(
+            questions.update()
+            .where(questions.c.operation_id == operation.operation_id, questions.c.status == "open")
+            .values(status="closed")
+        )
+    if status.finished and operation.thread is not None:
+        _release_successor(tx, operation.thread)
+
+
+def requeue(
+    tx: Transaction, operation: Locked, event: str, *, after_seconds: float = 0, **data: Any
+) -> None:
+    """Put the operation on the resume queue, now or after a while."""
+    move(tx, operation, Status.QUEUED, event, **data)
+    tx.change(operation, queue="resume")
+    make_due(tx, operation, after_seconds)
+
+
+def fail(tx: Transaction, operation: Locked, message: str) -> None:
+    tx.change(operation, error={"message": message})
+    move(tx, operation, Status.FAILED, "failed", message=message)
+
+
+def make_due(tx: Transaction, operation: Locked, after_seconds: float = 0) -> None:
+    """Have a queued operation published: with this commit, or later by a sweeper."""
+    tx.change(operation, due_at=tx.after(after_seconds), published_at=None)
+    if not after_seconds:
+        publish(tx, operation)
+
+
+def publish(tx: Transaction, operation: Locked) -> None:
+    tx.change(operation, published_at=tx.now)
+    tx.messages.append(Message(operation.operation_id, operation.queue))
+
+
+def note_progress(tx: Transaction, operation: Locked) -> None:
+    if operation.deaths or operation.failures:
+        tx.change(operation, deaths=0, failures=0, failing_since=None)
+
+
+def lock_thread(tx: Transaction, thread: str) -> None:
+    """Whoever decides which operation is first on a thread holds this lock."""
+    tx.execute(
+        select(threads.c.thread).where(threads.c.thread == thread).with_for_update(key_share=True)
+    )
+
+
+def _release_successor(tx: Transaction, thread: str) -> None:
+    lock_thread(tx, thread)
+    first = tx.execute(
+        select(operations.c.operation_id)
+        .where(operations.c.thread == thread, operations.c.status.in_(UNFINISHED))
+        .order_by(operations.c.number)
+        .limit(1)
+    )
+    for successor in tx.lock(first.scalars()):
+        if successor.status is Status.QUEUED and successor.due_at is None:
+            make_due(tx, successor)

@@ -1,0 +1,296 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "holdover_checkpoints",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("thread_id", sa.Text(), nullable=False),
+        sa.Column("namespace", sa.Text(), nullable=False),
+        sa.Column("checkpoint_id", sa.Text(), nullable=False),
+        sa.Column("parent_id", sa.Text(), nullable=True),
+        sa.Column("base_id", sa.Text(), nullable=False),
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_index(
+        "holdover_checkpoint",
+        "holdover_checkpoints",
+        ["thread_id", "namespace", "checkpoint_id"],
+        unique=True,
+    )
+    op.create_index(
+        "holdover_checkpoint_order",
+        "holdover_checkpoints",
+        ["thread_id", "namespace", "number"],
+        unique=False,
+    )
+    op.create_table(
+        "holdover_task_writes",
+        sa.Column("thread_id", sa.Text(), nullable=False),
+        sa.Column("namespace", sa.Text(), nullable=False),
+        sa.Column("checkpoint_id", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("task_path", sa.Text(), nullable=False),
+        sa.Column("body", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("thread_id", "namespace", "checkpoint_id", "task_id"),
+    )
+    op.create_table(
+        "holdover_threads",
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("thread"),
+    )
+    op.create_table(
+        "holdover_workers",
+        sa.Column("worker_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("pid", sa.Integer(), nullable=False),
+        sa.Column("agents", sa.Text(), nullable=False),
+        sa.Column("concurrency", sa.Integer(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("holds_lock", sa.Boolean(), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("lease_ends_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("worker_id"),
+    )
+    op.create_table(
+        "holdover_operations",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=True),
+        sa.Column("thread", sa.Text(), nullable=True),
+        sa.Column("thread_id", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("queue", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("published_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("token", sa.Integer(), nullable=False),
+        sa.Column("resumed_token", sa.Integer(), nullable=False),
+        sa.Column("worker_id", sa.Text(), nullable=True),
+        sa.Column("event_count", sa.Integer(), nullable=False),
+        sa.Column("deaths", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("failing_since", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("model_calls", sa.Integer(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("result", sa.Text(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.CheckConstraint(
+            "(status = 'running') = (worker_id IS NOT NULL)", name="holdover_running_is_leased"
+        ),
+        sa.CheckConstraint("status = 'queued' OR due_at IS NULL", name="holdover_due_is_queued"),
+        sa.CheckConstraint(
+            "status IN ('queued', 'running', 'waiting_for_input', 'completed', 'failed', 'cancelled', 'expired')",
+            name="holdover_known_status",
+        ),
+        sa.ForeignKeyConstraint(
+            ["thread"],
+            ["holdover_threads.thread"],
+        ),
+        sa.PrimaryKeyConstraint("number"),
+        sa.UniqueConstraint("operation_id"),
+    )
+    op.create_index("holdover_by_change", "holdover_operations", ["updated_at"], unique=False)
+    op.create_index("holdover_by_status", "holdover_operations", ["status", "number"], unique=False)
+    op.create_index(
+        "holdover_by_user",
+        "holdover_operations",
+        ["user", "number"],
+        unique=False,
+        postgresql_where=sa.text('"user" IS NOT NULL'),
+        sqlite_where=sa.text('"user" IS NOT NULL'),
+    )
+    op.create_index(
+        "holdover_due",
+        "holdover_operations",
+        ["queue", "published_at", "due_at"],
+        unique=False,
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(
+        "holdover_leased",
+        "holdover_operations",
+        ["worker_id"],
+        unique=False,
+        postgresql_where=sa.text("worker_id IS NOT NULL"),
+        sqlite_where=sa.text("worker_id IS NOT NULL"),
+    )
+    op.create_index(
+        "holdover_on_thread",
+        "holdover_operations",
+        ["thread", "number"],
+        unique=False,
+        postgresql_where=sa.text("thread IS NOT NULL"),
+        sqlite_where=sa.text("thread IS NOT NULL"),
+    )
+    op.create_index(
+        "holdover_one_at_a_time",
+        "holdover_operations",
+        ["thread"],
+        unique=True,
+        postgresql_where=sa.text(
+            "thread IS NOT NULL AND status IN ('running', 'waiting_for_input')"
+        ),
+        sqlite_where=sa.text("thread IS NOT NULL AND status IN ('running', 'waiting_for_input')"),
+    )
+    op.create_table(
+        "holdover_attempts",
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("token", sa.Integer(), nullable=False),
+        sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=True),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["operation_id"],
+            ["holdover_operations.operation_id"],
+        ),
+        sa.PrimaryKeyConstraint("operation_id", "token"),
+    )
+    op.create_table(
+        "holdover_calls",
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("place", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("arguments", sa.Text(), nullable=False),
+        sa.Column("safety", sa.Text(), nullable=False),
+        sa.Column("result", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["operation_id"],
+            ["holdover_operations.operation_id"],
+        ),
+        sa.PrimaryKeyConstraint("call_id"),
+    )
+    op.create_index("holdover_calls_of", "holdover_calls", ["operation_id"], unique=False)
+    op.create_table(
+        "holdover_events",
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["operation_id"],
+            ["holdover_operations.operation_id"],
+        ),
+        sa.PrimaryKeyConstraint("operation_id", "number"),
+    )
+    op.create_table(
+        "holdover_inputs",
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("input", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["operation_id"],
+            ["holdover_operations.operation_id"],
+        ),
+        sa.PrimaryKeyConstraint("operation_id"),
+    )
+    op.create_table(
+        "holdover_questions",
+        sa.Column("question_id", sa.Text(), nullable=False),
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("request_type", sa.Text(), nullable=False),
+        sa.Column("ask", sa.Text(), nullable=False),
+        sa.Column("checkpoint_id", sa.Text(), nullable=True),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("times_asked", sa.Integer(), nullable=False),
+        sa.Column("ttl_seconds", sa.Float(), nullable=True),
+        sa.Column("asked_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
+        sa.CheckConstraint(
+            "status IN ('open', 'answered', 'expired', 'closed')",
+            name="holdover_known_question_status",
+        ),
+        sa.ForeignKeyConstraint(
+            ["operation_id"],
+            ["holdover_operations.operation_id"],
+        ),
+        sa.PrimaryKeyConstraint("question_id"),
+    )
+    op.create_index(
+        "holdover_asked_once",
+        "holdover_questions",
+        ["operation_id", "key"],
+        unique=True,
+        postgresql_where=sa.text("status = 'open'"),
+        sqlite_where=sa.text("status = 'open'"),
+    )
+    op.create_index(
+        "holdover_expiring",
+        "holdover_questions",
+        ["expires_at"],
+        unique=False,
+        postgresql_where=sa.text("status = 'open'"),
+        sqlite_where=sa.text("status = 'open'"),
+    )
+    op.create_index(
+        "holdover_open",
+        "holdover_questions",
+        ["asked_at"],
+        unique=False,
+        postgresql_where=sa.text("status = 'open'"),
+        sqlite_where=sa.text("status = 'open'"),
+    )
+    op.create_index(
+        "holdover_questions_of", "holdover_questions", ["operation_id", "number"], unique=False
+    )
+    op.create_table(
+        "holdover_answers",
+        sa.Column("question_id", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=True),
+        sa.Column("answered_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["question_id"],
+            ["holdover_questions.question_id"],
+        ),
+        sa.PrimaryKeyConstraint("question_id"),
+    )
+    op.create_table(
+        "holdover_approvers",
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("question_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["question_id"],
+            ["holdover_questions.question_id"],
+        ),
+        sa.PrimaryKeyConstraint("user", "question_id"),
+    )
+    op.create_table(
+        "holdover_rounds",
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("token", sa.Integer(), nullable=False),
+        sa.Column("sent_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("deadline", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("request", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("response", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["call_id"],
+            ["holdover_calls.call_id"],
+        ),
+        sa.PrimaryKeyConstraint("call_id", "number"),
+    )

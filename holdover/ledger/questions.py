@@ -1,0 +1,124 @@
+"""The waiting records: asked, asked anew, expired and withdrawn."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Row, literal_column, select
+
+from holdover.ledger import lifecycle
+from holdover.ledger.asks import Answer, Ask
+from holdover.ledger.tables import answers, approvers, questions
+from holdover.ledger.transaction import Locked, Transaction
+from holdover.records import Question, Status
+
+TIMES_TO_ASK = 3
+
+# A literal, because a bound parameter would keep the planner from the partial indexes.
+IS_OPEN = questions.c.status == literal_column("'open'")
+
+
+def put(
+    tx: Transaction,
+    operation: Locked,
+    ask: Ask,
+    checkpoint_id: str | None,
+    ttl_seconds: float,
+    times_asked: int = 1,
+) -> None:
+    question_id = f"q_{secrets.token_hex(8)}"
+    expires = ask.request_type != "reconcile"
+    tx.record(
+        operation,
+        "asked",
+        question_id=question_id,
+        request_type=ask.request_type,
+        message=ask.message,
+        tool=ask.tool,
+    )
+    tx.insert(
+        questions,
+        question_id=question_id,
+        operation_id=operation.operation_id,
+        number=operation.event_count,
+        key=ask.key,
+        request_type=ask.request_type,
+        ask=asdict(ask),
+        checkpoint_id=checkpoint_id,
+        status="open",
+        times_asked=times_asked,
+        ttl_seconds=ttl_seconds if expires else None,
+        asked_at=tx.now,
+        expires_at=tx.after(ttl_seconds) if expires else None,
+    )
+    for user in set(ask.approvers):
+        tx.insert(approvers, user=user, question_id=question_id)
+
+
+def expire_due(tx: Transaction, operation: Locked) -> None:
+    """Ask anew what has waited too long. After the last time, the operation expires."""
+    due = [row for row in open_of(tx, operation) if row.expires_at and row.expires_at <= tx.now]
+    for row in due:
+        tx.update(questions, question_id=row.question_id, status="expired")
+        tx.record(operation, "question_expired", question_id=row.question_id)
+    tx.flush()  # Only one question with a key may be open, and inserts are written first.
+    if any(row.times_asked >= TIMES_TO_ASK for row in due):
+        message = (
+            f"Nobody answered, though asked {TIMES_TO_ASK} times. `holdover retry` asks again."
+        )
+        tx.change(operation, error={"message": message})
+        lifecycle.move(tx, operation, Status.EXPIRED, "expired")
+        return
+    for row in due:
+        put(tx, operation, Ask(**row.ask), row.checkpoint_id, row.ttl_seconds, row.times_asked + 1)
+
+
+def withdraw(tx: Transaction, operation: Locked, keys: Sequence[str]) -> None:
+    """Close questions that events have answered."""
+    for row in open_of(tx, operation):
+        if row.key in keys:
+            tx.update(questions, question_id=row.question_id, status="closed")
+            tx.record(operation, "question_withdrawn", question_id=row.question_id)
+    resume_if_answered(tx, operation)
+
+
+def resume_if_answered(tx: Transaction, operation: Locked) -> None:
+    if operation.status is Status.WAITING and not open_of(tx, operation):
+        tx.change(operation, resumed_token=operation.token)
+        lifecycle.requeue(tx, operation, "resumed")
+
+
+def open_of(tx: Transaction, operation: Locked) -> Sequence[Row[*tuple[Any, ...]]]:
+    found = select(questions).where(questions.c.operation_id == operation.operation_id, IS_OPEN)
+    return tx.execute(found.order_by(questions.c.number)).all()
+
+
+def answers_in_force(tx: Transaction, operation_id: str) -> dict[str, Answer]:
+    """The operation's answers by key, in the order in which their questions were asked."""
+    found = (
+        select(questions.c.key, questions.c.ask, answers.c.action, answers.c.content)
+        .join(answers)
+        .where(questions.c.operation_id == operation_id, questions.c.status == "answered")
+        .order_by(questions.c.number)
+    )
+    return {row.key: Answer(Ask(**row.ask), row.action, row.content) for row in tx.execute(found)}
+
+
+def to_question(row: Row[*tuple[Any, ...]]) -> Question:
+    ask = Ask(**row.ask)
+    return Question(
+        question_id=row.question_id,
+        operation_id=row.operation_id,
+        request_type=ask.request_type,
+        message=ask.message,
+        schema=ask.schema,
+        url=ask.url,
+        tool=ask.tool,
+        arguments=ask.arguments,
+        actions=ask.actions,
+        approvers=ask.approvers,
+        checkpoint_id=row.checkpoint_id,
+        asked_at=row.asked_at,
+        expires_at=row.expires_at,
+    )

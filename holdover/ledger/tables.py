@@ -1,0 +1,277 @@
+"""The schema. Names are prefixed so that the ledger can share an application's database."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    Dialect,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
+
+from holdover.records import Status
+
+
+class Json(TypeDecorator[Any]):
+    """JSON as ASCII text. PostgreSQL's own type refuses NUL, NaN and lone surrogates."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value, separators=(",", ":"))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time in UTC. SQLite forgets the zone, and PostgreSQL answers in the session's."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+# SQLite numbers rows by itself only in a column of type INTEGER.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+metadata = MetaData()
+
+
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(
+        name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where)
+    )
+
+
+def _operation_id(*, primary_key: bool = False) -> Column[str]:
+    return Column(
+        "operation_id",
+        Text,
+        ForeignKey("holdover_operations.operation_id"),
+        primary_key=primary_key,
+        nullable=False,
+    )
+
+
+threads = Table(
+    "holdover_threads",
+    metadata,
+    Column("thread", Text, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("user", Text),
+)
+
+operations = Table(
+    "holdover_operations",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("operation_id", Text, nullable=False, unique=True),
+    Column("agent", Text, nullable=False),
+    Column("user", Text),
+    Column("thread", Text, ForeignKey(threads.c.thread)),
+    # What the checkpoints are filed under: the thread, or else a random name.
+    Column("thread_id", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("queue", Text, nullable=False),
+    # Null unless the operation is queued and first on its thread.
+    Column("due_at", Moment),
+    Column("published_at", Moment),
+    Column("token", Integer, nullable=False),
+    # The token when a person last answered or retried.
+    Column("resumed_token", Integer, nullable=False),
+    Column("worker_id", Text),
+    Column("event_count", Integer, nullable=False),
+    # These three count since the operation last made progress.
+    Column("deaths", Integer, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("failing_since", Moment),
+    Column("model_calls", Integer, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("result", Json),
+    Column("error", Json),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+    CheckConstraint(
+        f"status IN ({', '.join(repr(status.value) for status in Status)})", "holdover_known_status"
+    ),
+    CheckConstraint("(status = 'running') = (worker_id IS NOT NULL)", "holdover_running_is_leased"),
+    CheckConstraint("status = 'queued' OR due_at IS NULL", "holdover_due_is_queued"),
+    _partial_index("holdover_due", "queue", "published_at", "due_at", where="due_at IS NOT NULL"),
+    _partial_index("holdover_leased", "worker_id", where="worker_id IS NOT NULL"),
+    _partial_index("holdover_on_thread", "thread", "number", where="thread IS NOT NULL"),
+    _partial_index(
+        "holdover_one_at_a_time",
+        "thread",
+        where="thread IS NOT NULL AND status IN ('running', 'waiting_for_input')",
+        unique=True,
+    ),
+    _partial_index("holdover_by_user", "user", "number", where='"user" IS NOT NULL'),
+    Index("holdover_by_status", "status", "number"),
+    Index("holdover_by_change", "updated_at"),
+)
+
+# Apart from the operation's row, which is rewritten at every step.
+inputs = Table(
+    "holdover_inputs",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("input", Json, nullable=False),
+)
+
+events = Table(
+    "holdover_events",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("at", Moment, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("data", Json, nullable=False),
+)
+
+workers = Table(
+    "holdover_workers",
+    metadata,
+    Column("worker_id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("agents", Json, nullable=False),
+    Column("concurrency", Integer, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("holds_lock", Boolean, nullable=False),
+    Column("started_at", Moment, nullable=False),
+    Column("seen_at", Moment, nullable=False),
+    # The end of every lease that the worker holds, so that one write renews them all.
+    Column("lease_ends_at", Moment, nullable=False),
+)
+
+attempts = Table(
+    "holdover_attempts",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("token", Integer, primary_key=True),
+    Column("worker", Text, nullable=False),
+    Column("task_id", Text),
+    Column("started_at", Moment, nullable=False),
+    Column("ended_at", Moment),
+    Column("outcome", Text),
+)
+
+calls = Table(
+    "holdover_calls",
+    metadata,
+    Column("call_id", Text, primary_key=True),
+    _operation_id(),
+    Column("place", Json, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("arguments", Json, nullable=False),
+    Column("safety", Json, nullable=False),
+    Column("result", Json),
+    Index("holdover_calls_of", "operation_id"),
+)
+
+rounds = Table(
+    "holdover_rounds",
+    metadata,
+    Column("call_id", Text, ForeignKey(calls.c.call_id), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("token", Integer, nullable=False),
+    Column("sent_at", Moment, nullable=False),
+    Column("deadline", Moment, nullable=False),
+    Column("request", Json, nullable=False),
+    Column("outcome", Text),
+    Column("response", Json),
+)
+
+questions = Table(
+    "holdover_questions",
+    metadata,
+    Column("question_id", Text, primary_key=True),
+    _operation_id(),
+    Column("number", Integer, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("request_type", Text, nullable=False),
+    Column("ask", Json, nullable=False),
+    Column("checkpoint_id", Text),
+    Column("status", Text, nullable=False),
+    Column("times_asked", Integer, nullable=False),
+    Column("ttl_seconds", Float),
+    Column("asked_at", Moment, nullable=False),
+    Column("expires_at", Moment),
+    CheckConstraint(
+        "status IN ('open', 'answered', 'expired', 'closed')", "holdover_known_question_status"
+    ),
+    Index("holdover_questions_of", "operation_id", "number"),
+    _partial_index(
+        "holdover_asked_once", "operation_id", "key", where="status = 'open'", unique=True
+    ),
+    _partial_index("holdover_expiring", "expires_at", where="status = 'open'"),
+    _partial_index("holdover_open", "asked_at", where="status = 'open'"),
+)
+
+approvers = Table(
+    "holdover_approvers",
+    metadata,
+    Column("user", Text, primary_key=True),
+    Column("question_id", Text, ForeignKey(questions.c.question_id), primary_key=True),
+)
+
+answers = Table(
+    "holdover_answers",
+    metadata,
+    Column("question_id", Text, ForeignKey(questions.c.question_id), primary_key=True),
+    Column("action", Text, nullable=False),
+    Column("content", Json, nullable=False),
+    Column("user", Text),
+    Column("answered_at", Moment, nullable=False),
+)
+
+checkpoints = Table(
+    "holdover_checkpoints",
+    metadata,
+    # The ledger's own order: a checkpoint's ID comes from the clock of the worker that made it.
+    Column("number", Serial, primary_key=True),
+    Column("thread_id", Text, nullable=False),
+    Column("namespace", Text, nullable=False),
+    Column("checkpoint_id", Text, nullable=False),
+    Column("parent_id", Text),
+    # The nearest ancestor that is stored whole. Those after it hold only what changed.
+    Column("base_id", Text, nullable=False),
+    Column("operation_id", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("holdover_checkpoint", "thread_id", "namespace", "checkpoint_id", unique=True),
+    Index("holdover_checkpoint_order", "thread_id", "namespace", "number"),
+)
+
+task_writes = Table(
+    "holdover_task_writes",
+    metadata,
+    Column("thread_id", Text, primary_key=True),
+    Column("namespace", Text, primary_key=True),
+    Column("checkpoint_id", Text, primary_key=True),
+    Column("task_id", Text, primary_key=True),
+    Column("task_path", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)

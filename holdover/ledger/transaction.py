@@ -1,0 +1,193 @@
+"""One transaction: its clock, the operations that it has locked, and the rows that it will write.
+
+Writes are held back until something is read or the transaction ends. So the work of many
+attempts costs one statement per table, not one per row.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any, Literal
+
+from sqlalchemy import Connection, CursorResult, Executable, Table, bindparam, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from holdover.errors import NotFound
+from holdover.ledger.tables import events, metadata, operations
+from holdover.records import Status
+
+Queue = Literal["run", "resume"]
+OnConflict = Literal["fail", "ignore", "replace"]
+
+
+@dataclass(frozen=True)
+class Lease:
+    operation_id: str
+    token: int
+
+
+class LeaseLost(Exception):
+    """The operation was cancelled, or another worker has claimed it since."""
+
+
+@dataclass(frozen=True)
+class Message:
+    """What the broker is told once the transaction has committed."""
+
+    operation_id: str
+    queue: Queue
+
+
+@dataclass(slots=True)
+class Locked:
+    """An operation's row, under this transaction's lock. Change it with `Transaction.change`."""
+
+    number: int
+    operation_id: str
+    agent: str
+    user: str | None
+    thread: str | None
+    thread_id: str
+    status: Status
+    queue: Queue
+    due_at: datetime | None
+    published_at: datetime | None
+    token: int
+    resumed_token: int
+    worker_id: str | None
+    event_count: int
+    deaths: int
+    failures: int
+    failing_since: datetime | None
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+
+    def is_under(self, lease: Lease) -> bool:
+        return self.status is Status.RUNNING and self.token == lease.token
+
+
+_FIELDS = [field.name for field in fields(Locked)]
+_WANTED = (
+    select(*(operations.c[name] for name in _FIELDS))
+    .where(operations.c.operation_id.in_(bindparam("ids", expanding=True)))
+    .order_by(operations.c.number)
+)
+_LOCK = {skip: _WANTED.with_for_update(key_share=True, skip_locked=skip) for skip in (False, True)}
+_TABLE_ORDER = {table: position for position, table in enumerate(metadata.sorted_tables)}
+
+
+class Transaction:
+    def __init__(self, connection: Connection, now: datetime) -> None:
+        self.connection = connection
+        self.now = now
+        self.messages: list[Message] = []
+        self.first_event: Mapping[str, Any] | None = None
+        self._locked: dict[str, Locked] = {}
+        self._changes: dict[int, dict[str, Any]] = {}
+        self._inserts: dict[tuple[Table, OnConflict], list[dict[str, Any]]] = {}
+        self._updates: dict[tuple[Table, tuple[str, ...]], list[dict[str, Any]]] = {}
+
+    def after(self, seconds: float) -> datetime:
+        return self.now + timedelta(seconds=seconds)
+
+    # Operations
+
+    def lock(self, operation_ids: Iterable[str], *, skip_locked: bool = False) -> list[Locked]:
+        """Lock those that exist, always in one order, so that two transactions cannot deadlock."""
+        wanted = list(dict.fromkeys(operation_ids))
+        if missing := [name for name in wanted if name not in self._locked]:
+            for row in self.execute(_LOCK[skip_locked], {"ids": missing}):
+                operation = Locked(*row)
+                operation.status = Status(operation.status)
+                self._locked[operation.operation_id] = operation
+        return [self._locked[name] for name in wanted if name in self._locked]
+
+    def operation(self, operation_id: str) -> Locked:
+        if found := self.lock([operation_id]):
+            return found[0]
+        raise no_such_operation(operation_id)
+
+    def fence(self, lease: Lease) -> Locked:
+        """Lock the operation, and raise LeaseLost unless `lease` is still its lease."""
+        operation = self.operation(lease.operation_id)
+        if not operation.is_under(lease):
+            raise LeaseLost(lease.operation_id)
+        return operation
+
+    def change(self, operation: Locked, **values: Any) -> None:
+        for name in values.keys() & _FIELDS:
+            setattr(operation, name, values[name])
+        self._changes.setdefault(operation.number, {}).update(values)
+
+    def record(self, operation: Locked, kind: str, **data: Any) -> None:
+        """Append an event to the operation's history."""
+        self.change(operation, event_count=operation.event_count + 1)
+        event: dict[str, Any] = {
+            "operation_id": operation.operation_id,
+            "number": operation.event_count,
+            "at": self.now,
+            "kind": kind,
+            "data": data,
+        }
+        self.first_event = self.first_event or event
+        self.insert(events, **event)
+
+    # Rows
+
+    def insert(self, table: Table, /, *, on_conflict: OnConflict = "fail", **row: Any) -> None:
+        self._inserts.setdefault((table, on_conflict), []).append(row)
+
+    def update(self, table: Table, /, **row: Any) -> None:
+        """`row` holds the primary key, and the columns to set."""
+        for column in table.primary_key:
+            row[f"key_{column.name}"] = row.pop(column.name)
+        self._updates.setdefault((table, tuple(sorted(row))), []).append(row)
+
+    def insert_new(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        """An INSERT that passes over rows that exist already."""
+        return _insert(self.connection.dialect.name, table).on_conflict_do_nothing()
+
+    def execute(
+        self, statement: Executable, parameters: Any = None
+    ) -> CursorResult[*tuple[Any, ...]]:
+        self.flush()
+        return self.connection.execute(statement, parameters)
+
+    def flush(self) -> None:
+        changes, self._changes = self._changes, {}
+        for number, values in changes.items():
+            self.update(operations, number=number, **values)
+        inserts, self._inserts = self._inserts, {}
+        updates, self._updates = self._updates, {}
+        for key in sorted(inserts, key=lambda key: _TABLE_ORDER[key[0]]):
+            self.connection.execute(_insertion(self.connection.dialect.name, *key), inserts[key])
+        for (table, _), rows in updates.items():
+            self.connection.execute(_update(table), rows)
+
+
+def no_such_operation(operation_id: str) -> NotFound:
+    return NotFound(f"There is no operation {operation_id!r}. See what there is: holdover list")
+
+
+def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+
+
+@cache
+def _insertion(dialect: str, table: Table, on_conflict: OnConflict) -> Executable:
+    if on_conflict == "fail":
+        return table.insert().inline()
+    statement = _insert(dialect, table).inline()
+    if on_conflict == "ignore":
+        return statement.on_conflict_do_nothing()
+    return statement.on_conflict_do_update(
+        index_elements=list(table.primary_key),
+        set_={c.name: statement.excluded[c.name] for c in table.c if not c.primary_key},
+    )
+
+
+@cache
+def _update(table: Table) -> Executable:
+    return table.update().where(*(c == bindparam(f"key_{c.name}") for c in table.primary_key))

@@ -1,0 +1,135 @@
+"""What people look at. `user` limits a view to what is theirs; no user means the operator."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Select, select
+
+from holdover.ledger import tables
+from holdover.ledger.call_records import IN_DOUBT
+from holdover.ledger.questions import IS_OPEN, to_question
+from holdover.ledger.tables import approvers, calls, events, operations, rounds, workers
+from holdover.ledger.transaction import Transaction, no_such_operation
+from holdover.records import Event, Failure, Operation, Question, Result, Status, UnknownCall, Usage
+
+_OPERATIONS = select(operations, workers.c.name.label("worker")).outerjoin(
+    workers, workers.c.worker_id == operations.c.worker_id
+)
+
+
+def operation(tx: Transaction, operation_id: str, user: str | None = None) -> Operation:
+    wanted = _of(user, _OPERATIONS).where(operations.c.operation_id == operation_id)
+    if found := _operations(tx, wanted):
+        return found[0]
+    raise no_such_operation(operation_id)
+
+
+def newest_operations(
+    tx: Transaction,
+    *,
+    limit: int,
+    user: str | None = None,
+    status: Status | None = None,
+    agent: str | None = None,
+    thread: str | None = None,
+    before: str | None = None,
+    changed_since: datetime | None = None,
+) -> list[Operation]:
+    """`before` is the ID of the last operation of the page before."""
+    wanted = _of(user, _OPERATIONS)
+    for name, value in {"status": status, "agent": agent, "thread": thread}.items():
+        if value is not None:
+            wanted = wanted.where(operations.c[name] == value)
+    if before is not None:
+        wanted = wanted.where(operations.c.number < _number(tx, before, user))
+    if changed_since is not None:
+        wanted = wanted.where(operations.c.updated_at >= changed_since)
+    return _operations(tx, wanted.order_by(operations.c.number.desc()).limit(limit))
+
+
+def history(
+    tx: Transaction, operation_id: str, user: str | None = None, after: int = 0
+) -> list[Event]:
+    _number(tx, operation_id, user)
+    wanted = select(events).where(events.c.operation_id == operation_id, events.c.number > after)
+    return [Event(*row) for row in tx.execute(wanted.order_by(events.c.number))]
+
+
+def open_questions(tx: Transaction, *, limit: int, user: str | None = None) -> list[Question]:
+    """The oldest of the questions that `user` may answer."""
+    questions = tables.questions
+    wanted = select(questions).where(IS_OPEN)
+    if user is not None:
+        named = select(approvers.c.user).where(approvers.c.question_id == questions.c.question_id)
+        asked_of_owner = ~named.exists() & (questions.c.request_type != "reconcile")
+        owns = operations.c.user.is_not_distinct_from(user)
+        approves = named.where(approvers.c.user == user).exists()
+        wanted = wanted.join(operations).where((owns & asked_of_owner) | (~owns & approves))
+    oldest = wanted.order_by(questions.c.asked_at, questions.c.number).limit(limit)
+    return [to_question(row) for row in tx.execute(oldest)]
+
+
+def _of(user: str | None, wanted: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+    return wanted if user is None else wanted.where(operations.c.user == user)
+
+
+def _number(tx: Transaction, operation_id: str, user: str | None) -> int:
+    wanted = select(operations.c.number).where(operations.c.operation_id == operation_id)
+    number: int | None = tx.execute(_of(user, wanted)).scalar()
+    if number is None:
+        raise no_such_operation(operation_id)
+    return number
+
+
+def _operations(tx: Transaction, wanted: Select[*tuple[Any, ...]]) -> list[Operation]:
+    rows = tx.execute(wanted).all()
+    questions = _questions_of(tx, [r.operation_id for r in rows if r.status == Status.WAITING])
+    unknown = _unknown_calls_of(tx, [r.operation_id for r in rows if Status(r.status).finished])
+    return [
+        Operation(
+            operation_id=row.operation_id,
+            agent=row.agent,
+            user=row.user,
+            thread=row.thread,
+            status=Status(row.status),
+            worker=row.worker,
+            attempts=row.token,
+            result=row.result and Result(**row.result),
+            error=row.error and Failure(**row.error),
+            questions=questions[row.operation_id],
+            unknown_calls=unknown[row.operation_id],
+            usage=Usage(row.model_calls, row.input_tokens, row.output_tokens),
+            created_at=row.created_at,
+            updated_at=row.updated_at,
+        )
+        for row in rows
+    ]
+
+
+def _questions_of(tx: Transaction, operation_ids: Sequence[str]) -> dict[str, list[Question]]:
+    found = defaultdict[str, list[Question]](list)
+    if operation_ids:
+        questions = tables.questions
+        wanted = select(questions).where(questions.c.operation_id.in_(operation_ids), IS_OPEN)
+        for row in tx.execute(wanted.order_by(questions.c.number)):
+            found[row.operation_id].append(to_question(row))
+    return found
+
+
+def _unknown_calls_of(
+    tx: Transaction, operation_ids: Sequence[str]
+) -> dict[str, list[UnknownCall]]:
+    found = defaultdict[str, list[UnknownCall]](list)
+    if operation_ids:
+        in_doubt = select(rounds.c.number).where(
+            rounds.c.call_id == calls.c.call_id,
+            rounds.c.outcome.is_(None) | rounds.c.outcome.in_(filter(None, IN_DOUBT)),
+        )
+        wanted = select(calls).where(
+            calls.c.operation_id.in_(operation_ids), calls.c.result.is_(None), in_doubt.exists()
+        )
+        for row in tx.execute(wanted):
+            found[row.operation_id].append(UnknownCall(row.call_id, row.name, row.arguments))
+    return found

@@ -1,0 +1,110 @@
+"""A worker's writes: in order, sharing commits, and kept through an outage."""
+
+import asyncio
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from holdover.errors import NotFound, Unavailable
+from holdover.ledger.database import CommitInDoubt, Database
+from holdover.ledger.transaction import Lease, LeaseLost, Transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Subject = TypeVar("Subject", Lease, str)
+
+_LARGEST_BATCH = 200
+_OUTAGE_PAUSE_SECONDS = 0.25
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Write:
+    operation_id: str
+    work: Callable[[Transaction], Any]
+    future: Future[Any]
+
+
+class Writer:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._queue: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        threading.Thread(target=self._serve, name="holdover-writer", daemon=True).start()
+
+    def write(
+        self,
+        work: Callable[Concatenate[Transaction, Subject, P], T],
+        subject: Subject,
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> asyncio.Future[T]:
+        """Queue `work` for a lease or an operation ID. It runs even if nobody awaits it."""
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+        operation_id = subject if isinstance(subject, str) else subject.operation_id
+        self._queue.put(_Write(operation_id, lambda tx: work(tx, subject, *args, **kwargs), future))
+        return asyncio.wrap_future(future)
+
+    def close(self) -> None:
+        self._queue.put(None)
+
+    def _serve(self) -> None:
+        while True:
+            waiting = [self._queue.get()]
+            while len(waiting) < _LARGEST_BATCH and not self._queue.empty():
+                waiting.append(self._queue.get())
+            if batch := [write for write in waiting if write]:
+                self._settle(batch)
+            if len(batch) < len(waiting):
+                return
+
+    def _settle(self, batch: list[_Write]) -> None:
+        try:
+            outcomes = self._commit(batch)
+        except Exception as error:
+            if len(batch) > 1:  # One job's bad row must not fail the others.
+                for write in batch:
+                    self._settle([write])
+                return
+            outcomes = [error]
+        for write, outcome in zip(batch, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                write.future.set_exception(outcome)
+            else:
+                write.future.set_result(outcome)
+
+    def _commit(self, batch: list[_Write]) -> list[Any]:
+        doubt: CommitInDoubt | None = None
+        reported = False
+        while True:
+            try:
+                if doubt and self._database.committed(doubt.transaction):
+                    self._database.publish(doubt.transaction.messages)
+                    return list(doubt.value)
+                doubt = None
+                return self._database.write(_run, batch)
+            except Unavailable as error:
+                if isinstance(error, CommitInDoubt):
+                    doubt = doubt or error
+                if not reported:
+                    log.warning("Holding %d writes. %s", len(batch), error)
+                    reported = True
+                time.sleep(_OUTAGE_PAUSE_SECONDS)
+
+
+def _run(tx: Transaction, batch: list[_Write]) -> list[Any]:
+    tx.lock(write.operation_id for write in batch)
+    outcomes = []
+    for write in batch:
+        try:
+            outcomes.append(write.work(tx))
+        except (LeaseLost, NotFound) as refusal:  # Both come before the work changes anything.
+            outcomes.append(refusal)
+    return outcomes

@@ -1,0 +1,75 @@
+"""The limits on what users hand in, checked before anything is stored."""
+
+import json
+import re
+from typing import Any
+
+from holdover.errors import InvalidInput
+
+MAX_NAME_CHARACTERS = 255
+MAX_INPUT_BYTES = 10 * 2**20
+MAX_INPUT_DEPTH = 100
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+
+
+def check_name(what: str, name: str) -> None:
+    """Refuse anything but printable text of up to 255 characters."""
+    if not isinstance(name, str) or not name.strip():
+        raise InvalidInput(f"The {what} must be text, and not empty.")
+    if len(name) > MAX_NAME_CHARACTERS:
+        raise InvalidInput(
+            f"The {what} has {len(name):,} characters. Use at most {MAX_NAME_CHARACTERS}."
+        )
+    if found := _UNPRINTABLE.search(name):
+        raise InvalidInput(
+            f"The {what} {name!r} holds {found[0]!r}, which is not printable. Take it out."
+        )
+
+
+def check_value(what: str, value: Any) -> None:
+    """Refuse anything that is not JSON, or is too large or too deep."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except RecursionError:
+        raise _too_deep(what) from None
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"The {what} must be plain JSON: {error}.") from None
+    if len(text.encode(errors="replace")) > MAX_INPUT_BYTES:
+        raise too_large(what)
+    level = [value]
+    for _ in range(MAX_INPUT_DEPTH):
+        level = [child for parent in level for child in _children(parent)]
+        if not level:
+            return
+    if any(isinstance(item, dict | list | tuple) for item in level):
+        raise _too_deep(what)
+
+
+def parse_json(what: str, text: str) -> Any:
+    """Read JSON that a user wrote, within the limits."""
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise _too_deep(what) from None
+    except ValueError as error:
+        raise InvalidInput(f"The {what} is not valid JSON: {error}.") from None
+    check_value(what, value)
+    return value
+
+
+def too_large(what: str) -> InvalidInput:
+    return InvalidInput(
+        f"The {what} is over {MAX_INPUT_BYTES // 2**20} MiB. "
+        "Store the data elsewhere and pass its address."
+    )
+
+
+def _too_deep(what: str) -> InvalidInput:
+    return InvalidInput(f"The {what} is nested deeper than {MAX_INPUT_DEPTH} levels. Flatten it.")
+
+
+def _children(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list | tuple) else ()

@@ -1,0 +1,124 @@
+"""What users see of the ledger. `to_json` gives the form that `--json` prints."""
+
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting_for_input"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+
+    @property
+    def finished(self) -> bool:
+        return self not in (Status.QUEUED, Status.RUNNING, Status.WAITING)
+
+    @property
+    def settled(self) -> bool:
+        """Nothing more happens until a person acts."""
+        return self.finished or self is Status.WAITING
+
+
+RequestType = Literal["form", "url", "approval", "reconcile", "interrupt"]
+
+
+@dataclass(frozen=True)
+class Question:
+    question_id: str
+    operation_id: str
+    request_type: RequestType
+    message: str
+    schema: dict[str, Any]
+    url: str | None
+    tool: str | None
+    arguments: dict[str, Any]
+    actions: list[str]
+    approvers: list[str]
+    checkpoint_id: str | None
+    asked_at: datetime
+    expires_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    output: Any
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+
+
+@dataclass(frozen=True)
+class UnknownCall:
+    """A call that was sent, and of which nobody knows whether it had its effect."""
+
+    call_id: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Usage:
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Operation:
+    operation_id: str
+    agent: str
+    user: str | None
+    thread: str | None
+    status: Status
+    worker: str | None
+    attempts: int
+    result: Result | None
+    error: Failure | None
+    questions: list[Question]
+    unknown_calls: list[UnknownCall]
+    usage: Usage
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class Event:
+    operation_id: str
+    number: int
+    at: datetime
+    kind: str
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Worker:
+    worker_id: str
+    name: str
+    host: str
+    pid: int
+    status: Literal["alive", "stopped", "lost"]
+    agents: list[str]
+    concurrency: int
+    running: int
+    started_at: datetime
+    seen_at: datetime
+
+
+def to_json(value: Any) -> Any:
+    """A record, or a list of them, as plain JSON values."""
+    if is_dataclass(value):
+        return {field.name: to_json(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, list):
+        return [to_json(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return value

@@ -1,0 +1,1 @@
+"""Puts work and answers in, and looks at what became of them."""

@@ -1,0 +1,197 @@
+"""The Python client."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from holdover.config import Config, load_config
+from holdover.errors import InvalidInput, suggest
+from holdover.ledger import answers, controls, schema, submissions, views, workers
+from holdover.ledger.database import Database
+from holdover.ledger.transaction import Message
+from holdover.limits import check_name
+from holdover.producers.jobs import checked_job
+from holdover.records import Event, Operation, Question, Status, Worker
+
+if TYPE_CHECKING:
+    from holdover.broker.publisher import Publisher
+
+ConfigSource = Config | str | os.PathLike[str] | None
+
+
+class Client:
+    """Submits, answers and looks, straight on the ledger. Threads may share one.
+
+    `user` says for whom a request is made. Without it, the request is the operator's.
+    """
+
+    def __init__(self, config: ConfigSource = None) -> None:
+        self.config = config if isinstance(config, Config) else load_config(config)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for name in ("_database", "_publisher"):
+            if opened := self.__dict__.pop(name, None):
+                opened.close()
+
+    def submit(
+        self,
+        agent: str,
+        prompt: str | None = None,
+        *,
+        input: dict[str, Any] | None = None,
+        operation_id: str | None = None,
+        user: str | None = None,
+        thread: str | None = None,
+    ) -> Operation:
+        """Queue a job. The same ID with the same input returns the first operation."""
+        job = checked_job(
+            self.config,
+            agent,
+            prompt,
+            input=input,
+            operation_id=operation_id,
+            user=user,
+            thread=thread,
+        )
+        self._writable.write(submissions.submit, [job])
+        return self.status(job.operation_id)
+
+    def status(self, operation_id: str, *, user: str | None = None) -> Operation:
+        _check_names(operation_id, user)
+        return self._database.read(views.operation, operation_id, user)
+
+    def wait(
+        self, operation_id: str, *, timeout: float | None = None, user: str | None = None
+    ) -> Operation:
+        """Wait until the operation ends or asks. Raises TimeoutError after `timeout` seconds."""
+        pauses = polling_pauses(operation_id, timeout)
+        while not (operation := self.status(operation_id, user=user)).status.settled:
+            time.sleep(next(pauses))
+        return operation
+
+    def history(
+        self, operation_id: str, *, after: int = 0, user: str | None = None
+    ) -> Sequence[Event]:
+        """The operation's events whose number is above `after`."""
+        _check_names(operation_id, user)
+        return self._database.read(views.history, operation_id, user, after)
+
+    def list(
+        self,
+        *,
+        status: Status | str | None = None,
+        agent: str | None = None,
+        thread: str | None = None,
+        user: str | None = None,
+        changed_since: datetime | None = None,
+        before: str | None = None,
+        limit: int = 50,
+    ) -> Sequence[Operation]:
+        """Operations, newest first. For the next page, pass the last one's ID as `before`."""
+        _check_names(before, user, agent=agent, thread=thread)
+        if status is not None and status not in tuple(Status):
+            known = [each.value for each in Status]
+            raise InvalidInput(f"There is no status {status!r}. {suggest(status, known)}")
+        return self._database.read(
+            views.newest_operations,
+            limit=_checked_limit(limit),
+            user=user,
+            status=Status(status) if status else None,
+            agent=agent,
+            thread=thread,
+            before=before,
+            changed_since=changed_since,
+        )
+
+    def questions(self, *, user: str | None = None, limit: int = 50) -> Sequence[Question]:
+        """The open questions that `user` may answer, oldest first."""
+        _check_names(None, user)
+        return self._database.read(views.open_questions, limit=_checked_limit(limit), user=user)
+
+    def question(self, question_id: str, *, user: str | None = None) -> Question:
+        """One question that `user` may answer, open or not."""
+        _check_names(None, user, question=question_id)
+        return self._database.read(answers.question_for, question_id, user)
+
+    def answer(
+        self,
+        question_id: str,
+        action: str,
+        content: Mapping[str, Any] | None = None,
+        *,
+        user: str | None = None,
+    ) -> None:
+        """`content` holds a form's fields, edited arguments, a `reason` or a `result`."""
+        from holdover.producers.answer_rules import checked_content  # jsonschema is slow to load.
+
+        question = self.question(question_id, user=user)
+        content = checked_content(question, action, content or {})
+        if refusal := self._writable.write(answers.answer, question, action, content, user):
+            raise refusal
+
+    def cancel(self, operation_id: str, *, user: str | None = None) -> Operation:
+        _check_names(operation_id, user)
+        self._writable.write(controls.cancel, operation_id, user)
+        return self.status(operation_id)
+
+    def retry(self, operation_id: str, *, user: str | None = None) -> Operation:
+        """Queue a failed or expired operation again, from its last checkpoint."""
+        _check_names(operation_id, user)
+        self._writable.write(controls.retry, operation_id, user)
+        return self.status(operation_id)
+
+    def workers(self) -> Sequence[Worker]:
+        """The living workers, and those that ended within the last day."""
+        return self._database.read(workers.everyone)
+
+    @cached_property
+    def _database(self) -> Database:
+        database = Database(self.config, self._publish)
+        schema.require_current(database)
+        return database
+
+    @property
+    def _writable(self) -> Database:
+        """A fault in the broker's settings must show before the commit, not after it."""
+        self._publisher  # noqa: B018
+        return self._database
+
+    @cached_property
+    def _publisher(self) -> "Publisher":
+        from holdover.broker.publisher import Publisher  # Looking needs no Celery.
+
+        return Publisher(self.config)
+
+    def _publish(self, messages: Sequence[Message]) -> None:
+        self._publisher.publish(messages)
+
+
+def polling_pauses(operation_id: str, timeout: float | None) -> Iterator[float]:
+    """Short at first, as many jobs are. Raises TimeoutError when the time is up."""
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    pause = 0.02
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(pause * 1.5, 0.5)
+    raise TimeoutError(f"Operation {operation_id!r} neither ended nor asked in {timeout:g} s.")
+
+
+def _check_names(operation_id: str | None, user: str | None, **others: str | None) -> None:
+    for what, name in {"operation ID": operation_id, "user": user, **others}.items():
+        if name is not None:
+            check_name(what, name)
+
+
+def _checked_limit(limit: int) -> int:
+    if not 1 <= limit <= 10_000:
+        raise InvalidInput(f"The limit must be from 1 to 10,000, not {limit}.")
+    return limit
