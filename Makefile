@@ -1,0 +1,32 @@
+# Needs only Python and make. Pass options with ARGS, as in: make test ARGS="-k demo"
+
+PYTHON ?= python3
+UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
+RUN := $(UV) run --no-sync
+
+.PHONY: demo test lint install dist
+
+demo: install
+	$(RUN) holdover demo $(ARGS)
+
+test: install
+	$(RUN) pytest -n 2 $(ARGS)
+
+lint: install
+	$(RUN) ruff check
+	$(RUN) ruff format --check
+	$(RUN) mypy
+	$(RUN) lint-imports
+
+install: $(filter .tools/%,$(UV))
+	$(UV) sync --all-extras
+
+# The wheel is built from the source archive, so nothing stale from build/ gets into it.
+dist: $(filter .tools/%,$(UV))
+	$(UV) build $(ARGS)
+
+# Debian's Python may have pip but no venv.
+.tools/bin/uv:
+	if $(PYTHON) -c 'import ensurepip' 2>/dev/null || ! $(PYTHON) -c 'import pip' 2>/dev/null; \
+	then $(PYTHON) -m venv .tools && .tools/bin/python -m pip install --quiet uv; \
+	else $(PYTHON) -m pip install --quiet --upgrade --target .tools uv; fi
