@@ -1,0 +1,58 @@
+"""Every command, in the order of `--help`.
+
+All of them load with every run, so each imports what is slow inside its function.
+"""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from holdover.cli.answering import answer, questions
+from holdover.cli.controls import cancel, retry
+from holdover.cli.looking import history, list_operations, status, watch
+from holdover.cli.migrate import migrate
+from holdover.cli.workers import worker, workers
+from holdover.producers.submit import submit
+from holdover.terminal.options import ConfigOption
+from holdover.terminal.output import say
+from holdover.terminal.program import new_program
+
+program = new_program(no_args_is_help=True)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"holdover {version('holdover')}")
+        raise typer.Exit
+
+
+@program.callback()
+def holdover(
+    config: ConfigOption = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Run LangGraph agents as background jobs that wait for people and survive crashes."""
+
+
+_PANELS: dict[str, dict[str, Callable[..., None]]] = {
+    "Jobs": {
+        "submit": submit,
+        "status": status,
+        "history": history,
+        "watch": watch,
+        "list": list_operations,
+        "cancel": cancel,
+        "retry": retry,
+    },
+    "Questions": {"questions": questions, "answer": answer},
+    "Running it": {"migrate": migrate, "worker": worker, "workers": workers},
+}
+for panel, commands in _PANELS.items():
+    for name, command in commands.items():
+        program.command(name, rich_help_panel=panel)(command)

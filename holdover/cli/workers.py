@@ -1,0 +1,57 @@
+"""The commands that run a worker, and list them."""
+
+from typing import Annotated
+
+import typer
+
+from holdover.config import load_config
+from holdover.limits import check_name
+from holdover.producers.client import Client
+from holdover.terminal.hints import command_line
+from holdover.terminal.options import ConfigOption, JsonOption
+from holdover.terminal.output import print_json, print_table, say, styled_status
+from holdover.terminal.text import local_time
+
+
+def worker(
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="Its name in logs and in Flower.")
+    ] = None,
+    concurrency: Annotated[
+        int | None,
+        typer.Option("--concurrency", metavar="N", min=1, help="How many jobs it runs at a time."),
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Run a worker. On SIGTERM or Ctrl-C it hands its jobs back."""
+    settings = load_config(config)
+    if name is not None:
+        check_name("worker's name", name)
+
+    from holdover.workers.launch import run_worker
+
+    run_worker(settings, name=name, concurrency=concurrency)
+
+
+def workers(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """List the living workers, and those that ended within the last day."""
+    with Client(config) as client:
+        found = list(client.workers())
+    if as_json:
+        print_json(found)
+    elif not found:
+        say(f"No worker is running. Start one with: {command_line(client.config, 'worker')}")
+    else:
+        rows = (
+            [
+                each.name,
+                styled_status(each.status),
+                f"{each.running}/{each.concurrency}",
+                each.host,
+                str(each.pid),
+                local_time(each.seen_at),
+                ", ".join(each.agents),
+            ]
+            for each in found
+        )
+        print_table(["NAME", "STATUS", "JOBS", "HOST", "PID", "LAST SEEN", "AGENTS"], rows)

@@ -1,0 +1,29 @@
+"""The options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def _or_given_earlier(context: typer.Context, path: Path | None) -> Path | None:
+    """`--config` may also stand before the command's name."""
+    return path or (context.parent.params.get("config") if context.parent else None)
+
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config",
+        metavar="FILE",
+        callback=_or_given_earlier,
+        help="The config. Default: $HOLDOVER_CONFIG, or else ./holdover.toml.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+UserOption = Annotated[
+    str | None,
+    typer.Option("--user", metavar="USER", help="Act for this user. Default: as the operator."),
+]
+LimitOption = Annotated[int, typer.Option("--limit", metavar="N", help="Show at most this many.")]
+OperationArgument = Annotated[str, typer.Argument(metavar="ID", help="The operation's ID.")]

@@ -1,0 +1,135 @@
+"""Submits a job. `python producers/submit.py` and `holdover submit` are the same command."""
+
+from typing import Annotated, Any
+
+import typer
+
+from holdover.errors import InvalidInput
+from holdover.limits import parse_json
+from holdover.producers.client import Client
+from holdover.producers.sources import STDIN, read_text
+from holdover.producers.watching import outlasting_outages
+from holdover.records import Operation, Status
+from holdover.terminal.following import follow
+from holdover.terminal.hints import command_line
+from holdover.terminal.operations import print_outcome
+from holdover.terminal.options import ConfigOption, JsonOption, UserOption
+from holdover.terminal.output import Styled, print_json, say, say_labelled, styled_status
+from holdover.terminal.program import new_program, run_program
+from holdover.terminal.prompts import is_interactive
+
+# 1 is a refusal, and 2 a mistake in the command line.
+EXIT_CODES = {
+    Status.COMPLETED: 0,
+    Status.WAITING: 3,
+    Status.FAILED: 4,
+    Status.CANCELLED: 5,
+    Status.EXPIRED: 6,
+}
+
+
+def submit(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="An agent of the config.")],
+    prompt: Annotated[
+        str | None,
+        typer.Argument(metavar="[PROMPT]", help="What to tell the agent, or - to read stdin."),
+    ] = None,
+    input_json: Annotated[
+        str | None,
+        typer.Option(
+            "--input",
+            metavar="JSON",
+            help="The graph's input instead: JSON, @FILE, or - for stdin.",
+        ),
+    ] = None,
+    operation_id: Annotated[
+        str | None,
+        typer.Option("--id", metavar="ID", help="The same ID and input give the same operation."),
+    ] = None,
+    thread: Annotated[
+        str | None, typer.Option("--thread", metavar="THREAD", help="Go on with this conversation.")
+    ] = None,
+    wait: Annotated[
+        bool,
+        typer.Option(
+            "--wait",
+            help="Wait for the job, and on a terminal put its questions. Exits 0 if it completed, "
+            "3 if it waits for input, 4 if it failed, 5 if cancelled and 6 if expired.",
+        ),
+    ] = False,
+    user: UserOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Queue a job for an agent."""
+    if (prompt is None) == (input_json is None):
+        raise typer.BadParameter("Give either a PROMPT or --input.")
+    with Client(config) as client:
+        client.config.check_agent(agent)  # Before stdin is waited for.
+        operation = client.submit(
+            agent,
+            read_text("prompt", STDIN) if prompt == STDIN else prompt,
+            input=None if input_json is None else _read_input(input_json),
+            operation_id=operation_id,
+            user=user,
+            thread=thread,
+        )
+        warn_if_no_worker(client, operation)
+        if wait:
+            operation = _wait(client, operation.operation_id, user)
+        if as_json:
+            print_json(operation)
+        else:
+            _print_summary(client, operation, user)
+    if wait:
+        raise typer.Exit(EXIT_CODES[operation.status])
+
+
+def warn_if_no_worker(client: Client, operation: Operation) -> None:
+    if operation.status is not Status.QUEUED:
+        return
+    alive = [worker for worker in client.workers() if worker.status == "alive"]
+    if any(operation.agent in worker.agents for worker in alive):
+        return
+    start = f"`{command_line(client.config, 'up')}` or `{command_line(client.config, 'worker')}`"
+    cause = (
+        f"No live worker has the agent {operation.agent!r} (a worker reads its config at its start)"
+        if alive
+        else "No worker is running"
+    )
+    say(Styled(f"{cause}, so the job waits. Start one with {start}.", "yellow"), err=True)
+
+
+def _read_input(given: str) -> dict[str, Any]:
+    if given == STDIN or given.startswith("@"):
+        given = read_text("input", given.removeprefix("@"))
+    if not isinstance(value := parse_json("input", given), dict):
+        raise InvalidInput('The input must be a JSON object, such as {"messages": [...]}.')
+    return value
+
+
+def _wait(client: Client, operation_id: str, user: str | None) -> Operation:
+    try:
+        if is_interactive():
+            return follow(client, operation_id, user)
+        return outlasting_outages(lambda: client.wait(operation_id, user=user))
+    except KeyboardInterrupt:
+        status = command_line(client.config, "status", operation_id, user=user)
+        say(err=True)
+        say(f"The job goes on without this terminal. See it with: {status}", err=True)
+        raise
+
+
+def _print_summary(client: Client, operation: Operation, user: str | None) -> None:
+    say_labelled("Operation", Styled(operation.operation_id, bold=True))
+    say_labelled("Status", styled_status(operation.status))
+    print_outcome(client.config, operation, user)
+    if not operation.status.settled:
+        watch = command_line(client.config, "watch", operation.operation_id, user=user)
+        say_labelled("Follow", watch)
+
+
+if __name__ == "__main__":
+    program = new_program()
+    program.command()(submit)
+    run_program(program)
