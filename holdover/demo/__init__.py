@@ -1,0 +1,1 @@
+"""`holdover demo`: one job outlives its workers, and has its effect once."""
