@@ -17,7 +17,7 @@ from holdover.terminal.options import (
     OperationArgument,
     UserOption,
 )
-from holdover.terminal.output import Styled, print_json, print_table, say, styled_status
+from holdover.terminal.output import Part, Styled, print_json, print_table, say, styled_status
 from holdover.terminal.text import local_time
 from holdover.terminal.timeline import Timeline, describe, print_timeline
 
@@ -101,7 +101,7 @@ def list_operations(
             "No operation matches." if status or agent or thread or before else "No operations yet."
         )
     else:
-        rows = (
+        rows: list[list[Part]] = [
             [
                 each.operation_id,
                 styled_status(each.status),
@@ -111,7 +111,7 @@ def list_operations(
                 local_time(each.updated_at),
             ]
             for each in found
-        )
+        ]
         print_table(["OPERATION", "STATUS", "AGENT", "USER", "WORKER", "CHANGED"], rows)
         if len(found) == limit:
             say(f"For older ones, add: --before {quoted(found[-1].operation_id)}", err=True)

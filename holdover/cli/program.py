@@ -10,8 +10,12 @@ import typer
 
 from holdover.cli.answering import answer, questions
 from holdover.cli.controls import cancel, retry
+from holdover.cli.demo import demo
+from holdover.cli.flower import flower
+from holdover.cli.init import init
 from holdover.cli.looking import history, list_operations, status, watch
 from holdover.cli.migrate import migrate
+from holdover.cli.up import up
 from holdover.cli.workers import worker, workers
 from holdover.producers.submit import submit
 from holdover.terminal.options import ConfigOption
@@ -41,6 +45,7 @@ def holdover(
 
 
 _PANELS: dict[str, dict[str, Callable[..., None]]] = {
+    "Getting started": {"demo": demo, "init": init, "up": up},
     "Jobs": {
         "submit": submit,
         "status": status,
@@ -51,7 +56,7 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "retry": retry,
     },
     "Questions": {"questions": questions, "answer": answer},
-    "Running it": {"migrate": migrate, "worker": worker, "workers": workers},
+    "Running it": {"migrate": migrate, "worker": worker, "workers": workers, "flower": flower},
 }
 for panel, commands in _PANELS.items():
     for name, command in commands.items():

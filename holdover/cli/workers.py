@@ -9,7 +9,7 @@ from holdover.limits import check_name
 from holdover.producers.client import Client
 from holdover.terminal.hints import command_line
 from holdover.terminal.options import ConfigOption, JsonOption
-from holdover.terminal.output import print_json, print_table, say, styled_status
+from holdover.terminal.output import Part, print_json, print_table, say, styled_status
 from holdover.terminal.text import local_time
 
 
@@ -42,7 +42,7 @@ def workers(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     elif not found:
         say(f"No worker is running. Start one with: {command_line(client.config, 'worker')}")
     else:
-        rows = (
+        rows: list[list[Part]] = [
             [
                 each.name,
                 styled_status(each.status),
@@ -53,5 +53,5 @@ def workers(as_json: JsonOption = False, config: ConfigOption = None) -> None:
                 ", ".join(each.agents),
             ]
             for each in found
-        )
+        ]
         print_table(["NAME", "STATUS", "JOBS", "HOST", "PID", "LAST SEEN", "AGENTS"], rows)

@@ -1,0 +1,127 @@
+"""Starts the processes of `holdover up`, shows what they say, and ends them all."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator, Sequence
+
+from holdover.cli.children import Child
+from holdover.cli.flower import LOOPBACK, READY
+from holdover.errors import HoldoverError
+from holdover.producers.client import Client
+from holdover.terminal.hints import command_line
+from holdover.terminal.output import Styled, say
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_PAUSE_SECONDS = 0.1
+# What a worker gets beyond `shutdown_seconds`, to hand its jobs back and exit.
+_EXIT_SECONDS = 10
+
+
+class Supervisor:
+    def __init__(self, client: Client) -> None:
+        self._client, self._config = client, client.config
+        self._children: list[Child] = []
+        self._signals: list[int] = []
+        self._is_ready = False
+
+    def run(self, worker_names: Sequence[str], port: int) -> None:
+        with self._noting_signals():
+            try:
+                say(f"Starting {', '.join(worker_names)} and Flower...")
+                flower = self._start("flower", "flower", f"--address={LOOPBACK}", f"--port={port}")
+                workers = [self._start(name, "worker", f"--name={name}") for name in worker_names]
+                while not (self._signals or self._is_ready):
+                    self._look_at_start(flower, workers)
+                    time.sleep(_PAUSE_SECONDS)
+                while not self._signals:
+                    self._relay()
+                    if not self._children:
+                        raise HoldoverError("Every process has ended. Run `holdover up` again.")
+                    time.sleep(_PAUSE_SECONDS)
+            finally:
+                self._stop_all()
+
+    def _start(self, name: str, *words: str) -> Child:
+        self._children.append(child := Child(name, self._config, *words))
+        return child
+
+    def _look_at_start(self, flower: Child, workers: Sequence[Child]) -> None:
+        """Logs are held back until all are ready, so a fault that they share shows once."""
+        for child in self._children:
+            if ending := child.ending():
+                self._remove(child)
+                words = "\n".join(child.take()).strip() or f"It {ending}."
+                raise HoldoverError(f"{child.name} could not start.\n{words}")
+        alive = {(each.name, each.pid) for each in self._client.workers() if each.status == "alive"}
+        said = next((line for line in flower.peek() if line.startswith(READY)), None)
+        if said and all((worker.name, worker.pid) in alive for worker in workers):
+            self._is_ready = True
+            self._relay()
+            self._announce(said.removeprefix(READY), flower, workers)
+
+    def _announce(self, address: str, flower: Child, workers: Sequence[Child]) -> None:
+        say()
+        say(Styled("Holdover is up.", "green", bold=True))
+        for worker in workers:
+            say(f"  {worker.name:<10} pid {worker.pid}")
+        say(f"  {flower.name:<10} pid {flower.pid}  ", Styled(address, bold=True))
+        say()
+        agent = next(iter(self._config.agents), "AGENT")
+        submit = command_line(self._config, "submit", agent)
+        say(f'In another terminal, submit a job:      {submit} "..." --wait')
+        say(f"Kill a worker, and the job goes on:     kill -9 {workers[0].pid}")
+        say("Ctrl-C stops everything.")
+        say()
+
+    def _relay(self, *, stopping: bool = False) -> None:
+        for child in list(self._children):
+            if ending := child.ending():
+                self._remove(child)
+            for line in child.take():
+                if self._is_ready and line.strip():
+                    say(Styled(f"{child.name:<9}| ", dim=True), line.expandtabs())
+            if ending and not stopping:
+                kind = "flower" if child.name == "flower" else "worker"
+                jobs = " Its jobs move to any other worker." if kind == "worker" else ""
+                again = f"Start another with: {command_line(self._config, kind)}"
+                say(Styled(f"{child.name} (pid {child.pid}) {ending}.{jobs} {again}", "yellow"))
+
+    def _stop_all(self) -> None:
+        try:
+            for child in self._children:
+                child.ask_to_stop()
+            # A terminal that has hung up takes no output, and the workers still need their time.
+            if self._is_ready and self._children:
+                with contextlib.suppress(OSError):
+                    say("Stopping. Tool calls in flight may finish; Ctrl-C again kills them.")
+            deadline = time.monotonic() + self._config.shutdown_seconds + _EXIT_SECONDS
+            while self._children and time.monotonic() < deadline and not self._is_urged():
+                with contextlib.suppress(OSError):
+                    self._relay(stopping=True)
+                time.sleep(_PAUSE_SECONDS)
+        finally:
+            for child in list(self._children):
+                self._remove(child)
+
+    def _is_urged(self) -> bool:
+        """A closing terminal sends SIGHUP more than once, which is no sign of impatience."""
+        return any(number != signal.SIGHUP for number in self._signals[1:])
+
+    def _remove(self, child: Child) -> None:
+        self._children.remove(child)
+        child.remove()
+
+    @contextlib.contextmanager
+    def _noting_signals(self) -> Iterator[None]:
+        """An exception from a handler could come between a child's start and its being listed."""
+        earlier = {
+            number: signal.signal(number, lambda number, _: self._signals.append(number))
+            for number in _STOP_SIGNALS
+            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN  # nohup
+        }
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)

@@ -1,0 +1,59 @@
+"""The command that runs a whole deployment on this machine."""
+
+import contextlib
+import itertools
+import socket
+from typing import Annotated
+
+import typer
+
+from holdover.cli.flower import DEFAULT_PORT, LOOPBACK
+from holdover.config import load_config
+from holdover.ledger import schema
+from holdover.ledger.database import Database
+from holdover.producers.client import Client
+from holdover.terminal.options import ConfigOption
+from holdover.terminal.output import say
+
+
+def up(
+    workers: Annotated[
+        int, typer.Option("--workers", metavar="N", min=1, help="How many workers to run.")
+    ] = 2,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            "--port",
+            metavar="PORT",
+            min=0,
+            max=65535,
+            help=f"Flower's. Default: {DEFAULT_PORT} or, if that is busy, any free one.",
+        ),
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Run two workers and Flower, until Ctrl-C."""
+    from holdover.cli.supervisor import Supervisor
+
+    settings = load_config(config)
+    with contextlib.closing(Database(settings)) as database:
+        if schema.migrate(database):
+            say(f"The ledger in {database.address} is now up to date.")
+    with Client(settings) as client:
+        names = _unused_names(client, workers)
+        Supervisor(client).run(names, _default_port() if port is None else port)
+
+
+def _unused_names(client: Client, count: int) -> list[str]:
+    """Flower would take two workers of one name for one."""
+    used = {worker.name for worker in client.workers() if worker.status == "alive"}
+    names = (f"worker-{number}" for number in itertools.count(1))
+    return list(itertools.islice((name for name in names if name not in used), count))
+
+
+def _default_port() -> int:
+    try:
+        socket.create_server((LOOPBACK, DEFAULT_PORT)).close()
+    except OSError:
+        return 0
+    return DEFAULT_PORT
