@@ -32,7 +32,7 @@ def submit(
     agent: Annotated[str, typer.Argument(metavar="AGENT", help="An agent of the config.")],
     prompt: Annotated[
         str | None,
-        typer.Argument(metavar="[PROMPT]", help="What to tell the agent, or - to read stdin."),
+        typer.Argument(metavar="PROMPT", help="What to tell the agent, or - to read stdin."),
     ] = None,
     input_json: Annotated[
         str | None,

@@ -1,5 +1,6 @@
 """Follows the ledger as it changes, by polling it."""
 
+import heapq
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 PAUSE_SECONDS = 0.2
+_OUTAGE_PAUSE_SECONDS = 1
 # A change is stamped when its transaction begins, and shows only once that commits.
 _OVERLAP = timedelta(seconds=10)
 _PAGE = 1000
@@ -30,7 +32,7 @@ def outlasting_outages(look: Callable[[], T]) -> T:
             if not warned:
                 log.warning("%s Still waiting.", error)
             warned = True
-            time.sleep(1)
+            time.sleep(_OUTAGE_PAUSE_SECONDS)
 
 
 class EventFeed:
@@ -69,27 +71,30 @@ class ChangeFeed:
         newest = client.list(user=user, limit=1)
         self._latest = newest[0].updated_at if newest else None
         self._shown: dict[str, datetime] = {}
+        self._numbers: dict[str, int] = {}
         self._note(self._changed())
 
     def poll(self) -> list[Event]:
-        """The changes since the last poll, oldest first. None is missed, however brief."""
+        """The changes since the last poll, oldest first, however brief they were."""
         changed = self._changed()
-        events = [
-            event
+        news = {
+            operation.operation_id: self._news(operation.operation_id)
             for operation in changed
             if self._shown.get(operation.operation_id) != operation.updated_at
-            for event in self._client.history(operation.operation_id, user=self._user)
-            if "status" in event.data and self._is_new(event, operation)
-        ]
+        }
+        # Nothing is noted until all is read, so an outage in between loses no change.
+        self._numbers |= {name: events[-1].number for name, events in news.items() if events}
         self._note(changed)
-        return sorted(events, key=lambda event: event.at)
+        merged = heapq.merge(*news.values(), key=lambda event: event.at)
+        return [event for event in merged if "status" in event.data]
 
-    def _is_new(self, event: Event, operation: Operation) -> bool:
-        if event.at > operation.updated_at:
-            return False  # It came after the list was read, so the next poll has it.
-        if shown := self._shown.get(operation.operation_id):
-            return event.at > shown
-        return self._latest is None or event.at >= self._latest - _OVERLAP
+    def _news(self, operation_id: str) -> Sequence[Event]:
+        after = self._numbers.get(operation_id, 0)
+        events = self._client.history(operation_id, after=after, user=self._user)
+        if after or self._latest is None:
+            return events
+        since = self._shown.get(operation_id, self._latest - _OVERLAP)
+        return [event for event in events if event.at > since]
 
     def _changed(self) -> list[Operation]:
         since = self._latest - _OVERLAP if self._latest else None
@@ -101,4 +106,5 @@ class ChangeFeed:
 
     def _note(self, changed: list[Operation]) -> None:
         self._shown = {operation.operation_id: operation.updated_at for operation in changed}
+        self._numbers = {name: n for name, n in self._numbers.items() if name in self._shown}
         self._latest = max(self._shown.values(), default=self._latest)

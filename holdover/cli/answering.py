@@ -45,7 +45,7 @@ def answer(
     fields: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[FIELD=VALUE]...",
+            metavar="FIELD=VALUE",
             help="Each is read by the question's schema. FIELD:=JSON gives any value.",
         ),
     ] = None,

@@ -17,7 +17,7 @@ def flower(
     flower_options: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[-- OPTION...]",
+            metavar="-- OPTION",
             help="Flower's own options, such as --basic-auth=USER:PASSWORD.",
         ),
     ] = None,

@@ -21,7 +21,7 @@ FILES = {
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[FOLDER]", help="Where to write it.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write it.")] = Path(),
     as_json: JsonOption = False,
 ) -> None:
     """Write a small project that works at once, with no API key."""

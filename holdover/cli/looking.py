@@ -54,7 +54,7 @@ def history(
 
 def watch(
     operation_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="The operation's ID. Default: all of them.")
+        str | None, typer.Argument(metavar="ID", help="The operation's ID. Default: all of them.")
     ] = None,
     user: UserOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, an event a line.")] = False,
