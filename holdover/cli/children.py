@@ -13,6 +13,7 @@ from holdover.config import Config
 
 # A grandchild may hold the pipe open after the child has gone.
 _LAST_WORDS_SECONDS = 1
+_FIRST_LINES = 100
 
 
 class Child:
@@ -20,6 +21,7 @@ class Child:
 
     def __init__(self, name: str, config: Config, *words: str) -> None:
         self.name = name
+        self.first_lines: list[str] = []
         self._lines: deque[str] = deque()
         self._process = subprocess.Popen(
             # -P keeps the user's files from shadowing libraries.
@@ -35,11 +37,8 @@ class Child:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
-    def peek(self) -> list[str]:
-        """The lines of its output that have not been taken."""
-        return list(self._lines.copy())
-
     def take(self) -> Iterator[str]:
+        """The lines that it has written since they were last taken."""
         for _ in range(len(self._lines)):
             yield self._lines.popleft()
 
@@ -63,4 +62,6 @@ class Child:
         assert self._process.stdout is not None
         with self._process.stdout as output:
             for line in output:
-                self._lines.append(line.rstrip("\n"))
+                self._lines.append(text := line.rstrip("\n"))
+                if len(self.first_lines) < _FIRST_LINES:
+                    self.first_lines.append(text)

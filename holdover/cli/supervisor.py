@@ -16,6 +16,14 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _PAUSE_SECONDS = 0.1
 # What a worker gets beyond `shutdown_seconds`, to hand its jobs back and exit.
 _EXIT_SECONDS = 10
+# A start that takes longer than this shows its logs, which may say why.
+_QUIET_START_SECONDS = 20
+
+
+def living_workers(client: Client) -> set[tuple[str, int]]:
+    """Each one's name, without the host that Celery adds to it, and its process ID."""
+    alive = (worker for worker in client.workers() if worker.status == "alive")
+    return {(worker.name.partition("@")[0], worker.pid) for worker in alive}
 
 
 class Supervisor:
@@ -24,6 +32,7 @@ class Supervisor:
         self._children: list[Child] = []
         self._signals: list[int] = []
         self._is_ready = False
+        self._quiet_until = time.monotonic() + _QUIET_START_SECONDS
 
     def run(self, worker_names: Sequence[str], port: int) -> None:
         with self._noting_signals():
@@ -53,11 +62,13 @@ class Supervisor:
                 self._remove(child)
                 words = "\n".join(child.take()).strip() or f"It {ending}."
                 raise HoldoverError(f"{child.name} could not start.\n{words}")
-        alive = {(each.name, each.pid) for each in self._client.workers() if each.status == "alive"}
-        said = next((line for line in flower.peek() if line.startswith(READY)), None)
-        if said and all((worker.name, worker.pid) in alive for worker in workers):
-            self._is_ready = True
-            self._relay()
+        alive = living_workers(self._client)
+        said = next((line for line in flower.first_lines if line.startswith(READY)), None)
+        self._is_ready = bool(said) and all((each.name, each.pid) in alive for each in workers)
+        if self._is_ready or time.monotonic() > self._quiet_until:
+            for child in self._children:
+                _show_log(child)
+        if said and self._is_ready:
             self._announce(said.removeprefix(READY), flower, workers)
 
     def _announce(self, address: str, flower: Child, workers: Sequence[Child]) -> None:
@@ -78,9 +89,8 @@ class Supervisor:
         for child in list(self._children):
             if ending := child.ending():
                 self._remove(child)
-            for line in child.take():
-                if self._is_ready and line.strip():
-                    say(Styled(f"{child.name:<9}| ", dim=True), line.expandtabs())
+            if self._is_ready:
+                _show_log(child)
             if ending and not stopping:
                 kind = "flower" if child.name == "flower" else "worker"
                 jobs = " Its jobs move to any other worker." if kind == "worker" else ""
@@ -125,3 +135,9 @@ class Supervisor:
         finally:
             for number, handler in earlier.items():
                 signal.signal(number, handler)
+
+
+def _show_log(child: Child) -> None:
+    for line in child.take():
+        if line.strip():
+            say(Styled(f"{child.name:<9}| ", dim=True), line.expandtabs())

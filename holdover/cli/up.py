@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from holdover.cli.flower import DEFAULT_PORT, LOOPBACK
+from holdover.cli.supervisor import Supervisor, living_workers
 from holdover.config import load_config
 from holdover.ledger import schema
 from holdover.ledger.database import Database
@@ -33,8 +34,6 @@ def up(
     config: ConfigOption = None,
 ) -> None:
     """Run two workers and Flower, until Ctrl-C."""
-    from holdover.cli.supervisor import Supervisor
-
     settings = load_config(config)
     with contextlib.closing(Database(settings)) as database:
         if schema.migrate(database):
@@ -46,7 +45,7 @@ def up(
 
 def _unused_names(client: Client, count: int) -> list[str]:
     """Flower would take two workers of one name for one."""
-    used = {worker.name for worker in client.workers() if worker.status == "alive"}
+    used = {name for name, _ in living_workers(client)}
     names = (f"worker-{number}" for number in itertools.count(1))
     return list(itertools.islice((name for name in names if name not in used), count))
 
