@@ -145,7 +145,7 @@ def back_off(
             "When that is mended, `holdover retry` goes on from here.",
         )
         return False
-    seconds = max(min(at_least_seconds, _LONGEST_WAIT_SECONDS), _backoff_seconds(operation))
+    seconds = min(max(_backoff_seconds(operation), at_least_seconds), _LONGEST_WAIT_SECONDS)
     tx.change(operation, failures=operation.failures + 1, failing_since=since)
     lifecycle.requeue(
         tx,

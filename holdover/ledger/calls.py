@@ -36,9 +36,10 @@ def begin_round(
     operation = tx.fence(lease)
     if (current := _refresh(tx, seen)) != seen:
         return current, False
-    if not seen.rounds:
+    if not seen.delivered:  # Until a request has left, the arguments can still be edited.
         tx.insert(
             calls,
+            on_conflict="replace",
             call_id=seen.call_id,
             operation_id=lease.operation_id,
             place=asdict(seen.place),
@@ -57,7 +58,10 @@ def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Respons
     operation = tx.operation(lease.operation_id)
     late = not operation.is_under(lease)
     number = len(seen.rounds)
-    call = get(tx, seen.call_id) if late or number > 1 else seen
+    is_only_sender = not late and number == 1 and seen.rounds[0].token == lease.token
+    call = seen if is_only_sender else get(tx, seen.call_id)
+    if not call.rounds[number - 1].in_doubt:
+        return call
     is_final = response.outcome in (Outcome.RESULT, Outcome.REFUSED)
     # A result is stored once, with the call, unless the call has another already.
     keeps_result = is_final and call.result is None

@@ -1,6 +1,7 @@
 """Runs ledger functions, each in a transaction."""
 
 import contextlib
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -113,10 +114,10 @@ class Database:
 
     def _explain(self, error: DBAPIError | PoolTimeout) -> str:
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        return (
-            f"Cannot use the database {self.address}: {cause}. "
-            "Check that it is up and that `database` in the config is right, then try again."
-        )
+        remedy = "Check that it is up and that `database` in the config is right, then try again."
+        if _is_damage(error):
+            remedy = "The file is damaged, or is no ledger. Restore it, or name another `database`."
+        return f"Cannot use the database {self.address}: {cause}. {remedy}"
 
 
 def begin(connection: Connection) -> Transaction:
@@ -127,8 +128,13 @@ def begin(connection: Connection) -> Transaction:
     return Transaction(connection, connection.execute(_BEGIN).one()[0].astimezone(UTC))
 
 
+def _is_damage(error: DBAPIError | PoolTimeout) -> bool:
+    code = getattr(getattr(error, "orig", None), "sqlite_errorcode", 0)
+    return code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
 def _is_outage(error: DBAPIError | PoolTimeout) -> bool:
-    if isinstance(error, PoolTimeout) or error.connection_invalidated:
+    if isinstance(error, PoolTimeout) or error.connection_invalidated or _is_damage(error):
         return True
     # Class 54 is a row past one of PostgreSQL's limits, which no amount of waiting mends.
     past_limit = str(getattr(error.orig, "sqlstate", "")).startswith("54")

@@ -31,6 +31,8 @@ def database_url(config: Config) -> URL:
     except (ArgumentError, ValueError):
         url = URL.create("unknown")
     if url.get_backend_name() in ("postgres", "postgresql"):
+        if "@" in (url.host or ""):  # The rest of the password would be shown as the host.
+            raise ConfigError(f"{config.path}, database: write each @ in the password as %40.")
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return URL.create("sqlite", database=str(config.folder / Path(str(url.database))))

@@ -94,11 +94,11 @@ def lock_thread(tx: Transaction, thread: str) -> None:
 def _release_successor(tx: Transaction, thread: str) -> None:
     lock_thread(tx, thread)
     first = tx.execute(
-        select(operations.c.operation_id)
+        select(operations.c.operation_id, operations.c.status, operations.c.due_at)
         .where(operations.c.thread == thread, operations.c.status.in_(UNFINISHED))
         .order_by(operations.c.number)
         .limit(1)
-    )
-    for successor in tx.lock(first.scalars()):
-        if successor.status is Status.QUEUED and successor.due_at is None:
-            make_due(tx, successor)
+    ).first()
+    # One that is under way is not locked: its worker may hold it, and want the thread's lock.
+    if first and first.status == Status.QUEUED and first.due_at is None:
+        make_due(tx, tx.operation(first.operation_id))

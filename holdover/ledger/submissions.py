@@ -37,6 +37,8 @@ class Submission:
 def submit(tx: Transaction, jobs: Iterable[Submission]) -> int:
     """Queue all the jobs or none. Returns how many were new."""
     remaining, created = iter(jobs), 0
+    if remaining is jobs:  # The transaction may be tried again, and would find them half read.
+        raise TypeError("The jobs must be readable twice: pass a list, not an iterator.")
     while chunk := list(islice(remaining, _JOBS_PER_STATEMENT)):
         created += _submit_chunk(tx, chunk)
     return created
