@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,13 @@ from holdover.broker.settings import celery_app, queue_name, task_name
 from holdover.config import Config
 from holdover.ledger.transaction import Message, Queue
 
+_LONGEST_REST_SECONDS = 4
+
 log = logging.getLogger(__name__)
+
+
+class _Resting(Exception):
+    """The broker was slow to fail a moment ago, and is not tried yet."""
 
 
 class Publisher:
@@ -22,6 +29,7 @@ class Publisher:
         self._lock = threading.Lock()
         self._connection: Any = None
         self._is_down = False
+        self._resting_until = 0.0
 
     def publish(self, messages: Sequence[Message]) -> None:
         with self._tolerating_outages():
@@ -60,6 +68,8 @@ class Publisher:
                 self._connection = None
 
     def _connect(self) -> Any:
+        if time.monotonic() < self._resting_until:
+            raise _Resting
         if self._connection is None:
             # kombu would otherwise try to connect for ever.
             self._connection = self._app.connection_for_write(transport_options={"max_retries": 0})
@@ -68,15 +78,21 @@ class Publisher:
     @contextlib.contextmanager
     def _tolerating_outages(self) -> Iterator[None]:
         with self._lock:
+            began = time.monotonic()
             try:
                 yield
                 self._is_down = False
+            except _Resting:
+                pass
             except Exception as error:  # Each transport has errors of its own, and none is fatal.
                 if not self._is_down:
                     log.warning(
                         "The broker is unreachable (%s). Jobs wait until it is back.", error
                     )
                 self._is_down = True
+                # A frozen broker costs a timeout, which callers must not all pay one after another.
+                now = time.monotonic()
+                self._resting_until = now + min(2 * (now - began), _LONGEST_REST_SECONDS)
                 if self._connection is not None:
                     self._connection.collect()
                     self._connection = None

@@ -19,6 +19,16 @@ TRANSPORT_ALIASES["embedded"] = "holdover.broker.embedded:Transport"
 _SCHEMES = ("redis", "rediss", "redis+socket")
 
 
+class _App(Celery):  # type: ignore[misc]
+    """Keeps to its own broker. In Celery's settings, a host application's variables come first."""
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_read(url or self.conf["holdover_broker"], **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(url or self.conf["holdover_broker"], **options)
+
+
 def queue_name(config: Config, queue: Queue) -> str:
     return f"{config.namespace}.{queue}"
 
@@ -28,12 +38,12 @@ def task_name(queue: Queue) -> str:
 
 
 def celery_app(config: Config) -> Celery:
-    # A producer may be an application whose own Celery app must stay the current one.
-    app = Celery("holdover", set_as_current=False, fixups=[])
     url, options = _connection(config)
+    # A producer may be an application whose own Celery app must stay the current one. Without a
+    # source, Celery would also read that application's CELERY_CONFIG_MODULE.
+    app = _App("holdover", set_as_current=False, fixups=[], config_source={"holdover_broker": url})
     app.conf.update(
         broker_url=url,
-        # These two outrank CELERY_BROKER_URL, which in such an application names its own broker.
         broker_read_url=url,
         broker_write_url=url,
         broker_transport_options=options,
