@@ -35,11 +35,11 @@ def check_value(what: str, value: Any) -> None:
         raise _too_deep(what) from None
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"The {what} must be plain JSON: {error}.") from None
-    if len(text.encode(errors="replace")) > MAX_INPUT_BYTES:
+    if len((value if isinstance(value, str) else text).encode(errors="replace")) > MAX_INPUT_BYTES:
         raise too_large(what)
     level = [value]
     for _ in range(MAX_INPUT_DEPTH):
-        level = [child for parent in level for child in _children(parent)]
+        level = [child for parent in level for child in _children(what, parent)]
         if not level:
             return
     if any(isinstance(item, dict | list | tuple) for item in level):
@@ -69,7 +69,10 @@ def _too_deep(what: str) -> InvalidInput:
     return InvalidInput(f"The {what} is nested deeper than {MAX_INPUT_DEPTH} levels. Flatten it.")
 
 
-def _children(value: Any) -> Any:
+def _children(what: str, value: Any) -> Any:
     if isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str):  # `json` would quietly make text of it.
+                raise InvalidInput(f"The {what} must be plain JSON: the key {key!r} is not text.")
         return value.values()
     return value if isinstance(value, list | tuple) else ()

@@ -1,5 +1,6 @@
 """Checks an answer against its question before it is stored."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -7,12 +8,23 @@ from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 from jsonschema.validators import validator_for
 from referencing import Registry
 
+from holdover.digest import digest
 from holdover.errors import InvalidInput, suggest
 from holdover.limits import check_value
 from holdover.records import Question
 
 _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}, "additionalProperties": False}
 _LONGEST_PROBLEM = 200
+
+_FORMATS = FormatChecker()
+# Alone it mixes the drafts, and reads a `time` as the third did.
+_FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
+
+
+@_FORMATS.checks("email")
+def _is_email(value: object) -> bool:
+    """jsonschema's own check passes any text that holds an @."""
+    return not isinstance(value, str) or bool(re.fullmatch(r"[^@\s]+@[^@\s]+", value))
 
 
 def schema_for(question: Question, action: str) -> dict[str, Any]:
@@ -33,7 +45,10 @@ def schema_for(question: Question, action: str) -> dict[str, Any]:
 
 def checked_content(question: Question, action: str, content: Mapping[str, Any]) -> dict[str, Any]:
     """The content to store. For an approval, that is the arguments that were really edited."""
-    schema, content = schema_for(question, action), dict(content)
+    schema = schema_for(question, action)
+    if not isinstance(content, Mapping):
+        raise InvalidInput('The answer must be a JSON object, such as {"seats": 2}.')
+    content = dict(content)
     check_value("answer", content)
     whole = content
     if question.request_type == "approval" and action == "accept":
@@ -52,14 +67,16 @@ def checked_content(question: Question, action: str, content: Mapping[str, Any])
 
 
 def _same(first: Any, second: Any) -> bool:
-    return type(first) is type(second) and first == second
+    """As JSON, because to Python `[1]` equals `[True]`."""
+    return digest(first) == digest(second)
 
 
 def _unknown_fields(schema: dict[str, Any], content: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """A schema that lists its fields rarely forbids others, yet a mistyped one must not pass."""
     known = schema.get("properties")
     is_open = any(key in schema for key in ("patternProperties", "allOf", "anyOf", "oneOf", "$ref"))
-    if isinstance(known, dict) and not is_open and not schema.get("additionalProperties"):
+    allows_others = schema.get("additionalProperties", False) is not False
+    if isinstance(known, dict) and not is_open and not allows_others:
         for field in content:
             if field not in known:
                 yield field, f"there is no such field. {suggest(field, known)}"
@@ -68,10 +85,10 @@ def _unknown_fields(schema: dict[str, Any], content: dict[str, Any]) -> Iterator
 def _violations(
     question: Question, schema: dict[str, Any], value: dict[str, Any]
 ) -> Iterator[tuple[str, str]]:
-    kind = validator_for(schema, default=Draft202012Validator)
-    # With an empty registry, a $ref fetches nothing.
-    validator = kind(schema, format_checker=FormatChecker(), registry=Registry())
     try:
+        kind = validator_for(schema, default=Draft202012Validator)
+        # With an empty registry, a $ref fetches nothing.
+        validator = kind(schema, format_checker=_FORMATS, registry=Registry())
         errors = list(validator.iter_errors(value))
     except Exception as error:  # A server's schema can be broken in any way.
         raise InvalidInput(

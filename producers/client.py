@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 ConfigSource = Config | str | os.PathLike[str] | None
 
+# The largest number that the events' column holds.
+_LAST_EVENT = 2**31 - 1
+
 
 class Client:
     """Submits, answers and looks, straight on the ledger. Threads may share one.
@@ -83,7 +86,9 @@ class Client:
     ) -> Sequence[Event]:
         """The operation's events whose number is above `after`."""
         _check_names(operation_id, user)
-        return self._database.read(views.history, operation_id, user, after)
+        return self._database.read(
+            views.history, operation_id, user, max(0, min(after, _LAST_EVENT))
+        )
 
     def list(
         self,
@@ -156,7 +161,11 @@ class Client:
     @cached_property
     def _database(self) -> Database:
         database = Database(self.config, self._publish)
-        schema.require_current(database)
+        try:
+            schema.require_current(database)
+        except BaseException:
+            database.close()
+            raise
         return database
 
     @property
