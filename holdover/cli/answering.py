@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from holdover.producers.client import Client
-from holdover.producers.fields import read_words
+from holdover.producers.field_values import read_words
 from holdover.producers.submit import warn_if_no_worker
 from holdover.terminal.operations import print_change
 from holdover.terminal.options import ConfigOption, JsonOption, LimitOption, UserOption

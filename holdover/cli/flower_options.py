@@ -12,7 +12,7 @@ from holdover.cli.flower import DEFAULT_PORT, LOOPBACK
 from holdover.errors import ConfigError, suggest
 
 # `args` is the operation ID, and `result` how the attempt ended.
-_TASK_COLUMNS = "name,args,state,result,worker,received,runtime,uuid"
+_TASK_COLUMNS = "name,args,state,result,worker,received,runtime"
 
 
 def apply_options(words: Sequence[str]) -> None:

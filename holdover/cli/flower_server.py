@@ -2,44 +2,22 @@
 
 import asyncio
 import errno
+import logging
 import signal
 from collections.abc import Sequence
-from typing import Any
 
 from flower.app import Flower
 from flower.urls import settings
-from flower.views.broker import BrokerView
 from tornado.ioloop import IOLoop
 from tornado.options import options
 
-from holdover.broker.publisher import Publisher
-from holdover.broker.settings import QUEUES, celery_app, queue_name
+from holdover.broker.settings import celery_app
 from holdover.cli.flower import READY
 from holdover.cli.flower_options import apply_options
+from holdover.cli.flower_pages import own_pages
 from holdover.config import Config
 from holdover.errors import ConfigError
 from holdover.terminal.output import say
-
-
-class _EmbeddedQueues:
-    def __init__(self, config: Config) -> None:
-        self._config, self._publisher = config, Publisher(config)
-
-    async def queues(self, names: Sequence[str]) -> list[dict[str, Any]]:
-        return [
-            {"name": queue_name(self._config, queue), "messages": self._publisher.length(queue)}
-            for queue in QUEUES
-        ]
-
-
-class _EmbeddedBrokerView(BrokerView):  # type: ignore[misc]
-    """Flower's own page is an error for any broker but RabbitMQ and Redis."""
-
-    def initialize(self, queues: _EmbeddedQueues) -> None:
-        self._queues = queues
-
-    def get_broker(self) -> _EmbeddedQueues:
-        return self._queues
 
 
 def serve(config: Config, words: Sequence[str]) -> None:
@@ -48,9 +26,9 @@ def serve(config: Config, words: Sequence[str]) -> None:
     asyncio.set_event_loop(loop)
     flower = Flower(capp=celery_app(config), options=options, io_loop=IOLoop.current(), **settings)
     prefix = f"/{options.url_prefix.strip('/')}" if options.url_prefix else ""
-    if config.broker is None:
-        page = (f"{prefix}/broker", _EmbeddedBrokerView, {"queues": _EmbeddedQueues(config)})
-        flower.add_handlers(".*", [page])
+    flower.add_handlers(".*", own_pages(config, prefix))
+    # It warns several times whenever no worker replies, as before the first has started.
+    logging.getLogger("flower.inspector").setLevel(logging.ERROR)
     port = _listen(flower)
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, flower.stop)

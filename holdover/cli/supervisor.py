@@ -104,6 +104,7 @@ class Supervisor:
             # A terminal that has hung up takes no output, and the workers still need their time.
             if self._is_ready and self._children:
                 with contextlib.suppress(OSError):
+                    say()
                     say("Stopping. Tool calls in flight may finish; Ctrl-C again kills them.")
             deadline = time.monotonic() + self._config.shutdown_seconds + _EXIT_SECONDS
             while self._children and time.monotonic() < deadline and not self._is_urged():

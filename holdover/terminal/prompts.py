@@ -9,7 +9,8 @@ from typing import Any
 
 from holdover.errors import Conflict, Forbidden, InvalidInput, Unavailable
 from holdover.producers.client import Client
-from holdover.producers.fields import Field, fields_of, read_value
+from holdover.producers.field_values import read_value
+from holdover.producers.fields import Field, fields_of
 from holdover.records import Question
 from holdover.terminal.output import Styled, say
 from holdover.terminal.questions import describe_field, meaning, print_question

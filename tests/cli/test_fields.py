@@ -1,7 +1,8 @@
 import pytest
 
 from holdover import InvalidInput
-from holdover.producers.fields import fields_of, read_words
+from holdover.producers.field_values import read_words
+from holdover.producers.fields import fields_of
 
 DEFINITIONS = {"Count": {"type": "integer"}, "Loop": {"$ref": "#/$defs/Loop"}}
 OPTIONAL_COUNT = {"anyOf": [{"type": "integer"}, {"type": "null"}]}

@@ -40,6 +40,7 @@ def test_every_page_works_on_each_broker(request, folder, run, spawn, broker):
         re.findall(r'data-column="(\w+)"', pages["/tasks"][1])
     )
     assert re.search(r"holdover\.run</td>\s*<td[^>]*>1<", pages["/broker"][1])
+    assert get(port, "/worker/dead@host")[0] == 302
     flower.send(signal.SIGINT)
     assert flower.wait() == 0
     assert "Traceback" not in flower.output

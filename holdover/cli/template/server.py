@@ -39,4 +39,7 @@ def place_order(item: str, quantity: Annotated[int, Field(ge=1)]) -> str:
 
 
 if __name__ == "__main__":
-    shop.run(show_banner=False, log_level="WARNING")
+    try:
+        shop.run(show_banner=False, log_level="WARNING")
+    except* BrokenPipeError:
+        pass  # The worker that started this server was killed during a call.
