@@ -108,7 +108,7 @@ def test_the_job_outlives_its_workers_and_publishes_once(demo):
     assert demo.finish() == 0, demo.errors
     for said in ("scripted", "takes over", "Workers alive: 0", "approves by itself", "worker_lost"):
         assert said in demo.output
-    assert "worker-3 resumes" in demo.output
+    assert "worker-3@demo resumes" in demo.output
     assert "the index, example-anvils, sample-sprockets (2 times), placeholder" in demo.output
     assert demo.output.endswith(f"Workers killed: 2.\n{PUBLICATIONS}1\n")
 
@@ -149,8 +149,8 @@ def test_an_interrupted_demo_leaves_nothing_behind(demo, number):
 def test_a_missing_key_is_one_message(demo):
     demo.start("--model", "openai:gpt-4.1")
     assert demo.finish() == 1
-    assert "OPENAI_API_KEY" in demo.errors
-    assert "Traceback" not in demo.errors
+    (message,) = demo.errors.splitlines()
+    assert "OPENAI_API_KEY" in message
 
 
 def test_a_real_model_may_take_other_steps(demo):

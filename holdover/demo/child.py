@@ -43,7 +43,14 @@ class Child:
     def last_words(self) -> str:
         """The end of its log, which is deleted with the demo's folder."""
         lines = self._log.read_text(errors="replace").strip().splitlines()
-        return "\n".join(lines[-_LINES_OF_LAST_WORDS:]) or f"Exit code {self._process.poll()}."
+        return "\n".join(lines[-_LINES_OF_LAST_WORDS:])
+
+    def why_it_ended(self) -> str:
+        """A worker that refuses to start says why in its last line, and exits 1."""
+        words, code = self.last_words(), self._process.returncode
+        if code == 1 and words and 'File "' not in words:
+            return words.splitlines()[-1]
+        return f"Its exit code is {code}, and its log ends:\n{words}"
 
     def kill(self) -> None:
         if not self.has_ended:

@@ -61,7 +61,7 @@ class Narrator:
             case "worker_lost":
                 self.tell(f"The lease of {data['worker']} has ended, so the job is queued again.")
             case "parked":
-                self.tell("The agent has drafted the report. Publishing needs approval: it parks.")
+                self.tell("The report is drafted. Publishing needs approval, so the job parks.")
             case "backed_off":
                 self.tell(Styled(f"The job {describe(event)}", "yellow"))
             case "completed":

@@ -39,7 +39,8 @@ class Stage:
 
     def start_workers(self, count: int) -> list[Child]:
         """Start them side by side, and return once they are at work."""
-        names = [f"worker-{self._workers_started + n + 1}" for n in range(count)]
+        # Celery would add this machine's name to one that has no @.
+        names = [f"worker-{self._workers_started + n + 1}@demo" for n in range(count)]
         self._workers_started += count
         for name in names:
             self.workers[name] = self._start(name, ["holdover", "worker", "--name", name])
@@ -67,7 +68,7 @@ class Stage:
         while not (value := condition()):
             for child in (self.server, *self.workers.values()):
                 if child.has_ended:
-                    raise DemoFailed(f"The demo's {child.name} stopped:\n{child.last_words()}")
+                    raise DemoFailed(f"{child.name} stopped. {child.why_it_ended()}")
             if time.monotonic() > deadline:
                 logs = "".join(f"\n{w.name}:\n{w.last_words()}" for w in self.workers.values())
                 raise DemoFailed(f"The demo waited {_PATIENCE_SECONDS} s for {what}.{logs}")
