@@ -1,0 +1,18 @@
+"""The process that hosts attempts. `celery -A holdover.workers worker` finds `app` here."""
+
+import sys
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    if name != "app":
+        raise AttributeError(f"module 'holdover.workers' has no attribute {name!r}")
+    from holdover.config import load_config
+    from holdover.errors import HoldoverError
+    from holdover.workers.celery_worker import worker_app
+
+    try:
+        globals()["app"] = app = worker_app(load_config())
+    except HoldoverError as error:
+        sys.exit(str(error))
+    return app

@@ -39,10 +39,24 @@ class ToolConfig(CallPolicy):
 
 
 class ServerConfig(CallPolicy):
-    url: str
+    url: str | None = None
     headers: dict[str, str] = {}
+    command: str | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
     mode: Literal["auto", "modern", "legacy"] = "auto"
     tools: dict[str, ToolConfig] = {}
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.url is None) == (self.command is None):
+            raise _invalid('set either url = "https://..." or command = "..."')
+        if self.url is not None and not self.url.lower().startswith(("http://", "https://", "${")):
+            raise _invalid("url must begin with http:// or https://")
+        for key, needs in {"headers": "url", "args": "command", "env": "command"}.items():
+            if getattr(self, key) and getattr(self, needs) is None:
+                raise _invalid(f"{key} goes with {needs}")
+        return self
 
     def tool(self, name: str) -> ToolConfig:
         """A tool's own settings, over those of its server."""

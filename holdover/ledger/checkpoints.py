@@ -56,6 +56,15 @@ def delete_thread(tx: Transaction, lease: Lease, thread_id: str) -> None:
         tx.execute(table.delete().where(table.c.thread_id == thread_id))
 
 
+def last_of_thread(tx: Transaction, thread_id: str) -> tuple[str, str] | None:
+    """The root graph's latest checkpoint, and the operation that stored it."""
+    found = select(checkpoints.c.checkpoint_id, checkpoints.c.operation_id).where(
+        _in_stream(checkpoints, Stream(thread_id, ""))
+    )
+    last = tx.execute(found.order_by(checkpoints.c.number.desc()).limit(1)).first()
+    return (last.checkpoint_id, last.operation_id) if last else None
+
+
 def lineage(tx: Transaction, stream: Stream, checkpoint_id: str | None) -> list[CheckpointRow]:
     """The rows from which a checkpoint is rebuilt, oldest first. With no ID, the latest one's."""
     in_stream = _in_stream(checkpoints, stream)

@@ -37,6 +37,21 @@ class Writer:
         self._queue: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name="holdover-writer", daemon=True).start()
 
+    def submit(
+        self,
+        work: Callable[Concatenate[Transaction, Subject, P], T],
+        subject: Subject,
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> Future[T]:
+        """Queue `work` for a lease or an operation ID. It runs even if nobody waits for it."""
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()
+        operation_id = subject if isinstance(subject, str) else subject.operation_id
+        self._queue.put(_Write(operation_id, lambda tx: work(tx, subject, *args, **kwargs), future))
+        return future
+
     def write(
         self,
         work: Callable[Concatenate[Transaction, Subject, P], T],
@@ -45,12 +60,8 @@ class Writer:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> asyncio.Future[T]:
-        """Queue `work` for a lease or an operation ID. It runs even if nobody awaits it."""
-        future: Future[T] = Future()
-        future.set_running_or_notify_cancel()
-        operation_id = subject if isinstance(subject, str) else subject.operation_id
-        self._queue.put(_Write(operation_id, lambda tx: work(tx, subject, *args, **kwargs), future))
-        return asyncio.wrap_future(future)
+        """`submit`, for a coroutine to await."""
+        return asyncio.wrap_future(self.submit(work, subject, *args, **kwargs))
 
     def close(self) -> None:
         self._queue.put(None)

@@ -1,0 +1,1 @@
+"""Tool calls: found again on every attempt, recorded at each request, never repeated blindly."""

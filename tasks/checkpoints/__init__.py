@@ -1,0 +1,1 @@
+"""LangGraph's checkpoints, kept in the ledger behind the lease's fence."""

@@ -1,0 +1,64 @@
+"""One stretch of an operation on this worker: what it knows, and whether it may go on."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+import structlog
+
+from holdover.ledger.attempts import Claim
+from holdover.tasks.endings import Halt
+from holdover.tasks.halts import Halts
+from holdover.tasks.services import Services
+
+T = TypeVar("T")
+
+
+def steady_seconds() -> float:
+    """A monotonic clock that, where the system has one, also runs while the machine sleeps."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+class Attempt:
+    def __init__(self, claim: Claim, services: Services, worker: str, valid_until: float) -> None:
+        self.claim = claim
+        self.lease = claim.lease
+        self.services = services
+        self.settings = services.config.agents[claim.agent]
+        self.log = structlog.get_logger("holdover").bind(
+            operation=self.lease.operation_id, attempt=self.lease.token, worker=worker
+        )
+        self.halts = Halts()
+        # The heartbeat moves this on for as long as the ledger says that the lease is held.
+        self.valid_until = valid_until
+        self.stopped = asyncio.Event()
+        self._began = steady_seconds()
+        self._calls: set[Future[Any]] = set()
+
+    def now(self) -> datetime:
+        """The database's time: never ahead of it, and behind by no more than the claim took."""
+        return self.claim.claimed_at + timedelta(seconds=steady_seconds() - self._began)
+
+    def may_send(self) -> bool:
+        return not self.stopped.is_set() and steady_seconds() < self.valid_until
+
+    def stop(self, halt: Halt) -> None:
+        """Drop the graph where it is, and send nothing more. Calls in flight still finish."""
+        self.halts.add("", halt)
+        self.stopped.set()
+
+    def start_call(
+        self, call: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop
+    ) -> Future[T]:
+        """Run a call apart from the graph, so that nothing cuts it off before it is recorded."""
+        future = asyncio.run_coroutine_threadsafe(call, loop)
+        self._calls.add(future)
+        future.add_done_callback(self._calls.discard)
+        return future
+
+    async def finish_calls(self) -> None:
+        while running := [call for call in list(self._calls) if not call.done()]:
+            await asyncio.wait([asyncio.wrap_future(call) for call in running])

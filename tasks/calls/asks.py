@@ -1,0 +1,100 @@
+"""The questions that a call puts to people."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from holdover.digest import digest
+from holdover.ledger.asks import Ask, reconcile_key
+from holdover.ledger.call_records import CallRecord, Round
+from holdover.tasks.calls.target import Target
+
+Elicitation = dict[str, Any]
+
+
+def approval_key(call: CallRecord) -> str:
+    """The call ID covers the arguments, so other arguments inherit no approval."""
+    return f"{call.call_id}/approval"
+
+
+def approval(call: CallRecord, target: Target, *, after_failure: bool) -> Ask:
+    message = f"Run {target.name}?"
+    if after_failure:
+        message = (
+            f"Run {target.name} again? An identical call did not report success, "
+            "but it may have had its effect all the same."
+        )
+    return _ask(
+        call,
+        target,
+        key=approval_key(call),
+        request_type="approval",
+        message=message,
+        actions=["accept", "decline"],
+        schema=target.schema,
+        approvers=target.policy.approvers,
+    )
+
+
+def restart(call: CallRecord, target: Target, last: Round) -> Ask:
+    return _ask(
+        call,
+        target,
+        key=f"{call.call_id}/restart/{last.number}",
+        request_type="approval",
+        message=(
+            f"Start {target.name} again? The server no longer knows this call, "
+            "so the work that it did before its question would be done again."
+        ),
+        actions=["accept", "decline"],
+        approvers=target.policy.approvers,
+    )
+
+
+def reconcile(call: CallRecord, target: Target, doubted: Round) -> Ask:
+    cause = (doubted.response or {}).get("message", "Its worker was lost before a response came.")
+    return _ask(
+        call,
+        target,
+        key=reconcile_key(call.call_id, doubted.number),
+        request_type="reconcile",
+        message=(
+            f"Did {target.name} have its effect? It was sent at "
+            f"{doubted.sent_at:%Y-%m-%d %H:%M:%S} UTC as call {call.call_id}. {cause}"
+        ),
+        actions=["done", "retry", "fail"],
+        approvers=target.policy.approvers,
+    )
+
+
+def elicitations(
+    call: CallRecord, target: Target, asked_before: str, requests: Mapping[str, Elicitation]
+) -> tuple[dict[str, Ask], str]:
+    """A round's questions by the server's keys, and the fingerprint of all that it has asked.
+
+    Their own keys come from that fingerprint, as servers make up new keys each time. So a call
+    that starts again finds its answers exactly as long as every question so far is identical.
+    """
+    shown = {
+        name: (each.get("message", ""), each.get("requestedSchema") or {}, each.get("url"))
+        for name, each in requests.items()
+    }
+    ranked = sorted(shown, key=lambda name: digest(shown[name]))
+    asked = digest(asked_before, [shown[name] for name in ranked]) if shown else asked_before
+    asks = {
+        name: _ask(
+            call,
+            target,
+            key=f"{call.call_id}/{asked}/{ranked.index(name)}",
+            request_type="url" if url else "form",
+            message=message,
+            actions=["accept", "decline", "cancel"],
+            schema=schema,
+            url=url,
+        )
+        for name, (message, schema, url) in shown.items()
+    }
+    return asks, asked
+
+
+def _ask(call: CallRecord, target: Target, **fields: Any) -> Ask:
+    return Ask(tool=target.name, arguments=call.arguments, call_id=call.call_id, **fields)

@@ -1,0 +1,44 @@
+"""Turns a recorded result into the content of a tool message."""
+
+import json
+from typing import Any
+
+Block = dict[str, Any]
+
+# Every provider that takes images takes these. For other media the model gets a description.
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+def to_content(result: dict[str, Any]) -> str | list[str | Block]:
+    """Plain text where that loses nothing."""
+    blocks = _blocks(result)
+    return to_text(result) if all(block["type"] == "text" for block in blocks) else [*blocks]
+
+
+def to_text(result: dict[str, Any]) -> str:
+    return "\n".join(block["text"] for block in _blocks(result) if block["type"] == "text")
+
+
+def _blocks(result: dict[str, Any]) -> list[Block]:
+    blocks = [_block(each) for each in result.get("content", [])]
+    if not blocks and (structured := result.get("structuredContent")) is not None:
+        return [_text(json.dumps(structured, ensure_ascii=False))]
+    return blocks
+
+
+def _block(content: Block) -> Block:
+    content = content.get("resource", content)
+    media_type = content.get("mimeType") or "unknown type"
+    if "text" in content:
+        return _text(content["text"])
+    if (data := content.get("data", content.get("blob"))) is None:
+        about = " ".join(filter(None, [content.get("name"), content.get("description")]))
+        return _text(f"[A link to {content.get('uri')} ({media_type}): {about}]")
+    if media_type in _IMAGE_TYPES:
+        return {"type": "image", "base64": data, "mime_type": media_type}
+    source = f" from {content['uri']}" if "uri" in content else ""
+    return _text(f"[The tool returned {len(data) * 3 // 4:,} bytes of {media_type}{source}.]")
+
+
+def _text(text: str) -> Block:
+    return {"type": "text", "text": text}

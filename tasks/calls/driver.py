@@ -1,0 +1,188 @@
+"""Takes one call from wherever it stands to its result, or to a halt."""
+
+import asyncio
+import json
+from dataclasses import replace
+from typing import Any
+
+from holdover.config.imports import import_named
+from holdover.hooks import Call, Happened, NotHappened
+from holdover.ledger import calls
+from holdover.ledger.call_records import CallRecord, Outcome, Response, Round, text_result
+from holdover.tasks.attempt import Attempt, steady_seconds
+from holdover.tasks.calls import asks, steps
+from holdover.tasks.calls.places import Places
+from holdover.tasks.calls.target import Request, Target
+from holdover.tasks.endings import BackOff, Fail, Halted, HandBack, Park
+from holdover.tasks.failures import THEN_RETRY, halt_for
+from holdover.tasks.loops import call_function
+from holdover.tasks.results import plain
+
+
+class Driver:
+    def __init__(self, attempt: Attempt, places: Places, target: Target, call: CallRecord) -> None:
+        self._attempt = attempt
+        self._services = attempt.services
+        self._places = places
+        self._target = target
+        self._call = call
+        self._log = attempt.log.bind(tool=target.name, call=call.call_id)
+
+    async def result(self) -> dict[str, Any]:
+        """Raises Halted, or LeaseLost."""
+        while True:
+            match steps.next_step(self._call, self._facts()):
+                case steps.Finish(result):
+                    return result
+                case steps.Start(arguments):
+                    safety = self._target.safety
+                    self._call = replace(self._call, arguments=arguments, safety=safety)
+                    await self._send({})
+                case steps.Continue(request, pause_seconds):
+                    await asyncio.sleep(pause_seconds)
+                    await self._send(request)
+                case steps.Repeat(doubted):
+                    safety = await self._target.current_safety(self._services)
+                    if steps.is_safe_to_repeat(self._call, safety, self._attempt.now()):
+                        await self._send(doubted.request)
+                    else:
+                        await self._reconcile(doubted)
+                case steps.Reconcile(doubted):
+                    await self._reconcile(doubted)
+                case halt:
+                    raise Halted(halt)
+
+    def _facts(self) -> steps.Facts:
+        claim = self._attempt.claim
+        is_new = not self._call.delivered
+        return steps.Facts(
+            self._target,
+            claim.answers,
+            self._attempt.now(),
+            claim.lease.token,
+            claim.resumed_token,
+            has_doubtful_twin=is_new and self._places.doubtful_twin(self._call) is not None,
+        )
+
+    def _remember(self, call: CallRecord) -> None:
+        self._call = self._places.records[call.call_id] = call
+
+    async def _send(self, request: dict[str, Any]) -> None:
+        attempt, write = self._attempt, self._services.writer.write
+        seconds = self._target.policy.timeout_seconds
+        await self._authorize()
+        async with self._target.connect(self._services) as send:
+            if attempt.stopped.is_set():
+                raise Halted(HandBack())
+            # Taken first, so that the request has been given up by the deadline on record.
+            deadline = steady_seconds() + seconds
+            call, go = await write(calls.begin_round, attempt.lease, self._call, request, seconds)
+            self._remember(call)
+            if not go:
+                return
+            conversation = _Conversation(attempt, self._target, call, request.get("asked", ""))
+            response = await send(
+                Request(
+                    arguments=_arguments(call),
+                    meta={
+                        "holdover/operation-id": attempt.lease.operation_id,
+                        "holdover/call-id": call.call_id,
+                    },
+                    state=request.get("state"),
+                    responses=request.get("responses"),
+                    timeout_seconds=deadline - steady_seconds(),
+                    may_send=lambda: attempt.may_send() and steady_seconds() < deadline,
+                    reply=conversation.reply,
+                )
+            )
+            if response.outcome is Outcome.INPUT_REQUIRED:
+                response = replace(response, body=response.body | {"asked": conversation.asked})
+            self._remember(await write(calls.end_round, attempt.lease, call, response))
+        self._log.info("tool called", round=len(call.rounds), outcome=str(response.outcome))
+        if response.outcome is Outcome.NOT_RUN and self._call.result is None:
+            raise Halted(HandBack() if attempt.stopped.is_set() else self._not_run(response))
+
+    def _not_run(self, response: Response) -> BackOff | Fail:
+        message = f"{self._target.name} was not run. {response.body['message']}"
+        wait = response.body["retry_after_seconds"]
+        return Fail(message) if wait is None else BackOff(message, wait)
+
+    async def _authorize(self) -> None:
+        config = self._services.config
+        if config.authorize is None:
+            return
+        try:
+            allowed = await self._ask_hook(config.authorize)
+        except Exception as error:
+            raise Halted(halt_for(error, f"Authorizing {self._target.name}")) from error
+        if not allowed:
+            message = f"{config.authorize} does not allow this call of {self._target.name}."
+            raise Halted(Fail(f"{message} {THEN_RETRY}"))
+
+    async def _reconcile(self, doubted: Round) -> None:
+        attempt = self._attempt
+        wait = (doubted.deadline - attempt.now()).total_seconds()
+        match await self._verdict():
+            case Happened(found):
+                text = found if isinstance(found, str) else json.dumps(plain(found))
+                write = self._services.writer.write
+                self._remember(
+                    await write(
+                        calls.reconcile, attempt.lease, self._call.call_id, text_result(text)
+                    )
+                )
+            case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
+                await self._send(doubted.request)
+            case NotHappened():
+                message = (
+                    f"{self._target.name} has had no effect so far. Its request may be running "
+                    "until its timeout has passed, and then the reconciler is asked again."
+                )
+                raise Halted(BackOff(message, max(wait, 0)))
+            case _:
+                raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
+
+    async def _verdict(self) -> object:
+        if (reconciler := self._target.policy.reconcile) is None:
+            return None
+        try:
+            return await self._ask_hook(reconciler)
+        except Exception as error:  # It cannot tell, then. A person can.
+            cause = self._services.config.environment.redact(repr(error))
+            self._log.warning("the reconciler raised", reconciler=str(reconciler), error=cause)
+            return None
+
+    async def _ask_hook(self, reference: str) -> object:
+        claim, target = self._attempt.claim, self._target
+        seen = Call(
+            operation_id=claim.lease.operation_id,
+            call_id=self._call.call_id,
+            user=claim.user,
+            server=target.server,
+            tool=target.tool,
+            arguments=plain(_arguments(self._call)),  # A copy: a hook must not change the call.
+        )
+        async with asyncio.timeout(target.policy.timeout_seconds):
+            return await call_function(import_named(self._services.config, reference), seen)
+
+
+class _Conversation:
+    """Follows the questions of one request, replying to those that are asked while it is live."""
+
+    def __init__(self, attempt: Attempt, target: Target, call: CallRecord, asked: str) -> None:
+        self._answers = attempt.claim.answers
+        self._target = target
+        self._call = call
+        self.asked = asked
+
+    def reply(self, question: dict[str, Any]) -> dict[str, Any] | None:
+        found, asked = asks.elicitations(self._call, self._target, self.asked, {"": question})
+        if (answer := self._answers.get(found[""].key)) is None:
+            return None
+        self.asked = asked
+        return steps.reply_with(answer)
+
+
+def _arguments(call: CallRecord) -> dict[str, Any]:
+    key = call.safety.idempotency_argument
+    return call.arguments | ({key: call.call_id} if key else {})

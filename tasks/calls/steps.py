@@ -1,0 +1,172 @@
+"""What follows from what is known about a call. Pure: the driver does the acting."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from holdover.ledger.asks import Answer
+from holdover.ledger.call_records import CallRecord, Outcome, Round, Safety, text_result
+from holdover.tasks.calls import asks
+from holdover.tasks.calls.target import Target
+from holdover.tasks.endings import BackOff, Fail, Halt, Park
+from holdover.tasks.failures import THEN_RETRY
+
+MOST_RESTARTS = 3
+MOST_ROUNDS = 1000
+KEYS_ARE_TRUSTED_FOR = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Facts:
+    target: Target
+    answers: Mapping[str, Answer]
+    now: datetime
+    token: int
+    resumed_token: int
+    has_doubtful_twin: bool = False
+
+
+@dataclass(frozen=True)
+class Start:
+    """Send the call for the first time."""
+
+    arguments: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Continue:
+    """Send another round. An empty request starts the call again."""
+
+    request: dict[str, Any] = field(default_factory=dict)
+    pause_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Send this round again, if the tool is still safe to repeat."""
+
+    doubted: Round
+
+
+@dataclass(frozen=True)
+class Reconcile:
+    """Ask the tool's reconciler about this round, and else a person."""
+
+    doubted: Round
+
+
+@dataclass(frozen=True)
+class Finish:
+    result: dict[str, Any]
+
+
+Step = Start | Continue | Repeat | Reconcile | Finish | Halt
+
+
+def next_step(call: CallRecord, facts: Facts) -> Step:
+    if call.result is not None:
+        return Finish(call.result)
+    if not call.delivered:
+        return _before_sending(call, facts)
+    last = call.delivered[-1]
+    if last.outcome is Outcome.INPUT_REQUIRED:
+        return _after_questions(call, last, facts)
+    if last.outcome is Outcome.STATE_REJECTED:
+        return _start_again(call, last, facts)
+    return _after_unknown(call, last, facts)
+
+
+def is_safe_to_repeat(call: CallRecord, now: Safety, at: datetime) -> bool:
+    """It must have been safe when the call was first sent, and still be."""
+    then = call.safety
+    has_key = then.idempotency_argument is not None
+    same_key = has_key and then.idempotency_argument == now.idempotency_argument
+    key_is_fresh = at - call.delivered[0].sent_at < KEYS_ARE_TRUSTED_FOR
+    return (then.repeatable and now.repeatable) or (same_key and key_is_fresh)
+
+
+def reply_with(answer: Answer) -> dict[str, Any]:
+    """An answer in the form of MCP's ElicitResult."""
+    fills_a_form = answer.action == "accept" and answer.ask.request_type == "form"
+    return {"action": answer.action} | ({"content": answer.content} if fills_a_form else {})
+
+
+def _before_sending(call: CallRecord, facts: Facts) -> Step:
+    target = facts.target
+    # An answer holds even if the config has since stopped asking for one.
+    if answer := facts.answers.get(asks.approval_key(call)):
+        if answer.action != "accept":
+            return _declined(target, answer, "It was not run.")
+        return Start(answer.ask.arguments | answer.content)
+    after_failure = facts.has_doubtful_twin and not target.harmless_by_hints
+    if target.policy.approval or after_failure:
+        return Park([asks.approval(call, target, after_failure=after_failure)])
+    return Start(call.arguments)
+
+
+def _after_questions(call: CallRecord, last: Round, facts: Facts) -> Step:
+    response = last.response or {}
+    questions, asked = asks.elicitations(
+        call, facts.target, response["asked"], response["requests"]
+    )
+    if unanswered := [ask for ask in questions.values() if ask.key not in facts.answers]:
+        return Park(unanswered)
+    answers = {name: facts.answers[ask.key] for name, ask in questions.items()}
+    if response.get("takes_no_reply"):
+        for answer in answers.values():
+            if answer.action != "accept":
+                return _declined(facts.target, answer, "It was not run.")
+    if response.get("dropped"):
+        return _start_again(call, last, facts)
+    rounds = len(_since_last_answer(call, facts))
+    if rounds >= MOST_ROUNDS:
+        return Fail(f"{call.name} has not finished in {MOST_ROUNDS} rounds. {THEN_RETRY}")
+    request = {
+        "state": response["state"],
+        "responses": {name: reply_with(answer) for name, answer in answers.items()} or None,
+        "asked": asked,
+    }
+    return Continue(request, pause_seconds=0 if questions else min(0.05 * rounds, 5))
+
+
+def _start_again(call: CallRecord, last: Round, facts: Facts) -> Step:
+    restarts = [each for each in _since_last_answer(call, facts) if not each.request]
+    if len(restarts) >= MOST_RESTARTS:
+        return Fail(
+            f"{call.name} was started again {MOST_RESTARTS} times, and its server forgot it each "
+            f"time. If the server has replicas, give them the same requestState keys. {THEN_RETRY}"
+        )
+    if facts.target.policy.repeatable is False:
+        ask = asks.restart(call, facts.target, last)
+        if (answer := facts.answers.get(ask.key)) is None:
+            return Park([ask])
+        if answer.action != "accept":
+            return _declined(facts.target, answer, "It was begun, but not finished.")
+    return Continue()
+
+
+def _after_unknown(call: CallRecord, last: Round, facts: Facts) -> Step:
+    if answer := facts.answers.get(asks.reconcile(call, facts.target, last).key):
+        if answer.action == "retry":
+            return Continue(last.request)
+        return Fail(
+            f"The outcome of {call.name} is unknown, and a person chose to fail the job. "
+            "`holdover retry` asks again."
+        )
+    reported = last.outcome is Outcome.REPORTED_UNKNOWN
+    if reported or not is_safe_to_repeat(call, facts.target.safety, facts.now):
+        return Reconcile(last)
+    if last.token == facts.token:  # It has only just gone wrong.
+        return BackOff(f"{call.name}: {(last.response or {}).get('message')}")
+    return Repeat(last)
+
+
+def _since_last_answer(call: CallRecord, facts: Facts) -> list[Round]:
+    return [each for each in call.delivered if each.token > facts.resumed_token]
+
+
+def _declined(target: Target, answer: Answer, consequence: str) -> Finish:
+    reason = f" Their reason: {answer.content['reason']}" if answer.content.get("reason") else ""
+    text = f"A person declined this call of {target.name}. {consequence}{reason}"
+    return Finish(text_result(text, is_error=True))

@@ -1,0 +1,67 @@
+"""The saver that a running graph gets. It stores nothing that came of a halt or an error."""
+
+from concurrent.futures import Future
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+from langgraph.checkpoint.serde.types import ERROR
+from langgraph.errors import GraphInterrupt
+
+from holdover.ledger.checkpoints import Stream
+from holdover.tasks.attempt import Attempt
+from holdover.tasks.calls.places import Places
+from holdover.tasks.checkpoints.saver import LedgerSaver, Writes, stream_of
+
+# Under this key LangGraph hands a saver down to subgraphs and tools.
+SAVER_KEY = "__pregel_checkpointer"
+
+
+class AttemptSaver(LedgerSaver):
+    def __init__(self, attempt: Attempt) -> None:
+        super().__init__(attempt.services.database, attempt.services.writer, attempt.lease)
+        self.attempt = attempt
+        self.places = Places(attempt.lease.operation_id, attempt.claim.calls)
+        self.starts_empty = attempt.lease.token == 1 and attempt.claim.thread is None
+
+    @property
+    def checkpoint_id(self) -> str | None:
+        """The root graph's latest checkpoint."""
+        latest = self._latest.get(Stream(self.attempt.claim.thread_id, ""))
+        return latest.checkpoint_id if latest else None
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return None if self._is_known_empty(config) else super().get_tuple(config)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return None if self._is_known_empty(config) else await super().aget_tuple(config)
+
+    def _is_known_empty(self, config: RunnableConfig) -> bool:
+        stream = stream_of(config)
+        is_own = stream.thread_id == self.attempt.claim.thread_id
+        return self.starts_empty and is_own and stream not in self._latest
+
+    def _put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> Future[None]:
+        attempt = self.attempt
+        if attempt.stopped.is_set() or attempt.halts.spoils_graph(stream_of(config).namespace):
+            raise GraphInterrupt
+        return super()._put(config, checkpoint, metadata, new_versions)
+
+    def _put_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str
+    ) -> Future[None] | None:
+        # A node whose router raised has outputs, and with them stored would count as finished.
+        failed = any(channel == ERROR for channel, _ in writes)
+        if failed or self.attempt.stopped.is_set() or self.attempt.halts.spoils_task(task_id):
+            return None
+        return super()._put_writes(config, writes, task_id, task_path)

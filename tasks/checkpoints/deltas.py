@@ -1,0 +1,84 @@
+"""The stored form of a checkpoint: only what has changed since its parent.
+
+A channel's bytes mostly begin as they did a step before, since messages are appended. So a row
+holds how much to keep and what follows, and a thread's storage grows in line with its length.
+"""
+
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import ormsgpack
+
+Typed = tuple[str, bytes]
+
+# msgpack begins a list or a text with its length, which changes though all that follows stays.
+_HEAD_BYTES = 5
+# A checkpoint is stored whole once its ancestors are this many times its size, to bound a read.
+_LONGEST_LINEAGE = 16
+_SHORT_LINEAGE_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A checkpoint's serialized parts. `lineage_bytes` is what must be read to rebuild it."""
+
+    checkpoint_id: str
+    base_id: str
+    frame: Typed
+    channels: Mapping[str, Typed]
+    lineage_bytes: int
+
+
+def encode(
+    checkpoint_id: str, frame: Typed, channels: Mapping[str, Typed], parent: Snapshot | None
+) -> tuple[Snapshot, bytes]:
+    whole_bytes = sum(len(data) for _, data in channels.values())
+    if parent and parent.lineage_bytes > max(_SHORT_LINEAGE_BYTES, _LONGEST_LINEAGE * whole_bytes):
+        parent = None
+    before = parent.channels if parent else {}
+    changes = {name: _change(before.get(name), value) for name, value in channels.items()}
+    body = ormsgpack.packb([frame, changes])
+    base_id, earlier_bytes = (
+        (parent.base_id, parent.lineage_bytes) if parent else (checkpoint_id, 0)
+    )
+    return Snapshot(checkpoint_id, base_id, frame, channels, earlier_bytes + len(body)), body
+
+
+def decode(checkpoint_id: str, base_id: str, bodies: Sequence[bytes]) -> Snapshot:
+    """Rebuild a checkpoint from its lineage, oldest first."""
+    state: dict[str, tuple[str, bytearray]] = {}
+    for body in bodies:
+        frame, changes = ormsgpack.unpackb(body)
+        state = {name: _apply(state.get(name), change) for name, change in changes.items()}
+    channels = {name: (kind, bytes(data)) for name, (kind, data) in state.items()}
+    return Snapshot(checkpoint_id, base_id, tuple(frame), channels, sum(map(len, bodies)))
+
+
+def _change(old: Typed | None, new: Typed) -> tuple[str, bytes, int, bytes] | None:
+    if old == new:
+        return None
+    kind, data = new
+    kept = _shared_length(old[1][_HEAD_BYTES:], data) if old else 0
+    return kind, data[:_HEAD_BYTES], kept, data[_HEAD_BYTES + kept :]
+
+
+def _shared_length(old: bytes, new: bytes) -> int:
+    if new.startswith(old, _HEAD_BYTES):
+        return len(old)
+    view = memoryview(old)
+    return bisect_left(
+        range(len(old)), True, key=lambda at: not new.startswith(view[: at + 1], _HEAD_BYTES)
+    )
+
+
+def _apply(
+    old: tuple[str, bytearray] | None, change: tuple[str, bytes, int, bytes] | None
+) -> tuple[str, bytearray]:
+    kind, data = old or ("", bytearray())
+    if change is not None:
+        kind, head, kept, tail = change
+        data[_HEAD_BYTES + kept :] = b""
+        data[:_HEAD_BYTES] = head
+        data += tail
+    return kind, data

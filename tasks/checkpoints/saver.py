@@ -1,0 +1,206 @@
+"""A LangGraph checkpoint saver on the ledger. Every write is fenced by one lease."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import Future
+from itertools import islice
+from typing import Any, cast
+
+import ormsgpack
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    PendingWrite,
+    get_checkpoint_id,
+)
+
+from holdover.ledger import checkpoints
+from holdover.ledger.checkpoints import CheckpointRow, Stream, WritesRow
+from holdover.ledger.database import Database
+from holdover.ledger.transaction import Lease, Transaction
+from holdover.ledger.writer import Writer
+from holdover.tasks.checkpoints import deltas
+from holdover.tasks.checkpoints.serializer import SERIALIZER
+
+Writes = Sequence[tuple[str, Any]]
+
+
+class LedgerSaver(BaseCheckpointSaver[int]):
+    """Unlike the stock savers it copies nothing from the config, where secrets may be."""
+
+    def __init__(self, database: Database, writer: Writer, lease: Lease) -> None:
+        super().__init__(serde=SERIALIZER)
+        self._database = database
+        self._writer = writer
+        self._lease = lease
+        self._latest: dict[Stream, deltas.Snapshot] = {}
+
+    # Reading
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        stream, wanted = stream_of(config), get_checkpoint_id(config)
+        line, writes = self._database.read(_lineage_and_writes, stream, wanted)
+        if not line:
+            return None
+        last = line[-1]
+        snapshot = deltas.decode(last.checkpoint_id, last.base_id, [row.body for row in line])
+        if wanted is None:
+            self._latest[stream] = snapshot
+        checkpoint, metadata = self.serde.loads_typed(snapshot.frame)
+        checkpoint["channel_values"] = {
+            name: self.serde.loads_typed(value) for name, value in snapshot.channels.items()
+        }
+        return CheckpointTuple(
+            _config(stream, last.checkpoint_id),
+            checkpoint,
+            metadata,
+            _config(stream, last.parent_id) if last.parent_id else None,
+            self._pending(writes),
+        )
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    def _pending(self, rows: Sequence[WritesRow]) -> list[PendingWrite]:
+        return [
+            (row.task_id, channel, self.serde.loads_typed((kind, data)))
+            for row in rows
+            for channel, kind, data in ormsgpack.unpackb(row.body)
+        ]
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        if config is None:
+            raise ValueError("Checkpoints are listed by thread: pass a config with a thread_id.")
+        where = config["configurable"]
+        found = self._database.read(
+            checkpoints.newest_first, where["thread_id"], where.get("checkpoint_ns")
+        )
+        if before is not None:
+            ids = [checkpoint_id for _, checkpoint_id in found]
+            found = found[ids.index(str(get_checkpoint_id(before))) + 1 :]
+        only = get_checkpoint_id(config)
+        stored = (
+            LedgerSaver.get_tuple(self, _config(stream, checkpoint_id))
+            for stream, checkpoint_id in found
+            if only in (None, checkpoint_id)
+        )
+        wanted = (filter or {}).items()
+        return islice(
+            (each for each in stored if each and all(each.metadata.get(k) == v for k, v in wanted)),
+            limit,
+        )
+
+    async def alist(
+        self, config: RunnableConfig | None, **options: Any
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = await asyncio.to_thread(self.list, config, **options)
+        while each := await asyncio.to_thread(next, found, None):
+            yield each
+
+    # Writing
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        self._put(config, checkpoint, metadata, new_versions).result()
+        return _config(stream_of(config), checkpoint["id"])
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        await asyncio.wrap_future(self._put(config, checkpoint, metadata, new_versions))
+        return _config(stream_of(config), checkpoint["id"])
+
+    def _put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> Future[None]:
+        stream, parent_id = stream_of(config), get_checkpoint_id(config)
+        parent = self._latest.get(stream)
+        if parent and parent.checkpoint_id != parent_id:
+            parent = None
+        frame = dict(checkpoint)
+        values = cast(dict[str, Any], frame.pop("channel_values"))
+        known = parent.channels if parent else {}
+        channels = {
+            name: known[name]
+            if name in known and name not in new_versions
+            else self.serde.dumps_typed(value)
+            for name, value in values.items()
+        }
+        framed = self.serde.dumps_typed([frame, metadata])
+        snapshot, body = deltas.encode(checkpoint["id"], framed, channels, parent)
+        self._latest[stream] = snapshot
+        row = CheckpointRow(
+            checkpoint["id"], parent_id, snapshot.base_id, self._lease.operation_id, body
+        )
+        return self._writer.submit(checkpoints.put, self._lease, stream, row)
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        if stored := self._put_writes(config, writes, task_id, task_path):
+            stored.result()
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        if stored := self._put_writes(config, writes, task_id, task_path):
+            await asyncio.wrap_future(stored)
+
+    def _put_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str
+    ) -> Future[None] | None:
+        if not writes:
+            return None
+        body = ormsgpack.packb([(name, *self.serde.dumps_typed(value)) for name, value in writes])
+        row = WritesRow(config["configurable"]["checkpoint_id"], task_id, task_path, body)
+        return self._writer.submit(checkpoints.put_writes, self._lease, stream_of(config), row)
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._latest.clear()
+        self._writer.submit(checkpoints.delete_thread, self._lease, thread_id).result()
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+
+def stream_of(config: RunnableConfig) -> Stream:
+    where = config["configurable"]
+    return Stream(str(where["thread_id"]), where.get("checkpoint_ns", ""))
+
+
+def _config(stream: Stream, checkpoint_id: str) -> RunnableConfig:
+    where = {"thread_id": stream.thread_id, "checkpoint_ns": stream.namespace}
+    return {"configurable": where | {"checkpoint_id": checkpoint_id}}
+
+
+def _lineage_and_writes(
+    tx: Transaction, stream: Stream, checkpoint_id: str | None
+) -> tuple[list[CheckpointRow], list[WritesRow]]:
+    if not (line := checkpoints.lineage(tx, stream, checkpoint_id)):
+        return [], []
+    last = line[-1].checkpoint_id
+    return line, checkpoints.writes_of(tx, stream, [last]).get(last, [])

@@ -1,0 +1,127 @@
+"""Runs an attempt's graph until it ends or halts, and tells the ledger."""
+
+import asyncio
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from holdover.ledger import attempts, calls, checkpoints
+from holdover.ledger.transaction import LeaseLost
+from holdover.tasks import threads
+from holdover.tasks.agents import Agent, Agents
+from holdover.tasks.attempt import Attempt
+from holdover.tasks.checkpoints.attempt_saver import SAVER_KEY, AttemptSaver
+from holdover.tasks.endings import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
+from holdover.tasks.failures import halt_for
+from holdover.tasks.model_calls import ModelCalls
+from holdover.tasks.results import result_of
+
+FAILED = "failed"
+
+
+async def execute(attempt: Attempt, agents: Agents) -> str:
+    """Returns how the attempt ended, in words that hold nothing of the job's content."""
+    attempt.log.info("attempt started", agent=attempt.claim.agent)
+    saver = AttemptSaver(attempt)
+    ending = await _until_it_ends(attempt, agents, saver)
+    try:
+        outcome = await _record(attempt, ending, saver.checkpoint_id)
+    except LeaseLost:
+        outcome = "lease lost or cancelled"
+    report = attempt.log.error if outcome == FAILED else attempt.log.info
+    if isinstance(ending, Fail | BackOff):
+        report("attempt ended", outcome=outcome, error=_message(attempt, ending))
+    else:
+        report("attempt ended", outcome=outcome)
+    return outcome
+
+
+async def _until_it_ends(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> Ending:
+    running = asyncio.create_task(_run_graph(attempt, agents, saver))
+    stopped = asyncio.create_task(attempt.stopped.wait())
+    await asyncio.wait([running, stopped], return_when=asyncio.FIRST_COMPLETED)
+    stopped.cancel()
+    running.cancel()
+    await attempt.finish_calls()
+    attempt.stopped.set()  # A sync node cannot be cancelled, and may still be running.
+    await attempt.finish_calls()
+    if attempt.halts.reasons:
+        return prevailing(attempt.halts.reasons)
+    return running.result()
+
+
+async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> Ending:
+    model_calls = ModelCalls(attempt)
+    try:
+        agent = await agents.get(attempt.claim.agent)
+        config: RunnableConfig = {
+            "configurable": {"thread_id": attempt.claim.thread_id, SAVER_KEY: saver},
+            "callbacks": [model_calls],
+        }
+        graph_input = await _input(attempt, agent, saver, config)
+        return Complete(
+            result_of(await agent.graph.ainvoke(graph_input, config, durability="sync"))
+        )
+    except LeaseLost:
+        return HandBack()
+    except BaseException as error:  # A node's sys.exit() is that job's error, not the worker's.
+        if attempt.halts.reasons:
+            return HandBack()  # What was raised is a consequence of the halt.
+        halt = halt_for(error)
+        if isinstance(halt, Fail):
+            attempt.log.debug("the graph raised", exc_info=error)
+        return halt
+    finally:
+        model_calls.close()
+
+
+async def _input(
+    attempt: Attempt, agent: Agent, saver: AttemptSaver, config: RunnableConfig
+) -> dict[str, Any] | None:
+    """None goes on from the last checkpoint, if that is this operation's own."""
+    claim, database = attempt.claim, attempt.services.database
+    if saver.starts_empty:
+        return claim.input
+    last = await asyncio.to_thread(database.read, checkpoints.last_of_thread, claim.thread_id)
+    if last is None:
+        return claim.input
+    checkpoint_id, operation_id = last
+    if operation_id == claim.lease.operation_id:
+        return None
+    # Named by its ID, the state lacks the unfinished step's writes, which new input discards.
+    at_last = {**config["configurable"], "checkpoint_id": checkpoint_id}
+    state = await agent.graph.aget_state({"configurable": at_last})
+    messages = state.values.get("messages") if isinstance(state.values, dict) else None
+    if not (left_open := threads.open_calls(messages)):
+        return claim.input
+    records = await asyncio.to_thread(database.read, calls.of_operation, operation_id)
+    latest = [each for each in records.values() if each.place.checkpoint_id == checkpoint_id]
+    closing = threads.closing_messages(left_open, latest, agent.tool_names)
+    given = claim.input.get("messages", [])
+    return claim.input | {"messages": closing + (given if isinstance(given, list) else [given])}
+
+
+async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -> str:
+    write, lease, settings = attempt.services.writer.write, attempt.lease, attempt.settings
+    match ending:
+        case Complete(result):
+            await write(attempts.complete, lease, result)
+            return "completed"
+        case Park(asks):
+            await write(attempts.park, lease, asks, checkpoint_id, settings.question_ttl_seconds)
+            return "parked"
+        case HandBack():
+            await write(attempts.hand_back, lease)
+            return "handed back"
+        case BackOff(_, seconds):
+            patience = settings.retry_for_seconds or attempt.services.config.retry_for_seconds
+            message = _message(attempt, ending)
+            goes_on = await write(attempts.back_off, lease, message, seconds, patience)
+            return "backed off" if goes_on else FAILED
+        case Fail():
+            await write(attempts.fail, lease, _message(attempt, ending))
+            return FAILED
+
+
+def _message(attempt: Attempt, ending: Fail | BackOff) -> str:
+    return attempt.services.config.environment.redact(ending.message)

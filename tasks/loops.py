@@ -1,0 +1,33 @@
+"""Event loops on threads of their own."""
+
+import asyncio
+import inspect
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+
+def start_loop(name: str) -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    # A thread is made only when none is idle. A limit would deadlock: sync nodes hold threads while
+    # they wait for calls, and calls need threads to look up host names and to run hooks.
+    loop.set_default_executor(ThreadPoolExecutor(sys.maxsize, thread_name_prefix=name))
+    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+    return loop
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+async def call_function(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a user's function, sync or async, without blocking the loop."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args)
+    value = await asyncio.to_thread(function, *args)
+    return await value if inspect.isawaitable(value) else value

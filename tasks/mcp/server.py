@@ -1,0 +1,145 @@
+"""A server's sessions and its list of tools, shared by the attempts on a worker."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator
+
+from mcp import types
+
+from holdover.config import Config
+from holdover.tasks.endings import BackOff, Fail, Halted
+from holdover.tasks.failures import THEN_RETRY, advice_for, is_passing
+from holdover.tasks.mcp.delivery import Delivery
+from holdover.tasks.mcp.responses import describe
+from holdover.tasks.mcp.session import Session
+from holdover.tasks.mcp.transports import transport_for
+from holdover.tasks.single_flight import SingleFlight
+
+LIST_AGAIN_AFTER_SECONDS = 10
+_MOST_IDLE_SESSIONS = 16
+_MOST_PROCESSES = 8
+_DISCOVERIES = 3
+
+
+class Server:
+    """A modern session serves any number of calls at once.
+
+    An older one serves one, because its questions do not say which call they belong to.
+    """
+
+    def __init__(self, name: str, config: Config) -> None:
+        self._name = name
+        self._folder = config.folder
+        self._settings = config.server(name)
+        self._is_modern = {"auto": None, "modern": True, "legacy": False}[self._settings.mode]
+        self._shared: Session | None = None
+        self._idle: list[Session] = []
+        self._open_first = SingleFlight(self._open_and_keep)
+        self._turns = (
+            asyncio.Semaphore(_MOST_PROCESSES)
+            if self._settings.command
+            else contextlib.nullcontext()
+        )
+        self._tools: list[types.Tool] = []
+        self._listed_at = float("-inf")
+        self.list_tools = SingleFlight(self._list_tools)
+
+    async def tools(self) -> list[types.Tool]:
+        """A recent list. Raises Halted."""
+        if time.monotonic() - self._listed_at < LIST_AGAIN_AFTER_SECONDS:
+            return self._tools
+        return await self.list_tools()
+
+    @contextlib.asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        """Raises Halted."""
+        if self._is_modern is not False and not (self._shared and self._shared.is_open):
+            await self._open_first()
+        if self._shared:
+            yield self._shared
+            return
+        async with self._turns:
+            session = self._take_idle() or await self._open()
+            try:
+                yield session
+            finally:
+                if session.is_open and len(self._idle) < _MOST_IDLE_SESSIONS:
+                    self._idle.append(session)
+                else:
+                    session.close()
+
+    async def close(self) -> None:
+        sessions = [*self._idle, *filter(None, [self._shared])]
+        await asyncio.gather(*filter(None, [session.close() for session in sessions]))
+
+    def _take_idle(self) -> Session | None:
+        while self._idle:
+            if (session := self._idle.pop()).is_open:
+                return session
+            session.close()
+        return None
+
+    async def _open_and_keep(self) -> None:
+        if self._shared:
+            self._shared.close()
+        session = await self._open()
+        self._is_modern = session.is_modern
+        if session.is_modern:
+            self._shared = session
+        else:
+            self._idle.append(session)
+
+    async def _open(self) -> Session:
+        for tries_left in reversed(range(_DISCOVERIES)):
+            opening = Delivery()
+            session = await self._connect(opening)
+            # The client takes any failed discovery, even a 503, as the sign of an older server.
+            stumbled = any(is_passing(status) for status in opening.statuses)
+            if session.is_modern or not stumbled or not tries_left:
+                break
+            session.close()
+            await asyncio.sleep(0.5)
+        return session
+
+    async def _connect(self, opening: Delivery) -> Session:
+        mode = {None: "auto", True: "2026-07-28", False: "legacy"}[self._is_modern]
+        transport = transport_for(self._settings, self._folder)
+        session = Session(transport, mode, over_http=self._settings.url is not None)
+        async with self._explaining(opening):
+            await session.open(opening)
+            if self._tools:  # A session learns from the list which arguments travel as headers.
+                await session.list_tools(opening)
+        return session
+
+    async def _list_tools(self) -> list[types.Tool]:
+        listing = Delivery()
+        async with self.session() as session:
+            try:
+                async with self._explaining(listing, has_session=not session.is_modern):
+                    tools = await session.list_tools(listing)
+            except Halted:
+                if not session.is_modern:
+                    session.close()
+                raise
+        if tools != self._tools:
+            self._tools = tools
+        self._listed_at = time.monotonic()
+        return self._tools
+
+    @contextlib.asynccontextmanager
+    async def _explaining(
+        self, sent: Delivery, *, has_session: bool = False
+    ) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(max(self._settings.timeout_seconds, 30)):
+                yield
+        except Exception as error:
+            message = f"Cannot use the MCP server {self._name!r}. {describe(error, sent)}"
+            status = sent.status or 0
+            session_lost = has_session and status in (400, 404)
+            if isinstance(error, FileNotFoundError | PermissionError):
+                raise Halted(Fail(f"{message} Check its command. {THEN_RETRY}")) from error
+            if status >= 300 and not is_passing(status) and not session_lost:
+                raise Halted(Fail(f"{message} {advice_for(status)}")) from error
+            raise Halted(BackOff(message, sent.retry_after_seconds)) from error

@@ -1,0 +1,70 @@
+"""Counts and times the model calls of one attempt, whichever node makes them."""
+
+import asyncio
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+from langgraph.errors import GraphInterrupt
+
+from holdover.ledger import attempts
+from holdover.records import Usage
+from holdover.tasks.attempt import Attempt
+from holdover.tasks.endings import BackOff, Fail
+
+
+class ModelCalls(BaseCallbackHandler):
+    run_inline = True
+    raise_error = True
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._loop = attempt.services.loop
+        self._made = attempt.claim.model_calls
+        self._running: set[UUID] = set()
+        self._timers: dict[UUID, asyncio.TimerHandle] = {}
+
+    def on_llm_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        attempt = self._attempt
+        if self._made + len(self._running) >= (limit := attempt.settings.max_model_calls):
+            halt = Fail(
+                f"The agent has made {limit} model calls, and may be going round in circles. "
+                "If it needs more, raise max_model_calls and run `holdover retry`."
+            )
+            attempt.halts.add("", halt)
+            self._loop.call_soon_threadsafe(attempt.stopped.set)
+            raise GraphInterrupt
+        self._running.add(run_id)
+        self._loop.call_soon_threadsafe(self._start_timer, run_id)
+
+    on_chat_model_start = on_llm_start
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        self._made += 1
+        self._ended(run_id)
+        message = getattr(next(iter(response.generations[0]), None), "message", None)
+        tokens = getattr(message, "usage_metadata", None) or {}
+        usage = Usage(1, tokens.get("input_tokens", 0), tokens.get("output_tokens", 0))
+        # Not awaited: it is committed no later than the checkpoint that follows.
+        self._attempt.services.writer.submit(attempts.record_model_call, self._attempt.lease, usage)
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._ended(run_id)
+
+    def close(self) -> None:
+        for run_id in list(self._running):
+            self._ended(run_id)
+
+    def _ended(self, run_id: UUID) -> None:
+        self._running.discard(run_id)
+        self._loop.call_soon_threadsafe(self._stop_timer, run_id)
+
+    def _start_timer(self, run_id: UUID) -> None:
+        seconds = self._attempt.settings.model_timeout_seconds
+        halt = BackOff(f"The model gave no answer in {seconds:g} s (model_timeout_seconds).")
+        self._timers[run_id] = self._loop.call_later(seconds, self._attempt.stop, halt)
+
+    def _stop_timer(self, run_id: UUID) -> None:
+        if timer := self._timers.pop(run_id, None):
+            timer.cancel()

@@ -1,0 +1,39 @@
+"""Turns a graph's output into the operation's result."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.messages import convert_to_messages
+from pydantic_core import to_json
+
+from holdover.records import Result
+
+
+def result_of(output: Any) -> Result:
+    if not isinstance(output, Mapping):
+        return Result("", plain(output))
+    rest = {key: value for key, value in output.items() if key != "messages"}
+    return Result(_last_text(output.get("messages")), plain(rest))
+
+
+def plain(value: Any) -> Any:
+    """Any value as strict JSON."""
+    try:
+        return json.loads(json.dumps(value, allow_nan=False))  # This keeps lone surrogates.
+    except (TypeError, ValueError):
+        pass
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return json.loads(to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=repr))
+
+
+def _last_text(messages: Any) -> str:
+    if not isinstance(messages, list) or not messages:
+        return ""
+    try:
+        return str(convert_to_messages(messages[-1:])[0].text)
+    except (NotImplementedError, ValueError):  # The key holds something other than messages.
+        return ""

@@ -1,0 +1,73 @@
+"""The Celery app of a worker, and the points at which it starts and stops the host."""
+
+import gc
+import logging
+import os
+import sys
+from typing import Any
+
+from celery import Celery, signals
+
+from holdover.broker.settings import celery_app
+from holdover.config import Config
+from holdover.errors import ConfigError, HoldoverError
+from holdover.tasks.celery_tasks import register_tasks
+from holdover.workers.host import Host
+from holdover.workers.logs import configure_logs
+
+DEFAULT_CONCURRENCY = 100
+
+
+def worker_app(config: Config) -> Celery:
+    app = celery_app(config)
+    app.conf.update(
+        # Each thread only waits for an attempt, which runs on the host's event loop.
+        worker_pool="threads",
+        worker_concurrency=DEFAULT_CONCURRENCY,
+        # Together these two make a worker take a message only when it has a slot free.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        worker_enable_prefetch_count_reduction=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_send_task_events=True,
+        worker_redirect_stdouts=False,
+        worker_disable_rate_limits=True,
+    )
+    hooks = _Hooks(config)
+    register_tasks(app, lambda operation_id, task_id: hooks.host.run(operation_id, task_id))
+    signals.setup_logging.connect(hooks.set_up_logs, weak=False)
+    signals.worker_init.connect(hooks.start, weak=False)
+    signals.worker_shutting_down.connect(hooks.wind_down, weak=False)
+    signals.worker_shutdown.connect(hooks.exit, weak=False)
+    return app
+
+
+class _Hooks:
+    host: Host
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def set_up_logs(
+        self, loglevel: int | None = None, logfile: str | None = None, **_: Any
+    ) -> None:
+        configure_logs(self._config, debug=loglevel == logging.DEBUG, file=logfile)
+
+    def start(self, sender: Any, **_: Any) -> None:
+        try:
+            if "thread" not in str(sender.pool_cls):
+                raise ConfigError("Holdover's workers run on threads. Leave --pool out.")
+            self.host = Host(self._config, sender.hostname, sender.concurrency)
+            self.host.start()
+        except HoldoverError as error:
+            sys.exit(str(error))  # Celery would log any other exception, and carry on.
+        gc.freeze()  # The libraries' objects live for good, and would slow every collection.
+
+    def wind_down(self, **_: Any) -> None:
+        self.host.wind_down()
+
+    def exit(self, **_: Any) -> None:
+        self.host.close()
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(0)  # Python would wait for the threads of sync nodes that were dropped.

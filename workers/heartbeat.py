@@ -1,0 +1,88 @@
+"""Renews the worker's leases, from a thread of its own, so that a busy loop loses none."""
+
+import faulthandler
+import os
+import threading
+
+import structlog
+
+from holdover.errors import Unavailable
+from holdover.ledger import attempts, workers
+from holdover.ledger.life_locks import life_lock
+from holdover.ledger.workers import Identity
+from holdover.tasks.attempt import steady_seconds
+from holdover.tasks.endings import HandBack
+from holdover.tasks.services import Services
+from holdover.workers.roster import Roster
+
+LONGEST_STALL_SECONDS = 300
+_LONGEST_PAUSE_SECONDS = 5
+_OUTAGE_PAUSE_SECONDS = 0.2
+
+
+class Heartbeat:
+    def __init__(self, services: Services, identity: Identity, roster: Roster) -> None:
+        self._services = services
+        self._identity = identity
+        self._roster = roster
+        self._log = structlog.get_logger("holdover").bind(worker=identity.name)
+        self._lock = life_lock(services.database, identity.worker_id)
+        self._beating = threading.Lock()
+        self._stopped = False
+        self._stalled_seconds = 0.0
+        self.valid_until = 0.0
+
+    def start(self) -> None:
+        self.beat()
+        threading.Thread(target=self._keep_beating, name="holdover-heartbeat", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._beating.acquire(timeout=1):  # A beat under way would undo the worker's sign-off.
+            self._beating.release()
+
+    def beat(self) -> None:
+        services, seconds = self._services, self._services.config.lease_seconds
+        known, began = self._roster.attempts(), steady_seconds()
+        held = services.database.write(workers.beat, self._identity, seconds, self._lock.hold())
+        self.valid_until = began + seconds
+        for attempt in self._roster.attempts():
+            if attempt.lease in held:
+                attempt.valid_until = self.valid_until
+            elif attempt in known:
+                attempt.valid_until = 0
+                services.loop.call_soon_threadsafe(attempt.stop, HandBack())
+        live = self._roster.operation_ids()
+        for lease in held:
+            if lease.operation_id not in live:
+                message = "The attempt could not record how it ended. Its worker's log says why."
+                patience = services.config.retry_for_seconds
+                services.writer.submit(attempts.back_off, lease, message, 0, patience)
+
+    def check_loop(self, paused_seconds: float) -> None:
+        """Exit if the loop has stalled. Time in which the whole process stood still is no stall."""
+        self._services.loop.call_soon_threadsafe(setattr, self, "_stalled_seconds", 0.0)
+        self._stalled_seconds += paused_seconds
+        if self._stalled_seconds > LONGEST_STALL_SECONDS:
+            self._log.error("a job has blocked the event loop for too long, so the worker exits")
+            faulthandler.dump_traceback()
+            os._exit(1)
+
+    def _keep_beating(self) -> None:
+        usual = min(self._services.config.lease_seconds / 3, _LONGEST_PAUSE_SECONDS)
+        pause = usual
+        while True:
+            self._lock.watch(pause)
+            with self._beating:
+                if self._stopped:
+                    self._lock.release()
+                    return
+                self.check_loop(pause)
+                try:
+                    self.beat()
+                    pause = usual
+                except Exception as error:
+                    if pause == usual:
+                        trace = not isinstance(error, Unavailable)
+                        self._log.warning("no heartbeat", error=str(error), exc_info=trace)
+                    pause = _OUTAGE_PAUSE_SECONDS

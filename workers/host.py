@@ -1,0 +1,132 @@
+"""Hosts a worker's attempts: claims them, runs them on one event loop, and winds them down."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+import structlog
+
+from holdover.broker.publisher import Publisher
+from holdover.config import Config
+from holdover.errors import ConfigError, NotFound, Unavailable
+from holdover.ledger import attempts, schema, workers
+from holdover.ledger.database import Database
+from holdover.ledger.workers import Identity
+from holdover.ledger.writer import Writer
+from holdover.tasks.agents import Agents, load_source
+from holdover.tasks.attempt import Attempt
+from holdover.tasks.endings import HandBack
+from holdover.tasks.execution import execute
+from holdover.tasks.loops import start_loop
+from holdover.tasks.services import Services
+from holdover.workers.heartbeat import Heartbeat
+from holdover.workers.outbound import Outbound
+from holdover.workers.roster import Roster
+from holdover.workers.sweeper import Sweeper
+
+_SKIPPED = "skipped: nothing to claim"
+# After shutdown_seconds, this long is left for handing the jobs back.
+_LAST_WRITES_SECONDS = 3
+
+
+class Host:
+    def __init__(self, config: Config, name: str, concurrency: int) -> None:
+        """Raises HoldoverError if this worker could run nothing."""
+        self._config = config
+        self._log = structlog.get_logger("holdover").bind(worker=name)
+        self._outbound = Outbound(Publisher(config))
+        database = Database(config, self._outbound.publish)
+        schema.require_current(database)
+        sources = self._load_agents()
+        self._identity = Identity(name, frozenset(sources), concurrency)
+        self._loop = start_loop("holdover-loop")
+        self._services = Services(config, database, Writer(database), self._loop)
+        self._agents = Agents(self._services, sources)
+        self._roster = Roster()
+        self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
+        self._sweeper = Sweeper(database, self._outbound, self._identity)
+        self._winding_down = False
+        self._out_of_time = asyncio.Event()
+
+    def _load_agents(self) -> dict[str, Any]:
+        self._config.environment.require("authorize")
+        sources, errors = {}, []
+        for name in self._config.agents:
+            try:
+                sources[name] = load_source(self._config, name)
+            except ConfigError as error:
+                errors.append(error)
+        if not sources:
+            empty = f"{self._config.path} has no agent. Add an [agents.NAME] table."
+            raise errors[0] if errors else ConfigError(empty)
+        for each in errors:
+            self._log.error("this worker leaves an agent's jobs to others", error=str(each))
+        return sources
+
+    def start(self) -> None:
+        self._heartbeat.start()
+        self._sweeper.start()
+        self._log.info(
+            "worker ready",
+            agents=",".join(sorted(self._identity.agents)),
+            concurrency=self._identity.concurrency,
+        )
+
+    def run(self, operation_id: str, task_id: str) -> str:
+        """Called by a Celery thread, which waits until the attempt has ended."""
+        running = asyncio.run_coroutine_threadsafe(self._run(operation_id, task_id), self._loop)
+        return running.result()
+
+    async def _run(self, operation_id: str, task_id: str) -> str:
+        if self._winding_down:
+            return _SKIPPED
+        work = asyncio.create_task(self._claim_and_execute(operation_id, task_id))
+        out_of_time = asyncio.create_task(self._out_of_time.wait())
+        await asyncio.wait([work, out_of_time], return_when=asyncio.FIRST_COMPLETED)
+        out_of_time.cancel()
+        return work.result() if work.done() else "handed back"
+
+    async def _claim_and_execute(self, operation_id: str, task_id: str) -> str:
+        with self._roster.claiming(operation_id) as enrol:
+            try:
+                claim = await self._services.writer.write(
+                    attempts.claim, operation_id, self._identity, task_id
+                )
+            except NotFound:
+                claim = None
+            if claim is None:
+                return _SKIPPED
+            name, valid_until = self._identity.name, self._heartbeat.valid_until
+            attempt = Attempt(claim, self._services, name, valid_until)
+            enrol(attempt)
+            if self._winding_down:
+                attempt.stop(HandBack())
+            return await execute(attempt, self._agents)
+
+    def wind_down(self) -> None:
+        """Claim no more, drop model calls, and give tool calls in flight time to finish."""
+        if not self._winding_down:
+            self._winding_down = True
+            asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop)
+
+    async def _wind_down(self) -> None:
+        self._log.info("worker stopping", running=len(self._roster.attempts()))
+        self._sweeper.stop()
+        for attempt in self._roster.attempts():
+            attempt.stop(HandBack())
+        await asyncio.sleep(self._config.shutdown_seconds)
+        write = self._services.writer.write
+        handing_back = [write(attempts.hand_back, each.lease) for each in self._roster.attempts()]
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_WRITES_SECONDS):
+                await asyncio.gather(*handing_back, return_exceptions=True)
+        self._out_of_time.set()
+
+    def close(self) -> None:
+        self._sweeper.stop()
+        self._heartbeat.stop()
+        with contextlib.suppress(Unavailable):
+            self._services.database.write(workers.stop, self._identity)
+        self._services.close()
+        self._outbound.close()
+        self._log.info("worker stopped")
