@@ -1,4 +1,4 @@
-"""pyproject.toml lists packages by hand, and a wheel lacks any that it forgets."""
+"""pyproject.toml lists packages and their data by hand, and a wheel lacks any that it forgets."""
 
 import tomllib
 from pathlib import Path
@@ -8,17 +8,30 @@ SETUPTOOLS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setup
 
 
 def source_files():
-    """Each file with its package. `rglob` does not follow the links that type checkers use."""
-    for package, folder in SETUPTOOLS["package-dir"].items():
-        for file in (ROOT / folder).rglob("*"):
-            if file.suffix == ".py" and not file.is_symlink():
-                yield ".".join([package, *file.parent.relative_to(ROOT / folder).parts]), file
+    """`rglob` does not follow the links that type checkers use."""
+    return {
+        file
+        for folder in SETUPTOOLS["package-dir"].values()
+        for file in (ROOT / folder).rglob("*.*")
+        if file.is_file() and "__pycache__" not in file.parts and not file.name.startswith(".")
+    }
 
 
-def test_every_package_folder_is_listed_once():
-    assert sorted(SETUPTOOLS["packages"]) == sorted({package for package, _ in source_files()})
+def folder_of(package):
+    root = max((name for name in SETUPTOOLS["package-dir"] if package.startswith(name)), key=len)
+    return ROOT.joinpath(SETUPTOOLS["package-dir"][root], *package.removeprefix(root).split("."))
 
 
-def test_every_package_folder_is_a_regular_package():
-    folders = {file.parent for _, file in source_files()}
-    assert [folder for folder in folders if not (folder / "__init__.py").exists()] == []
+def shipped_files():
+    for package in SETUPTOOLS["packages"]:
+        for pattern in ["*.py", *SETUPTOOLS["package-data"].get(package, [])]:
+            yield from folder_of(package).glob(pattern)
+
+
+def test_every_source_file_is_shipped():
+    assert sorted(source_files() - set(shipped_files())) == []
+
+
+def test_no_file_is_shipped_twice():
+    shipped = [file.resolve() for file in shipped_files() if file.is_file()]
+    assert len(shipped) == len(set(shipped))
