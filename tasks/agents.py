@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -83,6 +84,8 @@ class Agents:
         targets: list[ServerTool] = []
         for server, listing in zip(settings.servers, listings, strict=True):
             targets += targets_of(server, config.server(server), listing)
+        if clash := [tool for tool, n in Counter(each.name for each in targets).items() if n > 1]:
+            raise ConfigError(f"Two tools of {name!r} are named {clash[0]}. Rename a server.")
         tools = [RecordedTool.of(target) for target in targets]
         graph = await _graph(name, settings, self._sources[name], tools)
         self._built[name] = Agent(graph, {tool.name for tool in tools}, listings)

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.support.project import Bank, Project
 from tests.support.services import Postgres, Redis
 
 # A developer's own settings must not reach the tests.
@@ -42,3 +43,38 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'ledger.db'}"
     return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="session")
+def shared_bank(tmp_path_factory):
+    server = Bank(tmp_path_factory.mktemp("bank"))
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def project(tmp_path, shared_bank):
+    """On the embedded stack, unless the test also asks for `either_stack` or `on_servers`."""
+    made = Project(tmp_path, shared_bank)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def own_bank(tmp_path, project):
+    """A server that the test may kill."""
+    server = Bank(tmp_path)
+    project.server["url"] = server.url
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def on_servers(project, postgres, redis):
+    project.settings.update(database=postgres.new_database(), broker=redis.url)
+
+
+@pytest.fixture(params=["embedded", "servers"])
+def either_stack(request):
+    if request.param == "servers":
+        request.getfixturevalue("on_servers")

@@ -136,8 +136,25 @@ def test_an_unset_variable_fails_only_the_process_that_uses_it(load, monkeypatch
 
 def test_an_unset_variable_in_a_number_is_reported_as_unset(load, monkeypatch):
     monkeypatch.delenv("LEASE", raising=False)
+    config = load('lease_seconds = "${LEASE}"')
     with pytest.raises(ConfigError, match="LEASE, which is not set"):
-        load('lease_seconds = "${LEASE}"')
+        config.environment.require("lease_seconds")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("lease_seconds = true", "write a number"),
+        ('namespace = "my queues"', "only letters"),
+        ('[agents.clerk]\nmodel = ""', "agents.clerk.model"),
+        ('broker = "${BROKER:-redis://localhost}"', r"only \$\{BROKER\} is read"),
+        ('[servers.shop]\nurl = "shop.example"', "must begin with http"),
+        (SHOP + 'args = ["x"]', "args goes with command"),
+    ],
+)
+def test_a_value_that_would_be_misread_is_refused(load, text, cause):
+    with pytest.raises(ConfigError, match=cause):
+        load(text)
 
 
 def test_a_variables_value_can_be_taken_out_of_a_message(load, monkeypatch):

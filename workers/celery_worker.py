@@ -4,9 +4,11 @@ import gc
 import logging
 import os
 import sys
+import warnings
 from typing import Any
 
 from celery import Celery, signals
+from celery.exceptions import SecurityWarning
 
 from holdover.broker.settings import celery_app
 from holdover.config import Config
@@ -14,6 +16,7 @@ from holdover.errors import ConfigError, HoldoverError
 from holdover.tasks.celery_tasks import register_tasks
 from holdover.workers.host import Host
 from holdover.workers.logs import configure_logs
+from holdover.workers.names import ledger_name
 
 DEFAULT_CONCURRENCY = 100
 
@@ -33,9 +36,11 @@ def worker_app(config: Config) -> Celery:
         worker_redirect_stdouts=False,
         worker_disable_rate_limits=True,
     )
+    # Celery warns root of pickled messages, which this app does not accept.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     hooks = _Hooks(config)
     register_tasks(app, lambda operation_id, task_id: hooks.host.run(operation_id, task_id))
-    signals.setup_logging.connect(hooks.set_up_logs, weak=False)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
     signals.worker_init.connect(hooks.start, weak=False)
     signals.worker_shutting_down.connect(hooks.wind_down, weak=False)
     signals.worker_shutdown.connect(hooks.exit, weak=False)
@@ -48,16 +53,12 @@ class _Hooks:
     def __init__(self, config: Config) -> None:
         self._config = config
 
-    def set_up_logs(
-        self, loglevel: int | None = None, logfile: str | None = None, **_: Any
-    ) -> None:
-        configure_logs(self._config, debug=loglevel == logging.DEBUG, file=logfile)
-
     def start(self, sender: Any, **_: Any) -> None:
+        configure_logs(self._config, debug=sender.loglevel == logging.DEBUG, file=sender.logfile)
         try:
             if "thread" not in str(sender.pool_cls):
                 raise ConfigError("Holdover's workers run on threads. Leave --pool out.")
-            self.host = Host(self._config, sender.hostname, sender.concurrency)
+            self.host = Host(self._config, ledger_name(sender.hostname), sender.concurrency)
             self.host.start()
         except HoldoverError as error:
             sys.exit(str(error))  # Celery would log any other exception, and carry on.

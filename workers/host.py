@@ -49,7 +49,8 @@ class Host:
         self._out_of_time = asyncio.Event()
 
     def _load_agents(self) -> dict[str, Any]:
-        self._config.environment.require("authorize")
+        for key in Config.model_fields.keys() - {"agents", "servers"}:
+            self._config.environment.require(key)
         sources, errors = {}, []
         for name in self._config.agents:
             try:

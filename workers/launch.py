@@ -1,19 +1,22 @@
 """Starts a worker, as `holdover worker` does."""
 
 import os
-import socket
 
 from holdover.config import Config
 from holdover.limits import check_name
 from holdover.workers.celery_worker import worker_app
+from holdover.workers.names import node_name
 
 
 def run_worker(config: Config, *, name: str | None = None, concurrency: int | None = None) -> None:
     name = name or f"worker-{os.getpid()}"
     check_name("worker's name", name)
-    node = name if "@" in name else f"{name}@{socket.gethostname()}"
     # Mingle and gossip serve features of Celery that Holdover does not use, and cost start-up time.
     worker = worker_app(config).Worker(
-        hostname=node, concurrency=concurrency, quiet=True, without_mingle=True, without_gossip=True
+        hostname=node_name(name),
+        concurrency=concurrency,
+        quiet=True,
+        without_mingle=True,
+        without_gossip=True,,
     )
     worker.start()

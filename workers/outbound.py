@@ -8,6 +8,7 @@ from holdover.broker.publisher import Publisher
 from holdover.broker.settings import TIMEOUT_SECONDS
 from holdover.ledger.sweeps import LostWorker
 from holdover.ledger.transaction import Message, Queue
+from holdover.workers.names import node_name
 
 _PATIENCE_SECONDS = 0.5
 
@@ -31,11 +32,11 @@ class Outbound:
 
     def report_lost(self, worker: LostWorker) -> None:
         """Flower would show a dead worker's tasks as running for ever."""
-        send = self._publisher.send_event
+        send, node = self._publisher.send_event, node_name(worker.name, worker.host)
         for attempt in worker.attempts:
             lost = {"uuid": attempt.task_id, "exception": "worker lost", "traceback": None}
-            self._thread.submit(send, "task-failed", hostname=worker.name, **lost)
-        self._thread.submit(send, "worker-offline", hostname=worker.name)
+            self._thread.submit(send, "task-failed", node, **lost)
+        self._thread.submit(send, "worker-offline", node)
 
     def close(self) -> None:
         with contextlib.suppress(TimeoutError):

@@ -18,6 +18,8 @@ from urllib.parse import quote
 from kombu.transport import virtual
 from kombu.utils import json
 
+_WORKER_WAIT_SECONDS = 0.25
+
 
 class Channel(virtual.Channel):  # type: ignore[misc]
     supports_fanout = True
@@ -126,6 +128,12 @@ class Transport(virtual.Transport):  # type: ignore[misc]
         super().__init__(client, **options)
         self.transient: set[str] = set()
         self.bindings: dict[str, list[IO[str]]] = {}
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        # A worker notices a signal only between two waits, and asks for long ones.
+        if any(set(channel._active_queues) - self.transient for channel in self.channels):
+            timeout = _WORKER_WAIT_SECONDS
+        super().drain_events(connection, timeout)
 
     def close_connection(self, connection: Any) -> None:
         super().close_connection(connection)

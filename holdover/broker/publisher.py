@@ -54,10 +54,10 @@ class Publisher:
                 return 0
         return None
 
-    def send_event(self, kind: str, **fields: Any) -> None:
-        """Tell Flower something."""
+    def send_event(self, kind: str, node: str, **fields: Any) -> None:
+        """Tell Flower something, in the name of the Celery worker `node`."""
         with self._tolerating_outages():
-            options = {"buffer_while_offline": False}
+            options = {"hostname": node, "buffer_while_offline": False}
             with self._app.events.Dispatcher(self._connect(), **options) as dispatcher:
                 dispatcher.send(kind, **fields)
 

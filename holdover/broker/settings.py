@@ -38,6 +38,7 @@ def task_name(queue: Queue) -> str:
 
 
 def celery_app(config: Config) -> Celery:
+    config.environment.require("namespace")
     url, options = _connection(config)
     # A producer may be an application whose own Celery app must stay the current one. Without a
     # source, Celery would also read that application's CELERY_CONFIG_MODULE.
@@ -67,7 +68,7 @@ def _names(config: Config) -> list[str]:
 
 def _connection(config: Config) -> tuple[str, dict[str, Any]]:
     if config.broker is None:
-        return "embedded://", {"folder": str(make_state_folder(config) / "broker")}
+        return "embedded://localhost", {"folder": str(make_state_folder(config) / "broker")}
     config.environment.require("broker")
     try:
         address = urlsplit(config.broker)

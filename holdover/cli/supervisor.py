@@ -23,7 +23,7 @@ _QUIET_START_SECONDS = 20
 def living_workers(client: Client) -> set[tuple[str, int]]:
     """Each one's name, without the host that Celery adds to it, and its process ID."""
     alive = (worker for worker in client.workers() if worker.status == "alive")
-    return {(worker.name.partition("@")[0], worker.pid) for worker in alive}
+    return {(worker.name, worker.pid) for worker in alive}
 
 
 class Supervisor:

@@ -8,7 +8,7 @@ from holdover.errors import ConfigError
 
 KeyPath = tuple[str | int, ...]
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(:?[-?][^}]*)?\}")
 # Shorter values, such as a port or "true", are no secrets and would garble messages.
 _SHORTEST_SECRET = 8
 
@@ -29,6 +29,9 @@ class Environment:
             return _VARIABLE.sub(lambda match: self._read(match, path), value)
         return value
 
+    def is_unset(self, path: KeyPath) -> bool:
+        return path in self._unset
+
     def require(self, *prefix: str | int) -> None:
         """Raise if a key at or below `prefix` needs a variable that is unset."""
         for path, name in self._unset.items():
@@ -46,9 +49,14 @@ class Environment:
         return text
 
     def _read(self, match: re.Match[str], path: KeyPath) -> str:
-        escaped, name = match.groups()
+        escaped, name, modifier = match.groups()
         if escaped:
             return match[0][1:]
+        if modifier:
+            raise ConfigError(
+                f"The config's {dotted(path)} has {match[0]}, but only ${{{name}}} is read. "
+                f"To keep the text as it is, write ${match[0]}."
+            )
         if name not in os.environ:
             self._unset[path] = name
             return match[0]

@@ -39,12 +39,24 @@ def parse_config(tables: Mapping[str, Any], file: Path) -> Config:
     """The config that `tables` describe, as if they had been read from `file`."""
     environment = Environment()
     try:
-        config = Config.model_validate(environment.expand(dict(tables)))
+        config = _validate(environment.expand(dict(tables)), environment)
     except ValidationError as error:
         first = error.errors()[0]
-        if first["type"] != "config":
-            environment.require(*first["loc"])
         where = f", {dotted(first['loc'])}" if first["loc"] else ""
         raise ConfigError(f"{file}{where}: {first['msg']}") from None
     config._path, config._environment = file, environment
     return config
+
+
+def _validate(tables: dict[str, Any], environment: Environment) -> Config:
+    """A number or a choice whose variable is unset is left out, until a process requires it."""
+    try:
+        return Config.model_validate(tables)
+    except ValidationError as error:
+        for *parents, key in (each["loc"] for each in error.errors() if each["loc"]):
+            if environment.is_unset((*parents, key)):
+                table: Any = tables
+                for name in parents:
+                    table = table[name]
+                table.pop(key, None)
+    return Config.model_validate(tables)

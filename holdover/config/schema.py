@@ -1,15 +1,43 @@
 """Every key of `holdover.toml`, with its default."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from holdover.config.environment import Environment
 from holdover.errors import NotFound, suggest
 
-Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400)]
+
+def _invalid(message: str) -> PydanticCustomError:
+    return PydanticCustomError("config", "{message}", {"message": message})
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise _invalid("write a number, not true or false")
+    return value
+
+
+def _plain_name(name: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", name):
+        raise _invalid(f"{name!r} may hold only letters, digits, dots, hyphens and underscores")
+    return name
+
+
+Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400), BeforeValidator(_not_a_switch)]
+Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_switch)]
+Text = Annotated[str, Field(min_length=1)]
 
 
 class Table(BaseModel):
@@ -34,14 +62,14 @@ class CallPolicy(Table):
 
 
 class ToolConfig(CallPolicy):
-    reconcile: str | None = None
-    idempotency_argument: str | None = None
+    reconcile: Text | None = None
+    idempotency_argument: Text | None = None
 
 
 class ServerConfig(CallPolicy):
     url: str | None = None
     headers: dict[str, str] = {}
-    command: str | None = None
+    command: Text | None = None
     args: list[str] = []
     env: dict[str, str] = {}
     mode: Literal["auto", "modern", "legacy"] = "auto"
@@ -66,15 +94,15 @@ class ServerConfig(CallPolicy):
 
 
 class AgentConfig(Table):
-    model: str | None = None
+    model: Text | None = None
     model_options: dict[str, Any] = {}
     system_prompt: str | None = None
-    factory: str | None = None
+    factory: Text | None = None
     servers: list[str] = []
     question_ttl_seconds: Seconds = 3 * 86400
     retry_for_seconds: Seconds | None = None
     model_timeout_seconds: Seconds = 600
-    max_model_calls: Annotated[int, Field(gt=0)] = 200
+    max_model_calls: Count = 200
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -88,11 +116,11 @@ class AgentConfig(Table):
 class Config(Table):
     database: str | None = None
     broker: str | None = None
-    namespace: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "holdover"
+    namespace: Annotated[str, AfterValidator(_plain_name)] = "holdover"
     lease_seconds: Annotated[Seconds, Field(ge=1)] = 15
     shutdown_seconds: Seconds = 25
     retry_for_seconds: Seconds = 900
-    authorize: str | None = None
+    authorize: Text | None = None
     servers: dict[str, ServerConfig] = {}
     agents: dict[str, AgentConfig] = {}
 
@@ -141,7 +169,3 @@ class Config(Table):
         """A server's settings, for the process that will connect to it."""
         self.environment.require("servers", name)
         return self.servers[name]
-
-
-def _invalid(message: str) -> PydanticCustomError:
-    return PydanticCustomError("config", "{message}", {"message": message})

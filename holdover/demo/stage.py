@@ -39,8 +39,7 @@ class Stage:
 
     def start_workers(self, count: int) -> list[Child]:
         """Start them side by side, and return once they are at work."""
-        # Celery would add this machine's name to one that has no @.
-        names = [f"worker-{self._workers_started + n + 1}@demo" for n in range(count)]
+        names = [f"worker-{self._workers_started + n + 1}" for n in range(count)]
         self._workers_started += count
         for name in names:
             self.workers[name] = self._start(name, ["holdover", "worker", "--name", name])

@@ -33,6 +33,7 @@ class LostAttempt:
 @dataclass(frozen=True)
 class LostWorker:
     name: str
+    host: str
     attempts: Sequence[LostAttempt]
 
 
@@ -68,7 +69,7 @@ def recover_worker(tx: Transaction, worker_id: str) -> LostWorker | None:
     if worker.status == "alive":
         tx.update(workers, worker_id=worker_id, status="lost")
     life_locks.remove_lock_file(tx, worker_id)
-    return LostWorker(worker.name, lost)
+    return LostWorker(worker.name, worker.host, lost)
 
 
 def _recover(tx: Transaction, operation: Locked, worker: str) -> LostAttempt:
@@ -123,8 +124,8 @@ def unpublished(tx: Transaction, queue: Queue, length: int, agents: Collection[s
     order, so the lost ones are the oldest. A queue that is merely long yields nothing.
     """
     due = (operations.c.queue == queue) & (operations.c.due_at <= tx.now)
-    published = operations.c.published_at <= tx.after(-_TRANSIT_SECONDS)
-    missing = tx.execute(select(func.count()).where(due, published)).scalar_one() - length
+    published = select(func.count(operations.c.published_at)).where(due)
+    missing = tx.execute(published).scalar_one() - length
     mine = (
         select(operations.c.operation_id)
         .where(due, operations.c.agent.in_(agents))
@@ -132,7 +133,7 @@ def unpublished(tx: Transaction, queue: Queue, length: int, agents: Collection[s
     )
     found: list[str] = []
     for condition, wanted in (
-        (published, missing),
+        (operations.c.published_at <= tx.after(-_TRANSIT_SECONDS), missing),
         (operations.c.published_at.is_(None), _FULL_QUEUE - length),
     ):
         if wanted > 0:

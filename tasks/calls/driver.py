@@ -98,7 +98,9 @@ class Driver:
             if response.outcome is Outcome.INPUT_REQUIRED:
                 response = replace(response, body=response.body | {"asked": conversation.asked})
             self._remember(await write(calls.end_round, attempt.lease, call, response))
-        self._log.info("tool called", round=len(call.rounds), outcome=str(response.outcome))
+        is_error = response.outcome is Outcome.RESULT and response.body.get("isError")
+        outcome = "error" if is_error else str(response.outcome)
+        self._log.info("tool called", round=len(call.rounds), outcome=outcome)
         if response.outcome is Outcome.NOT_RUN and self._call.result is None:
             raise Halted(HandBack() if attempt.stopped.is_set() else self._not_run(response))
 

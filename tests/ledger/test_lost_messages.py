@@ -80,3 +80,10 @@ def test_a_large_batch_is_published_as_the_queue_drains(ledger):
     assert sweep(ledger, length=len(first)) == []
     ledger.write(lambda tx: [controls.cancel(tx, op.operation_id, None) for op in tx.lock(first)])
     assert first + sweep(ledger, length=0) == names
+
+
+def test_a_loss_is_seen_though_newer_messages_keep_the_queue_busy(ledger):
+    ledger.submit("lost")
+    ledger.pass_time(60)
+    ledger.submit("newer")
+    assert sweep(ledger, length=1) == ["lost"]

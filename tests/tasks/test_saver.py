@@ -1,0 +1,112 @@
+import asyncio
+import random
+import subprocess
+from dataclasses import dataclass
+
+import ormsgpack
+import pytest
+from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.conformance import checkpointer_test, validate
+from pydantic import BaseModel
+
+from holdover.ledger import attempts
+from holdover.ledger.database import Database
+from holdover.ledger.transaction import LeaseLost
+from holdover.ledger.workers import Identity
+from holdover.ledger.writer import Writer
+from holdover.tasks.checkpoints import deltas
+from holdover.tasks.checkpoints.saver import LedgerSaver
+from holdover.tasks.checkpoints.serializer import SERIALIZER
+
+THREAD = {"configurable": {"thread_id": "t", "checkpoint_ns": "", "api_key": "secret"}}
+
+
+@pytest.fixture
+def saver(project, database_url):
+    project.settings["database"] = database_url
+    project.submit()
+    database = Database(project.config())
+    writer = Writer(database)
+    claim = database.write(attempts.claim, "job", Identity("w", frozenset(["teller"]), 1))
+    yield LedgerSaver(database, writer, claim.lease)
+    writer.close()
+    database.close()
+
+
+def checkpoint(checkpoint_id):
+    return empty_checkpoint() | {"id": checkpoint_id}
+
+
+def test_it_passes_the_conformance_suite(saver):
+    @checkpointer_test(name="holdover")
+    async def make():
+        yield saver
+
+    report = asyncio.run(validate(make))
+    assert [failure for result in report.results.values() for failure in result.failures] == []
+    assert report.passed_all_base()
+
+
+def test_a_stale_lease_writes_nothing(project, saver):
+    stored = saver.put(THREAD, checkpoint("first"), {}, {})
+    project.client.cancel("job")
+    with pytest.raises(LeaseLost):
+        saver.put(stored, checkpoint("second"), {}, {})
+    with pytest.raises(LeaseLost):
+        saver.put_writes(stored, [("channel", 1)], "task")
+    latest = saver.get_tuple(THREAD)
+    assert (latest.checkpoint["id"], latest.pending_writes) == ("first", [])
+
+
+def test_the_ledger_orders_checkpoints_whatever_the_clocks_that_named_them(saver):
+    stored = saver.put(THREAD, checkpoint("z-fast-clock"), {}, {})
+    saver.put(stored, checkpoint("a-slow-clock"), {}, {})
+    assert saver.get_tuple(THREAD).checkpoint["id"] == "a-slow-clock"
+
+
+def test_nothing_of_the_config_is_stored(saver):
+    saver.put(THREAD, checkpoint("first"), {"step": 1}, {})
+    assert saver.get_tuple(THREAD).metadata == {"step": 1}
+
+
+def test_any_run_of_changes_is_rebuilt():
+    chance = random.Random(1)
+    snapshot, bodies, data = None, [], b""
+    for step in range(500):
+        data = data[: chance.choice([0, 3, 6, len(data) // 2, len(data)])]
+        data += chance.randbytes(chance.choice([0, 1, 4, 50]))
+        channels = {"kept": ("a", b"same"), "changed": (chance.choice("ab"), data)}
+        if chance.random() < 0.1:
+            del channels["changed"]
+        snapshot, body = deltas.encode(str(step), ("frame", b""), channels, snapshot)
+        bodies.append(body)
+        assert deltas.decode(str(step), snapshot.base_id, bodies) == snapshot
+
+
+def test_a_state_that_is_rewritten_at_every_step_is_not_read_from_its_beginning():
+    chance, snapshot = random.Random(1), None
+    for step in range(200):
+        channels = {"page": ("bytes", chance.randbytes(100_000))}
+        snapshot, _ = deltas.encode(str(step), ("frame", b""), channels, snapshot)
+        assert snapshot.lineage_bytes < 2_000_000
+
+
+class Address(BaseModel):
+    city: str
+
+
+@dataclass
+class Parcel:
+    to: Address
+
+
+def test_data_classes_come_back_as_themselves():
+    value = {"parcels": [Parcel(Address(city="Turku"))]}
+    assert SERIALIZER.loads_typed(SERIALIZER.dumps_typed(value)) == value
+
+
+@pytest.mark.parametrize("name", [subprocess.Popen.__name__, subprocess.run.__name__])
+def test_a_stored_row_cannot_run_code(tmp_path, name):
+    command = ["touch", str(tmp_path / "ran")]
+    row = ormsgpack.packb(ormsgpack.Ext(0, ormsgpack.packb(["subprocess", name, command])))
+    assert SERIALIZER.loads_typed(("msgpack", row)) == command
