@@ -11,12 +11,12 @@ from holdover.workers.names import node_name
 def run_worker(config: Config, *, name: str | None = None, concurrency: int | None = None) -> None:
     name = name or f"worker-{os.getpid()}"
     check_name("worker's name", name)
-    # Mingle and gossip serve features of Celery that Holdover does not use, and cost start-up time.
     worker = worker_app(config).Worker(
         hostname=node_name(name),
         concurrency=concurrency,
         quiet=True,
+        # These serve features of Celery that Holdover does not use, and cost start-up time.
         without_mingle=True,
-        without_gossip=True,,
+        without_gossip=True,
     )
     worker.start()
