@@ -97,6 +97,9 @@ class Driver:
             )
             if response.outcome is Outcome.INPUT_REQUIRED:
                 response = replace(response, body=response.body | {"asked": conversation.asked})
+            elif response.outcome in (Outcome.NOT_RUN, Outcome.UNKNOWN):
+                message = self._services.config.environment.redact(response.body["message"])
+                response = replace(response, body=response.body | {"message": message})
             self._remember(await write(calls.end_round, attempt.lease, call, response))
         is_error = response.outcome is Outcome.RESULT and response.body.get("isError")
         outcome = "error" if is_error else str(response.outcome)
