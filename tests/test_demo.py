@@ -108,7 +108,7 @@ def test_the_job_outlives_its_workers_and_publishes_once(demo):
     assert demo.finish() == 0, demo.errors
     for said in ("scripted", "takes over", "Workers alive: 0", "approves by itself", "worker_lost"):
         assert said in demo.output
-    assert "worker-3@demo resumes" in demo.output
+    assert "worker-3 resumes" in demo.output
     assert "the index, example-anvils, sample-sprockets (2 times), placeholder" in demo.output
     assert demo.output.endswith(f"Workers killed: 2.\n{PUBLICATIONS}1\n")
 
