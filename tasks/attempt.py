@@ -43,7 +43,10 @@ class Attempt:
         return self.claim.claimed_at + timedelta(seconds=steady_seconds() - self._began)
 
     def may_send(self) -> bool:
-        return not self.stopped.is_set() and steady_seconds() < self.valid_until
+        return not self.stopped.is_set() and self.holds_lease()
+
+    def holds_lease(self) -> bool:
+        return steady_seconds() < self.valid_until
 
     def stop(self, halt: Halt) -> None:
         """Drop the graph where it is, and send nothing more. Calls in flight still finish."""

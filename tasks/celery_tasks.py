@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import structlog
+
 from holdover.broker.settings import QUEUES, task_name
 from holdover.tasks.execution import FAILED
 
@@ -15,7 +17,11 @@ def register_tasks(app: Any, run_attempt: Callable[[str, str], str]) -> None:
     """`run_attempt(operation_id, task_id)` returns how the attempt ended."""
 
     def attempt(task: Any, operation_id: str) -> str:
-        outcome = run_attempt(operation_id, task.request.id)
+        try:
+            outcome = run_attempt(operation_id, task.request.id)
+        except Exception:
+            structlog.get_logger("holdover").exception("attempt broke", operation=operation_id)
+            raise AttemptFailed("broke: the worker's log says why") from None
         if outcome == FAILED:
             raise AttemptFailed("failed: `holdover status` says why")
         return outcome

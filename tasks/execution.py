@@ -124,4 +124,4 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
 
 
 def _message(attempt: Attempt, ending: Fail | BackOff) -> str:
-    return attempt.services.config.environment.redact(ending.message)
+    return attempt.services.config.environment.for_record(ending.message)

@@ -11,7 +11,6 @@ from holdover.errors import HoldoverError, Unavailable
 from holdover.tasks.endings import BackOff, Fail, Halt, Halted
 
 THEN_RETRY = "When that is mended, `holdover retry` goes on from here."
-_LONGEST_DETAIL = 1000
 # Providers bring their own HTTP libraries, so their errors are known by name.
 _NETWORK_ERRORS = {"NetworkError", "TimeoutException", "RemoteProtocolError", "APIConnectionError"}
 
@@ -43,7 +42,7 @@ def halt_for(error: BaseException, doing: str = "The agent") -> Halt:
         return BackOff(str(error))
     if isinstance(error, HoldoverError):
         return Fail(f"{error} {THEN_RETRY}")
-    detail = f"{type(error).__name__}: {str(error)[:_LONGEST_DETAIL].rstrip('. ')}."
+    detail = f"{type(error).__name__}: {str(error).rstrip('. ')}."
     for cause in _causes(error):
         response = getattr(cause, "response", None)
         status = getattr(cause, "status_code", None) or getattr(response, "status_code", None)

@@ -1,6 +1,7 @@
 """Event loops on threads of their own."""
 
 import asyncio
+import contextlib
 import inspect
 import sys
 import threading
@@ -14,8 +15,15 @@ def start_loop(name: str) -> asyncio.AbstractEventLoop:
     # A thread is made only when none is idle. A limit would deadlock: sync nodes hold threads while
     # they wait for calls, and calls need threads to look up host names and to run hooks.
     loop.set_default_executor(ThreadPoolExecutor(sys.maxsize, thread_name_prefix=name))
-    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+    threading.Thread(target=_run, args=[loop], name=name, daemon=True).start()
     return loop
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # asyncio lets a task's sys.exit() out of the loop, though the task has it as its error.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            return loop.run_forever()
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:

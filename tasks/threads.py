@@ -12,6 +12,7 @@ from holdover.ledger.call_records import CallRecord
 from holdover.tasks.calls.content import to_content
 
 _NOT_RUN = "This call was not run, because its job ended first."
+_BEGUN = "This call was begun and asked a question, but its job ended before it could finish."
 _UNFINISHED = (
     "This call was cut off because its job ended. Its outcome is unknown: it may have had its "
     "effect. Do not repeat it unless the user asks you to."
@@ -46,4 +47,6 @@ def _closing(call: ToolCall, records: Collection[CallRecord], is_recorded: bool)
             return ToolMessage(to_content(record.result), status=status, **names)
         if record.is_unknown:
             return ToolMessage(_UNFINISHED, status="error", **names)
+        if record.may_have_had_an_effect:
+            return ToolMessage(_BEGUN, status="error", **names)
     return ToolMessage(_NOT_RUN if is_recorded else _UNFINISHED, status="error", **names)

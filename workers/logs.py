@@ -39,6 +39,8 @@ def configure_logs(config: Config, *, debug: bool = False, file: str | None = No
     logging.getLogger("holdover").setLevel(logging.DEBUG if debug else logging.INFO)
     for name in _CELERY_CHATTER:
         logging.getLogger(name).setLevel(logging.ERROR)
+    # It reports each dropped call as an error. Holdover reports those that really are.
+    logging.getLogger("mcp.client.streamable_http").disabled = not debug
 
 
 def _line(entry: Any) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 from typing import Any
+from urllib.parse import quote
 
 from holdover.errors import ConfigError
 
@@ -11,6 +12,7 @@ KeyPath = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(:?[-?][^}]*)?\}")
 # Shorter values, such as a port or "true", are no secrets and would garble messages.
 _SHORTEST_SECRET = 8
+_LONGEST_MESSAGE = 1400
 
 
 class Environment:
@@ -44,9 +46,17 @@ class Environment:
     def redact(self, text: str) -> str:
         """`text` with the variables' values taken out, for messages that are logged or stored."""
         for name, value in sorted(self._used.items(), key=lambda item: -len(item[1])):
-            if len(value) >= _SHORTEST_SECRET:
-                text = text.replace(value, f"${{{name}}}")
+            if len(value := value.strip()) >= _SHORTEST_SECRET:
+                for form in (value, repr(value)[1:-1], quote(value, safe="")):
+                    text = text.replace(form, f"${{{name}}}")
         return text
+
+    def for_record(self, message: str) -> str:
+        """Redacted, and then cut: cut first, half of a secret would pass."""
+        message, half = self.redact(message), _LONGEST_MESSAGE // 2
+        if len(message) <= _LONGEST_MESSAGE:
+            return message
+        return f"{message[:half]} ... {message[-half:]}"
 
     def _read(self, match: re.Match[str], path: KeyPath) -> str:
         escaped, name, modifier = match.groups()

@@ -15,7 +15,7 @@ def import_named(config: Config, reference: str) -> Any:
         sys.path.insert(0, folder)
     try:
         return pkgutil.resolve_name(reference)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConfigError(
             f"Cannot import {reference!r} from {folder}: {type(error).__name__}: {error}. "
             f"Mend that code, or its name in {config.path.name}."

@@ -35,6 +35,13 @@ def _plain_name(name: str) -> str:
     return name
 
 
+def _header_value(value: str) -> str:
+    """A token that is read from a file ends in a newline. The value is a secret, and not shown."""
+    if not re.fullmatch(r"[ -~]*", value := value.strip()):
+        raise _invalid("a header may hold only printable ASCII, on one line")
+    return value
+
+
 Seconds = Annotated[float, Field(gt=0, le=10 * 365 * 86400), BeforeValidator(_not_a_switch)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_switch)]
 Text = Annotated[str, Field(min_length=1)]
@@ -68,7 +75,7 @@ class ToolConfig(CallPolicy):
 
 class ServerConfig(CallPolicy):
     url: str | None = None
-    headers: dict[str, str] = {}
+    headers: dict[str, Annotated[str, AfterValidator(_header_value)]] = {}
     command: Text | None = None
     args: list[str] = []
     env: dict[str, str] = {}

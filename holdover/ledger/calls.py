@@ -53,6 +53,11 @@ def begin_round(
     return replace(seen, rounds=(*seen.rounds, intent)), True
 
 
+def begin_reply(tx: Transaction, lease: Lease, call: CallRecord) -> None:
+    """Record the intent to reply to a question that is asked while a request is live."""
+    tx.record(tx.fence(lease), "answer_sent", call_id=call.call_id, tool=call.name)
+
+
 def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Response) -> CallRecord:
     """Record the response to the last round of `seen`. It is a fact, so it needs no live lease."""
     operation = tx.operation(lease.operation_id)
@@ -91,13 +96,15 @@ def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Respons
     return call
 
 
-def reconcile(tx: Transaction, lease: Lease, call_id: str, result: dict[str, Any]) -> CallRecord:
-    """Record the result that a reconciler found, unless the real one has arrived."""
+def settle(
+    tx: Transaction, lease: Lease, call_id: str, result: dict[str, Any], event: str
+) -> CallRecord:
+    """Record a result that did not come from the tool, unless the real one has arrived."""
     operation = tx.fence(lease)
     call = get(tx, call_id)
     if call.result is not None:
         return call
-    tx.record(operation, "call_reconciled", call_id=call_id, tool=call.name)
+    tx.record(operation, event, call_id=call_id, tool=call.name)
     return store_result(tx, operation, call, result)
 
 

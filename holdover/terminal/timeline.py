@@ -63,6 +63,10 @@ def _detail(kind: str, data: dict[str, Any]) -> str:
             return f"{tool}: {_outcome(outcome, data)}"
         case "call_reconciled", {"tool": tool}:
             return f"{tool}: its reconciler found that it had happened"
+        case "call_abandoned", {"tool": tool}:
+            return f"{tool}: begun, but a person declined to go on"
+        case "answer_sent", {"tool": tool}:
+            return f"to {tool}"
         case "asked", {"question_id": question, "request_type": request, "message": message}:
             return f"{question} ({request}): {message}"
         case "parked", _:

@@ -8,7 +8,8 @@ from typing import Any
 from holdover.config.imports import import_named
 from holdover.hooks import Call, Happened, NotHappened
 from holdover.ledger import calls
-from holdover.ledger.call_records import CallRecord, Outcome, Response, Round, text_result
+from holdover.ledger.call_records import IN_DOUBT, CallRecord, Outcome, Response, Round, text_result
+from holdover.ledger.transaction import LeaseLost
 from holdover.tasks.attempt import Attempt, steady_seconds
 from holdover.tasks.calls import asks, steps
 from holdover.tasks.calls.places import Places
@@ -32,6 +33,8 @@ class Driver:
         """Raises Halted, or LeaseLost."""
         while True:
             match steps.next_step(self._call, self._facts()):
+                case steps.Finish(result) if self._call.result is None and self._call.delivered:
+                    await self._settle(result, "call_abandoned")
                 case steps.Finish(result):
                     return result
                 case steps.Start(arguments):
@@ -44,7 +47,7 @@ class Driver:
                 case steps.Repeat(doubted):
                     safety = await self._target.current_safety(self._services)
                     if steps.is_safe_to_repeat(self._call, safety, self._attempt.now()):
-                        await self._send(doubted.request)
+                        await self._send(doubted.request, is_repeat=True)
                     else:
                         await self._reconcile(doubted)
                 case steps.Reconcile(doubted):
@@ -67,7 +70,7 @@ class Driver:
     def _remember(self, call: CallRecord) -> None:
         self._call = self._places.records[call.call_id] = call
 
-    async def _send(self, request: dict[str, Any]) -> None:
+    async def _send(self, request: dict[str, Any], *, is_repeat: bool = False) -> None:
         attempt, write = self._attempt, self._services.writer.write
         seconds = self._target.policy.timeout_seconds
         await self._authorize()
@@ -95,10 +98,12 @@ class Driver:
                     reply=conversation.reply,
                 )
             )
+            if is_repeat:
+                response = steps.of_repeat(call, response)
             if response.outcome is Outcome.INPUT_REQUIRED:
                 response = replace(response, body=response.body | {"asked": conversation.asked})
-            elif response.outcome in (Outcome.NOT_RUN, Outcome.UNKNOWN):
-                message = self._services.config.environment.redact(response.body["message"])
+            elif response.outcome is Outcome.NOT_RUN or response.outcome in IN_DOUBT:
+                message = self._services.config.environment.for_record(response.body["message"])
                 response = replace(response, body=response.body | {"message": message})
             self._remember(await write(calls.end_round, attempt.lease, call, response))
         is_error = response.outcome is Outcome.RESULT and response.body.get("isError")
@@ -108,7 +113,8 @@ class Driver:
             raise Halted(HandBack() if attempt.stopped.is_set() else self._not_run(response))
 
     def _not_run(self, response: Response) -> BackOff | Fail:
-        message = f"{self._target.name} was not run. {response.body['message']}"
+        what = f"A repeat of {self._target.name}" if self._call.is_unknown else self._target.name
+        message = f"{what} was not run. {response.body['message']}"
         wait = response.body["retry_after_seconds"]
         return Fail(message) if wait is None else BackOff(message, wait)
 
@@ -130,12 +136,7 @@ class Driver:
         match await self._verdict():
             case Happened(found):
                 text = found if isinstance(found, str) else json.dumps(plain(found))
-                write = self._services.writer.write
-                self._remember(
-                    await write(
-                        calls.reconcile, attempt.lease, self._call.call_id, text_result(text)
-                    )
-                )
+                await self._settle(text_result(text), "call_reconciled")
             case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
                 await self._send(doubted.request)
             case NotHappened():
@@ -146,6 +147,10 @@ class Driver:
                 raise Halted(BackOff(message, max(wait, 0)))
             case _:
                 raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
+
+    async def _settle(self, result: dict[str, Any], event: str) -> None:
+        write, lease = self._services.writer.write, self._attempt.lease
+        self._remember(await write(calls.settle, lease, self._call.call_id, result, event))
 
     async def _verdict(self) -> object:
         if (reconciler := self._target.policy.reconcile) is None:
@@ -175,14 +180,21 @@ class _Conversation:
     """Follows the questions of one request, replying to those that are asked while it is live."""
 
     def __init__(self, attempt: Attempt, target: Target, call: CallRecord, asked: str) -> None:
-        self._answers = attempt.claim.answers
+        self._attempt = attempt
         self._target = target
         self._call = call
         self.asked = asked
 
-    def reply(self, question: dict[str, Any]) -> dict[str, Any] | None:
+    async def reply(self, question: dict[str, Any]) -> dict[str, Any] | None:
+        attempt = self._attempt
         found, asked = asks.elicitations(self._call, self._target, self.asked, {"": question})
-        if (answer := self._answers.get(found[""].key)) is None:
+        if (answer := attempt.claim.answers.get(found[""].key)) is None:
+            return None
+        try:  # A reply lets the effect happen, so it is behind the fence as a request is.
+            await attempt.services.writer.write(calls.begin_reply, attempt.lease, self._call)
+        except LeaseLost:
+            return None
+        if not attempt.holds_lease():
             return None
         self.asked = asked
         return steps.reply_with(answer)

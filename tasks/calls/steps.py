@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from holdover.ledger.asks import Answer
-from holdover.ledger.call_records import CallRecord, Outcome, Round, Safety, text_result
+from holdover.ledger.call_records import CallRecord, Outcome, Response, Round, Safety, text_result
 from holdover.tasks.calls import asks
+from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.target import Target
 from holdover.tasks.endings import BackOff, Fail, Halt, Park
 from holdover.tasks.failures import THEN_RETRY
@@ -84,6 +85,16 @@ def is_safe_to_repeat(call: CallRecord, now: Safety, at: datetime) -> bool:
     same_key = has_key and then.idempotency_argument == now.idempotency_argument
     key_is_fresh = at - call.delivered[0].sent_at < KEYS_ARE_TRUSTED_FOR
     return (then.repeatable and now.repeatable) or (same_key and key_is_fresh)
+
+
+def of_repeat(call: CallRecord, response: Response) -> Response:
+    """That a repeat was turned away says nothing of the first request, except to stop trying."""
+    if call.safety.read_only:
+        return response
+    if response.outcome is Outcome.REFUSED:
+        message = f"It got no response, and was sent again. {to_text(response.body)}"
+        return Response(Outcome.REPORTED_UNKNOWN, {"message": message})
+    return response
 
 
 def reply_with(answer: Answer) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class Request:
     # Asked at the last moment before anything leaves.
     may_send: Callable[[], bool]
     # For a question that is asked during the live call: the person's answer, if there is one yet.
-    reply: Callable[[dict[str, Any]], dict[str, Any] | None]
+    reply: Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
 
 
 Send = Callable[[Request], Awaitable[Response]]

@@ -1,27 +1,123 @@
-"""LangGraph's serializer, without its trust in the classes that a stored row names."""
+"""A graph's state as msgpack. Plain values of the standard library are left to LangGraph.
+
+LangGraph's own serializer calls any class that a row names, flattens the objects within a Pydantic
+model, and refuses integers past 64 bits.
+"""
 
 import dataclasses
-import enum
-import sys
-from typing import Any, cast
+from enum import Enum
+from functools import cache, partial
+from typing import Any
 
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer, _create_msgpack_ext_hook
+import ormsgpack
+from langgraph.checkpoint.serde import jsonplus
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.types import Send
 from pydantic import BaseModel
 
+from holdover.tasks.checkpoints.classes import find_class, is_data_class
 
-class _DataClasses:
-    """The classes that a row may name: those that hold data, in modules that are loaded already."""
-
-    def __contains__(self, reference: tuple[str, str]) -> bool:
-        module, name = reference
-        found = getattr(sys.modules.get(module), "__dict__", {}).get(name)
-        if not isinstance(found, type):
-            return False
-        is_named_tuple = issubclass(found, tuple) and hasattr(found, "_fields")
-        is_model = issubclass(found, BaseModel | enum.Enum)
-        return is_model or is_named_tuple or dataclasses.is_dataclass(found)
+# These are stored, so they must never change. LangGraph's own begin at 0.
+_INTEGER, _INSTANCE, _DUMPED_MODEL, _SEND, _SNAPSHOT, _SET, _FROZEN_SET = range(100, 107)
+_OPTIONS = jsonplus._option | ormsgpack.OPT_PASSTHROUGH_BIG_INT
 
 
-SERIALIZER = JsonPlusSerializer(
-    __unpack_ext_hook__=_create_msgpack_ext_hook(cast(Any, _DataClasses()))
-)
+class Serializer:
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        try:
+            return "msgpack", _pack(obj)
+        except ormsgpack.MsgpackEncodeError as error:
+            raise TypeError(f"The graph's state cannot be stored. {error}") from error
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        refusals: list[Exception] = []  # msgpack would put an error of its own in their place.
+        find = cache(find_class)
+
+        def restore(code: int, body: bytes) -> Any:
+            if code < _INTEGER:
+                return jsonplus._msgpack_ext_hook(code, body)
+            try:
+                return _restore(code, unpack(body), find)
+            except Exception as error:
+                refusals.append(error)
+
+        unpack = partial(ormsgpack.unpackb, ext_hook=restore, option=ormsgpack.OPT_NON_STR_KEYS)
+        value = unpack(data[1])
+        if refusals:
+            raise refusals[0]
+        return value
+
+
+SERIALIZER = Serializer()
+
+
+def _pack(value: Any) -> bytes:
+    return ormsgpack.packb(value, default=_extension, option=_OPTIONS)
+
+
+def _extension(value: Any) -> Any:
+    kind = type(value)
+    if kind is int:
+        return ormsgpack.Ext(_INTEGER, _pack(hex(value)))
+    if kind is Send:
+        return ormsgpack.Ext(_SEND, _pack([value.node, value.arg, value.timeout]))
+    if kind is _DeltaSnapshot:
+        return ormsgpack.Ext(_SNAPSHOT, _pack(value.value))
+    if kind in (set, frozenset):
+        return ormsgpack.Ext(_SET if kind is set else _FROZEN_SET, _pack(list(value)))
+    if not is_data_class(kind):
+        return jsonplus._msgpack_default(value)
+    name = [kind.__module__, kind.__qualname__]
+    try:
+        return ormsgpack.Ext(_INSTANCE, _pack([*name, _contents(value)]))
+    except ormsgpack.MsgpackEncodeError:
+        if not isinstance(value, BaseModel):
+            raise
+        # A field holds something that only the model's own serializer knows.
+        return ormsgpack.Ext(_DUMPED_MODEL, _pack([*name, value.model_dump(by_alias=True)]))
+
+
+def _contents(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        given = value.__dict__
+        kept = {name: given[name] for name in _stored_fields(type(value)) if name in given}
+        return kept | (value.__pydantic_extra__ or {})
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, tuple):
+        return value._asdict()  # type: ignore[attr-defined]
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+@cache
+def _stored_fields(model: type[BaseModel]) -> list[str]:
+    return [name for name, field in model.model_fields.items() if not field.exclude]
+
+
+def _restore(code: int, stored: Any, find: Any) -> Any:
+    if code == _INTEGER:
+        return int(stored, 16)
+    if code == _SEND:
+        return Send(stored[0], stored[1], timeout=stored[2])
+    if code in (_SNAPSHOT, _SET, _FROZEN_SET):
+        return {_SNAPSHOT: _DeltaSnapshot, _SET: set, _FROZEN_SET: frozenset}[code](stored)
+    module, name, contents = stored
+    kind = find(module, name)
+    if code == _DUMPED_MODEL:
+        return kind.model_validate(contents)
+    # Neither validators nor __post_init__ run again: they have had their say.
+    if issubclass(kind, BaseModel):
+        return kind.model_construct(**contents)
+    if issubclass(kind, Enum):
+        return kind(contents)
+    if issubclass(kind, tuple):
+        return kind(**contents)
+    value = object.__new__(kind)
+    for field in dataclasses.fields(kind):
+        if field.name in contents:
+            object.__setattr__(value, field.name, contents[field.name])
+        elif field.default_factory is not dataclasses.MISSING:
+            object.__setattr__(value, field.name, field.default_factory())
+        elif field.default is not dataclasses.MISSING:
+            object.__setattr__(value, field.name, field.default)
+    return value

@@ -61,7 +61,7 @@ def describe(error: BaseException, delivery: Delivery) -> str:
     if isinstance(error, TimeoutError):
         return "The server gave no answer within timeout_seconds."
     cause = error.__cause__ or error
-    return f"The request failed: {str(cause)[:500].rstrip('.') or type(cause).__name__}."
+    return f"The request failed: {str(cause).rstrip('.') or type(cause).__name__}."
 
 
 def as_json(model: Any) -> dict[str, Any]:

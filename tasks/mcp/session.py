@@ -1,7 +1,7 @@
 """One connection to a server."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import Context
 from typing import Any
 
@@ -15,6 +15,8 @@ from holdover.tasks.mcp import delivery, responses
 from holdover.tasks.mcp.delivery import Delivery
 
 _MOST_PAGES = 1000
+
+Listener = Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
 
 
 class Session:
@@ -31,7 +33,7 @@ class Session:
         )
         self._closing = asyncio.Event()
         self._owner: asyncio.Task[None] | None = None
-        self._listener: Callable[[dict[str, Any]], dict[str, Any] | None] | None = None
+        self._listener: Listener | None = None
         self.is_modern = False
 
     async def open(self, opening: Delivery) -> None:
@@ -122,7 +124,7 @@ class Session:
     ) -> types.ElicitResult | types.ErrorData:
         if self._listener is None:
             return types.ErrorData(code=types.INVALID_REQUEST, message="No call is running.")
-        if (reply := self._listener(responses.as_json(params))) is None:
+        if (reply := await self._listener(responses.as_json(params))) is None:
             # Say nothing until the session is closed: a tool would act on a made-up `cancel`.
             await asyncio.Future()
         return types.ElicitResult(**reply or {})
@@ -130,11 +132,12 @@ class Session:
 
 def _listener(
     request: Request, unanswered: dict[str, dict[str, Any]], limit: asyncio.Timeout
-) -> Callable[[dict[str, Any]], dict[str, Any] | None]:
-    def listen(question: dict[str, Any]) -> dict[str, Any] | None:
+) -> Listener:
+    async def listen(question: dict[str, Any]) -> dict[str, Any] | None:
+        reply = None if unanswered else await request.reply(question)
         if unanswered or limit.expired():
             return None
-        if (reply := request.reply(question)) is None:
+        if reply is None:
             unanswered[""] = question
             limit.reschedule(0)
         return reply

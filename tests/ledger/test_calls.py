@@ -152,7 +152,7 @@ def test_a_late_result_does_not_overwrite_what_a_person_said(ledger, in_flight):
 
 def test_a_late_result_does_not_overwrite_what_a_reconciler_found(ledger, in_flight):
     stale, sent, lease = in_flight
-    ledger.write(calls.reconcile, lease, "c1", text_result("found"))
+    ledger.write(calls.settle, lease, "c1", text_result("found"), "call_reconciled")
     ledger.write(calls.end_round, stale, sent, result("paid"))
     assert stored(ledger).result == text_result("found")
 
@@ -160,7 +160,7 @@ def test_a_late_result_does_not_overwrite_what_a_reconciler_found(ledger, in_fli
 def test_a_reconciler_does_not_overwrite_a_late_result(ledger, in_flight):
     stale, sent, lease = in_flight
     ledger.write(calls.end_round, stale, sent, result("paid"))
-    returned = ledger.write(calls.reconcile, lease, "c1", text_result("found"))
+    returned = ledger.write(calls.settle, lease, "c1", text_result("found"), "call_reconciled")
     assert returned.result == stored(ledger).result == text_result("paid")
 
 

@@ -113,6 +113,15 @@ async def joint_account(ctx: Context) -> str | types.InputRequiredResult:
     return " and ".join(names)
 
 
+@bank.tool
+async def card(ctx: Context) -> str:
+    """Asks during the call, as servers of the older protocol do."""
+    await journal().pass_through("before-question")
+    answer = await ctx.elicit("Name on the card?", str)
+    await effect(ctx, name=answer.data)
+    return f"card for {answer.data}"
+
+
 class Faults:
     """Answers a tool call as the journal's `fault` says, in place of the server."""
 

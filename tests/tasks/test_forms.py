@@ -1,5 +1,7 @@
 """Calls in which the server asks something."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.project import call
@@ -94,3 +96,31 @@ def test_a_server_that_forgets_every_time_fails_the_job_after_three_restarts(pro
     project.journal.choose("fault", None)
     project.client.retry("job")
     assert project.text() == f"lent to acme from {START}"
+
+
+def test_declining_to_start_again_also_guards_the_models_next_identical_call(project):
+    project.server["repeatable"] = False
+    project.submit(LOAN, LOAN)
+    project.question()
+    project.journal.choose("fault", FORGOTTEN | {"times": 1})
+    project.answer(start=START)
+    project.question()
+    project.answer("decline")
+    assert project.question().request_type == "approval"
+    assert len(project.journal.read("draft")) == 1
+
+
+def test_a_cancelled_job_does_not_reply_to_an_older_servers_question(project):
+    project.server["mode"] = "legacy"
+    project.submit(call("card"))
+    project.question()
+    project.journal.close("before-question")
+    project.answer(value="Ann")
+    with ThreadPoolExecutor() as pool:
+        attempt = pool.submit(project.host.run, "job", "task")
+        project.journal.wait_for("before-question", times=2)
+        project.client.cancel("job")
+        project.journal.open("before-question")
+        attempt.result()
+    assert project.effects() == []
+    assert project.client.status("job").unknown_calls == []

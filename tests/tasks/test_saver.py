@@ -1,14 +1,20 @@
 import asyncio
 import random
 import subprocess
+import sys
 from dataclasses import dataclass
+from datetime import date
+from typing import Any
 
 import ormsgpack
 import pytest
+from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
-from pydantic import BaseModel
+from langgraph.types import Send
+from pydantic import BaseModel, Field, field_validator
 
+from holdover import HoldoverError
 from holdover.ledger import attempts
 from holdover.ledger.database import Database
 from holdover.ledger.transaction import LeaseLost
@@ -100,9 +106,43 @@ class Parcel:
     to: Address
 
 
-def test_data_classes_come_back_as_themselves():
-    value = {"parcels": [Parcel(Address(city="Turku"))]}
+class Label(BaseModel):
+    sender: str = Field("nobody", alias="from")
+    about: Any = None
+
+    @field_validator("sender")
+    @classmethod
+    def signed(cls, sender):
+        return f"{sender}!"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"parcels": [Parcel(Address(city="Turku"))]},
+        Label(**{"from": "ann"}, about=Address(city="Turku")),
+        ToolMessage("paid", tool_call_id="1", artifact={"wei": 20 * 10**18, "owed": -(2**70)}),
+        Send("node", {"to": Address(city="a\x00b"), "on": date(2027, 1, 3), "ids": {2**64}}),
+        [None, b"bytes", float("inf")],
+    ],
+)
+def test_values_come_back_as_themselves(value):
     assert SERIALIZER.loads_typed(SERIALIZER.dumps_typed(value)) == value
+
+
+def test_a_class_that_a_factory_defines_comes_back_too():
+    class Local(BaseModel):
+        n: int
+
+    assert SERIALIZER.loads_typed(SERIALIZER.dumps_typed(Local(n=1))) == Local(n=1)
+
+
+@pytest.mark.parametrize("named", [("subprocess", "Popen"), ("this", "s"), (__name__, "Gone")])
+def test_a_row_that_names_no_data_class_is_refused(named):
+    row = ormsgpack.packb([ormsgpack.Ext(101, ormsgpack.packb([*named, {"args": "true"}]))])
+    with pytest.raises(HoldoverError, match=named[1]):
+        SERIALIZER.loads_typed(("msgpack", row))
+    assert "this" not in sys.modules
 
 
 @pytest.mark.parametrize("name", [subprocess.Popen.__name__, subprocess.run.__name__])

@@ -161,3 +161,15 @@ def test_an_effect_that_lands_late_is_found_by_the_second_look(reconciled):
 def test_a_reconciler_that_cannot_tell_leaves_it_to_a_person(reconciled, verdict):
     reconciled.journal.choose("verdict", verdict)
     assert asked(reconciled.run()).request_type == "reconcile"
+
+
+def test_a_refused_repeat_does_not_show_that_the_first_request_was_not_run(project):
+    project.server["tools"] = {"invoice": {"idempotency_argument": "key"}}
+    project.journal.choose("fault", ONE_502)
+    project.submit(call("invoice", to="a"))
+    project.attempt()
+    in_use = {"code": -32602, "message": "key in use"}
+    project.journal.choose("fault", {"status": 400, "error": in_use})
+    question = project.question()
+    assert question.request_type == "reconcile"
+    assert "key in use" in question.message
