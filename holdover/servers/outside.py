@@ -1,0 +1,64 @@
+"""Runs a tool whose effect lies elsewhere: the intent is committed first, the outcome after."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import httpx2
+from fastmcp.exceptions import FastMCPError
+from fastmcp.tools import ToolResult
+from mcp.shared.exceptions import MCPError
+from sqlalchemy.exc import SQLAlchemyError
+
+from holdover.servers import records
+from holdover.servers.call import Call, running_call
+from holdover.servers.database import Database
+from holdover.servers.records import Reply, Run, Wait
+from holdover.servers.requests import Request
+from holdover.servers.responses import failure, to_stored, unknown
+from holdover.servers.upkeep import Upkeep, log
+
+T = TypeVar("T")
+
+_KEEP_TRYING_SECONDS = 900
+# FastMCP turns these into errors that a model takes for "try again". MCPError is `timeout=`.
+_CUT_OFF = (TimeoutError, ConnectionError, httpx2.TransportError, MCPError)
+
+
+async def run_outside(
+    database: Database,
+    upkeep: Upkeep,
+    request: Request,
+    tool: Callable[[], Awaitable[ToolResult]],
+    waited: Wait,
+) -> Reply | Wait:
+    step = await database.briefly(records.admit, request, upkeep.lease_seconds, waited)
+    if not isinstance(step, Run):
+        return step
+    assert step.lease is not None
+    with upkeep.renewing(step.lease, request.call_id):
+        running_call.set(Call(request, step.drafts, database))
+        try:
+            response = await tool()
+        except FastMCPError as error:
+            if isinstance(error.__cause__, _CUT_OFF):
+                why = f"it was cut off by {type(error.__cause__).__name__}"
+                await _insist(database, records.doubt, request.call_id, step, why)
+                return Reply(to_stored(unknown(request.tool, why)))
+            response = failure(str(error))
+        stored = to_stored(response)
+        return Reply(await _insist(database, records.finish, request, step, stored, {}))
+
+
+async def _insist(database: Database, work: Callable[..., T], *arguments: Any) -> T:
+    """Only this process knows the outcome, so it outwaits a database that is down."""
+    deadline = time.monotonic() + _KEEP_TRYING_SECONDS
+    while True:
+        try:
+            return await database.briefly(work, *arguments)
+        except SQLAlchemyError as error:
+            if time.monotonic() > deadline:
+                raise
+            log.warning("Could not record a tool's outcome yet: %s", error)
+            await asyncio.sleep(0.5)

@@ -1,0 +1,56 @@
+"""Responses as they are stored, and those that the server gives in a tool's place."""
+
+from typing import Any
+
+from fastmcp.tools.base import InputRequiredToolResult, RawStructuredToolResult, ToolResult
+from mcp.shared.exceptions import MCPError
+from mcp_types import INTERNAL_ERROR, INVALID_PARAMS, CallToolResult, InputRequiredResult
+
+Stored = dict[str, Any]
+
+
+def to_stored(response: ToolResult) -> Stored:
+    if isinstance(response, InputRequiredToolResult):
+        return {"question": _as_json(response.input_required)}
+    result = CallToolResult(
+        content=response.content,
+        structured_content=response.structured_content,
+        is_error=response.is_error,
+        _meta=response.meta,
+    )
+    return {"result": _as_json(result), "raw": isinstance(response, RawStructuredToolResult)}
+
+
+def from_stored(stored: Stored) -> ToolResult:
+    if "question" in stored:
+        return InputRequiredToolResult(InputRequiredResult.model_validate(stored["question"]))
+    result = CallToolResult.model_validate(stored["result"])
+    kind = RawStructuredToolResult if stored["raw"] else ToolResult
+    return kind(result.content, result.structured_content, result.meta, result.is_error)
+
+
+def failure(text: str) -> ToolResult:
+    return ToolResult(text, is_error=True)
+
+
+def unknown(tool: str, why: str) -> ToolResult:
+    text = f"The outcome of {tool} is unknown: {why}. It may have had its effect."
+    return ToolResult(text, meta={"holdover/outcome": "unknown"}, is_error=True)
+
+
+def refusal(call_id: str) -> MCPError:
+    """It does not say which differs, or a stranger could test guesses at the arguments."""
+    message = (
+        f"Call ID {call_id} was first used for another tool, other arguments or another caller."
+    )
+    return MCPError(INVALID_PARAMS, message, {"reason": "call_id_in_use"})
+
+
+def unavailable() -> MCPError:
+    """Not a tool's error, which a model would take for the call's result."""
+    message = "The server's database failed. Send the call again with the same call ID"
+    return MCPError(INTERNAL_ERROR, message)
+
+
+def _as_json(model: CallToolResult | InputRequiredResult) -> dict[str, Any]:
+    return model.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -1,0 +1,125 @@
+"""A FastMCP server whose tools run once per call ID."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any
+
+import anyio
+from fastmcp import FastMCP
+from fastmcp.tools import ToolResult
+from fastmcp.utilities.versions import VersionSpec
+from mcp.server.request_state import RequestStateSecurity
+from sqlalchemy import MetaData
+from sqlalchemy.exc import SQLAlchemyError
+
+from holdover.servers.call import CurrentCall, Transaction, running_call, takes
+from holdover.servers.database import Database
+from holdover.servers.outside import run_outside
+from holdover.servers.records import Reply, Wait
+from holdover.servers.requests import default_caller, read_request
+from holdover.servers.responses import from_stored, unavailable
+from holdover.servers.rounds import mark_rounds
+from holdover.servers.tables import create, shared_state_key
+from holdover.servers.transactional import run_in_transaction
+from holdover.servers.upkeep import Upkeep, log
+
+_Try = Callable[[Wait], Coroutine[Any, Any, Reply | Wait]]
+
+
+class DurableServer(FastMCP[Any]):
+    """Replicas share `database`. Keywords that are not listed go to `FastMCP`.
+
+    Args:
+        database: `postgresql://...` or `sqlite:///FILE`.
+        tables: Your own tables, to be created with the server's if they are missing.
+        caller: Names the caller of the current request, where FastMCP verifies no token.
+        state_keys: Seal `requestState`. By default the replicas share one through the database.
+        keep_days: How long a record is kept, and a question can be answered.
+        lease_seconds: After this much silence, a replica's outside effects are unknown.
+        idle_seconds: PostgreSQL ends a transaction that is idle for longer.
+        max_transactions: How many tools of one replica hold a `Transaction` at once.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        database: str,
+        tables: MetaData | None = None,
+        caller: Callable[[], str] = default_caller,
+        state_keys: Sequence[str | bytes] | None = None,
+        keep_days: float = 30,
+        lease_seconds: float = 10,
+        idle_seconds: float = 30,
+        max_transactions: int = 10,
+        **options: Any,
+    ) -> None:
+        if min(keep_days, lease_seconds, idle_seconds, max_transactions) <= 0:
+            raise ValueError(
+                "keep_days, lease_seconds, idle_seconds and max_transactions must be above zero."
+            )
+        keep_seconds = keep_days * 86400
+        self._database = Database(database, max_transactions, idle_seconds)
+        self._database.transact(create, tables)
+        if state_keys is None:
+            state_keys = [self._database.transact(shared_state_key)]
+        self.engine = self._database.engine
+        self.engine.dispose()  # A server that forks its processes must not share connections.
+        self._caller = caller
+        self._upkeep = Upkeep(self._database, lease_seconds, keep_seconds)
+        self._tries: set[asyncio.Task[Reply | Wait]] = set()
+        security = RequestStateSecurity(keys=state_keys, ttl=keep_seconds)
+        super().__init__(name, request_state_security=security, **options)
+        self._mcp_server.middleware.append(mark_rounds)
+
+    async def call_tool(
+        self,
+        name: str,
+        arguments: dict[str, Any] | None = None,
+        *,
+        version: VersionSpec | None = None,
+        run_middleware: bool = True,
+    ) -> ToolResult:
+        run = partial(
+            super().call_tool, name, arguments, version=version, run_middleware=run_middleware
+        )
+        # FastMCP comes back here after its middleware, so a repeat passes every check of access.
+        # A tool that another tool calls is part of that call.
+        if run_middleware or running_call.get():
+            return await run()
+        tool = await self.get_tool(name, version=version)
+        is_transactional = tool is not None and takes(tool, Transaction)
+        only_reads = tool and tool.annotations and tool.annotations.read_only_hint
+        if tool and only_reads and not is_transactional and not takes(tool, CurrentCall):
+            return await run()
+        request = read_request(name, arguments or {}, self._caller())
+        self._upkeep.start()
+        if is_transactional:
+            once = partial(run_in_transaction, self._database, request, run)
+        else:
+            once = partial(run_outside, self._database, self._upkeep, request, run)
+        try:
+            return await self._until_replied(once)
+        except SQLAlchemyError as error:
+            log.warning("The database failed during call %s: %s", request.call_id, error)
+            raise unavailable() from error
+
+    async def _until_replied(self, once: _Try) -> ToolResult:
+        """A repeat holds no connection between its tries."""
+        step: Reply | Wait = Wait()
+        pause_seconds = 0.02
+        while isinstance(step := await self._to_its_end(once, step), Wait):
+            # After an outage every lease has lapsed, and a live replica needs a beat to renew.
+            await asyncio.sleep(2 * self._upkeep.beat_seconds if step.lapsed else pause_seconds)
+            pause_seconds = min(2 * pause_seconds, 0.5)
+        return from_stored(step.stored)
+
+    async def _to_its_end(self, once: _Try, waited: Wait) -> Reply | Wait:
+        """A client that disconnects cancels its request, but not this."""
+        task = asyncio.create_task(once(waited))
+        self._tries.add(task)
+        task.add_done_callback(self._tries.discard)
+        with anyio.CancelScope(shield=True):  # The tool's `Context` lives as long as the request.
+            await asyncio.wait([task])
+        return task.result()
