@@ -1,0 +1,1 @@
+"""Benchmarks that run from a checkout: python -m benchmarks.NAME --help"""

@@ -1,0 +1,1 @@
+"""How long a job stands still after its worker is killed or frozen."""

@@ -1,0 +1,1 @@
+"""Many jobs through random faults, judged by what the MCP servers logged."""

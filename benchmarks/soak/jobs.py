@@ -1,0 +1,59 @@
+"""The jobs of a soak, and what each should leave behind."""
+
+import itertools
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+Server = Literal["plain", "guarded"]
+Tool = Literal["look", "pay", "refund", "enrol"]
+
+SERVERS: tuple[Server, ...] = ("plain", "guarded")
+# `look` only reads, `refund` needs approval, and `enrol` shows the very same form twice.
+QUESTIONS: dict[Tool, int] = {"look": 0, "pay": 0, "refund": 1, "enrol": 2}
+_WEIGHTS: dict[Tool, int] = {"look": 3, "pay": 4, "refund": 2, "enrol": 1}
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: Tool
+    # Names the effect apart from Holdover's call ID, which is among the things on trial.
+    item: str
+
+
+@dataclass(frozen=True)
+class Job:
+    operation_id: str
+    server: Server
+    turns: tuple[tuple[Call, ...], ...]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for turn in self.turns for call in turn]
+
+    @property
+    def prompt(self) -> str:
+        return json.dumps(
+            [
+                [{"name": f"{self.server}__{c.tool}", "args": {"item": c.item}} for c in turn]
+                for turn in self.turns
+            ]
+        )
+
+
+def endless_jobs(seed: int) -> Iterator[Job]:
+    """One call, two in a row, or two side by side. The servers take turns."""
+    chance = random.Random(f"jobs {seed}")
+    for number, server in enumerate(itertools.cycle(SERVERS)):
+        name = f"{server}-{number}"
+        tools = chance.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=2)
+        first, second = (Call(tool, f"{name}/{at}") for at, tool in enumerate(tools))
+        shapes = [((first,),), ((first,), (second,)), ((first, second),)]
+        yield Job(name, server, chance.choice(shapes))
+
+
+def reading(item: str) -> str:
+    """What `look` returns."""
+    return f"{item} is in stock"

@@ -1,0 +1,64 @@
+"""Answers every question of a soak, and remembers what was said."""
+
+import contextlib
+import random
+import time
+from collections import defaultdict
+from typing import Any
+
+from benchmarks.soak.fleet import Fleet
+from benchmarks.soak.judge import DECLINED
+from benchmarks.soak.plain_log import PlainLog
+from holdover import Client, Conflict, Question
+
+_DECLINED_SHARE = 0.15
+
+Reply = tuple[str, dict[str, Any]]
+
+
+class Person:
+    def __init__(
+        self, client: Client, log: PlainLog, fleet: Fleet, timeout_seconds: float, seed: int
+    ) -> None:
+        self._client = client
+        self._log = log
+        self._fleet = fleet
+        self._timeout_seconds = timeout_seconds
+        self._seed = seed
+        self._seen_at: dict[str, float] = {}
+        # Kept, so that an answer whose commit was in doubt is given again just as it was.
+        self.replies: dict[str, Reply] = {}
+        self.answers = defaultdict[str, list[str]](list)
+        self.doubted: set[str] = set()
+
+    def consider(self, question: Question) -> None:
+        key, is_doubt = question.question_id, question.request_type == "reconcile"
+        if key not in self.replies:
+            reply = self._reconcile(question) if is_doubt else self._fill_in(question)
+            if reply is None:
+                return
+            self.replies[key] = reply
+        # A late result closes its `reconcile` question. Nothing may close any other.
+        with contextlib.suppress(Conflict) if is_doubt else contextlib.nullcontext():
+            self._client.answer(key, *self.replies[key])
+
+    def _fill_in(self, question: Question) -> Reply:
+        """The code is the question's own ID, so no two answers are alike."""
+        item = question.arguments["item"]
+        given = self.answers[item]
+        if random.Random(f"{self._seed} {item} {len(given)}").random() < _DECLINED_SHARE:
+            given.append(DECLINED)
+            return "decline", {}
+        given.append(question.question_id)
+        return "accept", {"code": question.question_id}
+
+    def _reconcile(self, question: Question) -> Reply | None:
+        item = question.arguments["item"]
+        self.doubted.add(item)
+        seen_at = self._seen_at.setdefault(question.question_id, time.monotonic())
+        # A worker that froze halfway through sending finishes that when it wakes.
+        may_be_on_its_way = self._fleet.awake_seconds(seen_at) < self._timeout_seconds
+        is_running, receipt = self._log.look_up(item)
+        if receipt is not None:
+            return "done", {"result": receipt}
+        return None if may_be_on_its_way or is_running else ("retry", {})

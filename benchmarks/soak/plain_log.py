@@ -1,0 +1,41 @@
+"""Reads the plain server's log: its effects, and the requests that it is still working on."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks.logs import Log
+from benchmarks.soak.judge import Effect
+
+
+class PlainLog:
+    def __init__(self, path: Path) -> None:
+        self._log = Log(path)
+        self._effects = defaultdict[str, list[Effect]](list)
+        self._running_on = defaultdict[str, list[int]](list)
+
+    def note_death(self, pid: int) -> None:
+        # Through the log, so that the death is read after all that the replica wrote.
+        self._log.append(event="died", pid=pid)
+
+    def look_up(self, item: str) -> tuple[bool, str | None]:
+        """Whether a replica is working on `item`, and the receipt of its effect if it had one."""
+        self._catch_up()
+        found = self._effects[item]
+        return bool(self._running_on[item]), found[0].receipt if found else None
+
+    def effects(self) -> list[Effect]:
+        self._catch_up()
+        return [effect for found in self._effects.values() for effect in found]
+
+    def _catch_up(self) -> None:
+        for entry in self._log.news():
+            match entry.pop("event"):
+                case "began":
+                    self._running_on[entry["item"]].append(entry["pid"])
+                case "ended":
+                    self._running_on[entry["item"]].remove(entry["pid"])
+                case "died":
+                    for pids in self._running_on.values():
+                        pids[:] = [pid for pid in pids if pid != entry["pid"]]
+                case "effect":
+                    self._effects[entry["item"]].append(Effect(**entry))

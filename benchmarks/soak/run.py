@@ -1,0 +1,100 @@
+"""Lands the faults while the traffic runs, waits for the last job, and gathers the evidence."""
+
+import contextlib
+import random
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from benchmarks.soak.faults import FAULTS, Scene, deal
+from benchmarks.soak.jobs import endless_jobs
+from benchmarks.soak.judge import Ending, Evidence
+from benchmarks.soak.person import Person
+from benchmarks.soak.traffic import Traffic, all_operations, running_jobs
+from benchmarks.soak.world import TIMEOUT_SECONDS, World
+from holdover import Operation
+
+_MOST_JOBS_IN_FLIGHT = 200
+# Several times the longest backoff.
+_STUCK_SECONDS = 100
+_TICK_SECONDS = 0.05
+# Jobs finish in bursts, and a burst must not spend several faults on one moment.
+_LEAST_GAP_SECONDS = 0.5
+
+
+class Soak:
+    def __init__(
+        self, world: World, jobs: int, faults: int, seed: int, say: Callable[[str], None]
+    ) -> None:
+        self._world = world
+        self._say = say
+        self._chance = random.Random(f"faults {seed}")
+        self._window = min(_MOST_JOBS_IN_FLIGHT, max(jobs // 3, 1))
+        # Each is due once so many jobs have finished, which spreads them at any machine's pace.
+        spacing = (jobs - self._window) / max(faults, 1)
+        self.pending = deque(
+            ((at + self._chance.random()) * spacing, name)
+            for at, name in enumerate(deal(faults, self._chance))
+        )
+        self.landed = Counter[str]()
+        self._landed_at = 0.0
+        self.person = Person(world.client, world.plain_log, world.fleet, TIMEOUT_SECONDS, seed)
+        self._traffic = Traffic(world.client, self.person, endless_jobs(seed), self._window)
+        self._traffic.wanted = jobs
+
+    def run(self) -> Evidence:
+        traffic = self._traffic
+        with self._flowing() as flow:
+            while self.pending or traffic.finished < traffic.wanted:
+                if flow.done() or time.monotonic() - traffic.progressed_at > _STUCK_SECONDS:
+                    break
+                self._world.tend()
+                if self.pending:
+                    # A fault needs jobs to hit, even if that takes more than were asked for.
+                    traffic.wanted = max(traffic.wanted, traffic.finished + self._window)
+                    self._land_if_due()
+                time.sleep(_TICK_SECONDS)
+            # A worker that is still frozen could yet wake up and repeat a call.
+            while self._world.fleet.awake_seconds(self._landed_at) < TIMEOUT_SECONDS:
+                self._world.tend()
+                time.sleep(_TICK_SECONDS)
+        return Evidence(
+            traffic.accepted,
+            self._world.effects(),
+            {each.operation_id: _ending(each) for each in all_operations(self._world.client)},
+            self.person.answers,
+            frozenset(self.person.doubted),
+        )
+
+    @contextlib.contextmanager
+    def _flowing(self) -> Iterator[Future[None]]:
+        stop = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                yield (flow := pool.submit(self._traffic.run, stop))
+            finally:
+                stop.set()
+            flow.result()
+
+    def _land_if_due(self) -> None:
+        due, name = self.pending[0]
+        finished = self._traffic.finished
+        if finished < due or time.monotonic() < self._landed_at + _LEAST_GAP_SECONDS:
+            return
+        running = running_jobs(self._world.client)
+        if busy := sorted(filter(self._world.fleet.is_working, running)):
+            (worker,) = self._chance.choices(busy, [running[each] for each in busy])
+            target = f" ({worker}, with {running[worker]})" if name.startswith("worker") else ""
+            self._say(f"{finished} finished, {running.total()} running: {name}{target}")
+            FAULTS[name](Scene(self._world, worker, self._chance))
+            self.pending.popleft()
+            self.landed[name] += 1
+            self._landed_at = time.monotonic()
+
+
+def _ending(operation: Operation) -> Ending:
+    if operation.result:
+        return Ending(operation.status, operation.result.text)
+    return Ending(operation.status, operation.error.message if operation.error else "")

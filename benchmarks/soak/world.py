@@ -1,0 +1,73 @@
+"""Everything that a soak runs, and so everything that can be broken."""
+
+import secrets
+
+from benchmarks.proxy import Proxy
+from benchmarks.soak import guarded_log
+from benchmarks.soak.fleet import Fleet
+from benchmarks.soak.jobs import SERVERS
+from benchmarks.soak.judge import Effect
+from benchmarks.soak.plain_log import PlainLog
+from benchmarks.soak.replicas import Replicas
+from benchmarks.stack import Stack
+
+# Both are short, so that freezes outlast them and doubts are settled within a soak.
+LEASE_SECONDS = 3
+TIMEOUT_SECONDS = 8
+
+
+class World:
+    def __init__(self, stack: Stack) -> None:
+        self.postgres, self.redis = stack.start_services()
+        self.postgres_proxy = Proxy(stack, "postgres", [self.postgres.port])
+        self.redis_proxy = Proxy(stack, "redis", [self.redis.port])
+
+        log_path, state_key = stack.folder / "plain.jsonl", secrets.token_hex(32)
+        self.plain_log = PlainLog(log_path)
+        self._guarded_database = self.postgres.new_database()
+        guarded_log.create(self._guarded_database)
+        self.servers = {
+            "plain": Replicas(
+                stack,
+                "plain",
+                "benchmarks.soak.plain_server:serve",
+                log_path,
+                state_key,
+                on_death=self.plain_log.note_death,
+            ),
+            "guarded": Replicas(
+                stack,
+                "guarded",
+                "benchmarks.soak.guarded_server:serve",
+                self._proxied(self._guarded_database),
+            ),
+        }
+
+        shared = {"timeout_seconds": TIMEOUT_SECONDS, "tools": {"refund": {"approval": True}}}
+        self.client = stack.configure(
+            {
+                "database": self._proxied(self.postgres.new_database()),
+                "broker": f"redis://127.0.0.1:{self.redis_proxy.port}/0",
+                "lease_seconds": LEASE_SECONDS,
+                "servers": {
+                    "plain": shared | {"url": self.servers["plain"].url},
+                    "guarded": shared | {"url": self.servers["guarded"].url, "repeatable": True},
+                },
+                "agents": {
+                    name: {"factory": "benchmarks.agent:build", "servers": [name]}
+                    for name in SERVERS
+                },
+            }
+        )
+        self.fleet = Fleet(stack)
+
+    def tend(self) -> None:
+        self.fleet.tend()
+        for replicas in self.servers.values():
+            replicas.tend()
+
+    def effects(self) -> list[Effect]:
+        return self.plain_log.effects() + guarded_log.effects(self._guarded_database)
+
+    def _proxied(self, url: str) -> str:
+        return url.replace(f":{self.postgres.port}/", f":{self.postgres_proxy.port}/")

@@ -1,0 +1,84 @@
+"""A scratch Holdover project on loopback, and every process that is started for it."""
+
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, Self
+
+import pytest
+import tomli_w
+
+from benchmarks.forks import Fork
+from benchmarks.interrupts import uninterrupted
+from holdover import Client
+from holdover.config import load_config
+from holdover.ledger import schema
+from holdover.ledger.database import Database
+from tests.support.processes import Process
+from tests.support.services import Postgres, Redis
+
+_CHECKOUT = Path(__file__).parents[1]
+
+
+class Stack:
+    """Leaving the `with` block ends its processes and, as a rule, removes its folder."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="holdover-benchmark-"))
+        self.config = self.folder / "holdover.toml"
+        self.keep_folder = False
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with uninterrupted():
+            self._cleanup.close()
+            if self.keep_folder or isinstance(error, Exception):
+                print(f"The logs are in {self.folder}", file=sys.stderr)
+            else:
+                shutil.rmtree(self.folder)
+
+    def start_services(self) -> tuple[Postgres, Redis]:
+        try:
+            with uninterrupted():
+                postgres = Postgres()
+                self._cleanup.callback(postgres.remove)
+                redis = Redis(self.folder)
+                self._cleanup.callback(redis.kill)
+        except pytest.skip.Exception as missing:
+            sys.exit(str(missing))
+        return postgres, redis
+
+    def configure(self, settings: dict[str, Any]) -> Client:
+        """Write `holdover.toml`, and make the ledger."""
+        self.config.write_text(tomli_w.dumps(settings))
+        config = load_config(self.config)
+        with contextlib.closing(Database(config)) as database:
+            schema.migrate(database)
+        return self._cleanup.enter_context(Client(config))
+
+    def worker(self, name: str, *options: str) -> Process:
+        """`holdover worker`, as a user starts it. It logs "worker ready"."""
+        command = [sys.executable, "-m", "holdover", "worker", "--config", self.config]
+        environment = os.environ | {"PYTHONPATH": str(_CHECKOUT)}
+        with uninterrupted():
+            process = Process(
+                [*command, "--name", name, *options], self.folder / f"{name}.log", env=environment
+            )
+            self._cleanup.callback(process.kill)
+        return process
+
+    def forked_worker(self, name: str, concurrency: int) -> Fork:
+        """The same worker, for benchmarks that need many and do not measure their start."""
+        return self.fork(name, "benchmarks.preloaded:work", self.config, name, concurrency)
+
+    def fork(self, name: str, function: str, *args: Any) -> Fork:
+        with uninterrupted():
+            process = Fork(self.folder / f"{name}.log", function, *args)
+            self._cleanup.callback(process.kill)
+        return process

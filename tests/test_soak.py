@@ -1,0 +1,94 @@
+"""A short soak, and proof that its judge rejects each kind of bad log."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.soak.jobs import Call, Job, reading
+from benchmarks.soak.judge import DECLINED, Effect, Ending, Evidence, judge
+from holdover import Status
+from tests.support.project import ROOT
+
+JOBS = [
+    Job("a", "plain", ((Call("look", "a/0"), Call("pay", "a/1")), (Call("refund", "a/2"),))),
+    Job("b", "guarded", ((Call("enrol", "b/0"),), (Call("refund", "b/1"),))),
+]
+PAID = Effect("a/1", [], "r1")
+REFUNDED = Effect("a/2", ["q1"], "r2")
+ENROLLED = Effect("b/0", ["q2", "q3"], "r3")
+
+
+def completed(*results: str) -> Ending:
+    return Ending(Status.COMPLETED, json.dumps(results))
+
+
+GOOD = Evidence(
+    jobs=JOBS,
+    effects=[PAID, REFUNDED, ENROLLED],
+    endings={"a": completed(reading("a/0"), "r1", "r2"), "b": completed("r3", DECLINED)},
+    answers={"a/2": ["q1"], "b/0": ["q2", "q3"], "b/1": [DECLINED]},
+    doubted=frozenset({"a/1"}),
+)
+
+
+def logged(*effects: Effect) -> Evidence:
+    return replace(GOOD, effects=effects)
+
+
+def enrolled_with(*answers: str) -> Evidence:
+    return logged(PAID, REFUNDED, replace(ENROLLED, answers=list(answers)))
+
+
+def ended(**endings: Ending) -> Evidence:
+    return replace(GOOD, endings={**GOOD.endings, **endings})
+
+
+def test_the_judge_accepts_a_good_log() -> None:
+    assert judge(GOOD) == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "evidence"),
+    [
+        ("effect twice", logged(*GOOD.effects, replace(PAID, receipt="r4"))),
+        ("effect lost", logged(REFUNDED, ENROLLED)),
+        ("stray effect", logged(*GOOD.effects, Effect("c/0", [], "r4"))),
+        ("answer misapplied", enrolled_with("q2", "q2")),
+        ("answer misapplied", enrolled_with("q3", "q2")),
+        ("answer misapplied", enrolled_with("q1", "q3")),
+        ("answer misapplied", logged(*GOOD.effects, Effect("b/1", [DECLINED], "r4"))),
+        (
+            "answer misapplied",  # It ran, and nobody had been asked.
+            replace(
+                logged(PAID, replace(REFUNDED, answers=[]), ENROLLED),
+                answers={**GOOD.answers, "a/2": []},
+            ),
+        ),
+        ("job lost", replace(GOOD, endings={"a": GOOD.endings["a"]})),
+        ("job stuck", ended(b=Ending(Status.QUEUED, ""))),
+        ("job stuck", ended(b=Ending(Status.RUNNING, ""))),
+        ("job stuck", ended(b=Ending(Status.WAITING, ""))),
+        ("job failed", ended(b=Ending(Status.FAILED, "why"))),
+        ("wrong result", ended(a=completed(reading("a/0"), "r2", "r1"))),
+        ("wrong result", ended(a=completed(reading("b/0"), "r1", "r2"))),
+        ("wrong result", ended(b=completed("r3", "r2"))),
+        ("wrong result", ended(b=completed("r3"))),
+        ("person needed", replace(GOOD, doubted=frozenset({"b/0"}))),
+    ],
+)
+def test_the_judge_rejects_a_bad_log(kind: str, evidence: Evidence) -> None:
+    assert {finding.kind for finding in judge(evidence)} == {kind}
+
+
+# The soak notices by itself when jobs stand still. This limit only has to outlast a slow machine.
+@pytest.mark.timeout(600)
+def test_jobs_come_through_every_kind_of_fault() -> None:
+    options = ["--jobs", "120", "--faults", "12", "--seed", "1"]
+    with subprocess.Popen([sys.executable, "-m", "benchmarks.soak", *options], cwd=ROOT) as soak:
+        try:
+            assert soak.wait() == 0
+        finally:
+            soak.terminate()  # Unlike a kill, this lets it end what it has started.
