@@ -1,24 +1,32 @@
-"""The demo's MCP server. It knows nothing of Holdover, and would publish a report twice."""
+"""The demo's MCP server. It counts the reports that it has really published."""
 
 import asyncio
 import socket
 import sys
 from dataclasses import asdict
 
-from fastmcp import FastMCP
 from fastmcp.exceptions import ToolError
+from sqlalchemy import Column, Connection, MetaData, Table, Text, func, select
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
 from holdover.demo.sources import SOURCES, Source
 from holdover.demo.tally import TALLY_PATH, Tally
+from holdover.servers import DurableServer, Transaction
+
+_TABLES = MetaData()
+_REPORTS = Table("reports", _TABLES, Column("title", Text), Column("body", Text))
+_COUNT = select(func.count()).select_from(_REPORTS)
 
 
-def build_server(read_to_hold: int) -> FastMCP:
+def build_server(read_to_hold: int) -> DurableServer:
     """The read with that number never returns, so a kill is sure to land in the middle of it."""
-    server = FastMCP("research")
+    server = DurableServer("research", database="sqlite:///research.db", tables=_TABLES)
     reads: list[str] = []
-    publications: list[tuple[str, str]] = []
+
+    def count_publications() -> int:
+        with server.engine.connect() as db:
+            return db.execute(_COUNT).scalar_one()
 
     async def note_read(what: str) -> None:
         reads.append(what)
@@ -40,15 +48,16 @@ def build_server(read_to_hold: int) -> FastMCP:
         return SOURCES[name]
 
     @server.tool
-    async def publish_report(title: str, body: str) -> str:
+    def publish_report(title: str, body: str, db: Connection = Transaction) -> str:
         """Publish a finished report."""
-        publications.append((title, body))
-        return f"Published {title!r} as report {len(publications)}."
+        db.execute(_REPORTS.insert().values(title=title, body=body))
+        return f"Published {title!r} as report {db.scalar(_COUNT)}."
 
     @server.custom_route(TALLY_PATH, methods=["GET"])
     async def tally(_request: Request) -> JSONResponse:
+        publications = await asyncio.to_thread(count_publications)
         held = reads[read_to_hold - 1] if len(reads) >= read_to_hold else None
-        return JSONResponse(asdict(Tally(reads, held, len(publications))))
+        return JSONResponse(asdict(Tally(reads, held, publications)))
 
     return server
 

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import httpx2
 from fastmcp.exceptions import FastMCPError
 from fastmcp.tools import ToolResult
+from fastmcp.utilities.exceptions import is_timeout_error
 from mcp.shared.exceptions import MCPError
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from holdover.servers import records
 from holdover.servers.call import Call, running_call
@@ -23,7 +24,7 @@ T = TypeVar("T")
 
 _KEEP_TRYING_SECONDS = 900
 # FastMCP turns these into errors that a model takes for "try again". MCPError is `timeout=`.
-_CUT_OFF = (TimeoutError, ConnectionError, httpx2.TransportError, MCPError)
+_CUT_OFF = (TimeoutError, ConnectionError, httpx2.TransportError, OperationalError, MCPError)
 
 
 async def run_outside(
@@ -42,8 +43,9 @@ async def run_outside(
         try:
             response = await tool()
         except FastMCPError as error:
-            if isinstance(error.__cause__, _CUT_OFF):
-                why = f"it was cut off by {type(error.__cause__).__name__}"
+            cause = error.__cause__
+            if isinstance(cause, _CUT_OFF) or (cause and is_timeout_error(cause)):
+                why = f"it was cut off by {type(cause).__name__}"
                 await _insist(database, records.doubt, request.call_id, step, why)
                 return Reply(to_stored(unknown(request.tool, why)))
             response = failure(str(error))

@@ -22,6 +22,7 @@ class Request:
     tool: str
     fingerprint: str
     round_key: str
+    has_own_id: bool
 
 
 def read_request(tool: str, arguments: dict[str, Any], caller: str) -> Request:
@@ -40,6 +41,7 @@ def read_request(tool: str, arguments: dict[str, Any], caller: str) -> Request:
         tool,
         digest(call_id, tool, arguments, caller),
         this.key,
+        has_own_id="holdover/call-id" in meta,
     )
 
 

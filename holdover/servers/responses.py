@@ -46,6 +46,11 @@ def refusal(call_id: str) -> MCPError:
     return MCPError(INVALID_PARAMS, message, {"reason": "call_id_in_use"})
 
 
+def no_such_tool(name: str) -> MCPError:
+    """FastMCP's error result would pass for the outcome of a call that an older replica ran."""
+    return MCPError(INVALID_PARAMS, f"Unknown tool: {name!r}")
+
+
 def unavailable() -> MCPError:
     """Not a tool's error, which a model would take for the call's result."""
     message = "The server's database failed. Send the call again with the same call ID"

@@ -5,13 +5,11 @@ A tool's own state cannot tell them apart: it may be absent, or the same in ever
 
 import json
 import uuid
-from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
-from mcp_types.methods import is_input_required
 
 from holdover.digest import digest
 
@@ -46,7 +44,7 @@ async def mark_rounds(ctx: ServerRequestContext[Any, Any], call_next: CallNext) 
         result = await call_next(ctx)
     finally:
         current_round.reset(token)
-    if not (isinstance(result, Mapping) and is_input_required(result)):
+    if not (isinstance(result, dict) and result.get("resultType") == "input_required"):
         return result
     marked = json.dumps([this.key, spare_call_id, result.get("requestState")])
     return {**result, "requestState": marked}

@@ -7,6 +7,7 @@ from typing import Any
 
 import anyio
 from fastmcp import FastMCP
+from fastmcp.server.providers.addressing import parse_hashed_backend_name
 from fastmcp.tools import ToolResult
 from fastmcp.utilities.versions import VersionSpec
 from mcp.server.request_state import RequestStateSecurity
@@ -18,7 +19,7 @@ from holdover.servers.database import Database
 from holdover.servers.outside import run_outside
 from holdover.servers.records import Reply, Wait
 from holdover.servers.requests import default_caller, read_request
-from holdover.servers.responses import from_stored, unavailable
+from holdover.servers.responses import from_stored, no_such_tool, unavailable
 from holdover.servers.rounds import mark_rounds
 from holdover.servers.tables import create, shared_state_key
 from holdover.servers.transactional import run_in_transaction
@@ -89,11 +90,17 @@ class DurableServer(FastMCP[Any]):
         if run_middleware or running_call.get():
             return await run()
         tool = await self.get_tool(name, version=version)
-        is_transactional = tool is not None and takes(tool, Transaction)
-        only_reads = tool and tool.annotations and tool.annotations.read_only_hint
-        if tool and only_reads and not is_transactional and not takes(tool, CurrentCall):
-            return await run()
+        if tool is None and (hashed := parse_hashed_backend_name(name)):
+            tool = await self.get_tool_by_hash(*hashed, version=version)
         request = read_request(name, arguments or {}, self._caller())
+        if tool is None:
+            if request.has_own_id:
+                raise no_such_tool(name)
+            return await run()
+        is_transactional = takes(tool, Transaction)
+        only_reads = tool.annotations and tool.annotations.read_only_hint
+        if only_reads and not is_transactional and not takes(tool, CurrentCall):
+            return await run()
         self._upkeep.start()
         if is_transactional:
             once = partial(run_in_transaction, self._database, request, run)
@@ -107,9 +114,10 @@ class DurableServer(FastMCP[Any]):
 
     async def _until_replied(self, once: _Try) -> ToolResult:
         """A repeat holds no connection between its tries."""
-        step: Reply | Wait = Wait()
+        waited = Wait()
         pause_seconds = 0.02
-        while isinstance(step := await self._to_its_end(once, step), Wait):
+        while isinstance(step := await self._to_its_end(once, waited), Wait):
+            waited = step
             # After an outage every lease has lapsed, and a live replica needs a beat to renew.
             await asyncio.sleep(2 * self._upkeep.beat_seconds if step.lapsed else pause_seconds)
             pause_seconds = min(2 * pause_seconds, 0.5)
