@@ -9,6 +9,7 @@ import sqlalchemy.dialects.postgresql.psycopg  # noqa: F401
 import uvicorn  # noqa: F401
 
 import benchmarks.agent  # noqa: F401
+import holdover.servers  # noqa: F401
 from holdover.config import load_config
 from holdover.workers.launch import run_worker
 

@@ -42,8 +42,10 @@ def main() -> int:
 def _sample(trial: Trial, stack: str, blow: signal.Signals, count: int) -> list[float]:
     samples = []
     for number in range(1, count + 1):
-        samples.append(trial.seconds_to_recover(blow))
-        print(f"{stack} {blow.name} {number}/{count}: {samples[-1]:.2f} s", file=sys.stderr)
+        sample = trial.strike(blow)
+        times = f"{sample.seconds:.2f} s, queued again after {sample.noticing_seconds:.2f} s"
+        print(f"{stack} {blow.name} {number}/{count}: {times}", file=sys.stderr)
+        samples.append(sample.seconds)
     return samples
 
 

@@ -6,6 +6,7 @@ import random
 import signal
 import time
 from collections import defaultdict
+from dataclasses import dataclass
 
 from benchmarks.logs import Log
 from benchmarks.stack import Stack
@@ -14,6 +15,14 @@ from tests.support.processes import PATIENCE_SECONDS, Process, accepts, free_por
 
 # A worker sweeps every second, and renews its leases every five.
 _CYCLE_SECONDS = {signal.SIGKILL: 1, signal.SIGSTOP: 5}
+
+
+@dataclass(frozen=True)
+class Sample:
+    # From the signal until the MCP server got the job's call from the other worker.
+    seconds: float
+    # The part of that until the ledger queued the job again.
+    noticing_seconds: float
 
 
 class Trial:
@@ -36,8 +45,7 @@ class Trial:
         self._client = stack.configure(settings)
         self.lease_seconds = self._client.config.lease_seconds
 
-    def seconds_to_recover(self, blow: signal.Signals) -> float:
-        """From the signal until the MCP server gets the job's call from the other worker."""
+    def strike(self, blow: signal.Signals) -> Sample:
         self._have_two_workers()
         job = f"job-{next(self._numbers)}"
         prompt = json.dumps([[{"name": "watch__hold", "args": {"item": job}}]])
@@ -53,7 +61,8 @@ class Trial:
         if moved_at < struck_at or operation.status is not Status.COMPLETED:
             raise RuntimeError(f"This was no recovery: {self._client.history(job)}")
         victim.kill()
-        return float(moved_at - struck_at)
+        lost = next(each for each in self._client.history(job) if each.kind == "worker_lost")
+        return Sample(moved_at - struck_at, lost.at.timestamp() - struck_at)
 
     def _have_two_workers(self) -> None:
         while len(self._workers) < 2:

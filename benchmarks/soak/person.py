@@ -1,6 +1,5 @@
-"""Answers every question of a soak, and remembers what was said."""
+"""Decides the answer to every question of a soak, and remembers what was said."""
 
-import contextlib
 import random
 import time
 from collections import defaultdict
@@ -9,7 +8,7 @@ from typing import Any
 from benchmarks.soak.fleet import Fleet
 from benchmarks.soak.judge import DECLINED
 from benchmarks.soak.plain_log import PlainLog
-from holdover import Client, Conflict, Question
+from holdover import Question
 
 _DECLINED_SHARE = 0.15
 
@@ -17,10 +16,7 @@ Reply = tuple[str, dict[str, Any]]
 
 
 class Person:
-    def __init__(
-        self, client: Client, log: PlainLog, fleet: Fleet, timeout_seconds: float, seed: int
-    ) -> None:
-        self._client = client
+    def __init__(self, log: PlainLog, fleet: Fleet, timeout_seconds: float, seed: int) -> None:
         self._log = log
         self._fleet = fleet
         self._timeout_seconds = timeout_seconds
@@ -31,16 +27,13 @@ class Person:
         self.answers = defaultdict[str, list[str]](list)
         self.doubted: set[str] = set()
 
-    def consider(self, question: Question) -> None:
-        key, is_doubt = question.question_id, question.request_type == "reconcile"
-        if key not in self.replies:
-            reply = self._reconcile(question) if is_doubt else self._fill_in(question)
-            if reply is None:
-                return
-            self.replies[key] = reply
-        # A late result closes its `reconcile` question. Nothing may close any other.
-        with contextlib.suppress(Conflict) if is_doubt else contextlib.nullcontext():
-            self._client.answer(key, *self.replies[key])
+    def reply_to(self, question: Question) -> Reply | None:
+        """None while it is too early to tell."""
+        if question.question_id not in self.replies:
+            decide = self._reconcile if question.request_type == "reconcile" else self._fill_in
+            if (reply := decide(question)) is not None:
+                self.replies[question.question_id] = reply
+        return self.replies.get(question.question_id)
 
     def _fill_in(self, question: Question) -> Reply:
         """The code is the question's own ID, so no two answers are alike."""

@@ -16,7 +16,7 @@ from benchmarks.soak.traffic import Traffic, all_operations, running_jobs
 from benchmarks.soak.world import TIMEOUT_SECONDS, World
 from holdover import Operation
 
-_MOST_JOBS_IN_FLIGHT = 200
+_MOST_JOBS_IN_FLIGHT = 150
 # Several times the longest backoff.
 _STUCK_SECONDS = 100
 _TICK_SECONDS = 0.05
@@ -40,7 +40,7 @@ class Soak:
         )
         self.landed = Counter[str]()
         self._landed_at = 0.0
-        self.person = Person(world.client, world.plain_log, world.fleet, TIMEOUT_SECONDS, seed)
+        self.person = Person(world.plain_log, world.fleet, TIMEOUT_SECONDS, seed)
         self._traffic = Traffic(world.client, self.person, endless_jobs(seed), self._window)
         self._traffic.wanted = jobs
 

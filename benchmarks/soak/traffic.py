@@ -5,13 +5,17 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from benchmarks.soak.jobs import Job
-from benchmarks.soak.person import Person
-from holdover import Client, Operation, Status, Unavailable
+from benchmarks.soak.person import Person, Reply
+from holdover import Client, Conflict, Operation, Question, Status, Unavailable
 
 _PAUSE_SECONDS = 0.2
 _PAGE = 10_000
+_SENDERS = 4
+# A long step would make the count of finished jobs jump, and the faults bunch up.
+_MOST_SUBMITS_PER_STEP = 25
 
 
 class Traffic:
@@ -19,7 +23,7 @@ class Traffic:
         self._client = client
         self._person = person
         self._jobs = jobs
-        self._next = next(jobs)
+        self._unsent: list[Job] = []
         self._window = window
         self.accepted: list[Job] = []
         # How many jobs to submit in all. It may be raised while the traffic runs.
@@ -28,11 +32,12 @@ class Traffic:
         self.progressed_at = time.monotonic()
 
     def run(self, stop: threading.Event) -> None:
-        while not stop.wait(_PAUSE_SECONDS):
-            with contextlib.suppress(Unavailable):
-                self._step()
+        with ThreadPoolExecutor(_SENDERS) as pool:
+            while not stop.wait(_PAUSE_SECONDS):
+                with contextlib.suppress(Unavailable):
+                    self._step(pool)
 
-    def _step(self) -> None:
+    def _step(self, pool: ThreadPoolExecutor) -> None:
         unfinished = {
             operation.operation_id: operation
             for status in (Status.QUEUED, Status.RUNNING, Status.WAITING)
@@ -44,14 +49,30 @@ class Traffic:
         if (finished := len(self.accepted) - len(unfinished)) > self.finished:
             self.progressed_at = time.monotonic()
         self.finished = finished
-        for operation in unfinished.values():
-            for question in operation.questions:
-                self._person.consider(question)
-        for _ in range(min(self._window - len(unfinished), self.wanted - len(self.accepted))):
-            job = self._next
-            self._client.submit(job.server, job.prompt, operation_id=job.operation_id)
-            self.accepted.append(job)
-            self._next = next(self._jobs)
+        room = min(self._window - len(unfinished), self.wanted - len(self.accepted))
+        while len(self._unsent) < min(room, _MOST_SUBMITS_PER_STEP):
+            self._unsent.append(next(self._jobs))
+        sending = [pool.submit(self._submit, job) for job in list(self._unsent)]
+        for question in (each for operation in unfinished.values() for each in operation.questions):
+            if reply := self._person.reply_to(question):
+                sending.append(pool.submit(self._answer, question, reply))
+        wait(sending)
+        for each in sending:
+            with contextlib.suppress(Unavailable):  # The next step makes the same request again.
+                each.result()
+
+    def _submit(self, job: Job) -> None:
+        self._client.submit(job.server, job.prompt, operation_id=job.operation_id)
+        self._unsent.remove(job)
+        self.accepted.append(job)
+
+    def _answer(self, question: Question, reply: Reply) -> None:
+        try:
+            self._client.answer(question.question_id, *reply)
+        except Conflict:
+            # A late result closes its `reconcile` question. Nothing may close any other.
+            if question.request_type != "reconcile":
+                raise
 
 
 def all_operations(client: Client) -> list[Operation]:
@@ -62,7 +83,7 @@ def all_operations(client: Client) -> list[Operation]:
 
 
 def running_jobs(client: Client) -> Counter[str]:
-    """By the worker's name. None while the database is down."""
+    """By the worker's name. Empty while the database is down."""
     try:
         running = client.list(status=Status.RUNNING, limit=_PAGE)
     except Unavailable:
