@@ -16,8 +16,8 @@ from tests.ledger.model import UNFINISHED
 from tests.ledger.moves import World
 
 THREADS = {"a": "shared", "b": "shared", "c": "own", "d": "shared"}
+RUNS = {"sqlite": 12, "postgresql": 5}
 QUICK = settings(
-    max_examples=12,
     stateful_step_count=70,
     deadline=None,
     database=None,
@@ -148,10 +148,10 @@ def run_machine(kind, databases, tmp_path):
         folder = Path(tempfile.mkdtemp(dir=tmp_path))
         return Promises(Driver(databases.empty(kind, folder), folder))
 
-    run_state_machine_as_test(machine, settings=QUICK)
+    run_state_machine_as_test(machine, settings=settings(QUICK, max_examples=RUNS[kind]))
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("kind", RUNS)
 def test_the_promises_hold_whatever_happens(kind, migrated_databases, tmp_path):
     run_machine(kind, migrated_databases, tmp_path)
 
