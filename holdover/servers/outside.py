@@ -5,10 +5,9 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-import httpx2
 from fastmcp.exceptions import FastMCPError
 from fastmcp.tools import ToolResult
-from fastmcp.utilities.exceptions import is_timeout_error
+from fastmcp.utilities.exceptions import is_request_error
 from mcp.shared.exceptions import MCPError
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
@@ -24,7 +23,7 @@ T = TypeVar("T")
 
 _KEEP_TRYING_SECONDS = 900
 # FastMCP turns these into errors that a model takes for "try again". MCPError is `timeout=`.
-_CUT_OFF = (TimeoutError, ConnectionError, httpx2.TransportError, OperationalError, MCPError)
+_CUT_OFF = (TimeoutError, ConnectionError, OperationalError, MCPError)
 
 
 async def run_outside(
@@ -44,7 +43,7 @@ async def run_outside(
             response = await tool()
         except FastMCPError as error:
             cause = error.__cause__
-            if isinstance(cause, _CUT_OFF) or (cause and is_timeout_error(cause)):
+            if isinstance(cause, _CUT_OFF) or (cause and is_request_error(cause)):
                 why = f"it was cut off by {type(cause).__name__}"
                 await _insist(database, records.doubt, request.call_id, step, why)
                 return Reply(to_stored(unknown(request.tool, why)))

@@ -117,9 +117,9 @@ class DurableServer(FastMCP[Any]):
         waited = Wait()
         pause_seconds = 0.02
         while isinstance(step := await self._to_its_end(once, waited), Wait):
-            waited = step
+            waited = Wait() if step.lapsed and self._upkeep.is_alive(step.lapsed[0]) else step
             # After an outage every lease has lapsed, and a live replica needs a beat to renew.
-            await asyncio.sleep(2 * self._upkeep.beat_seconds if step.lapsed else pause_seconds)
+            await asyncio.sleep(2 * self._upkeep.beat_seconds if waited.lapsed else pause_seconds)
             pause_seconds = min(2 * pause_seconds, 0.5)
         return from_stored(step.stored)
 

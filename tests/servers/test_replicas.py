@@ -1,7 +1,6 @@
 import asyncio
 import contextlib
 import signal
-import sqlite3
 
 import pytest
 from mcp.shared.exceptions import MCPError
@@ -150,8 +149,6 @@ async def test_a_frozen_replica_is_unknown_until_it_wakes_with_its_result(shop, 
     first = await held(shop, one, "ship", "frozen")
     one.signal(signal.SIGSTOP)
     try:
-        if shop.database.startswith("sqlite"):
-            await asyncio.to_thread(freeze_outside_a_transaction, shop, one)
         assert is_unknown(await send(other.url, "ship", "frozen", item="frozen"))
     finally:
         shop.release("frozen")
@@ -160,12 +157,17 @@ async def test_a_frozen_replica_is_unknown_until_it_wakes_with_its_result(shop, 
     assert shop.count("frozen") == 1
 
 
-def freeze_outside_a_transaction(shop, replica):
-    """On SQLite, a replica that froze during a heartbeat would block the other."""
-    replica.signal(signal.SIGCONT)
-    with contextlib.closing(sqlite3.connect(shop.folder / "shop.db", timeout=30)) as connection:
-        connection.execute("BEGIN EXCLUSIVE")
-        replica.signal(signal.SIGSTOP)
+async def test_a_long_transaction_does_not_make_its_replica_look_dead(shop, one, other):
+    outside = await held(shop, one, "ship", "patient")
+    blocking = await held(shop, one, "order", "blocking")
+    repeat = asyncio.create_task(send(other.url, "ship", "patient", item="patient"))
+    await asyncio.wait([repeat], timeout=2)  # Longer than a lease.
+    shop.release("blocking")
+    await blocking
+    done, _ = await asyncio.wait([repeat], timeout=0.6)
+    shop.release("patient")
+    assert not done
+    assert await repeat == await outside
 
 
 async def test_holdover_asks_a_person_about_an_outside_effect(shop, one, project):

@@ -34,7 +34,10 @@ async def test_old_records_are_deleted_unless_their_outcome_is_unknown(database_
     assert is_unknown(await send(server, "ship", "unknown", item="b", then="time out"))
     with server.engine.begin() as db:
         db.exec_driver_sql("UPDATE holdover_server_calls SET used_at = used_at - 31 * 86400")
-    await send(build(database_url, tmp_path, lease_seconds=1), "order", "new", item="c")
+    await send(server, "order", "new", item="c")
+    await send(
+        build(database_url, tmp_path), "order", "new", item="c"
+    )  # Starts a replica's upkeep.
 
     def kept():
         return sorted(rows(database_url, "SELECT call_id FROM holdover_server_calls"))
