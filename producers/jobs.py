@@ -14,10 +14,10 @@ def checked_job(
     agent: str,
     prompt: str | None,
     *,
-    input: dict[str, Any] | None,
-    operation_id: str | None,
-    user: str | None,
-    thread: str | None,
+    input: dict[str, Any] | None = None,
+    operation_id: str | None = None,
+    user: str | None = None,
+    thread: str | None = None,
 ) -> Submission:
     config.check_agent(agent)
     if operation_id is None:

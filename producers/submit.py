@@ -28,20 +28,22 @@ EXIT_CODES = {
 }
 
 
+AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help="An agent of the config.")]
+PromptArgument = Annotated[
+    str | None, typer.Argument(metavar="PROMPT", help="What to tell the agent, or - to read stdin.")
+]
+InputOption = Annotated[
+    str | None,
+    typer.Option(
+        "--input", metavar="JSON", help="The graph's input instead: JSON, @FILE, or - for stdin."
+    ),
+]
+
+
 def submit(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="An agent of the config.")],
-    prompt: Annotated[
-        str | None,
-        typer.Argument(metavar="PROMPT", help="What to tell the agent, or - to read stdin."),
-    ] = None,
-    input_json: Annotated[
-        str | None,
-        typer.Option(
-            "--input",
-            metavar="JSON",
-            help="The graph's input instead: JSON, @FILE, or - for stdin.",
-        ),
-    ] = None,
+    agent: AgentArgument,
+    prompt: PromptArgument = None,
+    input_json: InputOption = None,
     operation_id: Annotated[
         str | None,
         typer.Option("--id", metavar="ID", help="The same ID and input give the same operation."),
@@ -62,17 +64,11 @@ def submit(
     config: ConfigOption = None,
 ) -> None:
     """Queue a job for an agent."""
-    if (prompt is None) == (input_json is None):
-        raise typer.BadParameter("Give either a PROMPT or --input.")
     with Client(config) as client:
         client.config.check_agent(agent)  # Before stdin is waited for.
+        prompt, state = read_job(prompt, input_json)
         operation = client.submit(
-            agent,
-            read_text("prompt", STDIN) if prompt == STDIN else prompt,
-            input=None if input_json is None else _read_input(input_json),
-            operation_id=operation_id,
-            user=user,
-            thread=thread,
+            agent, prompt, input=state, operation_id=operation_id, user=user, thread=thread
         )
         warn_if_no_worker(client, operation)
         if wait:
@@ -98,6 +94,16 @@ def warn_if_no_worker(client: Client, operation: Operation) -> None:
         else "No worker is running"
     )
     say(Styled(f"{cause}, so the job waits. Start one with {start}.", "yellow"), err=True)
+
+
+def read_job(
+    prompt: str | None, input_json: str | None
+) -> tuple[str | None, dict[str, Any] | None]:
+    if (prompt is None) == (input_json is None):
+        raise typer.BadParameter("Give either a PROMPT or --input.")
+    if input_json is not None:
+        return None, _read_input(input_json)
+    return read_text("prompt", STDIN) if prompt == STDIN else prompt, None
 
 
 def _read_input(given: str) -> dict[str, Any]:

@@ -19,8 +19,8 @@ from holdover.config.imports import import_named
 from holdover.errors import ConfigError
 from holdover.tasks.calls.tool import RecordedTool
 from holdover.tasks.loops import call_function
+from holdover.tasks.mcp.servers import Servers
 from holdover.tasks.mcp.targets import ServerTool, targets_of
-from holdover.tasks.services import Services
 from holdover.tasks.single_flight import SingleFlight
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -64,8 +64,9 @@ def _load_model(config: Config, name: str, settings: AgentConfig) -> BaseChatMod
 
 
 class Agents:
-    def __init__(self, services: Services, sources: dict[str, Any]) -> None:
-        self._services = services
+    def __init__(self, config: Config, servers: Servers, sources: dict[str, Any]) -> None:
+        self._config = config
+        self._servers = servers
         self._sources = sources
         self._built: dict[str, Agent] = {}
         self._builds = {name: SingleFlight(partial(self._build, name)) for name in sources}
@@ -73,11 +74,15 @@ class Agents:
     async def get(self, name: str) -> Agent:
         return await self._builds[name]()
 
+    def tool_names(self, name: str) -> set[str]:
+        """Empty until the agent has been built."""
+        return self._built[name].tool_names if name in self._built else set()
+
     async def _build(self, name: str) -> Agent:
-        config = self._services.config
+        config = self._config
         settings = config.agents[name]
         listings = await asyncio.gather(
-            *(self._services.server(server).tools() for server in settings.servers)
+            *(self._servers.get(server).tools() for server in settings.servers)
         )
         if name in self._built and self._built[name].listings == listings:
             return self._built[name]

@@ -7,11 +7,10 @@ from concurrent.futures import Future
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-import structlog
-
 from holdover.ledger.attempts import Claim
 from holdover.tasks.endings import Halt
 from holdover.tasks.halts import Halts
+from holdover.tasks.log import log
 from holdover.tasks.services import Services
 
 T = TypeVar("T")
@@ -28,7 +27,7 @@ class Attempt:
         self.lease = claim.lease
         self.services = services
         self.settings = services.config.agents[claim.agent]
-        self.log = structlog.get_logger("holdover").bind(
+        self.log = log.bind(
             operation=self.lease.operation_id, attempt=self.lease.token, worker=worker
         )
         self.halts = Halts()

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import structlog
-
 from holdover.broker.settings import QUEUES, task_name
 from holdover.tasks.execution import FAILED
+from holdover.tasks.log import log
 
 
 class AttemptFailed(Exception):
@@ -20,7 +19,7 @@ def register_tasks(app: Any, run_attempt: Callable[[str, str], str]) -> None:
         try:
             outcome = run_attempt(operation_id, task.request.id)
         except Exception:
-            structlog.get_logger("holdover").exception("attempt broke", operation=operation_id)
+            log.exception("attempt broke", operation=operation_id)
             raise AttemptFailed("broke: the worker's log says why") from None
         if outcome == FAILED:
             raise AttemptFailed("failed: `holdover status` says why")

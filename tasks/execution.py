@@ -22,6 +22,8 @@ FAILED = "failed"
 async def execute(attempt: Attempt, agents: Agents) -> str:
     """Returns how the attempt ended, in words that hold nothing of the job's content."""
     attempt.log.info("attempt started", agent=attempt.claim.agent)
+    if attempt.claim.answers and attempt.claim.resumed_token == attempt.lease.token - 1:
+        attempt.services.witness.resumed()
     saver = AttemptSaver(attempt)
     ending = await _until_it_ends(attempt, agents, saver)
     try:
@@ -109,6 +111,7 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
             return "completed"
         case Park(asks):
             await write(attempts.park, lease, asks, checkpoint_id, settings.question_ttl_seconds)
+            attempt.services.witness.parked()
             return "parked"
         case HandBack():
             await write(attempts.hand_back, lease)

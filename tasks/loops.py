@@ -23,7 +23,19 @@ def _run(loop: asyncio.AbstractEventLoop) -> None:
     while True:
         # asyncio lets a task's sys.exit() out of the loop, though the task has it as its error.
         with contextlib.suppress(SystemExit, KeyboardInterrupt):
-            return loop.run_forever()
+            loop.run_forever()
+            break
+    leftovers = asyncio.all_tasks(loop)
+    for task in leftovers:
+        task.cancel()
+    if leftovers:
+        loop.run_until_complete(asyncio.wait(leftovers, timeout=1))
+    loop.close()
+
+
+def stop_loop(loop: asyncio.AbstractEventLoop) -> None:
+    """What still runs on it is cancelled."""
+    loop.call_soon_threadsafe(loop.stop)
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:

@@ -13,6 +13,7 @@ from celery.exceptions import SecurityWarning
 from holdover.broker.settings import celery_app
 from holdover.config import Config
 from holdover.errors import ConfigError, HoldoverError
+from holdover.tasks.boundaries import Witness
 from holdover.tasks.celery_tasks import register_tasks
 from holdover.workers.host import Host
 from holdover.workers.logs import configure_logs
@@ -21,7 +22,7 @@ from holdover.workers.names import ledger_name
 DEFAULT_CONCURRENCY = 100
 
 
-def worker_app(config: Config) -> Celery:
+def worker_app(config: Config, witness: Witness | None = None) -> Celery:
     app = celery_app(config)
     app.conf.update(
         # Each thread only waits for an attempt, which runs on the host's event loop.
@@ -38,7 +39,7 @@ def worker_app(config: Config) -> Celery:
     )
     # Celery warns root of pickled messages, which this app does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    hooks = _Hooks(config)
+    hooks = _Hooks(config, witness)
     register_tasks(app, lambda operation_id, task_id: hooks.host.run(operation_id, task_id))
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
     signals.worker_init.connect(hooks.start, weak=False)
@@ -50,15 +51,17 @@ def worker_app(config: Config) -> Celery:
 class _Hooks:
     host: Host
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, witness: Witness | None) -> None:
         self._config = config
+        self._witness = witness
 
     def start(self, sender: Any, **_: Any) -> None:
         configure_logs(self._config, debug=sender.loglevel == logging.DEBUG, file=sender.logfile)
         try:
             if "thread" not in str(sender.pool_cls):
                 raise ConfigError("Holdover's workers run on threads. Leave --pool out.")
-            self.host = Host(self._config, ledger_name(sender.hostname), sender.concurrency)
+            name = ledger_name(sender.hostname)
+            self.host = Host(self._config, name, sender.concurrency, self._witness)
             self.host.start()
         except HoldoverError as error:
             sys.exit(str(error))  # Celery would log any other exception, and carry on.

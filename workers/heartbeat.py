@@ -4,14 +4,13 @@ import faulthandler
 import os
 import threading
 
-import structlog
-
 from holdover.errors import Unavailable
 from holdover.ledger import attempts, workers
 from holdover.ledger.life_locks import life_lock
 from holdover.ledger.workers import Identity
 from holdover.tasks.attempt import steady_seconds
 from holdover.tasks.endings import HandBack
+from holdover.tasks.log import log
 from holdover.tasks.services import Services
 from holdover.workers.roster import Roster
 
@@ -25,7 +24,7 @@ class Heartbeat:
         self._services = services
         self._identity = identity
         self._roster = roster
-        self._log = structlog.get_logger("holdover").bind(worker=identity.name)
+        self._log = log.bind(worker=identity.name)
         self._lock = life_lock(services.database, identity.worker_id)
         self._beating = threading.Lock()
         self._stopped = False

@@ -4,24 +4,23 @@ import asyncio
 import contextlib
 from typing import Any
 
-import structlog
-
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
 from holdover.errors import ConfigError, NotFound, Unavailable
 from holdover.ledger import attempts, schema, workers
 from holdover.ledger.database import Database
 from holdover.ledger.workers import Identity
-from holdover.ledger.writer import Writer
 from holdover.tasks.agents import Agents, load_source
 from holdover.tasks.attempt import Attempt
+from holdover.tasks.boundaries import Witness
 from holdover.tasks.endings import HandBack
 from holdover.tasks.execution import execute
-from holdover.tasks.loops import start_loop
+from holdover.tasks.log import log
 from holdover.tasks.services import Services
 from holdover.workers.heartbeat import Heartbeat
 from holdover.workers.outbound import Outbound
 from holdover.workers.roster import Roster
+from holdover.workers.solitude import Solitude
 from holdover.workers.sweeper import Sweeper
 
 _SKIPPED = "skipped: nothing to claim"
@@ -30,27 +29,29 @@ _LAST_WRITES_SECONDS = 3
 
 
 class Host:
-    def __init__(self, config: Config, name: str, concurrency: int) -> None:
+    def __init__(
+        self, config: Config, name: str, concurrency: int, witness: Witness | None = None
+    ) -> None:
         """Raises HoldoverError if this worker could run nothing."""
         self._config = config
-        self._log = structlog.get_logger("holdover").bind(worker=name)
+        self._log = log.bind(worker=name)
         self._outbound = Outbound(Publisher(config))
         database = Database(config, self._outbound.publish)
         schema.require_current(database)
         sources = self._load_agents()
         self._identity = Identity(name, frozenset(sources), concurrency)
-        self._loop = start_loop("holdover-loop")
-        self._services = Services(config, database, Writer(database), self._loop)
-        self._agents = Agents(self._services, sources)
+        self._services = Services(config, database, witness or Witness())
+        self._loop = self._services.loop
+        self._agents = Agents(config, self._services.servers, sources)
         self._roster = Roster()
+        self._solitude = Solitude(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
         self._sweeper = Sweeper(database, self._outbound, self._identity)
         self._winding_down = False
         self._out_of_time = asyncio.Event()
 
     def _load_agents(self) -> dict[str, Any]:
-        for key in Config.model_fields.keys() - {"agents", "servers"}:
-            self._config.environment.require(key)
+        self._config.require_top_level()
         sources, errors = {}, []
         for name in self._config.agents:
             try:
@@ -79,6 +80,7 @@ class Host:
         return running.result()
 
     async def _run(self, operation_id: str, task_id: str) -> str:
+        await self._solitude.wait_until_over()
         if self._winding_down:
             return _SKIPPED
         work = asyncio.create_task(self._claim_and_execute(operation_id, task_id))
@@ -100,8 +102,11 @@ class Host:
             name, valid_until = self._identity.name, self._heartbeat.valid_until
             attempt = Attempt(claim, self._services, name, valid_until)
             enrol(attempt)
-            if self._winding_down:
+            if self._winding_down or self._solitude.is_kept:
                 attempt.stop(HandBack())
+            elif claim.is_last_try:
+                async with self._solitude.kept_for(attempt, self._config.shutdown_seconds):
+                    return await execute(attempt, self._agents)
             return await execute(attempt, self._agents)
 
     def wind_down(self) -> None:

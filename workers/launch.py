@@ -4,14 +4,21 @@ import os
 
 from holdover.config import Config
 from holdover.limits import check_name
+from holdover.tasks.boundaries import Witness
 from holdover.workers.celery_worker import worker_app
 from holdover.workers.names import node_name
 
 
-def run_worker(config: Config, *, name: str | None = None, concurrency: int | None = None) -> None:
+def run_worker(
+    config: Config,
+    *,
+    name: str | None = None,
+    concurrency: int | None = None,
+    witness: Witness | None = None,
+) -> None:
     name = name or f"worker-{os.getpid()}"
     check_name("worker's name", name)
-    worker = worker_app(config).Worker(
+    worker = worker_app(config, witness).Worker(
         hostname=node_name(name),
         concurrency=concurrency,
         quiet=True,

@@ -2,14 +2,13 @@
 
 import threading
 
-import structlog
-
 from holdover.broker.settings import QUEUES
 from holdover.errors import Unavailable
 from holdover.ledger import sweeps
 from holdover.ledger.database import Database
 from holdover.ledger.workers import Identity
 from holdover.tasks.attempt import steady_seconds
+from holdover.tasks.log import log
 from holdover.workers.outbound import Outbound
 
 # As long as a cut lease, so that the sweep after a cut finds it ended.
@@ -24,7 +23,7 @@ class Sweeper:
         self._database = database
         self._outbound = outbound
         self._identity = identity
-        self._log = structlog.get_logger("holdover").bind(worker=identity.name)
+        self._log = log.bind(worker=identity.name)
         self._stopped = threading.Event()
         self._seen_at = steady_seconds()
         self._lenient_until = 0.0

@@ -28,7 +28,7 @@ class Publisher:
         self._app = celery_app(config)
         self._lock = threading.Lock()
         self._connection: Any = None
-        self._is_down = False
+        self.fault: str | None = None
         self._resting_until = 0.0
 
     def publish(self, messages: Sequence[Message]) -> None:
@@ -81,15 +81,15 @@ class Publisher:
             began = time.monotonic()
             try:
                 yield
-                self._is_down = False
+                self.fault = None
             except _Resting:
                 pass
             except Exception as error:  # Each transport has errors of its own, and none is fatal.
-                if not self._is_down:
+                if self.fault is None:
                     log.warning(
                         "The broker is unreachable (%s). Jobs wait until it is back.", error
                     )
-                self._is_down = True
+                self.fault = str(error).rstrip(".")
                 # A frozen broker costs a timeout, which callers must not all pay one after another.
                 now = time.monotonic()
                 self._resting_until = now + min(2 * (now - began), _LONGEST_REST_SECONDS)

@@ -9,8 +9,10 @@ from typing import Annotated
 import typer
 
 from holdover.cli.answering import answer, questions
+from holdover.cli.check import check
 from holdover.cli.controls import cancel, retry
 from holdover.cli.demo import demo
+from holdover.cli.drill import drill
 from holdover.cli.flower import flower
 from holdover.cli.init import init
 from holdover.cli.looking import history, list_operations, status, watch
@@ -56,6 +58,7 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "retry": retry,
     },
     "Questions": {"questions": questions, "answer": answer},
+    "Proving it": {"check": check, "drill": drill},
     "Running it": {"migrate": migrate, "worker": worker, "workers": workers, "flower": flower},
 }
 for panel, commands in _PANELS.items():

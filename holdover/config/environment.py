@@ -31,6 +31,13 @@ class Environment:
             return _VARIABLE.sub(lambda match: self._read(match, path), value)
         return value
 
+    def without(self, *keys: str) -> "Environment":
+        """A copy that requires nothing for these top-level keys."""
+        rest = Environment()
+        rest._used = self._used
+        rest._unset = {path: name for path, name in self._unset.items() if path[0] not in keys}
+        return rest
+
     def is_unset(self, path: KeyPath) -> bool:
         return path in self._unset
 

@@ -133,6 +133,7 @@ class Config(Table):
 
     _path: Path = PrivateAttr()
     _environment: Environment = PrivateAttr()
+    _scratch_folder: Path | None = None
 
     @model_validator(mode="after")
     def _agents_name_known_servers(self) -> Self:
@@ -156,11 +157,23 @@ class Config(Table):
     @property
     def state_folder(self) -> Path:
         """Where the default database and the embedded broker keep their files."""
-        return self.folder / ".holdover"
+        return self._scratch_folder or self.folder / ".holdover"
+
+    def on_scratch(self, folder: Path) -> Self:
+        """The same agents and servers, on a ledger and a broker of their own in `folder`."""
+        scratch = self.model_copy(update={"database": None, "broker": None})
+        scratch._scratch_folder = folder
+        scratch._environment = self._environment.without("database", "broker")
+        return scratch
 
     @property
     def environment(self) -> Environment:
         return self._environment
+
+    def require_top_level(self) -> None:
+        """Raise if a key that every worker uses needs a variable that is unset."""
+        for key in type(self).model_fields.keys() - {"agents", "servers"}:
+            self.environment.require(key)
 
     def check_agent(self, name: str) -> None:
         if name not in self.agents:

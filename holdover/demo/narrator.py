@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from holdover.demo.child import Child
 from holdover.demo.tally import Tally
 from holdover.records import Event, Operation
+from holdover.scratch.child import Child
 from holdover.terminal.output import Part, Styled, say, say_labelled, styled_status
 from holdover.terminal.timeline import describe, print_timeline
 

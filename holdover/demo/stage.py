@@ -1,32 +1,29 @@
-"""The demo's own stack: a temporary folder, an MCP server and workers."""
+"""The demo's own stack: an MCP server and workers, in a temporary folder."""
 
-import contextlib
-import signal
+import os
 import socket
-import tempfile
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import NoReturn, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
-from holdover.demo.child import Child
+from holdover.config import CONFIG_VARIABLE, FILE_NAME
 from holdover.demo.errors import DemoFailed
 from holdover.demo.project import write_config
 from holdover.demo.tally import Tally, fetch_tally
 from holdover.producers.client import Client
+from holdover.scratch.child import Child
+from holdover.scratch.crew import Crew, until
 
 T = TypeVar("T")
 
 _HOST = "127.0.0.1"
 _PATIENCE_SECONDS = 150
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Stage:
-    def __init__(self, folder: Path, model: str | None, exits: contextlib.ExitStack) -> None:
+    def __init__(self, crew: Crew, model: str | None) -> None:
         self.workers: dict[str, Child] = {}
         self._workers_started = 0
-        self._folder, self._exits = folder, exits
+        self._crew = crew
         # A real model may read very little, and the script has finished two reads by the third.
         read_to_hold = 1 if model else 3
         # Bound here and handed down, so that nobody can take the port in between.
@@ -35,7 +32,7 @@ class Stage:
             command = ["holdover.demo.server", str(listener.fileno()), str(read_to_hold)]
             self.server = self._start("mcp-server", command, listener.fileno())
         self.url = f"http://{_HOST}:{self._port}/mcp"
-        self.client = exits.enter_context(Client(write_config(folder, self.url, model)))
+        self.client = crew.exits.enter_context(Client(write_config(crew.folder, self.url, model)))
 
     def start_workers(self, count: int) -> list[Child]:
         """Start them side by side, and return once they are at work."""
@@ -62,57 +59,18 @@ class Stage:
             ) from None
 
     def until(self, condition: Callable[[], T | None], what: str) -> T:
-        """The first true value of `condition()`, unless a process ends that nobody killed."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not (value := condition()):
-            for child in (self.server, *self.workers.values()):
-                if child.has_ended:
-                    raise DemoFailed(f"{child.name} stopped. {child.why_it_ended()}")
-            if time.monotonic() > deadline:
-                logs = "".join(f"\n{w.name}:\n{w.last_words()}" for w in self.workers.values())
-                raise DemoFailed(f"The demo waited {_PATIENCE_SECONDS} s for {what}.{logs}")
-            time.sleep(0.1)
-        return value
+        return until(condition, what, [self.server, *self.workers.values()], _PATIENCE_SECONDS)
 
     def _start(self, name: str, arguments: list[str], *descriptors: int) -> Child:
-        with _signals_put_off():
-            child = Child(name, arguments, self._folder, descriptors)
-            self._exits.callback(child.kill)
-        return child
-
-
-@contextlib.contextmanager
-def open_stage(model: str | None) -> Iterator[Stage]:
-    """However the block ends, no process and no file is left."""
-    exits = contextlib.ExitStack()
-    with _handling_signals(_leave):
-        try:
-            with _signals_put_off():
-                folder = exits.enter_context(tempfile.TemporaryDirectory(prefix="holdover-demo-"))
-            yield Stage(Path(folder), model, exits)
-        finally:
-            with _signals_put_off():
-                exits.close()
-
-
-def _leave(number: int) -> NoReturn:
-    raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
-
-
-@contextlib.contextmanager
-def _signals_put_off() -> Iterator[None]:
-    received: list[int] = []
-    with _handling_signals(received.append):
-        yield
-    if received:
-        _leave(received[0])
-
-
-@contextlib.contextmanager
-def _handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
-    before = {each: signal.signal(each, lambda n, _: handle(n)) for each in _ENDING_SIGNALS}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        folder = self._crew.folder
+        exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        no_proxy = ",".join(filter(None, [exempt, _HOST]))
+        variables = {
+            CONFIG_VARIABLE: str(folder / FILE_NAME),
+            "TMPDIR": str(folder),
+            "NO_PROXY": no_proxy,
+            "no_proxy": no_proxy,
+        }
+        return self._crew.start(
+            name, arguments, cwd=folder, variables=variables, descriptors=descriptors
+        )

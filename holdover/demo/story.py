@@ -3,9 +3,10 @@
 from holdover.demo.errors import DemoFailed
 from holdover.demo.narrator import Narrator
 from holdover.demo.project import AGENT
-from holdover.demo.stage import Stage, open_stage
+from holdover.demo.stage import Stage
 from holdover.demo.verdict import find_fault
 from holdover.records import Operation, Question, Status
+from holdover.scratch.crew import open_crew
 from holdover.terminal.prompts import is_interactive, prompt_for_answer
 from holdover.terminal.questions import print_question
 
@@ -18,8 +19,8 @@ def run_demo(model: str | None) -> None:
     """Raises DemoFailed unless the job survived both kills and published what was approved."""
     narrator = Narrator()
     narrator.introduce(model)
-    with open_stage(model) as stage:
-        Story(stage, narrator).tell()
+    with open_crew("holdover-demo-") as crew:
+        Story(Stage(crew, model), narrator).tell()
 
 
 class Story:

@@ -17,6 +17,7 @@ from holdover.ledger.workers import Identity
 from holdover.records import Result, Status, Usage
 
 DEATHS_TO_SUSPECT = 3
+DEATHS_TO_FAIL = 2 * DEATHS_TO_SUSPECT
 _SHORTEST_BACKOFF_SECONDS = 1
 _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 86400
@@ -39,6 +40,8 @@ class Claim:
     resumed_token: int
     model_calls: int
     claimed_at: datetime
+    # One more death fails it, so it runs alone: only then is the death known to be its doing.
+    is_last_try: bool
 
 
 def claim(
@@ -68,6 +71,7 @@ def claim(
         resumed_token=operation.resumed_token,
         model_calls=operation.model_calls,
         claimed_at=tx.now,
+        is_last_try=operation.deaths >= DEATHS_TO_FAIL - 1,
     )
     lifecycle.move(tx, operation, Status.RUNNING, "claimed", attempt=token, worker=worker.name)
     tx.change(operation, token=token, worker_id=worker.worker_id)

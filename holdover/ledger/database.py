@@ -55,14 +55,14 @@ class Database:
     def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         def once() -> T:
             with self._reader.connect() as connection:
-                return work(begin(connection), *args, **kwargs)
+                return work(self.begin(connection), *args, **kwargs)
 
         return self._patiently(once)
 
     def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         def once() -> tuple[Transaction, T]:
             with self.engine.connect() as connection:
-                tx = begin(connection)
+                tx = self.begin(connection)
                 value = work(tx, *args, **kwargs)
                 tx.flush()
                 try:
@@ -75,6 +75,9 @@ class Database:
         if tx.messages:
             self.publish(tx.messages)
         return value
+
+    def begin(self, connection: Connection) -> Transaction:
+        return begin(connection)
 
     def committed(self, doubted: Transaction) -> bool:
         """Whether a commit in doubt went through. Its first event is the witness."""

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 
 from holdover.ledger import life_locks, lifecycle, questions, tables
-from holdover.ledger.attempts import DEATHS_TO_SUSPECT
+from holdover.ledger.attempts import DEATHS_TO_FAIL
 from holdover.ledger.tables import attempts, operations, workers
 from holdover.ledger.transaction import Locked, Queue, Transaction
 
 CUT_LEASE_SECONDS = 1
-DEATHS_TO_FAIL = 2 * DEATHS_TO_SUSPECT
 # How long a message may take from the commit to the queue, or from the queue to the claim.
 _TRANSIT_SECONDS = 2
 _FULL_QUEUE = 1000
@@ -61,9 +60,10 @@ def recover_worker(tx: Transaction, worker_id: str) -> LostWorker | None:
             tx.update(workers, worker_id=worker_id, lease_ends_at=soon)
         return None
     held = select(operations.c.operation_id).where(operations.c.worker_id == worker_id)
+    jobs = tx.execute(held).scalars().all()
     lost = [
-        _recover(tx, operation, worker.name)
-        for operation in tx.lock(tx.execute(held).scalars(), skip_locked=True)
+        _recover(tx, operation, worker.name, ran_alone=len(jobs) == 1)
+        for operation in tx.lock(jobs, skip_locked=True)
         if operation.worker_id == worker_id
     ]
     if worker.status == "alive":
@@ -72,13 +72,13 @@ def recover_worker(tx: Transaction, worker_id: str) -> LostWorker | None:
     return LostWorker(worker.name, worker.host, lost)
 
 
-def _recover(tx: Transaction, operation: Locked, worker: str) -> LostAttempt:
+def _recover(tx: Transaction, operation: Locked, worker: str, *, ran_alone: bool) -> LostAttempt:
     task = select(attempts.c.task_id).where(
         attempts.c.operation_id == operation.operation_id, attempts.c.token == operation.token
     )
     lost = LostAttempt(operation.operation_id, operation.token, tx.execute(task).scalar())
     tx.change(operation, deaths=operation.deaths + 1)
-    if operation.deaths < DEATHS_TO_FAIL:
+    if operation.deaths < DEATHS_TO_FAIL or not ran_alone:
         lifecycle.requeue(tx, operation, "worker_lost", worker=worker, attempt=operation.token)
     else:
         lifecycle.fail(

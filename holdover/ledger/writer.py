@@ -35,6 +35,7 @@ class Writer:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._queue: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
+        self._closed = False
         threading.Thread(target=self._serve, name="holdover-writer", daemon=True).start()
 
     def submit(
@@ -49,6 +50,9 @@ class Writer:
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
         operation_id = subject if isinstance(subject, str) else subject.operation_id
+        if self._closed:
+            future.set_exception(LeaseLost(operation_id))
+            return future
         self._queue.put(_Write(operation_id, lambda tx: work(tx, subject, *args, **kwargs), future))
         return future
 
@@ -64,6 +68,8 @@ class Writer:
         return asyncio.wrap_future(self.submit(work, subject, *args, **kwargs))
 
     def close(self) -> None:
+        """What is queued is still written. What comes later gets LeaseLost."""
+        self._closed = True
         self._queue.put(None)
 
     def _serve(self) -> None:

@@ -72,7 +72,7 @@ class Driver:
 
     async def _send(self, request: dict[str, Any], *, is_repeat: bool = False) -> None:
         attempt, write = self._attempt, self._services.writer.write
-        seconds = self._target.policy.timeout_seconds
+        seconds, witness = self._target.policy.timeout_seconds, self._services.witness
         await self._authorize()
         async with self._target.connect(self._services) as send:
             if attempt.stopped.is_set():
@@ -83,21 +83,21 @@ class Driver:
             self._remember(call)
             if not go:
                 return
+            witness.intended(call)
             conversation = _Conversation(attempt, self._target, call, request.get("asked", ""))
             response = await send(
                 Request(
                     arguments=_arguments(call),
-                    meta={
-                        "holdover/operation-id": attempt.lease.operation_id,
-                        "holdover/call-id": call.call_id,
-                    },
+                    meta=_meta(attempt.lease.operation_id, call),
                     state=request.get("state"),
                     responses=request.get("responses"),
                     timeout_seconds=deadline - steady_seconds(),
                     may_send=lambda: attempt.may_send() and steady_seconds() < deadline,
+                    on_send=lambda: witness.sent(call),
                     reply=conversation.reply,
                 )
             )
+            witness.responded(call, response)
             if is_repeat:
                 response = steps.of_repeat(call, response)
             if response.outcome is Outcome.INPUT_REQUIRED:
@@ -138,7 +138,7 @@ class Driver:
                 text = found if isinstance(found, str) else json.dumps(plain(found))
                 await self._settle(text_result(text), "call_reconciled")
             case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
-                await self._send(doubted.request)
+                await self._send(steps.permitted(doubted))
             case NotHappened():
                 message = (
                     f"{self._target.name} has had no effect so far. Its request may be running "
@@ -198,6 +198,13 @@ class _Conversation:
             return None
         self.asked = asked
         return steps.reply_with(answer)
+
+
+def _meta(operation_id: str, call: CallRecord) -> dict[str, Any]:
+    meta = {"holdover/operation-id": operation_id, "holdover/call-id": call.call_id}
+    # A server that holds the call as unknown runs it once more for each permit.
+    permits = [each.request["permit"] for each in call.rounds if "permit" in each.request]
+    return meta | ({"holdover/permit": permits[-1]} if permits else {})
 
 
 def _arguments(call: CallRecord) -> dict[str, Any]:

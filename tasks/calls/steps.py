@@ -87,6 +87,11 @@ def is_safe_to_repeat(call: CallRecord, now: Safety, at: datetime) -> bool:
     return (then.repeatable and now.repeatable) or (same_key and key_is_fresh)
 
 
+def permitted(doubted: Round) -> dict[str, Any]:
+    """The request again, on someone's word that it had no effect."""
+    return doubted.request | {"permit": str(doubted.number)}
+
+
 def of_repeat(call: CallRecord, response: Response) -> Response:
     """That a repeat was turned away says nothing of the first request, except to stop trying."""
     if call.safety.read_only:
@@ -160,7 +165,7 @@ def _start_again(call: CallRecord, last: Round, facts: Facts) -> Step:
 def _after_unknown(call: CallRecord, last: Round, facts: Facts) -> Step:
     if answer := facts.answers.get(asks.reconcile(call, facts.target, last).key):
         if answer.action == "retry":
-            return Continue(last.request)
+            return Continue(permitted(last))
         return Fail(
             f"The outcome of {call.name} is unknown, and a person chose to fail the job. "
             "`holdover retry` asks again."

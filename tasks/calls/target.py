@@ -24,6 +24,7 @@ class Request:
     timeout_seconds: float
     # Asked at the last moment before anything leaves.
     may_send: Callable[[], bool]
+    on_send: Callable[[], None]
     # For a question that is asked during the live call: the person's answer, if there is one yet.
     reply: Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
 

@@ -13,6 +13,7 @@ from holdover.tasks.failures import retry_after_seconds
 @dataclass
 class Delivery:
     may_send: Callable[[], bool] = lambda: True
+    on_send: Callable[[], None] = lambda: None
     # Whether any of the request may have left. Only HTTP can show that nothing has.
     left: bool = False
     statuses: list[int] = field(default_factory=list)
@@ -22,11 +23,16 @@ class Delivery:
     def status(self) -> int | None:
         return self.statuses[-1] if self.statuses else None
 
+    def leave(self) -> None:
+        if not self.left:
+            self.left = True
+            self.on_send()
+
     async def trace(self, event: str, _info: dict[str, Any]) -> None:
         if event.endswith(".send_request_headers.started"):
             if not self.may_send():
                 raise httpx2.ConnectError("The worker may send nothing more.")
-            self.left = True
+            self.leave()
             self.statuses.append(0)  # A redirect's status says nothing about the next request.
 
 

@@ -7,13 +7,17 @@ from mcp import types
 from mcp.shared.exceptions import MCPError
 
 from holdover.ledger.call_records import Outcome, Response, text_result
+from holdover.tasks.calls.content import to_text
 from holdover.tasks.failures import advice_for, is_passing
 from holdover.tasks.mcp.delivery import Delivery
 
 
 def of_result(result: types.Result) -> Response:
     if not isinstance(result, types.InputRequiredResult):
-        return Response(Outcome.RESULT, as_json(result))
+        body = as_json(result)
+        if body.get("_meta", {}).get("holdover/outcome") == "unknown":
+            return Response(Outcome.REPORTED_UNKNOWN, {"message": to_text(body)})
+        return Response(Outcome.RESULT, body)
     requests = result.input_requests or {}
     for request in requests.values():
         if not isinstance(request, types.ElicitRequest):

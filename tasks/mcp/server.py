@@ -32,7 +32,7 @@ class Server:
         self._name = name
         self._folder = config.folder
         self._settings = config.server(name)
-        self._is_modern = {"auto": None, "modern": True, "legacy": False}[self._settings.mode]
+        self.is_modern = {"auto": None, "modern": True, "legacy": False}[self._settings.mode]
         self._shared: Session | None = None
         self._idle: list[Session] = []
         self._open_first = SingleFlight(self._open_and_keep)
@@ -54,7 +54,7 @@ class Server:
     @contextlib.asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         """Raises Halted."""
-        if self._is_modern is not False and not (self._shared and self._shared.is_open):
+        if self.is_modern is not False and not (self._shared and self._shared.is_open):
             await self._open_first()
         if self._shared:
             yield self._shared
@@ -84,7 +84,7 @@ class Server:
         if self._shared:
             self._shared.close()
         session = await self._open()
-        self._is_modern = session.is_modern
+        self.is_modern = session.is_modern
         if session.is_modern:
             self._shared = session
         else:
@@ -103,7 +103,7 @@ class Server:
         return session
 
     async def _connect(self, opening: Delivery) -> Session:
-        mode = {None: "auto", True: "2026-07-28", False: "legacy"}[self._is_modern]
+        mode = {None: "auto", True: "2026-07-28", False: "legacy"}[self.is_modern]
         transport = transport_for(self._settings, self._folder)
         session = Session(transport, mode, over_http=self._settings.url is not None)
         async with self._explaining(opening):

@@ -86,7 +86,9 @@ class Session:
     async def call(self, tool: str, request: Request) -> Response:
         if not (self.is_open and request.may_send()):
             return responses.not_run("The connection or the lease lapsed first.", 0)
-        sending = Delivery(request.may_send, left=not self._over_http)
+        sending = Delivery(request.may_send, request.on_send)
+        if not self._over_http:
+            sending.leave()
         token = delivery.current.set(sending)
         unanswered: dict[str, dict[str, Any]] = {}
         try:

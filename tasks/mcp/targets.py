@@ -25,11 +25,11 @@ class ServerTool(Target):
 
     @asynccontextmanager
     async def connect(self, services: Services) -> AsyncIterator[Send]:
-        async with services.server(self.server).session() as session:
+        async with services.servers.get(self.server).session() as session:
             yield partial(session.call, self.tool)
 
     async def current_safety(self, services: Services) -> Safety:
-        for tool in await services.server(self.server).list_tools():
+        for tool in await services.servers.get(self.server).list_tools():
             if tool.name == self.tool:
                 return _target(self.server, self.policy, tool).safety
         return Safety()

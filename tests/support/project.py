@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -137,6 +138,12 @@ class Project:
         process = Process([sys.executable, "-m", *command], self.folder / f"{name}.log", **options)
         self.processes.append(process)
         return process
+
+    def command(self, *words):
+        self.config()
+        command = [sys.executable, "-m", "holdover", *map(str, words)]
+        options = {"cwd": self.folder, "env": environment(), "stdin": subprocess.DEVNULL}
+        return subprocess.run(command, capture_output=True, text=True, **options)
 
     def worker(self, name, concurrency=4):
         return self.spawn(name, "holdover", "worker", "--name", name, "--concurrency", concurrency)

@@ -1,34 +1,40 @@
-"""A process that the demo starts, and that does not outlive it."""
+"""A process that a command starts, and that does not outlive it."""
 
 import contextlib
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-from holdover.config import CONFIG_VARIABLE, FILE_NAME
 
 _LINES_OF_LAST_WORDS = 12
 
 
 class Child:
     def __init__(
-        self, name: str, arguments: Sequence[str], folder: Path, descriptors: Sequence[int] = ()
+        self,
+        name: str,
+        arguments: Sequence[str],
+        log_folder: Path,
+        cwd: Path,
+        variables: Mapping[str, str],
+        descriptors: Sequence[int],
     ) -> None:
         self.name = name
-        self._log = folder / f"{name}.log"
+        # Celery's variables would lead away from the scratch broker.
+        kept = {k: v for k, v in os.environ.items() if not k.startswith("CELERY_")}
+        self._log = log_folder / f"{name}.log"
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", *arguments],
-                cwd=folder,
-                env=_environment(folder),
+                cwd=cwd,
+                env=kept | dict(variables),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 pass_fds=descriptors,
-                # Ctrl-C is for the demo, which then ends its children itself.
+                # Ctrl-C is for the command, which then ends its children itself.
                 start_new_session=True,
             )
 
@@ -41,7 +47,7 @@ class Child:
         return self._process.poll() is not None
 
     def last_words(self) -> str:
-        """The end of its log, which is deleted with the demo's folder."""
+        """The end of its log, which is deleted with the scratch folder."""
         lines = self._log.read_text(errors="replace").strip().splitlines()
         return "\n".join(lines[-_LINES_OF_LAST_WORDS:])
 
@@ -57,15 +63,3 @@ class Child:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
             self._process.wait()
-
-
-def _environment(folder: Path) -> dict[str, str]:
-    """The user's, for a model's key, less whatever would lead away from the demo's own stack."""
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("HOLDOVER_", "CELERY_"))}
-    no_proxy = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
-    return kept | {
-        CONFIG_VARIABLE: str(folder / FILE_NAME),
-        "TMPDIR": str(folder),
-        "NO_PROXY": no_proxy,
-        "no_proxy": no_proxy,
-    }

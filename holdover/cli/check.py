@@ -1,0 +1,41 @@
+"""`holdover check`."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from holdover.config import load_config
+from holdover.terminal.options import ConfigOption, JsonOption
+from holdover.terminal.output import Styled, print_json, print_table, say, say_labelled
+
+if TYPE_CHECKING:
+    from holdover.workers.checkup import Checkup
+
+
+def check(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Test the config and all that it names, and list each tool's safety. Calls no tool."""
+    settings = load_config(config)
+
+    from holdover.workers.checkup import check_up
+
+    checkup = check_up(settings)
+    if as_json:
+        print_json(checkup)
+    else:
+        _print(checkup)
+    if failed := [each for each in checkup.findings if not each.ok]:
+        say(f"The check failed for: {', '.join(each.subject for each in failed)}.", err=True)
+        raise typer.Exit(1)
+
+
+def _print(checkup: "Checkup") -> None:
+    for each in checkup.findings:
+        words = Styled(f"{each.subject}: {each.message}", None if each.ok else "red")
+        say_labelled("ok" if each.ok else "FAILED", words)
+    if checkup.tools:
+        say()
+        rows = [
+            [tool.name, "yes" if tool.approval else "no", tool.explanation]
+            for tool in checkup.tools
+        ]
+        print_table(["TOOL", "APPROVAL", "AFTER AN UNKNOWN OUTCOME"], rows)

@@ -1,0 +1,81 @@
+"""`holdover drill`."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from holdover.config import Config, load_config
+from holdover.errors import HoldoverError
+from holdover.producers.jobs import checked_job
+from holdover.producers.submit import AgentArgument, InputOption, PromptArgument, read_job
+from holdover.terminal.options import ConfigOption, JsonOption, UserOption
+from holdover.terminal.output import print_json, say
+from holdover.terminal.prompts import is_interactive
+
+
+def drill(
+    agent: AgentArgument,
+    prompt: PromptArgument = None,
+    input_json: InputOption = None,
+    tool: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SERVER__TOOL", help="Kill at this tool. Default: the first with effects."
+        ),
+    ] = None,
+    answers: Annotated[
+        list[str] | None,
+        typer.Option("--answer", metavar="FIELD=VALUE", help="For the job's forms. Repeatable."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    user: UserOption = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Run a job five times, killing its worker at five different moments. Calls real tools."""
+    from holdover.drill.answering import answer
+    from holdover.drill.report import MOMENTS, print_report
+    from holdover.drill.trial import Job, Trial, run_trial
+    from holdover.tasks.boundaries import Boundary
+
+    settings = load_config(config)
+    settings.check_agent(agent)
+    prompt, state = read_job(prompt, input_json)
+    checked_job(settings, agent, prompt, input=state, user=user)
+    if not yes:
+        _ask_first(settings, agent)
+    trials: list[Trial] = []
+    for number, boundary in enumerate(Boundary, 1):
+        say(f"{number}/{len(Boundary)} Killing the worker {MOMENTS[boundary]} ...", err=True)
+        needs_a_question = boundary in (Boundary.DURING_QUESTION, Boundary.AFTER_ANSWER)
+        approve = needs_a_question and not any(trial.asked for trial in trials[:3])
+        if approve:
+            say("    The job has asked nothing, so its tools now need approval.", err=True)
+        job, reply = Job(agent, prompt, state, user), partial(answer, answers or [])
+        trials.append(
+            run_trial(settings, job, boundary, reply, tool=tool, approve_everything=approve)
+        )
+        if trials[-1].error:
+            break
+    (print_json if as_json else print_report)(trials)
+    if error := trials[-1].error:
+        raise HoldoverError(f"The job failed, so the drill stopped. {error}")
+    if not any(trial.killed for trial in trials[:3]):
+        called = sorted({call.tool for trial in trials for call in trial.calls})
+        raise HoldoverError(
+            f"The job never called {tool or 'a tool with effects'}, so no call was put to the "
+            f"test. It called: {', '.join(called) or 'nothing'}. Change the prompt, or --tool."
+        )
+
+
+def _ask_first(config: Config, agent: str) -> None:
+    servers = ", ".join(config.agents[agent].servers) or "none"
+    warning = (
+        f"The drill runs this job five times, with its real model and tools (servers: {servers}), "
+        "and accepts its approvals. Each run can have real effects."
+    )
+    if not is_interactive():
+        raise HoldoverError(f"{warning} To go ahead, add --yes.")
+    say(warning, err=True)
+    typer.confirm("Go ahead?", abort=True, err=True)

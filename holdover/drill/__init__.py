@@ -1,0 +1,1 @@
+"""`holdover drill`: a user's own agent, with its worker killed at each boundary."""

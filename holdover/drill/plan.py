@@ -1,0 +1,58 @@
+"""What the drill and its workers agree on, and the files through which the workers report."""
+
+import json
+import time
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from holdover.config import Config, load_config
+
+
+@dataclass(frozen=True)
+class Plan:
+    config_file: str
+    folder: str
+    boundary: str
+    tool: str | None
+    # For an agent that would ask nothing by itself.
+    approve_everything: bool
+
+    def to_text(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        return cls(**json.loads(text))
+
+    def config(self) -> Config:
+        config = load_config(self.config_file).on_scratch(Path(self.folder))
+        if not self.approve_everything:
+            return config
+        servers = {n: s.model_copy(update={"approval": True}) for n, s in config.servers.items()}
+        return config.model_copy(update={"servers": servers})
+
+    def note_send(self, call_id: str, tool: str) -> None:
+        """Kept apart from the ledger, which is what the drill puts to the test."""
+        with Path(self.folder, "sends").open("a") as sends:
+            print(call_id, tool, file=sends)
+
+    def sends(self) -> list[tuple[str, str]]:
+        file = Path(self.folder, "sends")
+        lines = file.read_text().splitlines() if file.exists() else []
+        return [(call_id, tool) for call_id, _, tool in (line.partition(" ") for line in lines)]
+
+    def claim_the_kill(self) -> bool:
+        """True for the first worker that asks."""
+        try:
+            with Path(self.folder, "killed").open("x") as killed:
+                killed.write(str(time.time()))
+        except FileExistsError:
+            return False
+        return True
+
+    def killed_at(self) -> datetime | None:
+        file = Path(self.folder, "killed")
+        seconds = file.read_text() if file.exists() else ""
+        return datetime.fromtimestamp(float(seconds), UTC) if seconds else None

@@ -1,0 +1,128 @@
+"""One run of the job, on a ledger and two workers of its own."""
+
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from holdover.config import Config
+from holdover.drill.plan import Plan
+from holdover.producers.client import Client
+from holdover.records import Event, Operation, Question, Status
+from holdover.scratch.child import Child
+from holdover.scratch.crew import open_crew, require_running, until
+from holdover.tasks.boundaries import Boundary
+
+_PATIENCE_SECONDS = 1800
+
+Answer = Callable[[Client, Question], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    agent: str
+    prompt: str | None
+    input: dict[str, Any] | None
+    user: str | None
+
+
+@dataclass(frozen=True)
+class Sends:
+    """`sends` counts every request. `repeats` counts those that followed one in doubt."""
+
+    tool: str
+    call_id: str
+    sends: int
+    repeats: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    boundary: Boundary
+    killed: bool
+    calls: list[Sends]
+    seconds_to_recover: float | None
+    person_needed: bool
+    asked: bool
+    status: Status
+    error: str | None
+
+
+def run_trial(
+    config: Config,
+    job: Job,
+    boundary: Boundary,
+    answer: Answer,
+    *,
+    tool: str | None,
+    approve_everything: bool,
+) -> Trial:
+    """It ends at a `reconcile` question: the drill does not know the truth of the matter either."""
+    with open_crew("holdover-drill-") as crew:
+        plan = Plan(str(config.path), str(crew.folder), boundary, tool, approve_everything)
+        client = crew.exits.enter_context(Client(plan.config()))
+        client.workers()  # This makes the ledger, before two workers race to.
+        workers = [
+            crew.start(name, ["holdover.drill.worker", name, plan.to_text()], cwd=Path.cwd())
+            for name in ("drill-1", "drill-2")
+        ]
+        until(lambda: len(client.workers()) == 2, "the workers to start", workers, 150)
+        # A new ID each time, or a server that remembers calls would take them for repeats.
+        operation_id = f"drill-{boundary}-{uuid.uuid4().hex[:8]}"
+        client.submit(
+            job.agent, job.prompt, input=job.input, operation_id=operation_id, user=job.user
+        )
+        while (operation := _settled(client, operation_id, plan, workers)).questions:
+            if _needs_a_person(operation):
+                break
+            if boundary is Boundary.DURING_QUESTION:
+                until(lambda: any(each.has_ended for each in workers), "the kill", [], 30)
+            for question in operation.questions:
+                answer(client, question)
+        return _judge(plan, operation, client.history(operation_id))
+
+
+def _settled(client: Client, operation_id: str, plan: Plan, workers: list[Child]) -> Operation:
+    def look() -> Operation | None:
+        ended = [each for each in workers if each.has_ended]
+        if len(ended) > (plan.killed_at() is not None):
+            require_running(ended)
+        operation = client.status(operation_id)
+        return operation if operation.status.settled else None
+
+    return until(look, "the job", [], _PATIENCE_SECONDS)
+
+
+def _needs_a_person(operation: Operation) -> bool:
+    return any(question.request_type == "reconcile" for question in operation.questions)
+
+
+def _judge(plan: Plan, operation: Operation, events: Sequence[Event]) -> Trial:
+    killed_at, sends = plan.killed_at(), Counter(plan.sends())
+    claims = [e.at for e in events if e.kind == "claimed" and killed_at and e.at > killed_at]
+    intended = {e.data["call_id"]: e.data["tool"] for e in events if e.kind == "call_sent"}
+    # A round that asked something, or was turned away, is known to have left work to do.
+    unfinished = ("input_required", "state_rejected")
+    rounds = Counter(
+        e.data["call_id"]
+        for e in events
+        if e.kind == "call_returned" and e.data["outcome"] in unfinished
+    )
+    return Trial(
+        boundary=Boundary(plan.boundary),
+        killed=killed_at is not None,
+        calls=[
+            Sends(tool, call_id, count, max(0, count - rounds[call_id] - 1))
+            for call_id, tool in intended.items()
+            for count in [sends[call_id, tool]]
+        ],
+        seconds_to_recover=round((claims[0] - killed_at).total_seconds(), 2)
+        if claims and killed_at
+        else None,
+        person_needed=_needs_a_person(operation),
+        asked=any(e.kind == "answered" for e in events),
+        status=operation.status,
+        error=operation.error.message if operation.error else None,
+    )

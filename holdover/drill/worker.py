@@ -1,0 +1,27 @@
+"""An ordinary worker that kills itself at a boundary: python -m holdover.drill.worker NAME PLAN"""
+
+import os
+import signal
+import sys
+
+from holdover.drill.plan import Plan
+from holdover.tasks.boundaries import Boundary, Tripwire
+from holdover.workers.launch import run_worker
+
+
+def main(name: str, plan: Plan) -> None:
+    def crash() -> None:
+        if plan.claim_the_kill():
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    tripwire = Tripwire(
+        Boundary(plan.boundary),
+        plan.tool,
+        lambda call: plan.note_send(call.call_id, call.name),
+        crash,
+    )
+    run_worker(plan.config(), name=name, concurrency=1, witness=tripwire)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Plan.from_text(sys.argv[2]))

@@ -1,0 +1,1 @@
+"""Processes and folders that a command sets up for itself, and leaves nothing of."""

@@ -1,0 +1,11 @@
+"""For your own tests: run an agent in process, with a scripted model and a crash of your choice.
+
+pytest finds the `run_agent` fixture by itself. It is described in docs/testing.md.
+"""
+
+from holdover.tasks.boundaries import Boundary
+from holdover.testing.script import Run, ToolCall, tool_call
+
+BOUNDARIES = [boundary.value for boundary in Boundary]
+
+__all__ = ["BOUNDARIES", "Run", "ToolCall", "tool_call"]

@@ -1,0 +1,30 @@
+"""The pytest fixtures. Every pytest run loads this file, so what is slow is imported on use."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from holdover.testing.script import Run
+
+
+@pytest.fixture
+def holdover_config() -> Path | None:
+    """The config for `run_agent`. Override it to name another than the commands would find."""
+    return None
+
+
+@pytest.fixture
+def run_agent(holdover_config: Path | None, tmp_path: Path) -> Callable[..., Run]:
+    """run_agent(agent, prompt, model=[...], answers={...}, crash="after_effect") -> Run"""
+    from holdover.config import load_config
+    from holdover.testing.runner import run
+
+    def run_on_scratch(*args: Any, **options: Any) -> Run:
+        __tracebackhide__ = True
+        folder = Path(tempfile.mkdtemp(prefix="holdover-", dir=tmp_path))
+        return run(load_config(holdover_config).on_scratch(folder), *args, **options)
+
+    return run_on_scratch

@@ -1,0 +1,88 @@
+"""Makes every chat model in the process answer from a script, so that a factory needs no change."""
+
+import contextlib
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+from unittest import mock
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.runnables import ensure_config
+
+from holdover.testing.script import ToolCall
+
+Turn = str | ToolCall | Sequence[ToolCall] | AIMessage
+
+# These providers' models cannot even be built without a key.
+_KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY")
+
+
+class Script:
+    """Turns are dealt in order. A node that runs again gets the turns that it had before."""
+
+    def __init__(self, turns: Sequence[Turn]) -> None:
+        self._turns = turns
+        self._lock = threading.Lock()
+        self._dealt: dict[tuple[str, int], int] = {}
+        self._asked_by: Counter[str] = Counter()
+
+    def new_attempt(self) -> None:
+        self._asked_by.clear()
+
+    @contextlib.contextmanager
+    def playing(self) -> Iterator[None]:
+        async def areply(*_: Any, **__: Any) -> ChatResult:
+            return self._reply()
+
+        with (
+            mock.patch.dict(
+                os.environ, {key: "scripted" for key in _KEYS if key not in os.environ}
+            ),
+            mock.patch.multiple(
+                BaseChatModel,
+                _generate_with_cache=lambda *_, **__: self._reply(),
+                _agenerate_with_cache=areply,
+                _should_stream=lambda *_, **__: False,
+            ),
+        ):
+            yield
+
+    def _reply(self) -> ChatResult:
+        task = ensure_config()["configurable"].get("checkpoint_ns", "")
+        with self._lock:
+            self._asked_by[task] += 1
+            number = self._dealt.setdefault((task, self._asked_by[task]), len(self._dealt))
+        if number >= len(self._turns):
+            raise LookupError(f"The agent wants turn {number + 1} of a model that has {number}")
+        message = _message(self._turns[number], number)
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+class StandIn(BaseChatModel):
+    """In place of a config's `model`, whose package a test then does not need."""
+
+    @property
+    def _llm_type(self) -> str:
+        return "scripted"
+
+    def bind_tools(self, *_: Any, **__: Any) -> Self:
+        return self
+
+    def _generate(self, *_: Any, **__: Any) -> ChatResult:
+        raise RuntimeError("The stand-in speaks only while a script is playing")
+
+
+def _message(turn: Turn, number: int) -> AIMessage:
+    if isinstance(turn, AIMessage):
+        return turn.model_copy(deep=True)
+    if isinstance(turn, str):
+        return AIMessage(turn)
+    calls = [
+        {"name": call.tool, "args": dict(call.arguments), "id": f"call_{number}_{index}"}
+        for index, call in enumerate([turn] if isinstance(turn, ToolCall) else turn)
+    ]
+    return AIMessage("", tool_calls=calls)

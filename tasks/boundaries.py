@@ -1,0 +1,81 @@
+"""The moments at which a crash does the most harm, and a way to crash at one on purpose."""
+
+import asyncio
+from collections.abc import Callable
+from enum import StrEnum
+
+from holdover.ledger.call_records import CallRecord, Outcome, Response
+
+# Long enough for a request to reach its tool.
+_RUNNING_AFTER_SECONDS = 0.02
+
+
+class Boundary(StrEnum):
+    BEFORE_REQUEST = "before_request"
+    DURING_CALL = "during_call"
+    AFTER_EFFECT = "after_effect"
+    DURING_QUESTION = "during_question"
+    AFTER_ANSWER = "after_answer"
+
+
+class Witness:
+    """Is told of those moments, on the event loop. A worker in earnest has this one."""
+
+    def intended(self, call: CallRecord) -> None:
+        """The intent is recorded, and nothing has left."""
+
+    def sent(self, call: CallRecord) -> None:
+        """The request is leaving."""
+
+    def responded(self, call: CallRecord, response: Response) -> None:
+        """The response is here, and not recorded."""
+
+    def parked(self) -> None:
+        """The questions are recorded."""
+
+    def resumed(self) -> None:
+        """An answered operation is claimed, and its graph has not begun."""
+
+
+class Tripwire(Witness):
+    """Reports every send, and crashes at a boundary: of `tool`, or of any that is not read-only."""
+
+    def __init__(
+        self,
+        boundary: Boundary | None,
+        tool: str | None,
+        on_send: Callable[[CallRecord], None],
+        crash: Callable[[], None],
+    ) -> None:
+        self._boundary = boundary
+        self._tool = tool
+        self._on_send = on_send
+        self._crash = crash
+
+    def intended(self, call: CallRecord) -> None:
+        self._reach(Boundary.BEFORE_REQUEST, call)
+
+    def sent(self, call: CallRecord) -> None:
+        self._on_send(call)
+        loop = asyncio.get_running_loop()
+        loop.call_later(_RUNNING_AFTER_SECONDS, self._reach, Boundary.DURING_CALL, call)
+
+    def responded(self, call: CallRecord, response: Response) -> None:
+        if response.outcome is not Outcome.NOT_RUN:
+            self._reach(Boundary.DURING_CALL, call)  # The tool was quicker than the timer.
+        if response.outcome is Outcome.RESULT:
+            self._reach(Boundary.AFTER_EFFECT, call)
+
+    def parked(self) -> None:
+        self._reach(Boundary.DURING_QUESTION)
+
+    def resumed(self) -> None:
+        self._reach(Boundary.AFTER_ANSWER)
+
+    def _reach(self, boundary: Boundary, call: CallRecord | None = None) -> None:
+        wanted = call is None or (
+            call.name == self._tool if self._tool else not call.safety.read_only
+        )
+        if wanted and boundary is self._boundary:
+            self._boundary = None
+            self._crash()

@@ -1,0 +1,139 @@
+"""Does what a worker does before its first job, and reports on each part."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeVar
+
+from holdover.broker.publisher import Publisher
+from holdover.config import Config
+from holdover.config.imports import import_named
+from holdover.errors import Unavailable
+from holdover.ledger import schema, workers
+from holdover.ledger.database import Database
+from holdover.tasks.agents import Agents, load_source
+from holdover.tasks.calls.target import Target
+from holdover.tasks.failures import THEN_RETRY, halt_for
+from holdover.tasks.loops import start_loop, stop_loop
+from holdover.tasks.mcp.servers import Servers
+from holdover.tasks.mcp.targets import targets_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    ok: bool
+    message: str
+
+
+@dataclass(frozen=True)
+class ToolFinding:
+    name: str
+    approval: bool
+    after_unknown: Literal["repeat", "reconciler", "person"]
+    explanation: str
+
+
+@dataclass(frozen=True)
+class Checkup:
+    ok: bool
+    findings: list[Finding]
+    tools: list[ToolFinding]
+
+
+def check_up(config: Config) -> Checkup:
+    logging.disable()  # Every fault is reported once, as a finding.
+    checks = _Checks(config)
+    parts: dict[str, Callable[[], str]] = {
+        "config": checks.config,
+        "database": checks.database,
+        "broker": checks.broker,
+        **{f"server {name}": partial(checks.server, name) for name in config.servers},
+        **{f"agent {name}": partial(checks.agent, name) for name in config.agents},
+    }
+    try:
+        findings = [_finding(config, subject, part) for subject, part in parts.items()]
+    finally:
+        checks.close()
+        logging.disable(logging.NOTSET)
+    return Checkup(all(each.ok for each in findings), findings, list(checks.tools.values()))
+
+
+def _finding(config: Config, subject: str, part: Callable[[], str]) -> Finding:
+    try:
+        return Finding(subject, True, config.environment.for_record(part()))
+    except Exception as error:
+        message = getattr(halt_for(error, "It"), "message", "").replace(THEN_RETRY, "").strip()
+        return Finding(subject, False, config.environment.for_record(message))
+
+
+class _Checks:
+    def __init__(self, config: Config) -> None:
+        self.tools: dict[str, ToolFinding] = {}
+        self._config = config
+        self._loop = start_loop("holdover-check")
+        self._servers = Servers(config)
+
+    def close(self) -> None:
+        self._servers.close()
+        stop_loop(self._loop)
+
+    def config(self) -> str:
+        self._config.require_top_level()
+        if self._config.authorize:
+            import_named(self._config, self._config.authorize)
+        return str(self._config.path)
+
+    def database(self) -> str:
+        with contextlib.closing(Database(self._config)) as database:
+            schema.require_current(database)
+            alive = sum(each.status == "alive" for each in database.write(workers.everyone))
+        return f"{database.address} is up to date. Workers alive: {alive}."
+
+    def broker(self) -> str:
+        with contextlib.closing(Publisher(self._config)) as publisher:
+            if (length := publisher.length("run")) is None:
+                raise Unavailable(
+                    f"It cannot be reached: {publisher.fault}. "
+                    "Check that it is up, and that `broker` in the config is right."
+                )
+        return f"{'Redis' if self._config.broker else 'Embedded'}. New jobs waiting: {length}."
+
+    def server(self, name: str) -> str:
+        async def look() -> str:
+            server = self._servers.get(name)
+            targets = targets_of(name, self._config.server(name), await server.tools())
+            self.tools |= {target.name: _tool_finding(target) for target in targets}
+            protocol = "modern" if server.is_modern else "legacy"
+            return f"It speaks the {protocol} protocol. Tools: {len(targets)}."
+
+        return self._run(look())
+
+    def agent(self, name: str) -> str:
+        agents = Agents(self._config, self._servers, {name: load_source(self._config, name)})
+        return f"Its graph builds. Tools: {len(self._run(agents.get(name)).tool_names)}."
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+
+def _tool_finding(target: Target) -> ToolFinding:
+    policy, safety = target.policy, target.safety
+    finding = partial(ToolFinding, target.name, policy.approval)
+    who = ", ".join([*policy.approvers, "an operator"])
+    if safety.read_only:
+        return finding("repeat", "sent again: its server calls it read-only")
+    if target.harmless_by_hints:
+        return finding("repeat", "sent again: its server calls it idempotent")
+    if safety.repeatable:
+        return finding("repeat", "sent again: repeatable = true")
+    if key := safety.idempotency_argument:
+        return finding("repeat", f"sent again with the same {key}, for up to a day")
+    if policy.reconcile:
+        return finding("reconciler", f"{policy.reconcile} decides, or else a person: {who}")
+    return finding("person", f"a person decides: {who}")
