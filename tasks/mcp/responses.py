@@ -76,6 +76,8 @@ def _of_protocol_error(error: MCPError, status: int | None) -> Response | None:
     data = error.data if isinstance(error.data, dict) else {}
     if error.code == types.INVALID_PARAMS and data.get("reason") == "invalid_request_state":
         return Response(Outcome.STATE_REJECTED)
+    if data.get("reason") == "call_id_in_use":  # An earlier request of this call has arrived, then.
+        return Response(Outcome.REPORTED_UNKNOWN, {"message": error.message})
     if error.code == types.URL_ELICITATION_REQUIRED and data.get("elicitations"):
         pages = {str(index): each for index, each in enumerate(data["elicitations"])}
         return dropped(pages, takes_no_reply=True)
