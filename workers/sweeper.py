@@ -1,5 +1,6 @@
 """Every worker sweeps, about once a second. There is no leader."""
 
+import itertools
 import threading
 
 from holdover.broker.settings import QUEUES
@@ -11,8 +12,9 @@ from holdover.tasks.attempt import steady_seconds
 from holdover.tasks.log import log
 from holdover.workers.outbound import Outbound
 
-# As long as a cut lease, so that the sweep after a cut finds it ended.
-_PAUSE_SECONDS = sweeps.CUT_LEASE_SECONDS
+# Lost workers are looked for twice in each sweep's time, so the second look after a cut finds
+# the lease ended.
+_PAUSE_SECONDS = sweeps.CUT_LEASE_SECONDS / 2
 # A sweeper that has not seen the database for this long assumes that the others have not either.
 _OUTAGE_SECONDS = 2.5
 _TIME_TO_RENEW_SECONDS = 3
@@ -36,7 +38,7 @@ class Sweeper:
         self._stopped.set()
 
     def sweep(self) -> None:
-        self._recover_lost_workers()
+        self.recover_lost_workers()
         database = self._database
         if expired := database.read(sweeps.with_expired_questions):
             database.write(sweeps.expire_questions, expired)
@@ -49,7 +51,7 @@ class Sweeper:
                 database.write(sweeps.publish_again, missing)
         self._seen_at = steady_seconds()
 
-    def _recover_lost_workers(self) -> None:
+    def recover_lost_workers(self) -> None:
         missing = self._database.read(sweeps.missing_workers)
         now = steady_seconds()
         if now - self._seen_at > _OUTAGE_SECONDS:
@@ -64,9 +66,10 @@ class Sweeper:
                 self._outbound.report_lost(lost)
 
     def _keep_sweeping(self) -> None:
+        passes = itertools.cycle([self.recover_lost_workers, self.sweep])
         while not self._stopped.wait(_PAUSE_SECONDS):
             try:
-                self.sweep()
+                next(passes)()
             except Unavailable:  # The heartbeat reports that.
                 self._seen_at = float("-inf")
             except Exception:
