@@ -38,17 +38,22 @@ class Witness:
 
 
 class Tripwire(Witness):
-    """Reports every send, and crashes at a boundary: of `tool`, or of any that is not read-only."""
+    """Reports every send, and crashes at a boundary: of `tool`, or of any that is not read-only.
+
+    A call that asks something has its effect in a later round, which `round_number` names.
+    """
 
     def __init__(
         self,
         boundary: Boundary | None,
         tool: str | None,
+        round_number: int,
         on_send: Callable[[CallRecord], None],
-        crash: Callable[[], None],
+        crash: Callable[[CallRecord | None], None],
     ) -> None:
         self._boundary = boundary
         self._tool = tool
+        self._round_number = round_number
         self._on_send = on_send
         self._crash = crash
 
@@ -73,9 +78,10 @@ class Tripwire(Witness):
         self._reach(Boundary.AFTER_ANSWER)
 
     def _reach(self, boundary: Boundary, call: CallRecord | None = None) -> None:
-        wanted = call is None or (
-            call.name == self._tool if self._tool else not call.safety.read_only
-        )
-        if wanted and boundary is self._boundary:
+        if boundary is self._boundary and (call is None or self._aims_at(call)):
             self._boundary = None
-            self._crash()
+            self._crash(call)
+
+    def _aims_at(self, call: CallRecord) -> bool:
+        is_the_tool = call.name == self._tool if self._tool else not call.safety.read_only
+        return is_the_tool and len(call.rounds) >= self._round_number

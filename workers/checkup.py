@@ -126,14 +126,17 @@ def _tool_finding(target: Target) -> ToolFinding:
     policy, safety = target.policy, target.safety
     finding = partial(ToolFinding, target.name, policy.approval)
     who = ", ".join([*policy.approvers, "an operator"])
+    asked = f"a person decides: {who}"
+    if policy.reconcile:
+        asked = f"{policy.reconcile} decides, or else {asked}"
     if safety.read_only:
         return finding("repeat", "sent again: its server calls it read-only")
     if target.harmless_by_hints:
-        return finding("repeat", "sent again: its server calls it idempotent")
-    if safety.repeatable:
-        return finding("repeat", "sent again: repeatable = true")
-    if key := safety.idempotency_argument:
-        return finding("repeat", f"sent again with the same {key}, for up to a day")
-    if policy.reconcile:
-        return finding("reconciler", f"{policy.reconcile} decides, or else a person: {who}")
-    return finding("person", f"a person decides: {who}")
+        why = "its server calls it idempotent"
+    elif safety.repeatable:
+        why = "repeatable = true"
+    elif key := safety.idempotency_argument:
+        why = f"the same {key}, for up to a day"
+    else:
+        return finding("reconciler" if policy.reconcile else "person", asked)
+    return finding("repeat", f"sent again: {why}. If its server cannot tell, {asked}")

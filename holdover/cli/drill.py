@@ -1,6 +1,5 @@
 """`holdover drill`."""
 
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -34,10 +33,9 @@ def drill(
     config: ConfigOption = None,
 ) -> None:
     """Run a job five times, killing its worker at five different moments. Calls real tools."""
-    from holdover.drill.answering import answer
-    from holdover.drill.report import MOMENTS, print_report
-    from holdover.drill.trial import Job, Trial, run_trial
-    from holdover.tasks.boundaries import Boundary
+    from holdover.drill.report import print_report
+    from holdover.drill.series import run_drill
+    from holdover.drill.trial import Job
 
     settings = load_config(config)
     settings.check_agent(agent)
@@ -45,22 +43,10 @@ def drill(
     checked_job(settings, agent, prompt, input=state, user=user)
     if not yes:
         _ask_first(settings, agent)
-    trials: list[Trial] = []
-    for number, boundary in enumerate(Boundary, 1):
-        say(f"{number}/{len(Boundary)} Killing the worker {MOMENTS[boundary]} ...", err=True)
-        needs_a_question = boundary in (Boundary.DURING_QUESTION, Boundary.AFTER_ANSWER)
-        approve = needs_a_question and not any(trial.asked for trial in trials[:3])
-        if approve:
-            say("    The job has asked nothing, so its tools now need approval.", err=True)
-        job, reply = Job(agent, prompt, state, user), partial(answer, answers or [])
-        trials.append(
-            run_trial(settings, job, boundary, reply, tool=tool, approve_everything=approve)
-        )
-        if trials[-1].error:
-            break
+    trials = run_drill(settings, Job(agent, prompt, state, user), tool, answers or [])
     (print_json if as_json else print_report)(trials)
-    if error := trials[-1].error:
-        raise HoldoverError(f"The job failed, so the drill stopped. {error}")
+    if errors := [trial.error for trial in trials if trial.error]:
+        raise HoldoverError(f"The job failed, so the drill stopped. {errors[0]}")
     if not any(trial.killed for trial in trials[:3]):
         called = sorted({call.tool for trial in trials for call in trial.calls})
         raise HoldoverError(

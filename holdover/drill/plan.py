@@ -16,6 +16,7 @@ class Plan:
     folder: str
     boundary: str
     tool: str | None
+    round_number: int
     # For an agent that would ask nothing by itself.
     approve_everything: bool
 
@@ -43,16 +44,21 @@ class Plan:
         lines = file.read_text().splitlines() if file.exists() else []
         return [(call_id, tool) for call_id, _, tool in (line.partition(" ") for line in lines)]
 
-    def claim_the_kill(self) -> bool:
+    def claim_the_kill(self, round_number: int) -> bool:
         """True for the first worker that asks."""
         try:
             with Path(self.folder, "killed").open("x") as killed:
-                killed.write(str(time.time()))
+                killed.write(f"{time.time()} {round_number}")
         except FileExistsError:
             return False
         return True
 
     def killed_at(self) -> datetime | None:
+        return datetime.fromtimestamp(float(kill[0]), UTC) if (kill := self._kill()) else None
+
+    def killed_in_round(self) -> int:
+        return int(kill[1]) if (kill := self._kill()) else 1
+
+    def _kill(self) -> list[str]:
         file = Path(self.folder, "killed")
-        seconds = file.read_text() if file.exists() else ""
-        return datetime.fromtimestamp(float(seconds), UTC) if seconds else None
+        return file.read_text().split() if file.exists() else []

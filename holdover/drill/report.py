@@ -27,7 +27,7 @@ def print_report(trials: Sequence[Trial]) -> None:
     if any(trial.person_needed for trial in trials):
         say("Where a person is needed, the job asked whether its call had had its effect, and the")
         say("drill left it there. A reconciler, an idempotency_argument or a server on")
-        say("holdover.servers would spare them that.")
+        say("holdover.servers, with repeatable = true, can spare them that.")
 
 
 def _row(trial: Trial) -> list[Part]:

@@ -42,6 +42,7 @@ class Sends:
 class Trial:
     boundary: Boundary
     killed: bool
+    round_number: int
     calls: list[Sends]
     seconds_to_recover: float | None
     person_needed: bool
@@ -57,11 +58,14 @@ def run_trial(
     answer: Answer,
     *,
     tool: str | None,
+    round_number: int,
     approve_everything: bool,
 ) -> Trial:
     """It ends at a `reconcile` question: the drill does not know the truth of the matter either."""
     with open_crew("holdover-drill-") as crew:
-        plan = Plan(str(config.path), str(crew.folder), boundary, tool, approve_everything)
+        plan = Plan(
+            str(config.path), str(crew.folder), boundary, tool, round_number, approve_everything
+        )
         client = crew.exits.enter_context(Client(plan.config()))
         client.workers()  # This makes the ledger, before two workers race to.
         workers = [
@@ -113,6 +117,7 @@ def _judge(plan: Plan, operation: Operation, events: Sequence[Event]) -> Trial:
     return Trial(
         boundary=Boundary(plan.boundary),
         killed=killed_at is not None,
+        round_number=plan.killed_in_round(),
         calls=[
             Sends(tool, call_id, count, max(0, count - rounds[call_id] - 1))
             for call_id, tool in intended.items()

@@ -5,18 +5,20 @@ import signal
 import sys
 
 from holdover.drill.plan import Plan
+from holdover.ledger.call_records import CallRecord
 from holdover.tasks.boundaries import Boundary, Tripwire
 from holdover.workers.launch import run_worker
 
 
 def main(name: str, plan: Plan) -> None:
-    def crash() -> None:
-        if plan.claim_the_kill():
+    def crash(call: CallRecord | None) -> None:
+        if plan.claim_the_kill(len(call.rounds) if call else 1):
             os.kill(os.getpid(), signal.SIGKILL)
 
     tripwire = Tripwire(
         Boundary(plan.boundary),
         plan.tool,
+        plan.round_number,
         lambda call: plan.note_send(call.call_id, call.name),
         crash,
     )

@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 
 from fastmcp.exceptions import FastMCPError
 from fastmcp.tools import ToolResult
-from fastmcp.utilities.exceptions import is_request_error
-from mcp.shared.exceptions import MCPError
-from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 
 from holdover.servers import records
 from holdover.servers.call import Call, running_call
+from holdover.servers.cut_offs import cut_off_by
 from holdover.servers.database import Database
 from holdover.servers.records import Reply, Run, Wait
 from holdover.servers.requests import Request
@@ -22,8 +21,6 @@ from holdover.servers.upkeep import Upkeep, log
 T = TypeVar("T")
 
 _KEEP_TRYING_SECONDS = 900
-# FastMCP turns these into errors that a model takes for "try again". MCPError is `timeout=`.
-_CUT_OFF = (TimeoutError, ConnectionError, OperationalError, MCPError)
 
 
 async def run_outside(
@@ -36,15 +33,13 @@ async def run_outside(
     step = await database.briefly(records.admit, request, upkeep.lease_seconds, waited)
     if not isinstance(step, Run):
         return step
-    assert step.lease is not None
     with upkeep.renewing(step.lease, request.call_id):
         running_call.set(Call(request, step.drafts, database))
         try:
             response = await tool()
         except FastMCPError as error:
-            cause = error.__cause__
-            if isinstance(cause, _CUT_OFF) or (cause and is_request_error(cause)):
-                why = f"it was cut off by {type(cause).__name__}"
+            if cause := cut_off_by(error):  # FastMCP's own words would be "please retry".
+                why = f"it was cut off by {cause}"
                 await _insist(database, records.doubt, request.call_id, step, why)
                 return Reply(to_stored(unknown(request.tool, why)))
             response = failure(str(error))

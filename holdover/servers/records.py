@@ -19,7 +19,7 @@ _PRUNED_AT_ONCE = 1000
 @dataclass(frozen=True)
 class Run:
     drafts: dict[str, Any]
-    lease: str | None
+    lease: str
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Reply:
 class Wait:
     lapsed: tuple[str, float] | None = None
     """The lease and its end, if that has passed."""
+    seen_alive: bool = False
+    """The run was going on after all."""
 
 
 def admit(
@@ -57,8 +59,13 @@ def admit(
     permits = json.loads(row.permits)
     if row.lease is not None:
         doubt = row.doubt
+        is_running = doubt is None and row.lease_ends_at > row.now
+        if (is_running or outwaited.seen_alive) and request.permit not in (None, *permits):
+            # Whoever gave it cannot have known what the run would still do.
+            permits.append(request.permit)
+            _update(connection, request.call_id, permits=json.dumps(permits))
         if doubt is None:
-            if row.lease_ends_at > row.now:
+            if is_running:
                 return Wait()
             if (lapsed := Wait((row.lease, row.lease_ends_at))) != outwaited:
                 return lapsed
@@ -131,10 +138,11 @@ def _start(
     # A permit is spent by any run, also one that needed none: its repeat must not run again.
     if request.permit is not None and request.permit not in permits:
         permits = [*permits, request.permit]
-    lease = ends_at = None
-    if lease_seconds is not None:
-        lease, ends_at = uuid.uuid4().hex, now(connection) + lease_seconds
-    changes = {"lease": lease, "lease_ends_at": ends_at, "doubt": None}
+    # In a tool's transaction, others see this only if the tool commits behind our back.
+    doubt = "it committed its Transaction midway" if lease_seconds is None else None
+    lease = uuid.uuid4().hex
+    ends_at = now(connection) + (lease_seconds or 0)
+    changes = {"lease": lease, "lease_ends_at": ends_at, "doubt": doubt}
     _update(connection, request.call_id, permits=json.dumps(permits), **changes)
     return Run(drafts, lease)
 

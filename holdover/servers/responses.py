@@ -51,9 +51,9 @@ def no_such_tool(name: str) -> MCPError:
     return MCPError(INVALID_PARAMS, f"Unknown tool: {name!r}")
 
 
-def unavailable() -> MCPError:
+def unavailable(why: str) -> MCPError:
     """Not a tool's error, which a model would take for the call's result."""
-    message = "The server's database failed. Send the call again with the same call ID"
+    message = f"{why}. Send the call again with the same call ID"
     return MCPError(INTERNAL_ERROR, message)
 
 

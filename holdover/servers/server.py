@@ -1,6 +1,7 @@
 """A FastMCP server whose tools run once per call ID."""
 
 import asyncio
+import math
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import Any
@@ -102,6 +103,8 @@ class DurableServer(FastMCP[Any]):
         if only_reads and not is_transactional and not takes(tool, CurrentCall):
             return await run()
         self._upkeep.start()
+        # With a limit, sync tools that wait for a lock could keep its holder from a thread.
+        anyio.to_thread.current_default_thread_limiter().total_tokens = math.inf
         if is_transactional:
             once = partial(run_in_transaction, self._database, request, run)
         else:
@@ -110,14 +113,15 @@ class DurableServer(FastMCP[Any]):
             return await self._until_replied(once)
         except SQLAlchemyError as error:
             log.warning("The database failed during call %s: %s", request.call_id, error)
-            raise unavailable() from error
+            raise unavailable("The server's database failed") from error
 
     async def _until_replied(self, once: _Try) -> ToolResult:
         """A repeat holds no connection between its tries."""
         waited = Wait()
         pause_seconds = 0.02
         while isinstance(step := await self._to_its_end(once, waited), Wait):
-            waited = Wait() if step.lapsed and self._upkeep.is_alive(step.lapsed[0]) else step
+            is_alive = step.lapsed and self._upkeep.is_alive(step.lapsed[0])
+            waited = Wait(seen_alive=True) if is_alive else step
             # After an outage every lease has lapsed, and a live replica needs a beat to renew.
             await asyncio.sleep(2 * self._upkeep.beat_seconds if waited.lapsed else pause_seconds)
             pause_seconds = min(2 * pause_seconds, 0.5)

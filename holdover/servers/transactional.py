@@ -9,10 +9,11 @@ from sqlalchemy.exc import DBAPIError, IntegrityError, InternalError
 
 from holdover.servers import records
 from holdover.servers.call import Call, running_call, running_transaction
+from holdover.servers.cut_offs import cut_off_by
 from holdover.servers.database import Database, is_sqlite
 from holdover.servers.records import Reply, Run, Wait
 from holdover.servers.requests import Request
-from holdover.servers.responses import failure, to_stored
+from holdover.servers.responses import failure, to_stored, unavailable
 
 _NOT_YOURS = "A tool must not commit or roll back its Transaction. Return, or raise."
 
@@ -34,6 +35,9 @@ async def run_in_transaction(
         except FastMCPError as error:
             if isinstance(cause := error.__cause__, DBAPIError) and _is_passing(cause):
                 raise cause from None
+            # As a result, it would make the model call again under a new ID, and so a new key.
+            if not isinstance(cause, DBAPIError) and (name := cut_off_by(error)):
+                raise unavailable(f"The tool was cut off by {name}") from error
             response = failure(str(error))
         finally:
             event.remove(connection, "commit", _refuse_commit)

@@ -33,6 +33,7 @@ def run(
     answers: Answers | None = None,
     crash: str | None = None,
     crash_tool: str | None = None,
+    crash_round: int = 1,
 ) -> Run:
     __tracebackhide__ = True
     _check_choice("boundary", crash, [each.value for each in Boundary])
@@ -47,7 +48,9 @@ def run(
         stands_in = model is not None and config.agents[agent].model is not None
         sources = {agent: StandIn() if stands_in else load_source(config, agent)}
         job = _Job(client, operation_id, answers or {})
-        shifts = _Shifts(config, sources, Boundary(crash) if crash else None, crash_tool)
+        shifts = _Shifts(
+            config, sources, Boundary(crash) if crash else None, (crash_tool, crash_round)
+        )
         exits.callback(shifts.close)
         for _ in range(_MOST_ATTEMPTS):
             script.new_attempt()
@@ -93,12 +96,16 @@ class _Shifts:
     """One worker, and after its crash another."""
 
     def __init__(
-        self, config: Config, sources: dict[str, Any], boundary: Boundary | None, tool: str | None
+        self,
+        config: Config,
+        sources: dict[str, Any],
+        boundary: Boundary | None,
+        aim: tuple[str | None, int],
     ) -> None:
         self.boundary = boundary
         self.sent: list[ToolCall] = []
         self.tool_names: set[str] = set()
-        self._config, self._sources, self._tool = config, sources, tool
+        self._config, self._sources, self._aim = config, sources, aim
         self._database = HurriedDatabase(config)
         self._worker = self._new_worker()
 
@@ -116,8 +123,8 @@ class _Shifts:
         self._database.close()
 
     def _new_worker(self) -> Worker:
-        def tripwire(crash: Callable[[], None]) -> Tripwire:
-            return Tripwire(self.boundary, self._tool, self._note_send, crash)
+        def tripwire(crash: Callable[[object], None]) -> Tripwire:
+            return Tripwire(self.boundary, *self._aim, self._note_send, crash)
 
         return Worker(self._config, self._database, self._sources, tripwire)
 

@@ -43,7 +43,7 @@ class Worker:
         config: Config,
         database: Database,
         sources: dict[str, Any],
-        witness: Callable[[Callable[[], None]], Witness],
+        witness: Callable[[Callable[[object], None]], Witness],
     ) -> None:
         """`witness` is given the function that crashes this worker."""
         self.tool_names: set[str] = set()
@@ -77,7 +77,7 @@ class Worker:
         self._database.write(workers.stop, self._identity)
         self._database.write(sweeps.recover_worker, self._identity.worker_id)
 
-    def _crash(self) -> None:
+    def _crash(self, _call: object) -> None:
         """From here on, nothing is written and nothing is sent."""
         self._services.writer.close()
         if self._attempt:

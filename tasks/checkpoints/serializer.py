@@ -11,7 +11,7 @@ from typing import Any
 
 import ormsgpack
 from langgraph.checkpoint.serde import jsonplus
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptWrite
 from langgraph.types import Send
 from pydantic import BaseModel
 
@@ -65,7 +65,7 @@ def _extension(value: Any) -> Any:
         return ormsgpack.Ext(_SNAPSHOT, _pack(value.value))
     if kind in (set, frozenset):
         return ormsgpack.Ext(_SET if kind is set else _FROZEN_SET, _pack(list(value)))
-    if not is_data_class(kind):
+    if not is_data_class(kind) or kind is _TranscriptWrite:  # LangGraph says what that one needs.
         return jsonplus._msgpack_default(value)
     name = [kind.__module__, kind.__qualname__]
     try:
@@ -105,19 +105,32 @@ def _restore(code: int, stored: Any, find: Any) -> Any:
     kind = find(module, name)
     if code == _DUMPED_MODEL:
         return kind.model_validate(contents)
-    # Neither validators nor __post_init__ run again: they have had their say.
     if issubclass(kind, BaseModel):
-        return kind.model_construct(**contents)
+        return _model(kind, contents)
     if issubclass(kind, Enum):
         return kind(contents)
     if issubclass(kind, tuple):
         return kind(**contents)
-    value = object.__new__(kind)
-    for field in dataclasses.fields(kind):
-        if field.name in contents:
-            object.__setattr__(value, field.name, contents[field.name])
-        elif field.default_factory is not dataclasses.MISSING:
-            object.__setattr__(value, field.name, field.default_factory())
-        elif field.default is not dataclasses.MISSING:
-            object.__setattr__(value, field.name, field.default)
+    given = [field.name for field in dataclasses.fields(kind) if field.init]
+    value = kind(**{name: contents[name] for name in given if name in contents})
+    for name, item in contents.items():  # __post_init__ has had its say on these already.
+        object.__setattr__(value, name, item)
     return value
+
+
+def _model(kind: type[BaseModel], contents: dict[str, Any]) -> BaseModel:
+    fields = kind.__pydantic_fields__
+    stored = {name: contents.pop(name) for name in fields if name in contents}
+    if kind.__private_attributes__ or len(stored) < len(fields):
+        # What was not stored comes from defaults and validators.
+        given = stored["root"] if kind.__pydantic_root_model__ else stored | contents
+        model = kind.model_validate(given, by_alias=False, by_name=True)
+        model.__dict__.update(stored)
+        return model
+    model = kind.__new__(kind)
+    extra = contents if kind.model_config.get("extra") == "allow" else None
+    model.__setstate__(
+        {"__dict__": stored, "__pydantic_fields_set__": set(stored), "__pydantic_extra__": extra}
+        | {"__pydantic_private__": None}
+    )
+    return model

@@ -108,3 +108,12 @@ def test_the_manuals_example_passes_in_a_new_project(tmp_path):
     ran = subprocess.run(pytest_command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in ran.stdout, ran.stdout
     assert len((tmp_path / "orders.txt").read_text().splitlines()) == 1
+
+
+def test_a_crash_can_be_aimed_at_the_round_that_has_the_effect(run_agent, project):
+    model = [tool_call("bank__loan", to="a"), "Lent."]
+    answers = {"form": ("accept", {"start": "2027-01-01"})}
+    options = {"answers": answers, "crash": "before_request", "crash_round": 2}
+    run = run_agent("configured", "Lend", model=model, **options)
+    assert [question.request_type for question in run.questions] == ["form", "reconcile"]
+    assert project.effects() == []

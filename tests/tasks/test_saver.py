@@ -12,7 +12,7 @@ from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.types import Send
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, RootModel, field_validator, model_validator
 
 from holdover import HoldoverError
 from holdover.ledger import attempts
@@ -116,9 +116,39 @@ class Label(BaseModel):
         return f"{sender}!"
 
 
+class Basket(BaseModel):
+    cls: str
+    prices: list[int]
+    _total: int = 0
+
+    @model_validator(mode="after")
+    def add_up(self):
+        self._total = sum(self.prices)
+        return self
+
+
+class Grade(BaseModel):
+    cls: str
+
+
+@dataclass
+class Doubled:
+    n: int
+
+    def __post_init__(self):
+        self.n *= 2
+        self.derived = "yes"
+
+
+def test_what_an_object_derives_for_itself_is_there_again():
+    restored = SERIALIZER.loads_typed(SERIALIZER.dumps_typed(Doubled(2)))
+    assert (restored.n, restored.derived) == (4, "yes")
+
+
 @pytest.mark.parametrize(
     "value",
     [
+        [Basket(cls="first", prices=[1, 3]), Grade(cls="a"), RootModel[list[int]]([1])],
         {"parcels": [Parcel(Address(city="Turku"))]},
         Label(**{"from": "ann"}, about=Address(city="Turku")),
         ToolMessage("paid", tool_call_id="1", artifact={"wei": 20 * 10**18, "owed": -(2**70)}),
