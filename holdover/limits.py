@@ -46,6 +46,13 @@ def check_value(what: str, value: Any) -> None:
         raise _too_deep(what)
 
 
+def check_context(context: dict[str, Any]) -> None:
+    """A context also becomes LangGraph's `configurable`, where some keys steer the run itself."""
+    for key in context:
+        if key in ("thread_id", "run_id", "operation_id") or key.startswith(("checkpoint_", "__")):
+            raise InvalidInput(f"The context may not set {key!r}, which Holdover sets itself.")
+
+
 def parse_json(what: str, text: str) -> Any:
     """Read JSON that a user wrote, within the limits."""
     try:

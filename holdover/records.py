@@ -1,6 +1,6 @@
 """What users see of the ledger. `to_json` gives the form that `--json` prints."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
@@ -43,6 +43,8 @@ class Question:
     checkpoint_id: str | None
     asked_at: datetime
     expires_at: datetime | None
+    # For an action that takes other fields here than it usually does.
+    action_schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ class Worker:
 def to_json(value: Any) -> Any:
     """A record, or a list of them, as plain JSON values."""
     if is_dataclass(value):
-        return {field.name: to_json(getattr(value, field.name)) for field in fields(value)}
+        return {each.name: to_json(getattr(value, each.name)) for each in fields(value)}
     if isinstance(value, list):
         return [to_json(item) for item in value]
     if isinstance(value, datetime):

@@ -34,6 +34,8 @@ def schema_for(question: Question, action: str) -> dict[str, Any]:
             f"Question {question.question_id} cannot be answered with {action!r}. "
             f"Choose from: {', '.join(question.actions)}."
         )
+    if action in question.action_schemas:
+        return question.action_schemas[action]
     if action == "accept":
         return question.schema or _NO_FIELDS
     if action == "done":

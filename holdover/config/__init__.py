@@ -1,7 +1,9 @@
 """`holdover.toml`: where it is, what it may say, and the code that it names."""
 
+from holdover.config.agents import AgentConfig
 from holdover.config.loading import CONFIG_VARIABLE, FILE_NAME, load_config, parse_config
-from holdover.config.schema import AgentConfig, Config, ServerConfig, ToolConfig
+from holdover.config.schema import Config
+from holdover.config.servers import ServerConfig, ToolConfig
 
 __all__ = [
     "CONFIG_VARIABLE",

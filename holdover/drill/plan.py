@@ -17,7 +17,6 @@ class Plan:
     boundary: str
     tool: str | None
     round_number: int
-    # For an agent that would ask nothing by itself.
     approve_everything: bool
 
     def to_text(self) -> str:
@@ -28,11 +27,8 @@ class Plan:
         return cls(**json.loads(text))
 
     def config(self) -> Config:
-        config = load_config(self.config_file).on_scratch(Path(self.folder))
-        if not self.approve_everything:
-            return config
-        servers = {n: s.model_copy(update={"approval": True}) for n, s in config.servers.items()}
-        return config.model_copy(update={"servers": servers})
+        config = load_config(self.config_file)
+        return config.on_scratch(Path(self.folder), approve_everything=self.approve_everything)
 
     def note_send(self, call_id: str, tool: str) -> None:
         """Kept apart from the ledger, which is what the drill puts to the test."""

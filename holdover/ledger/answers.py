@@ -1,6 +1,5 @@
 """Takes a person's answer. It is the only way in which one reaches an operation."""
 
-import json
 from typing import Any
 
 from sqlalchemy import Row, select
@@ -8,7 +7,7 @@ from sqlalchemy import Row, select
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, NotFound
 from holdover.ledger import calls, questions, tables
-from holdover.ledger.call_records import text_result
+from holdover.ledger.call_records import value_result
 from holdover.ledger.transaction import Locked, Transaction
 from holdover.records import Question
 
@@ -59,8 +58,7 @@ def answer(
     tx.record(operation, "answered", **given)
     if question.request_type == "reconcile" and action == "done":
         result = content.get("result", "Done. A person confirmed that the call had its effect.")
-        text = result if isinstance(result, str) else json.dumps(result)
-        calls.store_result(tx, operation, calls.get(tx, row.ask["call_id"]), text_result(text))
+        calls.store_result(tx, operation, calls.get(tx, row.ask["call_id"]), value_result(result))
     questions.resume_if_answered(tx, operation)
     return None
 

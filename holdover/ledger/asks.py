@@ -24,6 +24,7 @@ class Ask:
     arguments: dict[str, Any] = field(default_factory=dict)
     approvers: list[str] = field(default_factory=list)
     call_id: str | None = None
+    action_schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ _SHORTEST_BACKOFF_SECONDS = 1
 _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 86400
 
-_INPUT = select(inputs.c.input).where(inputs.c.operation_id == bindparam("id"))
+_INPUT = select(inputs.c.input, inputs.c.context).where(inputs.c.operation_id == bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Claim:
     thread: str | None
     thread_id: str
     input: dict[str, Any]
+    context: dict[str, Any]
     calls: Mapping[str, CallRecord]
     answers: Mapping[str, Answer]
     resumed_token: int
@@ -56,7 +57,7 @@ def claim(
     if operation.deaths >= DEATHS_TO_SUSPECT and _runs_a_suspect(tx, worker):
         lifecycle.make_due(tx, operation, _SHORTEST_BACKOFF_SECONDS)
         return None
-    job_input = tx.connection.execute(_INPUT, {"id": operation_id}).scalar_one()
+    job_input, context = tx.connection.execute(_INPUT, {"id": operation_id}).one()
     first = operation.token == 0
     token = operation.token + 1
     claimed = Claim(
@@ -66,6 +67,7 @@ def claim(
         thread=operation.thread,
         thread_id=operation.thread_id,
         input=job_input,
+        context=context or {},
         calls={} if first else calls.of_operation(tx, operation_id),
         answers={} if first else questions.answers_in_force(tx, operation_id),
         resumed_token=operation.resumed_token,

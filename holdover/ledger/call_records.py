@@ -1,5 +1,6 @@
 """What the ledger knows of a tool call."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -27,6 +28,8 @@ class Place:
     task: str
     tool_call_id: str | None
     checkpoint_id: str | None
+    # The checkpoint that each graph stood at, from the root down to the task's own.
+    steps: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,13 @@ class CallRecord:
     @property
     def is_unknown(self) -> bool:
         return self.result is None and any(each.in_doubt for each in self.rounds)
+
+
+def value_result(value: Any) -> dict[str, Any]:
+    """A result that someone gives in the tool's place."""
+    if isinstance(value, str):
+        return text_result(value)
+    return text_result(json.dumps(value)) | {"value": value}
 
 
 def text_result(text: str, *, is_error: bool = False) -> dict[str, Any]:

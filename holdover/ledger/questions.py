@@ -117,6 +117,7 @@ def to_question(row: Row[*tuple[Any, ...]]) -> Question:
         tool=ask.tool,
         arguments=ask.arguments,
         actions=ask.actions,
+        action_schemas=ask.action_schemas,
         approvers=ask.approvers,
         checkpoint_id=row.checkpoint_id,
         asked_at=row.asked_at,

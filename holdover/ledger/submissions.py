@@ -28,10 +28,11 @@ class Submission:
     input: dict[str, Any]
     user: str | None = None
     thread: str | None = None
+    context: dict[str, Any] | None = None
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.agent, self.thread, self.input)
+        return digest(self.agent, self.thread, self.input, self.context or None)
 
 
 def submit(tx: Transaction, jobs: Iterable[Submission]) -> int:
@@ -72,7 +73,7 @@ def _submit_chunk(tx: Transaction, jobs: Sequence[Submission]) -> int:
     for operation_id in created:
         job = new[operation_id]
         data = {"status": Status.QUEUED, "agent": job.agent, "user": job.user}
-        tx.insert(inputs, operation_id=operation_id, input=job.input)
+        tx.insert(inputs, operation_id=operation_id, input=job.input, context=job.context)
         tx.insert(
             events, operation_id=operation_id, number=1, at=tx.now, kind="submitted", data=data
         )
@@ -93,7 +94,7 @@ def _check_same(job: Submission, user: str | None, fingerprint: str) -> None:
         )
     if fingerprint != job.fingerprint:
         raise Conflict(
-            f"Operation {job.operation_id!r} exists with another agent, thread or input. "
+            f"Operation {job.operation_id!r} exists with another agent, thread, input or context. "
             "Choose another ID for this job."
         )
 

@@ -141,6 +141,7 @@ inputs = Table(
     metadata,
     _operation_id(primary_key=True),
     Column("input", Json, nullable=False),
+    Column("context", Json),
 )
 
 events = Table(
@@ -277,4 +278,16 @@ task_writes = Table(
     Column("task_id", Text, primary_key=True),
     Column("task_path", Text, nullable=False),
     Column("body", LargeBinary, nullable=False),
+)
+
+# LangGraph's long-term store.
+store_items = Table(
+    "holdover_store_items",
+    metadata,
+    # In the order of bytes, so that all that lies below a namespace is one range.
+    Column("namespace", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", LargeBinary, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
 )

@@ -1,19 +1,25 @@
 """Takes one call from wherever it stands to its result, or to a halt."""
 
 import asyncio
-import json
 from dataclasses import replace
 from typing import Any
 
 from holdover.config.imports import import_named
 from holdover.hooks import Call, Happened, NotHappened
 from holdover.ledger import calls
-from holdover.ledger.call_records import IN_DOUBT, CallRecord, Outcome, Response, Round, text_result
+from holdover.ledger.call_records import (
+    IN_DOUBT,
+    CallRecord,
+    Outcome,
+    Response,
+    Round,
+    value_result,
+)
 from holdover.ledger.transaction import LeaseLost
 from holdover.tasks.attempt import Attempt, steady_seconds
 from holdover.tasks.calls import asks, steps
 from holdover.tasks.calls.places import Places
-from holdover.tasks.calls.target import Request, Target
+from holdover.tasks.calls.target import Hook, Request, Target
 from holdover.tasks.endings import BackOff, Fail, Halted, HandBack, Park
 from holdover.tasks.failures import THEN_RETRY, halt_for
 from holdover.tasks.loops import call_function
@@ -65,6 +71,7 @@ class Driver:
             claim.lease.token,
             claim.resumed_token,
             has_doubtful_twin=is_new and self._places.doubtful_twin(self._call) is not None,
+            approves_everything=self._services.config.approves_everything,
         )
 
     def _remember(self, call: CallRecord) -> None:
@@ -135,8 +142,7 @@ class Driver:
         wait = (doubted.deadline - attempt.now()).total_seconds()
         match await self._verdict():
             case Happened(found):
-                text = found if isinstance(found, str) else json.dumps(plain(found))
-                await self._settle(text_result(text), "call_reconciled")
+                await self._settle(value_result(plain(found)), "call_reconciled")
             case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
                 await self._send(steps.permitted(doubted))
             case NotHappened():
@@ -153,7 +159,7 @@ class Driver:
         self._remember(await write(calls.settle, lease, self._call.call_id, result, event))
 
     async def _verdict(self) -> object:
-        if (reconciler := self._target.policy.reconcile) is None:
+        if (reconciler := self._target.reconciler) is None:
             return None
         try:
             return await self._ask_hook(reconciler)
@@ -162,7 +168,7 @@ class Driver:
             self._log.warning("the reconciler raised", reconciler=str(reconciler), error=cause)
             return None
 
-    async def _ask_hook(self, reference: str) -> object:
+    async def _ask_hook(self, hook: Hook) -> object:
         claim, target = self._attempt.claim, self._target
         seen = Call(
             operation_id=claim.lease.operation_id,
@@ -173,7 +179,8 @@ class Driver:
             arguments=plain(_arguments(self._call)),  # A copy: a hook must not change the call.
         )
         async with asyncio.timeout(target.policy.timeout_seconds):
-            return await call_function(import_named(self._services.config, reference), seen)
+            function = import_named(self._services.config, hook) if isinstance(hook, str) else hook
+            return await call_function(function, seen)
 
 
 class _Conversation:

@@ -30,6 +30,8 @@ class Request:
 
 
 Send = Callable[[Request], Awaitable[Response]]
+# A function of a `Call`, or its `module:name`.
+Hook = Callable[..., Any] | str
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Target(ABC):
     policy: ToolConfig
     read_only_hint: bool
     idempotent_hint: bool
+
+    @property
+    def reconciler(self) -> Hook | None:
+        return self.policy.reconcile
 
     @property
     def harmless_by_hints(self) -> bool:

@@ -33,6 +33,19 @@ def upgrade() -> None:
         unique=False,
     )
     op.create_table(
+        "holdover_store_items",
+        sa.Column(
+            "namespace",
+            sa.Text().with_variant(sa.Text(collation="C"), "postgresql"),
+            nullable=False,
+        ),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("namespace", "key"),
+    )
+    op.create_table(
         "holdover_task_writes",
         sa.Column("thread_id", sa.Text(), nullable=False),
         sa.Column("namespace", sa.Text(), nullable=False),
@@ -198,6 +211,7 @@ def upgrade() -> None:
         "holdover_inputs",
         sa.Column("operation_id", sa.Text(), nullable=False),
         sa.Column("input", sa.Text(), nullable=False),
+        sa.Column("context", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["operation_id"],
             ["holdover_operations.operation_id"],

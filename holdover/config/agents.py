@@ -1,0 +1,44 @@
+"""`[agents.NAME]`."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    model_validator,
+)
+
+from holdover.config.tables import Count, Seconds, Table, Text, invalid
+from holdover.errors import InvalidInput
+from holdover.limits import check_context
+
+
+def _context(context: dict[str, Any]) -> dict[str, Any]:
+    try:
+        check_context(context)
+    except InvalidInput as error:
+        raise invalid(str(error)) from None
+    return context
+
+
+class AgentConfig(Table):
+    model: Text | None = None
+    model_options: dict[str, Any] = {}
+    system_prompt: str | None = None
+    factory: Text | None = None
+    servers: list[str] = []
+    tools: list[str] | None = None
+    output: list[str] | None = None
+    context: Annotated[dict[str, Any], AfterValidator(_context)] = {}
+    store: Text | None = None
+    question_ttl_seconds: Seconds = 3 * 86400
+    retry_for_seconds: Seconds | None = None
+    model_timeout_seconds: Seconds = 600
+    max_model_calls: Count = 200
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.model is None) == (self.factory is None):
+            raise invalid('set either model = "provider:name" or factory = "module:name"')
+        if self.factory and (self.model_options or self.system_prompt):
+            raise invalid("a factory chooses its own model_options and system_prompt")
+        return self

@@ -1,0 +1,1 @@
+"""What it takes for any LangGraph graph to keep the promises unchanged."""
