@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from holdover.config.environment import Environment, dotted
 from holdover.config.schema import Config
+from holdover.config.servers_file import with_servers_file
 from holdover.errors import ConfigError
 
 FILE_NAME = "holdover.toml"
@@ -38,12 +39,19 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
 def parse_config(tables: Mapping[str, Any], file: Path) -> Config:
     """The config that `tables` describe, as if they had been read from `file`."""
     environment = Environment()
+    tables = with_servers_file(tables, file)
     try:
-        config = _validate(environment.expand(dict(tables)), environment)
+        config = _validate(environment.expand(tables), environment)
     except ValidationError as error:
         first = error.errors()[0]
         where = f", {dotted(first['loc'])}" if first["loc"] else ""
         raise ConfigError(f"{file}{where}: {first['msg']}") from None
+    for path in environment.filled_in:
+        if path[0] == "schedules" and path[2] in ("prompt", "input", "context"):
+            raise ConfigError(
+                f"{file}, {dotted(path)}: this is stored in the ledger, so it may not read the "
+                "environment. Put the variable in the agent's `context`."
+            )
     config._path, config._environment = file, environment
     return config
 

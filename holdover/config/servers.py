@@ -10,6 +10,16 @@ from pydantic import (
 
 from holdover.config.tables import Seconds, Table, Text, invalid
 
+ADDRESSES = ("url", "command", "target")
+_GOES_WITH = {
+    "headers": "url",
+    "transport": "url",
+    "args": "command",
+    "env": "command",
+    "env_file": "command",
+    "cwd": "command",
+}
+
 
 def _header_value(value: str) -> str:
     """A token that is read from a file ends in a newline. The value is a secret, and not shown."""
@@ -34,20 +44,26 @@ class ToolConfig(CallPolicy):
 
 class ServerConfig(CallPolicy):
     url: str | None = None
+    transport: Literal["http", "sse"] | None = None
     headers: dict[str, Annotated[str, AfterValidator(_header_value)]] = {}
     command: Text | None = None
     args: list[str] = []
     env: dict[str, str] = {}
+    env_file: Text | None = None
+    cwd: Text | None = None
+    target: Text | None = None
     mode: Literal["auto", "modern", "legacy"] = "auto"
     tools: dict[str, ToolConfig] = {}
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
-        if (self.url is None) == (self.command is None):
-            raise invalid('set either url = "https://..." or command = "..."')
+        if sum(getattr(self, key) is not None for key in ADDRESSES) != 1:
+            raise invalid(
+                'set either url = "https://..." or command = "..." or target = "module:name"'
+            )
         if self.url is not None and not self.url.lower().startswith(("http://", "https://", "${")):
             raise invalid("url must begin with http:// or https://")
-        for key, needs in {"headers": "url", "args": "command", "env": "command"}.items():
+        for key, needs in _GOES_WITH.items():
             if getattr(self, key) and getattr(self, needs) is None:
                 raise invalid(f"{key} goes with {needs}")
         return self

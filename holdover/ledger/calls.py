@@ -58,6 +58,11 @@ def begin_reply(tx: Transaction, lease: Lease, call: CallRecord) -> None:
     tx.record(tx.fence(lease), "answer_sent", call_id=call.call_id, tool=call.name)
 
 
+def record_progress(tx: Transaction, lease: Lease, report: dict[str, Any]) -> None:
+    """Only the history shows it: a tool that reports for ever has not moved its job on."""
+    tx.record(tx.fence(lease), "call_progress", **report)
+
+
 def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Response) -> CallRecord:
     """Record the response to the last round of `seen`. It is a fact, so it needs no live lease."""
     operation = tx.operation(lease.operation_id)

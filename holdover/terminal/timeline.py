@@ -59,6 +59,10 @@ def _detail(kind: str, data: dict[str, Any]) -> str:
             return f"{read:,} tokens in, {written:,} out" if read or written else "it replied"
         case "call_sent", {"tool": tool, "round": number}:
             return f"{tool}" if number == 1 else f"{tool}, round {number}"
+        case "call_progress", {"tool": tool, "progress": done}:
+            total = f" of {data['total']:,.10g}" if data.get("total") else ""
+            message = f": {data['message']}" if data.get("message") else ""
+            return f"{tool}: {done:,.10g}{total}{message}"
         case "call_returned", {"tool": tool, "outcome": outcome}:
             return f"{tool}: {_outcome(outcome, data)}"
         case "call_reconciled", {"tool": tool}:

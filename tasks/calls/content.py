@@ -1,12 +1,16 @@
 """Turns a recorded result into the content of a tool message."""
 
 import json
+import re
 from typing import Any
 
 Block = dict[str, Any]
 
 # Every provider that takes images takes these. For other media the model gets a description.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+# Anthropic refuses a longer one, and with it every later request of the conversation.
+_LONGEST_IMAGE_BASE64 = 5 * 2**20
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def to_content(result: dict[str, Any]) -> str | list[str | Block]:
@@ -19,10 +23,27 @@ def to_text(result: dict[str, Any]) -> str:
     return "\n".join(block["text"] for block in _blocks(result) if block["type"] == "text")
 
 
+def to_artifact(result: dict[str, Any]) -> dict[str, Any] | None:
+    """What the graph's code can use, though the model gets only text for it."""
+    artifact = {}
+    if (structured := result.get("structuredContent")) is not None:
+        artifact["structured_content"] = structured
+    if media := [each for each in result.get("content", []) if _is_only_described(each)]:
+        artifact["media"] = media
+    return artifact or None
+
+
+def _is_only_described(content: Block) -> bool:
+    has_bytes = content.get("resource", content).keys() & {"data", "blob"}
+    return bool(has_bytes) and _block(content)["type"] == "text"
+
+
 def _blocks(result: dict[str, Any]) -> list[Block]:
     blocks = [_block(each) for each in result.get("content", [])]
-    if not blocks and (structured := result.get("structuredContent")) is not None:
-        return [_text(json.dumps(structured, ensure_ascii=False))]
+    blocks = [block for block in blocks if block.get("text") != ""]  # Providers refuse these.
+    has_text = any(each.get("text") for each in result.get("content", []))
+    if not has_text and (structured := result.get("structuredContent")) is not None:
+        blocks.append(_text(json.dumps(structured, ensure_ascii=False)))
     return blocks
 
 
@@ -34,11 +55,12 @@ def _block(content: Block) -> Block:
     if (data := content.get("data", content.get("blob"))) is None:
         about = " ".join(filter(None, [content.get("name"), content.get("description")]))
         return _text(f"[A link to {content.get('uri')} ({media_type}): {about}]")
-    if media_type in _IMAGE_TYPES:
+    if media_type in _IMAGE_TYPES and 0 < len(data) <= _LONGEST_IMAGE_BASE64:
         return {"type": "image", "base64": data, "mime_type": media_type}
     source = f" from {content['uri']}" if "uri" in content else ""
     return _text(f"[The tool returned {len(data) * 3 // 4:,} bytes of {media_type}{source}.]")
 
 
 def _text(text: str) -> Block:
-    return {"type": "text", "text": text}
+    """Providers' clients cannot encode a lone surrogate."""
+    return {"type": "text", "text": _SURROGATE.sub("\ufffd", text)}

@@ -17,8 +17,9 @@ from holdover.ledger.call_records import (
 )
 from holdover.ledger.transaction import LeaseLost
 from holdover.tasks.attempt import Attempt, steady_seconds
-from holdover.tasks.calls import asks, steps
+from holdover.tasks.calls import asks, sizes, steps
 from holdover.tasks.calls.places import Places
+from holdover.tasks.calls.progress import Progress
 from holdover.tasks.calls.target import Hook, Request, Target
 from holdover.tasks.endings import BackOff, Fail, Halted, HandBack, Park
 from holdover.tasks.failures import THEN_RETRY, halt_for
@@ -33,6 +34,7 @@ class Driver:
         self._places = places
         self._target = target
         self._call = call
+        self._progress = Progress(attempt, call.call_id, target.name)
         self._log = attempt.log.bind(tool=target.name, call=call.call_id)
 
     async def result(self) -> dict[str, Any]:
@@ -102,8 +104,10 @@ class Driver:
                     may_send=lambda: attempt.may_send() and steady_seconds() < deadline,
                     on_send=lambda: witness.sent(call),
                     reply=conversation.reply,
+                    on_progress=self._progress.report,
                 )
             )
+            response = sizes.within_limit(response)
             witness.responded(call, response)
             if is_repeat:
                 response = steps.of_repeat(call, response)

@@ -27,6 +27,8 @@ class Request:
     on_send: Callable[[], None]
     # For a question that is asked during the live call: the person's answer, if there is one yet.
     reply: Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
+    # How much is done, of how much, and the tool's words for it.
+    on_progress: Callable[[float, float | None, str | None], None] = lambda *_: None
 
 
 Send = Callable[[Request], Awaitable[Response]]

@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 from langchain_core.tools import BaseTool, ToolException
 from pydantic import Field, SkipValidation
 
-from holdover.tasks.calls import admission
-from holdover.tasks.calls.content import to_content, to_text
+from holdover.tasks.calls import admission, openai_images
+from holdover.tasks.calls.content import to_artifact, to_content, to_text
 from holdover.tasks.calls.target import Target
 
 
@@ -24,6 +24,11 @@ class RecordedTool(BaseTool):
             target=target,
         )
 
+    @property
+    def tool_call_schema(self) -> Any:
+        openai_images.install()  # A model reads this as it is given the tool, so it is loaded now.
+        return super().tool_call_schema
+
     def _to_args_and_kwargs(
         self, tool_input: str | dict[str, Any], tool_call_id: str | None
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -40,5 +45,5 @@ class RecordedTool(BaseTool):
 def _for_model(result: dict[str, Any]) -> tuple[Any, Any]:
     if result.get("isError"):
         raise ToolException(to_text(result))
-    structured = result.get("structuredContent")
-    return to_content(result), None if structured is None else {"structured_content": structured}
+    openai_images.install()  # The model that reads this may be one that has no tools.
+    return to_content(result), to_artifact(result)

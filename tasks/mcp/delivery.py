@@ -23,45 +23,66 @@ class Delivery:
     def status(self) -> int | None:
         return self.statuses[-1] if self.statuses else None
 
+    @property
+    def an_earlier_try_may_have_run(self) -> bool:
+        """An auth object can send a request again. The last refusal speaks only for itself."""
+        return any(not 300 <= status < 500 for status in self.statuses[:-1])
+
     def leave(self) -> None:
         if not self.left:
             self.left = True
             self.on_send()
 
-    async def trace(self, event: str, _info: dict[str, Any]) -> None:
-        if event.endswith(".send_request_headers.started"):
-            if not self.may_send():
-                raise httpx2.ConnectError("The worker may send nothing more.")
-            self.leave()
-            self.statuses.append(0)  # A redirect's status says nothing about the next request.
+    async def trace(self, event: str, info: dict[str, Any]) -> None:
+        if event.endswith(".send_request_headers.started") and not _is_tunnel(info):
+            self.begin_request()
+
+    def begin_request(self) -> None:
+        if not self.may_send():
+            raise httpx2.ConnectError("The worker may send nothing more.")
+        self.leave()
+        self.statuses.append(0)  # A redirect's status says nothing about the next request.
+
+
+def _is_tunnel(info: dict[str, Any]) -> bool:
+    """A proxy is asked for a tunnel first, and that carries nothing of the request."""
+    return getattr(info.get("request"), "method", None) == b"CONNECT"
 
 
 # The MCP transport posts each request in its sender's context.
 current: ContextVar[Delivery | None] = ContextVar("delivery", default=None)
 
 
+def watch(http: httpx2.AsyncClient) -> None:
+    """Have the client tell the current delivery what becomes of its requests."""
+    transports = [http._transport, *filter(None, http._mounts.values())]
+    # Any other transport may send without a trace, and silence would pass for "nothing left".
+    traces = all(type(each) is httpx2.AsyncHTTPTransport for each in transports)
+    http.event_hooks["request"].append(_trace if traces else _assume_sent)
+    http.event_hooks["response"].insert(0, _on_response)
+
+
 def _delivery_of(request: httpx2.Request) -> Delivery | None:
     """Replies and notifications are posted in that context too, and do not count."""
-    return current.get() if request.extensions.get("mcp.message_kind") == "request" else None
+    kind = request.extensions.get("mcp.message_kind")
+    # An auth object may send a copy of the request, which lacks the mark.
+    may_be_copy = kind is None and "json" in request.headers.get("content-type", "")
+    is_ours = kind == "request" or (may_be_copy and request.method == "POST")
+    return current.get() if is_ours else None
 
 
-async def _on_request(request: httpx2.Request) -> None:
+async def _trace(request: httpx2.Request) -> None:
     if delivery := _delivery_of(request):
         request.extensions["trace"] = delivery.trace
 
 
+async def _assume_sent(request: httpx2.Request) -> None:
+    if delivery := _delivery_of(request):
+        delivery.begin_request()
+
+
 async def _on_response(response: httpx2.Response) -> None:
     if delivery := _delivery_of(response.request):
+        delivery.leave()
         delivery.statuses[-1:] = [response.status_code]
         delivery.retry_after_seconds = retry_after_seconds(response.headers.get("retry-after"))
-
-
-def http_client(headers: dict[str, str]) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
-        headers=headers,
-        timeout=httpx2.Timeout(None, connect=10),
-        # Servers close idle connections after as little as 2 s. A request that meets such a close
-        # has an unknown outcome, so connections are given up first.
-        limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
-        event_hooks={"request": [_on_request], "response": [_on_response]},
-    )

@@ -1,5 +1,6 @@
 """Reads what a server said, or how it failed to, as the outcome of a round."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from mcp.shared.exceptions import MCPError
 
 from holdover.ledger.call_records import Outcome, Response, text_result
 from holdover.tasks.calls.content import to_text
+from holdover.tasks.calls.target import Request
 from holdover.tasks.failures import advice_for, is_passing
 from holdover.tasks.mcp.delivery import Delivery
 
@@ -39,7 +41,7 @@ def of_error(error: Exception, delivery: Delivery, *, has_session: bool) -> Resp
     status, cause = delivery.status, describe(error, delivery)
     if not delivery.left:
         return not_run(cause, retry_after_seconds=0)
-    if status and status >= 500:
+    if (status and status >= 500) or delivery.an_earlier_try_may_have_run:
         return Response(Outcome.UNKNOWN, {"message": cause})
     if isinstance(error, MCPError) and (response := _of_protocol_error(error, status)):
         return response
@@ -57,9 +59,27 @@ def not_run(message: str, retry_after_seconds: float | None) -> Response:
     return Response(Outcome.NOT_RUN, body)
 
 
-def describe(error: BaseException, delivery: Delivery) -> str:
+def unsendable(request: Request) -> Response | None:
+    """Text that is not Unicode would break the connection for every call that shares it."""
+    try:
+        json.dumps([request.arguments, request.responses], ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        cause = "half of a character (a lone surrogate), which cannot be sent."
+        if request.responses:
+            return not_run(f"An answer holds {cause}", retry_after_seconds=None)
+        text = f"This call was not run. Its arguments hold {cause}"
+        return Response(Outcome.REFUSED, text_result(text, is_error=True))
+    return None
+
+
+def innermost(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def describe(error: BaseException, delivery: Delivery) -> str:
+    error = innermost(error)
     if delivery.status and delivery.status >= 300:
         return f"The server answered HTTP {delivery.status}."
     if isinstance(error, TimeoutError):

@@ -5,15 +5,17 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 
+import httpx2
 from mcp import types
 
 from holdover.config import Config
+from holdover.errors import ConfigError
 from holdover.tasks.endings import BackOff, Fail, Halted
 from holdover.tasks.failures import THEN_RETRY, advice_for, is_passing
 from holdover.tasks.mcp.delivery import Delivery
-from holdover.tasks.mcp.responses import describe
+from holdover.tasks.mcp.responses import describe, innermost
+from holdover.tasks.mcp.routes import route_to
 from holdover.tasks.mcp.session import Session
-from holdover.tasks.mcp.transports import transport_for
 from holdover.tasks.single_flight import SingleFlight
 
 LIST_AGAIN_AFTER_SECONDS = 10
@@ -30,15 +32,16 @@ class Server:
 
     def __init__(self, name: str, config: Config) -> None:
         self._name = name
-        self._folder = config.folder
         self._settings = config.server(name)
-        self.is_modern = {"auto": None, "modern": True, "legacy": False}[self._settings.mode]
+        self._route = route_to(name, config)
+        mode = self._route.mode if self._settings.mode == "auto" else self._settings.mode
+        self.is_modern = {"auto": None, "modern": True, "legacy": False}[mode]
         self._shared: Session | None = None
         self._idle: list[Session] = []
         self._open_first = SingleFlight(self._open_and_keep)
         self._turns = (
             asyncio.Semaphore(_MOST_PROCESSES)
-            if self._settings.command
+            if self._route.starts_process
             else contextlib.nullcontext()
         )
         self._tools: list[types.Tool] = []
@@ -104,12 +107,15 @@ class Server:
 
     async def _connect(self, opening: Delivery) -> Session:
         mode = {None: "auto", True: "2026-07-28", False: "legacy"}[self.is_modern]
-        transport = transport_for(self._settings, self._folder)
-        session = Session(transport, mode, over_http=self._settings.url is not None)
+        session = Session(self._route, mode)
         async with self._explaining(opening):
             await session.open(opening)
-            if self._tools:  # A session learns from the list which arguments travel as headers.
-                await session.list_tools(opening)
+            try:
+                if self._tools:  # It learns from the list which arguments travel as headers.
+                    await session.list_tools(opening)
+            except BaseException:
+                session.close()
+                raise
         return session
 
     async def _list_tools(self) -> list[types.Tool]:
@@ -135,10 +141,15 @@ class Server:
             async with asyncio.timeout(max(self._settings.timeout_seconds, 30)):
                 yield
         except Exception as error:
+            cause = innermost(error)
+            if isinstance(cause, httpx2.HTTPStatusError):  # The SSE stream was refused.
+                sent.statuses.append(cause.response.status_code)
             message = f"Cannot use the MCP server {self._name!r}. {describe(error, sent)}"
             status = sent.status or 0
             session_lost = has_session and status in (400, 404)
-            if isinstance(error, FileNotFoundError | PermissionError):
+            if isinstance(cause, ConfigError):
+                raise Halted(Fail(f"{message} {THEN_RETRY}")) from error
+            if isinstance(cause, FileNotFoundError | NotADirectoryError | PermissionError):
                 raise Halted(Fail(f"{message} Check its command. {THEN_RETRY}")) from error
             if status >= 300 and not is_passing(status) and not session_lost:
                 raise Halted(Fail(f"{message} {advice_for(status)}")) from error

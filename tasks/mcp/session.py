@@ -13,6 +13,7 @@ from holdover.ledger.call_records import Response
 from holdover.tasks.calls.target import Request
 from holdover.tasks.mcp import delivery, responses
 from holdover.tasks.mcp.delivery import Delivery
+from holdover.tasks.mcp.routes import Route
 
 _MOST_PAGES = 1000
 
@@ -20,16 +21,17 @@ Listener = Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
 
 
 class Session:
-    def __init__(self, transport: Any, mode: str, *, over_http: bool) -> None:
-        self._over_http = over_http
+    def __init__(self, route: Route, mode: str) -> None:
+        self._over_http = route.over_http
         self._client = mcp.Client(
-            transport,
+            route.open(),
             mode=mode,
             client_info=types.Implementation(name="holdover", version="0"),
             elicitation_callback=self._asked_live,
             # A check that fails would throw away the result of a tool that has had its effect.
             validate_tool_results=False,
             cache=None,
+            **route.callbacks,
         )
         self._closing = asyncio.Event()
         self._owner: asyncio.Task[None] | None = None
@@ -86,6 +88,8 @@ class Session:
     async def call(self, tool: str, request: Request) -> Response:
         if not (self.is_open and request.may_send()):
             return responses.not_run("The connection or the lease lapsed first.", 0)
+        if refusal := responses.unsendable(request):
+            return refusal
         sending = Delivery(request.may_send, request.on_send)
         if not self._over_http:
             sending.leave()
@@ -112,10 +116,15 @@ class Session:
             name: types.ElicitResult(**reply) for name, reply in request.responses.items()
         }
         meta: Any = request.meta
+
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
+            request.on_progress(progress, total, message)
+
         return await self._client.session.call_tool(
             tool,
             request.arguments,
             meta=meta,
+            progress_callback=on_progress,
             input_responses=replies,
             request_state=request.state,
             allow_input_required=True,

@@ -1,0 +1,54 @@
+"""Lets a tool's images reach OpenAI's chat API, which takes images only in a user's message.
+
+A tool cannot know which model will read its result, and a graph may build its models anywhere. So
+the request is mended where LangChain's OpenAI client makes it. The conversation stays as it is.
+"""
+
+import functools
+import sys
+from itertools import groupby
+from typing import Any
+
+Message = dict[str, Any]
+
+
+def install() -> None:
+    """Does nothing in a process that has not loaded that client, which is slow to import."""
+    client = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", None)
+    if client is None or hasattr(make := client._get_request_payload, "moves_images"):
+        return
+
+    @functools.wraps(make)
+    def make_payload(*args: Any, **kwargs: Any) -> Any:
+        payload = make(*args, **kwargs)
+        if "messages" in payload:  # The Responses API has `input`, and takes tools' images.
+            payload["messages"] = _with_images_moved(payload["messages"])
+        return payload
+
+    make_payload.moves_images = True  # type: ignore[attr-defined]
+    client._get_request_payload = make_payload
+
+
+def _with_images_moved(messages: list[Message]) -> list[Message]:
+    """Nothing may come between the results of parallel calls, so images follow the last one."""
+    mended: list[Message] = []
+    for role, run in groupby(messages, key=lambda message: message.get("role")):
+        moved: list[Message] = []
+        for message in run:
+            parts = message.get("content") if role == "tool" else None
+            if isinstance(parts, list) and (images := list(filter(_is_image, parts))):
+                note = _text("[An image, which follows in the next user message.]")
+                message = message | {"content": [note if _is_image(p) else p for p in parts]}
+                moved += [_text(f"[Returned by the tool call {message['tool_call_id']}:]"), *images]
+            mended.append(message)
+        if moved:
+            mended.append({"role": "user", "content": moved})
+    return mended
+
+
+def _is_image(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") == "image_url"
+
+
+def _text(text: str) -> Message:
+    return {"type": "text", "text": text}

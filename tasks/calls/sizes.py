@@ -1,0 +1,28 @@
+"""The limit on a result's size."""
+
+import json
+from typing import Any
+
+from holdover.ledger.call_records import Outcome, Response, text_result
+
+MOST_RESULT_BYTES = 32 * 2**20
+
+
+def too_large(*, is_error: bool) -> dict[str, Any]:
+    """What is recorded, and told to the model, in the result's place."""
+    text = (
+        f"The tool ran{' and reported an error' if is_error else ''}, but its result was too large "
+        f"to keep (over {MOST_RESULT_BYTES // 2**20} MiB). Do not repeat this call: "
+        "whatever it does has been done."
+    )
+    return text_result(text, is_error=is_error)
+
+
+def within_limit(response: Response) -> Response:
+    """For tools in this process. A remote server's result is cut short as it arrives."""
+    if response.outcome is not Outcome.RESULT:
+        return response
+    text = json.dumps(response.body, ensure_ascii=False, separators=(",", ":"))
+    if len(text.encode(errors="replace")) <= MOST_RESULT_BYTES:
+        return response
+    return Response(Outcome.RESULT, too_large(is_error=bool(response.body.get("isError"))))

@@ -1,0 +1,96 @@
+"""A server behind HTTP: streamable, or the older SSE."""
+
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared._per_request_error import PerRequestError
+
+from holdover.tasks.mcp import delivery, wire
+
+_READERS = {"application/json": wire.body, "text/event-stream": wire.events}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    headers: Mapping[str, str]
+    auth: httpx2.Auth | None = None
+    verify: ssl.SSLContext | bool | str | None = None
+    client_factory: Callable[..., httpx2.AsyncClient] | None = None
+
+
+@asynccontextmanager
+async def over_http(endpoint: Endpoint) -> AsyncIterator[Any]:
+    async with (
+        _client(endpoint) as http,
+        streamable_http_client(
+            endpoint.url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+@asynccontextmanager
+async def over_sse(endpoint: Endpoint) -> AsyncIterator[Any]:
+    http = _client(endpoint)
+    # An auth object must see a 401, to refresh its token.
+    http.event_hooks["response"].append(partial(_raise_refusal, has_auth=http.auth is not None))
+    factory: Any = lambda **_: http  # noqa: E731
+    async with sse_client(
+        endpoint.url, httpx_client_factory=factory, max_sse_event_size=None
+    ) as streams:
+        yield streams
+
+
+def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
+    options: dict[str, Any] = {
+        "headers": dict(endpoint.headers),
+        "auth": endpoint.auth,
+        "timeout": httpx2.Timeout(None, connect=10),
+    }
+    if endpoint.client_factory:
+        http = endpoint.client_factory(**options)
+    else:
+        http = httpx2.AsyncClient(
+            verify=True if endpoint.verify is None else endpoint.verify,
+            # Servers close idle connections after as little as 2 s. A request that meets such a
+            # close has an unknown outcome, so connections are given up first.
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
+            **options,
+        )
+    delivery.watch(http)
+    http.event_hooks["response"].insert(0, _read_within_limits)
+    return http
+
+
+class _Messages(httpx2.AsyncByteStream):
+    def __init__(self, response: httpx2.Response, media_type: str) -> None:
+        self._read = _READERS[media_type]
+        self._raw = httpx2.Response(200, headers=response.headers.copy(), stream=response.stream)
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self._read(self._raw.aiter_bytes())
+
+    async def aclose(self) -> None:
+        await self._raw.aclose()
+
+
+async def _read_within_limits(response: httpx2.Response) -> None:
+    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type in _READERS:
+        response.stream = _Messages(response, media_type)
+        response.headers.pop("content-encoding", None)  # It is unpacked before it is measured.
+
+
+async def _raise_refusal(response: httpx2.Response, *, has_auth: bool) -> None:
+    """The SSE transport would only log it, and leave the call waiting for its timeout."""
+    is_message = "mcp.message_kind" in response.request.extensions
+    if is_message and response.is_error and not (has_auth and response.status_code == 401):
+        raise PerRequestError(f"HTTP {response.status_code}")
