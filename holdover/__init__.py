@@ -13,11 +13,12 @@ from holdover.errors import (
     Unavailable,
 )
 from holdover.hooks import Call, Happened, NotHappened
-from holdover.records import Event, Operation, Question, Status, Worker
+from holdover.records import Event, Operation, Question, Status, Submitted, Worker
 
 if TYPE_CHECKING:
     from holdover.producers.async_client import AsyncClient
     from holdover.producers.client import Client
+    from holdover.tasks.calls.local import tool
 
 __all__ = [
     "AsyncClient",
@@ -35,14 +36,17 @@ __all__ = [
     "Operation",
     "Question",
     "Status",
+    "Submitted",
     "Unavailable",
     "Worker",
+    "tool",
 ]
 
 # Imported on first use, so that each process pays only for the libraries that it needs.
 _LAZY = {
     "AsyncClient": "holdover.producers.async_client",
     "Client": "holdover.producers.client",
+    "tool": "holdover.tasks.calls.local",
 }
 
 

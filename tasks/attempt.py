@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from holdover.ledger.attempts import Claim
+from holdover.tasks.calls.target import Target
 from holdover.tasks.endings import Halt
 from holdover.tasks.halts import Halts
 from holdover.tasks.log import log
@@ -31,6 +32,8 @@ class Attempt:
             operation=self.lease.operation_id, attempt=self.lease.token, worker=worker
         )
         self.halts = Halts()
+        # The agent's recorded tools by name, once its graph is built.
+        self.targets: Mapping[str, Target] = {}
         # The heartbeat moves this on for as long as the ledger says that the lease is held.
         self.valid_until = valid_until
         self.stopped = asyncio.Event()

@@ -4,6 +4,8 @@ import asyncio
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_RUNTIME
+from langgraph.runtime import Runtime
 
 from holdover.ledger import attempts, calls, checkpoints
 from holdover.ledger.transaction import LeaseLost
@@ -13,6 +15,10 @@ from holdover.tasks.attempt import Attempt
 from holdover.tasks.checkpoints.attempt_saver import SAVER_KEY, AttemptSaver
 from holdover.tasks.endings import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
 from holdover.tasks.failures import halt_for
+from holdover.tasks.graphs.context import context_of, for_schema
+from holdover.tasks.graphs.positions import current_attempt
+from holdover.tasks.graphs.store import LedgerStore
+from holdover.tasks.halts import SIBLINGS_START_WITHIN_SECONDS
 from holdover.tasks.model_calls import ModelCalls
 from holdover.tasks.results import result_of
 
@@ -44,6 +50,8 @@ async def _until_it_ends(attempt: Attempt, agents: Agents, saver: AttemptSaver) 
     await asyncio.wait([running, stopped], return_when=asyncio.FIRST_COMPLETED)
     stopped.cancel()
     running.cancel()
+    if attempt.halts.reasons and not attempt.stopped.is_set():
+        await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)  # They may have questions too.
     await attempt.finish_calls()
     attempt.stopped.set()  # A sync node cannot be cancelled, and may still be running.
     await attempt.finish_calls()
@@ -55,15 +63,23 @@ async def _until_it_ends(attempt: Attempt, agents: Agents, saver: AttemptSaver) 
 async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> Ending:
     model_calls = ModelCalls(attempt)
     try:
+        current_attempt.set(attempt)
         agent = await agents.get(attempt.claim.agent)
-        config: RunnableConfig = {
-            "configurable": {"thread_id": attempt.claim.thread_id, SAVER_KEY: saver},
-            "callbacks": [model_calls],
+        attempt.targets = agent.targets
+        context = context_of(attempt)
+        own = {
+            "thread_id": attempt.claim.thread_id,
+            SAVER_KEY: saver,
+            CONFIG_KEY_RUNTIME: Runtime(store=agent.store or LedgerStore(attempt)),
         }
-        graph_input = await _input(attempt, agent, saver, config)
-        return Complete(
-            result_of(await agent.graph.ainvoke(graph_input, config, durability="sync"))
+        config: RunnableConfig = {"configurable": context | own, "callbacks": [model_calls]}
+        output = await agent.graph.ainvoke(
+            await _input(attempt, agent, saver, config),
+            config,
+            context=for_schema(agent.graph.context_schema, context),
+            durability="sync",
         )
+        return Complete(result_of(output, attempt.settings.output))
     except LeaseLost:
         return HandBack()
     except BaseException as error:  # A node's sys.exit() is that job's error, not the worker's.
@@ -89,6 +105,10 @@ async def _input(
         return claim.input
     checkpoint_id, operation_id = last
     if operation_id == claim.lease.operation_id:
+        subgraphs: list[str] = await asyncio.to_thread(
+            database.read, checkpoints.subgraphs_of, claim.thread_id, operation_id
+        )
+        saver.paths.remember(subgraphs)
         return None
     # Named by its ID, the state lacks the unfinished step's writes, which new input discards.
     at_last = {**config["configurable"], "checkpoint_id": checkpoint_id}
@@ -98,7 +118,7 @@ async def _input(
         return claim.input
     records = await asyncio.to_thread(database.read, calls.of_operation, operation_id)
     latest = [each for each in records.values() if each.place.checkpoint_id == checkpoint_id]
-    closing = threads.closing_messages(left_open, latest, agent.tool_names)
+    closing = threads.closing_messages(left_open, latest, agent.targets)
     given = claim.input.get("messages", [])
     return claim.input | {"messages": closing + (given if isinstance(given, list) else [given])}
 

@@ -27,6 +27,8 @@ class ModelCalls(BaseCallbackHandler):
 
     def on_llm_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
         attempt = self._attempt
+        if attempt.stopped.is_set():  # A node that outlives its attempt spends nothing more.
+            raise GraphInterrupt
         if self._made + len(self._running) >= (limit := attempt.settings.max_model_calls):
             halt = Fail(
                 f"The agent has made {limit} model calls, and may be going round in circles. "

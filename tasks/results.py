@@ -1,7 +1,7 @@
 """Turns a graph's output into the operation's result."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
@@ -10,10 +10,11 @@ from pydantic_core import to_json
 from holdover.records import Result
 
 
-def result_of(output: Any) -> Result:
+def result_of(output: Any, shown: Collection[str] | None) -> Result:
     if not isinstance(output, Mapping):
         return Result("", plain(output))
-    rest = {key: value for key, value in output.items() if key != "messages"}
+    keys = output.keys() - {"messages"} if shown is None else shown
+    rest = {key: value for key, value in output.items() if key in keys}
     return Result(_last_text(output.get("messages")), plain(rest))
 
 

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -8,6 +9,8 @@ from tests.support.services import Postgres, Redis
 # A developer's own settings must not reach the tests.
 for name in [name for name in os.environ if name.startswith(("HOLDOVER_", "CELERY_", "FLOWER_"))]:
     del os.environ[name]
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,6 +15,7 @@ from holdover.errors import Unavailable
 from holdover.ledger import schema, workers
 from holdover.ledger.database import Database
 from holdover.tasks.agents import Agents, load_source
+from holdover.tasks.calls.local import LOCAL_TOOLS
 from holdover.tasks.calls.target import Target
 from holdover.tasks.failures import THEN_RETRY, halt_for
 from holdover.tasks.loops import start_loop, stop_loop
@@ -116,7 +117,9 @@ class _Checks:
 
     def agent(self, name: str) -> str:
         agents = Agents(self._config, self._servers, {name: load_source(self._config, name)})
-        return f"Its graph builds. Tools: {len(self._run(agents.get(name)).tool_names)}."
+        agent = self._run(agents.get(name))
+        self.tools |= {tool: _tool_finding(target) for tool, target in LOCAL_TOOLS.items()}
+        return f"Its graph builds. Tools from servers: {len(agent.server_tools)}."
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
@@ -127,8 +130,8 @@ def _tool_finding(target: Target) -> ToolFinding:
     finding = partial(ToolFinding, target.name, policy.approval)
     who = ", ".join([*policy.approvers, "an operator"])
     asked = f"a person decides: {who}"
-    if policy.reconcile:
-        asked = f"{policy.reconcile} decides, or else {asked}"
+    if reconciler := target.reconciler:
+        asked = f"{getattr(reconciler, '__name__', reconciler)} decides, or else {asked}"
     if safety.read_only:
         return finding("repeat", "sent again: its server calls it read-only")
     if target.harmless_by_hints:
@@ -138,5 +141,5 @@ def _tool_finding(target: Target) -> ToolFinding:
     elif key := safety.idempotency_argument:
         why = f"the same {key}, for up to a day"
     else:
-        return finding("reconciler" if policy.reconcile else "person", asked)
+        return finding("reconciler" if reconciler else "person", asked)
     return finding("repeat", f"sent again: {why}. If its server cannot tell, {asked}")

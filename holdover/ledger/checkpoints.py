@@ -65,6 +65,16 @@ def last_of_thread(tx: Transaction, thread_id: str) -> tuple[str, str] | None:
     return (last.checkpoint_id, last.operation_id) if last else None
 
 
+def subgraphs_of(tx: Transaction, thread_id: str, operation_id: str) -> list[str]:
+    """The namespaces, below the root's, in which an operation has stored checkpoints."""
+    found = select(checkpoints.c.namespace).where(
+        checkpoints.c.thread_id == thread_id,
+        checkpoints.c.namespace > "",
+        checkpoints.c.operation_id == operation_id,
+    )
+    return list(tx.execute(found.distinct()).scalars())
+
+
 def lineage(tx: Transaction, stream: Stream, checkpoint_id: str | None) -> list[CheckpointRow]:
     """The rows from which a checkpoint is rebuilt, oldest first. With no ID, the latest one's."""
     in_stream = _in_stream(checkpoints, stream)

@@ -145,9 +145,13 @@ class Transaction:
             row[f"key_{column.name}"] = row.pop(column.name)
         self._updates.setdefault((table, tuple(sorted(row))), []).append(row)
 
+    def insert_of(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        """An INSERT that can be told what to do on a conflict."""
+        return _insert(self.connection.dialect.name, table)
+
     def insert_new(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that passes over rows that exist already."""
-        return _insert(self.connection.dialect.name, table).on_conflict_do_nothing()
+        return self.insert_of(table).on_conflict_do_nothing()
 
     def execute(
         self, statement: Executable, parameters: Any = None

@@ -15,6 +15,7 @@ _MEANINGS = {
     ("reconcile", "fail"): "stop: the operation fails, and nothing is sent",
     ("approval", "accept"): "run it; add argument=value to edit an argument",
     ("approval", "decline"): "do not run it; add reason=... to tell the agent why",
+    ("approval", "respond"): "do not run it; the agent gets your message as its result",
     ("url", "accept"): "you agree to visit the address",
     ("form", "decline"): "refuse the request",
     ("form", "cancel"): "dismiss it without choosing",
@@ -56,9 +57,9 @@ def print_answer_commands(
 ) -> None:
     for action in question.actions:
         words = [command_line(config, "answer", question.question_id, action, user=user)]
-        if action == "accept" and question.request_type != "approval":
-            required = (field for field in fields_of(question.schema) if field.required)
-            words += [quoted(f"{field.name}=...") for field in required]
+        fills_in = action == "accept" and question.request_type != "approval"
+        schema = question.action_schemas.get(action, question.schema if fills_in else {})
+        words += [quoted(f"{field.name}=...") for field in fields_of(schema) if field.required]
         comment = f"  # {said}" if (said := meaning(question, action)) else ""
         say("  ", " ".join(words), Styled(comment, dim=True), err=err)
 
@@ -87,7 +88,8 @@ def _details(question: Question) -> Iterator[tuple[str, str]]:
     for name, value in question.arguments.items():
         # A text of several lines, such as a draft, is easier to judge as it will be read.
         is_prose = isinstance(value, str) and "\n" in value
-        yield "Argument", f"{name} =\n{value}" if is_prose else f"{name} = {as_json(value)}"
+        label = "Argument" if question.tool else "Detail"
+        yield label, f"{name} =\n{value}" if is_prose else f"{name} = {as_json(value)}"
     if question.url:
         yield "Address", question.url
     for field in fields_of(question.schema):

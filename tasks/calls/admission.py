@@ -1,25 +1,22 @@
 """The way from a graph into a recorded call, from sync or async code on any thread."""
 
 import asyncio
-from collections.abc import Hashable
 from concurrent.futures import Future
 from typing import Any
 
-from langchain_core.runnables import ensure_config
 from langgraph.errors import GraphInterrupt
 
-from holdover.ledger.call_records import CallRecord, Place
+from holdover.ledger.call_records import CallRecord
 from holdover.ledger.transaction import LeaseLost
 from holdover.tasks.calls.driver import Driver
 from holdover.tasks.calls.target import Target
-from holdover.tasks.checkpoints.attempt_saver import SAVER_KEY, AttemptSaver
 from holdover.tasks.endings import Fail, Halted, HandBack
 from holdover.tasks.failures import halt_for
+from holdover.tasks.graphs.positions import Position, here
+from holdover.tasks.halts import SIBLINGS_START_WITHIN_SECONDS
 from holdover.tasks.loops import running_loop
 from holdover.tasks.results import plain
 
-# Calls that a task starts together arrive within moments of each other, but in any order.
-_SIBLINGS_START_WITHIN_SECONDS = 0.05
 REPLAY_PATIENCE_SECONDS = 10
 
 
@@ -41,54 +38,36 @@ def _unless_halted(result: dict[str, Any] | None) -> dict[str, Any]:
 def _start(
     target: Target, arguments: dict[str, Any], *, blocks: bool
 ) -> Future[dict[str, Any] | None]:
-    config = ensure_config()
-    where = config["configurable"]
-    saver = where.get(SAVER_KEY)
-    if not isinstance(saver, AttemptSaver):
-        raise Halted(
-            Fail(
-                f"{target.name} was called from a place that Holdover cannot find again after a "
-                "crash, so it was not run. Call it from a node of the agent's graph or of a "
-                "subgraph, and give that no checkpointer or thread_id of its own."
-            )
-        )
-    attempt, task = saver.attempt, where["checkpoint_ns"]
-    if attempt.stopped.is_set() or attempt.halts.has_told(task):
-        raise GraphInterrupt
+    position = here(target.name)
     arguments = plain(arguments)
     arguments.pop(target.policy.idempotency_argument, None)
-    place = Place(task, config["metadata"].get("lc_tool_call_id"), saver.checkpoint_id)
-    execution = where["__pregel_runtime"].execution_info
-    run = (execution.node_first_attempt_time, execution.node_attempt)
-    call_id = saver.places.identify(place, run, target.name, arguments)
-    fresh = CallRecord(call_id, place, target.name, arguments, target.safety)
-    services = attempt.services
+    call_id = position.saver.places.identify(position.place, position.run, target.name, arguments)
+    fresh = CallRecord(call_id, position.place, target.name, arguments, target.safety)
+    services = position.attempt.services
     loop = services.spare_loop if blocks and running_loop() is services.loop else services.loop
-    return attempt.start_call(_run(saver, target, fresh, run), loop)
+    return position.attempt.start_call(_run(position, target, fresh), loop)
 
 
-async def _run(
-    saver: AttemptSaver, target: Target, fresh: CallRecord, run: Hashable
-) -> dict[str, Any] | None:
-    attempt, places, task = saver.attempt, saver.places, fresh.place.task
+async def _run(position: Position, target: Target, fresh: CallRecord) -> dict[str, Any] | None:
+    attempt, places = position.attempt, position.saver.places
     try:
         record = places.records.get(fresh.call_id, fresh)
         if not record.delivered:
-            await _await_replay(saver, fresh, run)
+            await _await_replay(position, fresh)
         return await Driver(attempt, places, target, record).result()
     except LeaseLost:
-        attempt.halts.add(task, HandBack())
+        attempt.halts.add(position.path, HandBack())
     except Exception as error:
-        attempt.halts.add(task, halt_for(error, f"The call of {target.name}"))
-    await asyncio.sleep(_SIBLINGS_START_WITHIN_SECONDS)
-    attempt.halts.tell(task)
+        attempt.halts.add(position.path, halt_for(error, f"The call of {target.name}"))
+    await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)
+    attempt.halts.tell(position.path)
     return None
 
 
-async def _await_replay(saver: AttemptSaver, new: CallRecord, run: Hashable) -> None:
+async def _await_replay(position: Position, new: CallRecord) -> None:
     """A task may make a new call only once it has made its recorded ones again."""
-    deadline = asyncio.get_running_loop().time() + REPLAY_PATIENCE_SECONDS
-    while missing := saver.places.not_replayed(new.place.task, run):
+    saver, deadline = position.saver, asyncio.get_running_loop().time() + REPLAY_PATIENCE_SECONDS
+    while missing := saver.places.not_replayed(new.place.task, position.run, saver.paths.entered):
         if saver.attempt.stopped.is_set():
             raise Halted(HandBack())
         if asyncio.get_running_loop().time() > deadline:

@@ -1,12 +1,15 @@
 """Gives each call an ID that comes from its place in the graph, and keeps the attempt's records."""
 
+import operator
 import threading
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping
+from itertools import takewhile
 from typing import Any
 
 from holdover.digest import digest
 from holdover.ledger.call_records import CallRecord, Place
+from holdover.tasks.graphs.paths import is_within, parts
 
 
 class Places:
@@ -15,26 +18,45 @@ class Places:
         self._operation_id = operation_id
         self._lock = threading.Lock()
         self._counts: Counter[tuple[str, Hashable]] = Counter()
-        self._made: set[tuple[str, Hashable]] = set()
+        self._made_in: dict[str, Hashable] = {}
 
     def identify(self, place: Place, run: Hashable, name: str, arguments: dict[str, Any]) -> str:
         """`run` tells one try of a node from the next. Equal calls are counted anew in each."""
         key = digest(self._operation_id, place.task, place.tool_call_id, name, arguments)
-        with self._lock:
-            self._counts[key, run] += 1
-            call_id = f"c_{digest(key, self._counts[key, run])}"
-            self._made.add((call_id, run))
+        call_id = f"c_{digest(key, self.count(key, run))}"
+        self._made_in[call_id] = run
         return call_id
 
-    def not_replayed(self, task: str, run: Hashable) -> list[CallRecord]:
-        """The task's calls that may have had an effect, and that this try has not made again."""
-        return [
-            record
-            for record in list(self.records.values())
-            if record.place.task == task
-            and (record.call_id, run) not in self._made
-            and record.may_have_had_an_effect
-        ]
+    def count(self, key: str, run: Hashable) -> int:
+        with self._lock:
+            self._counts[key, run] += 1
+            return self._counts[key, run]
+
+    def has_counted(self, key: str, run: Hashable) -> bool:
+        return (key, run) in self._counts
+
+    def effects_within(self, path: str) -> list[CallRecord]:
+        """The calls there that may have had an effect."""
+        records = list(self.records.values())
+        return [r for r in records if is_within(r.place.task, path) and r.may_have_had_an_effect]
+
+    def not_replayed(self, task: str, run: Hashable, entered: Container[str]) -> list[CallRecord]:
+        """Calls with effects that this task, or one around it, has not yet come back to.
+
+        `entered` holds the subgraphs that have been run again. Their own checkpoints cover theirs.
+        """
+        mine = parts(task)
+
+        def is_missing(record: CallRecord) -> bool:
+            if record.place.task == task:
+                return self._made_in.get(record.call_id) != run
+            if is_within(task, record.place.task):
+                return record.call_id not in self._made_in
+            theirs = parts(record.place.task)
+            fork = len(list(takewhile(bool, map(operator.eq, mine, theirs))))
+            return theirs[fork].isdigit() and "|".join(theirs[: fork + 1]) not in entered
+
+        return list(filter(is_missing, self.effects_within(mine[0])))
 
     def doubtful_twin(self, call: CallRecord) -> CallRecord | None:
         """An earlier identical call that may have had its effect though it did not succeed."""

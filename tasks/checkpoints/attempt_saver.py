@@ -16,6 +16,7 @@ from holdover.ledger.checkpoints import Stream
 from holdover.tasks.attempt import Attempt
 from holdover.tasks.calls.places import Places
 from holdover.tasks.checkpoints.saver import LedgerSaver, Writes, stream_of
+from holdover.tasks.graphs.paths import Paths
 
 # Under this key LangGraph hands a saver down to subgraphs and tools.
 SAVER_KEY = "__pregel_checkpointer"
@@ -26,6 +27,7 @@ class AttemptSaver(LedgerSaver):
         super().__init__(attempt.services.database, attempt.services.writer, attempt.lease)
         self.attempt = attempt
         self.places = Places(attempt.lease.operation_id, attempt.claim.calls)
+        self.paths = Paths()
         self.starts_empty = attempt.lease.token == 1 and attempt.claim.thread is None
 
     @property
@@ -52,8 +54,8 @@ class AttemptSaver(LedgerSaver):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> Future[None]:
-        attempt = self.attempt
-        if attempt.stopped.is_set() or attempt.halts.spoils_graph(stream_of(config).namespace):
+        graph = self.paths.of(stream_of(config).namespace)
+        if self.attempt.stopped.is_set() or self.attempt.halts.spoils_graph(graph):
             raise GraphInterrupt
         return super()._put(config, checkpoint, metadata, new_versions)
 

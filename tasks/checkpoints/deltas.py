@@ -11,6 +11,9 @@ from dataclasses import dataclass
 import ormsgpack
 
 Typed = tuple[str, bytes]
+# The kind of a value that only some checkpoints hold, as with a DeltaChannel. It is carried along
+# unseen in between, so that the next one is stored as a change too.
+OCCASIONAL = "occasional"
 
 # msgpack begins a list or a text with its length, which changes though all that follows stays.
 _HEAD_BYTES = 5
@@ -27,32 +30,42 @@ class Snapshot:
     base_id: str
     frame: Typed
     channels: Mapping[str, Typed]
+    unseen: Mapping[str, Typed]
     lineage_bytes: int
 
 
 def encode(
     checkpoint_id: str, frame: Typed, channels: Mapping[str, Typed], parent: Snapshot | None
 ) -> tuple[Snapshot, bytes]:
-    whole_bytes = sum(len(data) for _, data in channels.values())
+    before = {**parent.unseen, **parent.channels} if parent else {}
+    unseen = {n: old for n, old in before.items() if old[0] == OCCASIONAL and n not in channels}
+    whole_bytes = sum(len(data) for _, data in [*channels.values(), *unseen.values()])
     if parent and parent.lineage_bytes > max(_SHORT_LINEAGE_BYTES, _LONGEST_LINEAGE * whole_bytes):
-        parent = None
-    before = parent.channels if parent else {}
+        parent, before, unseen = None, {}, {}
     changes = {name: _change(before.get(name), value) for name, value in channels.items()}
-    body = ormsgpack.packb([frame, changes])
+    body = ormsgpack.packb([frame, changes, list(unseen)])
     base_id, earlier_bytes = (
         (parent.base_id, parent.lineage_bytes) if parent else (checkpoint_id, 0)
     )
-    return Snapshot(checkpoint_id, base_id, frame, channels, earlier_bytes + len(body)), body
+    lineage_bytes = earlier_bytes + len(body)
+    return Snapshot(checkpoint_id, base_id, frame, channels, unseen, lineage_bytes), body
 
 
 def decode(checkpoint_id: str, base_id: str, bodies: Sequence[bytes]) -> Snapshot:
     """Rebuild a checkpoint from its lineage, oldest first."""
     state: dict[str, tuple[str, bytearray]] = {}
     for body in bodies:
-        frame, changes = ormsgpack.unpackb(body)
+        frame, changes, carried = ormsgpack.unpackb(body)
+        changes |= dict.fromkeys(carried)
         state = {name: _apply(state.get(name), change) for name, change in changes.items()}
     channels = {name: (kind, bytes(data)) for name, (kind, data) in state.items()}
-    return Snapshot(checkpoint_id, base_id, tuple(frame), channels, sum(map(len, bodies)))
+    unseen = {name: channels.pop(name) for name in carried}
+    return Snapshot(checkpoint_id, base_id, tuple(frame), channels, unseen, sum(map(len, bodies)))
+
+
+def channels_in(body: bytes) -> set[str]:
+    """The channels that have a value at this checkpoint."""
+    return set(ormsgpack.unpackb(body)[1])
 
 
 def _change(old: Typed | None, new: Typed) -> tuple[str, bytes, int, bytes] | None:

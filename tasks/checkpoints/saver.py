@@ -1,7 +1,7 @@
 """A LangGraph checkpoint saver on the ledger. Every write is fenced by one lease."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from itertools import islice
 from typing import Any, cast
@@ -14,6 +14,7 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
+    DeltaChannelHistory,
     PendingWrite,
     get_checkpoint_id,
 )
@@ -64,6 +65,38 @@ class LedgerSaver(BaseCheckpointSaver[int]):
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await asyncio.to_thread(self.get_tuple, config)
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        """Each channel's last stored value, and the writes since. It reads each ancestor once."""
+        stream, unseeded = stream_of(config), set(channels)
+        history = {name: DeltaChannelHistory(writes=[]) for name in channels}
+        line = self._database.read(checkpoints.lineage, stream, get_checkpoint_id(config))
+        parent_id = line.pop().parent_id if line else None
+        while unseeded and parent_id:
+            line = line or self._database.read(checkpoints.lineage, stream, parent_id)
+            walked: list[tuple[str, set[str]]] = []
+            while unseeded and line:
+                row = line[-1]
+                walked.append((row.checkpoint_id, set(unseeded)))
+                if seeded := unseeded & deltas.channels_in(row.body):
+                    stored = deltas.decode(row.checkpoint_id, row.base_id, [r.body for r in line])
+                    for name in seeded:
+                        history[name]["seed"] = self.serde.loads_typed(stored.channels[name])
+                    unseeded -= seeded
+                parent_id = line.pop().parent_id
+            writes = self._database.read(checkpoints.writes_of, stream, [at for at, _ in walked])
+            for checkpoint_id, wanted in walked:
+                for write in reversed(self._pending(writes.get(checkpoint_id, []))):
+                    if write[1] in wanted:
+                        history[write[1]]["writes"].append(write)
+        for each in history.values():
+            each["writes"].reverse()
+        return history
+
+    async def aget_delta_channel_history(self, **options: Any) -> Mapping[str, DeltaChannelHistory]:
+        return await asyncio.to_thread(self.get_delta_channel_history, **options)
 
     def _pending(self, rows: Sequence[WritesRow]) -> list[PendingWrite]:
         return [

@@ -16,15 +16,18 @@ from langgraph.types import Send
 from pydantic import BaseModel
 
 from holdover.tasks.checkpoints.classes import find_class, is_data_class
+from holdover.tasks.checkpoints.deltas import OCCASIONAL
 
 # These are stored, so they must never change. LangGraph's own begin at 0.
-_INTEGER, _INSTANCE, _DUMPED_MODEL, _SEND, _SNAPSHOT, _SET, _FROZEN_SET = range(100, 107)
+_INTEGER, _INSTANCE, _DUMPED_MODEL, _SEND, _SET, _FROZEN_SET = range(100, 106)
 _OPTIONS = jsonplus._option | ormsgpack.OPT_PASSTHROUGH_BIG_INT
 
 
 class Serializer:
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         try:
+            if type(obj) is _DeltaSnapshot:
+                return OCCASIONAL, _pack(obj.value)
             return "msgpack", _pack(obj)
         except ormsgpack.MsgpackEncodeError as error:
             raise TypeError(f"The graph's state cannot be stored. {error}") from error
@@ -45,7 +48,7 @@ class Serializer:
         value = unpack(data[1])
         if refusals:
             raise refusals[0]
-        return value
+        return _DeltaSnapshot(value) if data[0] == OCCASIONAL else value
 
 
 SERIALIZER = Serializer()
@@ -61,8 +64,6 @@ def _extension(value: Any) -> Any:
         return ormsgpack.Ext(_INTEGER, _pack(hex(value)))
     if kind is Send:
         return ormsgpack.Ext(_SEND, _pack([value.node, value.arg, value.timeout]))
-    if kind is _DeltaSnapshot:
-        return ormsgpack.Ext(_SNAPSHOT, _pack(value.value))
     if kind in (set, frozenset):
         return ormsgpack.Ext(_SET if kind is set else _FROZEN_SET, _pack(list(value)))
     if not is_data_class(kind) or kind is _TranscriptWrite:  # LangGraph says what that one needs.
@@ -99,8 +100,8 @@ def _restore(code: int, stored: Any, find: Any) -> Any:
         return int(stored, 16)
     if code == _SEND:
         return Send(stored[0], stored[1], timeout=stored[2])
-    if code in (_SNAPSHOT, _SET, _FROZEN_SET):
-        return {_SNAPSHOT: _DeltaSnapshot, _SET: set, _FROZEN_SET: frozenset}[code](stored)
+    if code in (_SET, _FROZEN_SET):
+        return set(stored) if code == _SET else frozenset(stored)
     module, name, contents = stored
     kind = find(module, name)
     if code == _DUMPED_MODEL:

@@ -81,7 +81,7 @@ def test_any_run_of_changes_is_rebuilt():
     for step in range(500):
         data = data[: chance.choice([0, 3, 6, len(data) // 2, len(data)])]
         data += chance.randbytes(chance.choice([0, 1, 4, 50]))
-        channels = {"kept": ("a", b"same"), "changed": (chance.choice("ab"), data)}
+        channels = {"kept": ("a", b"same"), "changed": (chance.choice(["a", deltas.OCCASIONAL]), data)}
         if chance.random() < 0.1:
             del channels["changed"]
         snapshot, body = deltas.encode(str(step), ("frame", b""), channels, snapshot)

@@ -1,0 +1,53 @@
+"""Finds what a deploy has changed in a graph, under a job that stopped in it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from langgraph._internal._constants import TASKS
+from langgraph.pregel._loop import PregelLoop
+from langgraph.types import Send
+
+from holdover.tasks.checkpoints.attempt_saver import AttemptSaver
+from holdover.tasks.graphs.paths import is_within, parts
+
+SWAPPED = (
+    "A node ran again and began its subgraphs in another order, so one was given another's "
+    "checkpoint. Nothing was repeated. `holdover retry` tries again; to be rid of it, begin them "
+    "one after another, from tools, or with Send."
+)
+_ROLL_BACK = "Put the graph back as it was, and `holdover retry` finishes the job."
+
+
+def harmful(loop: PregelLoop, path: str, saver: AttemptSaver) -> str | None:
+    """Why the graph cannot go on from its checkpoint. LangGraph would skip the node, or redo it."""
+    pending: list[tuple[str, Any]] = [*loop.checkpoint["channel_values"].items()]
+    pending += [(channel, value) for _, channel, value in loop.checkpoint_pending_writes]
+    for channel, value in pending:
+        for node in _awaited_nodes(loop, channel, value):
+            return (
+                f"The job was about to run the node {node!r}, which the graph no longer has, or "
+                f"no longer reaches in the same way. {_ROLL_BACK}"
+            )
+    names = {task.name for task in loop.tasks.values()}
+    for call in saver.places.effects_within(path):
+        task = call.place.task
+        if loop.checkpoint["id"] in call.place.steps and is_within(task, path):
+            node, _, task_id = parts(task)[len(parts(path))].rpartition(":")
+            if node in names and task_id not in loop.tasks:
+                return (
+                    f"The edges into the node {node!r} have changed since it called {call.name}, "
+                    f"and it would make that call anew. {_ROLL_BACK}"
+                )
+    return None
+
+
+def _awaited_nodes(loop: PregelLoop, channel: str, value: Any) -> Iterator[str]:
+    """Those that the channel is to start, and that the graph would not."""
+    if channel == TASKS:
+        sends = value if isinstance(value, list) else [value]
+        yield from (s.node for s in sends if isinstance(s, Send) and s.node not in loop.nodes)
+    elif channel not in loop.specs:
+        # A join that has been passed, and so is empty, may go.
+        is_waiting = channel.startswith("join:") and any(value)
+        if is_waiting or channel.startswith("branch:to:"):
+            yield channel.rpartition(":")[2]

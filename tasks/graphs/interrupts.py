@@ -1,0 +1,90 @@
+"""`interrupt()`, answered from the ledger.
+
+An answer is filed under the place and the payload, and not under the order of asking. So parallel
+tools cannot swap their answers, and a node that now shows something else gets none.
+"""
+
+import json
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from holdover.digest import digest
+from holdover.ledger.asks import Ask
+from holdover.tasks.endings import Park
+from holdover.tasks.graphs import reviews
+from holdover.tasks.graphs.positions import Position, here
+from holdover.tasks.graphs.reviews import Request
+from holdover.tasks.results import plain
+
+_TEXT_KEYS = ("question", "message", "prompt", "instruction", "description")
+_CHANGED = (
+    "The node ran again and no longer shows what was answered. If that goes on, it must compute "
+    "what it shows in an earlier node."
+)
+
+
+def interrupt(value: Any, response_schema: Any) -> Any:
+    position, payload = here("interrupt()"), plain(value)
+    is_json_schema = response_schema is None or isinstance(response_schema, dict)
+    adapter = None if is_json_schema else TypeAdapter(response_schema)
+    schema = adapter.json_schema() if adapter else response_schema
+    request = reviews.request_in(payload, schema, position.attempt.targets) or _plain(
+        payload, schema
+    )
+    place = f"interrupt/{digest(position.place.task, position.place.tool_call_id)}"
+    shown = f"{place}/{digest(payload, schema)}"
+    key = f"{shown}/{position.saver.places.count(shown, position.run)}"
+    answers, note = position.attempt.claim.answers, _drift(position, place)
+    for tries in count():
+        asks = [_filed(ask, f"{key}/{tries}/{n}", note) for n, ask in enumerate(request.asks)]
+        if unanswered := [ask for ask in asks if ask.key not in answers]:
+            position.halt(Park(unanswered))
+        response = request.respond([answers[ask.key] for ask in asks])
+        try:
+            return adapter.validate_python(response) if adapter else response
+        except ValidationError as error:  # A validator can demand more than its schema says.
+            faults = "; ".join(each["msg"] for each in error.errors())
+            note = f"The last answer was not valid: {faults}."
+    raise AssertionError
+
+
+def _plain(payload: Any, schema: dict[str, Any] | None) -> Request:
+    details = payload if isinstance(payload, dict) else {}
+    texts = [payload, *(details.get(key) for key in _TEXT_KEYS)]
+    message = next((text for text in texts if isinstance(text, str)), None)
+    fields = {"value": _moved(schema or {}, "#/properties/value")}
+    ask = Ask(
+        key="",
+        request_type="interrupt",
+        message=json.dumps(payload, ensure_ascii=False) if message is None else message,
+        actions=["accept"],
+        schema={"type": "object", "properties": fields, "required": ["value"]},
+        arguments=details,
+    )
+    return Request([ask], lambda answers: plain(answers[0].content["value"]))
+
+
+def _moved(schema: Any, root: str) -> Any:
+    """The schema with its local references mended for its new place."""
+    if isinstance(schema, list):
+        return [_moved(each, root) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    moved = {key: _moved(each, root) for key, each in schema.items()}
+    if isinstance(reference := schema.get("$ref"), str) and reference.partition("/")[0] == "#":
+        moved["$ref"] = root + reference[1:]
+    return moved
+
+
+def _drift(position: Position, place: str) -> str:
+    answered = (key for key in position.attempt.claim.answers if key.startswith(place))
+    shown_before = {"/".join(key.split("/")[:3]) for key in answered}
+    places = position.saver.places
+    return "" if all(places.has_counted(each, position.run) for each in shown_before) else _CHANGED
+
+
+def _filed(ask: Ask, key: str, note: str) -> Ask:
+    return replace(ask, key=key, message=f"{ask.message}\n({note})" if note else ask.message)
