@@ -63,7 +63,7 @@ def halt_for(error: BaseException, doing: str = "The agent") -> Halt:
             message = f"{doing} got HTTP {status}. {detail}"
             if kinds & _OUT_OF_CREDIT:  # It may come as a 429, but no wait mends it.
                 return Fail(f"{message} The quota is used up. Check the billing. {THEN_RETRY}")
-            if isinstance(cause, ContextOverflowError):
+            if isinstance(cause, ContextOverflowError) or "context_length_exceeded" in kinds:
                 return Fail(f"{message} {_TOO_LONG}")
             if not is_passing(status):
                 return Fail(f"{message} {advice_for(status)}")

@@ -76,6 +76,7 @@ def _to_object(target: Any, name: str, folder: Path) -> Route:
     from fastmcp import Client
     from fastmcp.client import transports
     from fastmcp.client.group import ClientGroup
+    from fastmcp.client.transports.config import MCPConfigTransport
     from fastmcp.mcp_config import MCPConfig
 
     if isinstance(target, ClientGroup):
@@ -86,7 +87,7 @@ def _to_object(target: Any, name: str, folder: Path) -> Route:
         mode = {"auto": route.mode, "legacy": "legacy"}.get(target.mode, "modern")
         return replace(route, mode=mode, callbacks={key: given.get(key) for key in _KEPT_CALLBACKS})
     try:
-        if isinstance(target, transports.MCPConfigTransport):
+        if isinstance(target, MCPConfigTransport):
             target = target.config
         if isinstance(target, dict):
             target = MCPConfig.from_dict(target)
