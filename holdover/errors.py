@@ -7,6 +7,9 @@ from difflib import get_close_matches
 class HoldoverError(Exception):
     """Anything that Holdover refuses to do."""
 
+    # Where one of many jobs is refused: which, counted from 0.
+    index: int | None = None
+
 
 class ConfigError(HoldoverError):
     """The config, or something that it names, cannot be used."""

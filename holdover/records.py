@@ -93,6 +93,14 @@ class Operation:
 
 
 @dataclass(frozen=True)
+class Submitted:
+    """Of many jobs, how many became operations, and how many had been submitted before."""
+
+    new: int
+    existing: int
+
+
+@dataclass(frozen=True)
 class Event:
     operation_id: str
     number: int

@@ -3,10 +3,16 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
+from holdover.errors import InvalidInput
+from holdover.ledger import joining
 from holdover.producers.client import Client, ConfigSource, polling_pauses
+from holdover.producers.jobs import checked_job
 from holdover.records import Operation
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -35,7 +41,7 @@ class AsyncClient:
         await self.close()
 
     close = _in_thread(Client.close)
-    submit = _in_thread(Client.submit)
+    submit_many = _in_thread(Client.submit_many)
     status = _in_thread(Client.status)
     history = _in_thread(Client.history)
     list = _in_thread(Client.list)
@@ -45,6 +51,40 @@ class AsyncClient:
     cancel = _in_thread(Client.cancel)
     retry = _in_thread(Client.retry)
     workers = _in_thread(Client.workers)
+
+    async def submit(
+        self,
+        agent: str,
+        prompt: str | None = None,
+        *,
+        input: dict[str, Any] | None = None,
+        operation_id: str | None = None,
+        user: str | None = None,
+        thread: str | None = None,
+        context: dict[str, Any] | None = None,
+        replace: bool = False,
+        connection: "AsyncConnection | AsyncSession | None" = None,
+    ) -> Operation:
+        """As `Client.submit`, but `connection` is one of SQLAlchemy's async ones."""
+        client = self._client
+        fields: dict[str, Any] = {
+            "input": input,
+            "operation_id": operation_id,
+            "user": user,
+            "thread": thread,
+            "context": context,
+            "replace": replace,
+        }
+        if connection is None:
+            return await asyncio.to_thread(client.submit, agent, prompt, **fields)
+        if not hasattr(connection, "run_sync"):
+            raise InvalidInput(
+                "The connection must be a SQLAlchemy AsyncConnection or AsyncSession, not "
+                f"{type(connection).__name__}. Client takes a Connection or a Session."
+            )
+        job = await asyncio.to_thread(checked_job, client.config, agent, prompt, **fields)
+        ledger = await asyncio.to_thread(client._whereabouts)
+        return await connection.run_sync(joining.submit, ledger, job, replace)
 
     async def wait(
         self, operation_id: str, *, timeout: float | None = None, user: str | None = None

@@ -2,21 +2,25 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from holdover.config import Config, load_config
 from holdover.errors import InvalidInput, suggest
-from holdover.ledger import answers, controls, schema, submissions, views, workers
+from holdover.ledger import answers, controls, joining, schema, submissions, views, workers
 from holdover.ledger.database import Database
 from holdover.ledger.transaction import Message
 from holdover.limits import check_name
+from holdover.producers.batches import submit_all
 from holdover.producers.jobs import checked_job
-from holdover.records import Event, Operation, Question, Status, Worker
+from holdover.records import Event, Operation, Question, Status, Submitted, Worker
 
 if TYPE_CHECKING:
+    from sqlalchemy import Connection
+    from sqlalchemy.orm import Session
+
     from holdover.broker.publisher import Publisher
 
 ConfigSource = Config | str | os.PathLike[str] | None
@@ -54,8 +58,15 @@ class Client:
         operation_id: str | None = None,
         user: str | None = None,
         thread: str | None = None,
+        context: dict[str, Any] | None = None,
+        replace: bool = False,
+        connection: "Connection | Session | None" = None,
     ) -> Operation:
-        """Queue a job. The same ID with the same input returns the first operation."""
+        """Queue a job. The same ID with the same input returns the first operation.
+
+        With `replace`, a new job cancels its thread's unfinished operations. With `connection`,
+        the job exists only if that connection's transaction commits.
+        """
         job = checked_job(
             self.config,
             agent,
@@ -64,9 +75,26 @@ class Client:
             operation_id=operation_id,
             user=user,
             thread=thread,
+            context=context,
+            replace=replace,
         )
-        self._writable.write(submissions.submit, [job])
+        if connection is not None:
+            return joining.submit(connection, self._whereabouts(), job, replace)
+        if replace:
+            self._writable.write(submissions.replace, job)
+        else:
+            self._writable.write(submissions.submit, [job])
         return self.status(job.operation_id)
+
+    def submit_many(
+        self, jobs: Iterable[Mapping[str, Any]], *, progress: Callable[[int], None] | None = None
+    ) -> Submitted:
+        """Queue all the jobs or none. A refusal's `index` says which job it is about.
+
+        A job has `operation_id`, `agent`, `prompt` or `input`, and perhaps `user`, `thread` and
+        `context`. `progress` is told how many are written, from within the transaction.
+        """
+        return submit_all(self.config, self._writable, jobs, progress)
 
     def status(self, operation_id: str, *, user: str | None = None) -> Operation:
         _check_names(operation_id, user)
@@ -157,6 +185,9 @@ class Client:
     def workers(self) -> Sequence[Worker]:
         """The living workers, and those that ended within the last day."""
         return self._database.read(workers.everyone)
+
+    def _whereabouts(self) -> joining.Whereabouts:
+        return self._database.read(joining.whereabouts)
 
     @cached_property
     def _database(self) -> Database:

@@ -6,7 +6,7 @@ from typing import Any
 from holdover.config import Config
 from holdover.errors import InvalidInput
 from holdover.ledger.submissions import Submission
-from holdover.limits import check_name, check_value
+from holdover.limits import check_context, check_name, check_value
 
 
 def checked_job(
@@ -18,6 +18,8 @@ def checked_job(
     operation_id: str | None = None,
     user: str | None = None,
     thread: str | None = None,
+    context: dict[str, Any] | None = None,
+    replace: bool = False,
 ) -> Submission:
     config.check_agent(agent)
     if operation_id is None:
@@ -25,7 +27,15 @@ def checked_job(
     for what, name in {"operation ID": operation_id, "user": user, "thread": thread}.items():
         if name is not None:
             check_name(what, name)
-    return Submission(operation_id, agent, _graph_input(prompt, input), user, thread)
+    if replace and thread is None:
+        raise InvalidInput("To replace a thread's unfinished operations, name the thread.")
+    if context is not None:
+        if not isinstance(context, dict):
+            raise InvalidInput('The context must be a JSON object, such as {"region": "eu"}.')
+        check_value("context", context)
+        check_context(context)
+    state = _graph_input(prompt, input)
+    return Submission(operation_id, agent, state, user, thread, context or None)
 
 
 def _graph_input(prompt: str | None, state: dict[str, Any] | None) -> dict[str, Any]:

@@ -41,7 +41,9 @@ InputOption = Annotated[
 
 
 def submit(
-    agent: AgentArgument,
+    agent: Annotated[
+        str | None, typer.Argument(metavar="AGENT", help="An agent of the config.")
+    ] = None,
     prompt: PromptArgument = None,
     input_json: InputOption = None,
     operation_id: Annotated[
@@ -50,6 +52,19 @@ def submit(
     ] = None,
     thread: Annotated[
         str | None, typer.Option("--thread", metavar="THREAD", help="Go on with this conversation.")
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Cancel the thread's unfinished operations.")
+    ] = False,
+    context_json: Annotated[
+        str | None,
+        typer.Option("--context", metavar="JSON", help="The run's context: JSON or @FILE."),
+    ] = None,
+    file: Annotated[
+        str | None,
+        typer.Option(
+            "--file", metavar="FILE", help="Many jobs instead: CSV or JSON Lines, or - for stdin."
+        ),
     ] = None,
     wait: Annotated[
         bool,
@@ -63,12 +78,30 @@ def submit(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Queue a job for an agent."""
+    """Queue a job for an agent, or a file of jobs."""
+    if file is not None:
+        of_one_job = (agent, prompt, input_json, operation_id, thread, context_json, user)
+        if replace or wait or any(each is not None for each in of_one_job):
+            raise typer.BadParameter(
+                "--file goes only with --json and --config. Its columns say the rest."
+            )
+        with Client(config) as client:
+            _submit_file(client, file, as_json)
+        return
+    if agent is None:
+        raise typer.BadParameter("Give an AGENT, or --file.")
     with Client(config) as client:
         client.config.check_agent(agent)  # Before stdin is waited for.
         prompt, state = read_job(prompt, input_json)
         operation = client.submit(
-            agent, prompt, input=state, operation_id=operation_id, user=user, thread=thread
+            agent,
+            prompt,
+            input=state,
+            operation_id=operation_id,
+            user=user,
+            thread=thread,
+            context=None if context_json is None else _read_object("context", context_json),
+            replace=replace,
         )
         warn_if_no_worker(client, operation)
         if wait:
@@ -81,19 +114,34 @@ def submit(
         raise typer.Exit(EXIT_CODES[operation.status])
 
 
+def _submit_file(client: Client, path: str, as_json: bool) -> None:
+    from holdover.producers.submit_file import submit_file  # Rich is slow to load.
+
+    submitted, agents = submit_file(client, path)
+    if submitted.new:
+        _warn_if_unserved(client, agents, "the jobs wait")
+    if as_json:
+        print_json(submitted)
+    else:
+        say_labelled("Submitted", f"{submitted.new:,} new, {submitted.existing:,} already there")
+
+
 def warn_if_no_worker(client: Client, operation: Operation) -> None:
-    if operation.status is not Status.QUEUED:
-        return
+    if operation.status is Status.QUEUED:
+        _warn_if_unserved(client, {operation.agent}, "the job waits")
+
+
+def _warn_if_unserved(client: Client, agents: set[str], effect: str) -> None:
     alive = [worker for worker in client.workers() if worker.status == "alive"]
-    if any(operation.agent in worker.agents for worker in alive):
+    if not (unserved := agents.difference(*(worker.agents for worker in alive))):
         return
     start = f"`{command_line(client.config, 'up')}` or `{command_line(client.config, 'worker')}`"
     cause = (
-        f"No live worker has the agent {operation.agent!r} (a worker reads its config at its start)"
+        f"No live worker has the agent {min(unserved)!r} (a worker reads its config at its start)"
         if alive
         else "No worker is running"
     )
-    say(Styled(f"{cause}, so the job waits. Start one with {start}.", "yellow"), err=True)
+    say(Styled(f"{cause}, so {effect}. Start one with {start}.", "yellow"), err=True)
 
 
 def read_job(
@@ -102,15 +150,16 @@ def read_job(
     if (prompt is None) == (input_json is None):
         raise typer.BadParameter("Give either a PROMPT or --input.")
     if input_json is not None:
-        return None, _read_input(input_json)
+        return None, _read_object("input", input_json)
     return read_text("prompt", STDIN) if prompt == STDIN else prompt, None
 
 
-def _read_input(given: str) -> dict[str, Any]:
+def _read_object(what: str, given: str) -> dict[str, Any]:
     if given == STDIN or given.startswith("@"):
-        given = read_text("input", given.removeprefix("@"))
-    if not isinstance(value := parse_json("input", given), dict):
-        raise InvalidInput('The input must be a JSON object, such as {"messages": [...]}.')
+        given = read_text(what, given.removeprefix("@"))
+    if not isinstance(value := parse_json(what, given), dict):
+        example = '{"messages": [...]}' if what == "input" else '{"region": "eu"}'
+        raise InvalidInput(f"The {what} must be a JSON object, such as {example}.")
     return value
 
 

@@ -20,6 +20,7 @@ from holdover.tasks.services import Services
 from holdover.workers.heartbeat import Heartbeat
 from holdover.workers.outbound import Outbound
 from holdover.workers.roster import Roster
+from holdover.workers.scheduler import Scheduler
 from holdover.workers.solitude import Solitude
 from holdover.workers.sweeper import Sweeper
 
@@ -47,6 +48,7 @@ class Host:
         self._solitude = Solitude(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
         self._sweeper = Sweeper(database, self._outbound, self._identity)
+        self._scheduler = Scheduler(database, config.schedules, name)
         self._winding_down = False
         self._out_of_time = asyncio.Event()
 
@@ -68,6 +70,7 @@ class Host:
     def start(self) -> None:
         self._heartbeat.start()
         self._sweeper.start()
+        self._scheduler.start()
         self._log.info(
             "worker ready",
             agents=",".join(sorted(self._identity.agents)),
@@ -118,6 +121,7 @@ class Host:
     async def _wind_down(self) -> None:
         self._log.info("worker stopping", running=len(self._roster.attempts()))
         self._sweeper.stop()
+        self._scheduler.stop()
         for attempt in self._roster.attempts():
             attempt.stop(HandBack())
         await asyncio.sleep(self._config.shutdown_seconds)
@@ -130,6 +134,7 @@ class Host:
 
     def close(self) -> None:
         self._sweeper.stop()
+        self._scheduler.stop()
         self._heartbeat.stop()
         with contextlib.suppress(Unavailable):
             self._services.database.write(workers.stop, self._identity)

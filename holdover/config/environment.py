@@ -21,6 +21,7 @@ class Environment:
     def __init__(self) -> None:
         self._unset: dict[KeyPath, str] = {}
         self._used: dict[str, str] = {}
+        self.filled_in: list[KeyPath] = []
 
     def expand(self, value: Any, path: KeyPath = ()) -> Any:
         if isinstance(value, dict):
@@ -74,6 +75,7 @@ class Environment:
                 f"The config's {dotted(path)} has {match[0]}, but only ${{{name}}} is read. "
                 f"To keep the text as it is, write ${match[0]}."
             )
+        self.filled_in.append(path)
         if name not in os.environ:
             self._unset[path] = name
             return match[0]

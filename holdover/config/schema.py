@@ -13,6 +13,7 @@ from pydantic import (
 
 from holdover.config.agents import AgentConfig
 from holdover.config.environment import Environment
+from holdover.config.schedules import ScheduleConfig
 from holdover.config.servers import ServerConfig
 from holdover.config.tables import Seconds, Table, Text, invalid
 from holdover.errors import NotFound, suggest
@@ -24,6 +25,10 @@ def _plain_name(name: str) -> str:
     return name
 
 
+# With its tick, the name must fit in an operation ID.
+_ScheduleName = Annotated[str, Field(max_length=200), AfterValidator(_plain_name)]
+
+
 class Config(Table):
     database: str | None = None
     broker: str | None = None
@@ -33,8 +38,10 @@ class Config(Table):
     retry_for_seconds: Seconds = 900
     authorize: Text | None = None
     store: Text | None = None
+    servers_file: Text | None = None
     servers: dict[str, ServerConfig] = {}
     agents: dict[str, AgentConfig] = {}
+    schedules: dict[_ScheduleName, ScheduleConfig] = {}
 
     _path: Path = PrivateAttr()
     _environment: Environment = PrivateAttr()
@@ -52,6 +59,16 @@ class Config(Table):
                     )
         return self
 
+    @model_validator(mode="after")
+    def _schedules_name_known_agents(self) -> Self:
+        for name, schedule in self.schedules.items():
+            if schedule.agent not in self.agents:
+                raise invalid(
+                    f"schedules.{name} is for the agent {schedule.agent!r}, which has no "
+                    f"[agents.{schedule.agent}] table. {suggest(schedule.agent, self.agents)}"
+                )
+        return self
+
     @property
     def path(self) -> Path:
         return self._path
@@ -67,9 +84,9 @@ class Config(Table):
 
     def on_scratch(self, folder: Path, *, approve_everything: bool = False) -> Self:
         """The same agents and servers, on a ledger and a broker of their own in `folder`."""
-        scratch = self.model_copy(update={"database": None, "broker": None})
+        scratch = self.model_copy(update={"database": None, "broker": None, "schedules": {}})
         scratch._scratch_folder, scratch._approves_everything = folder, approve_everything
-        scratch._environment = self._environment.without("database", "broker")
+        scratch._environment = self._environment.without("database", "broker", "schedules")
         return scratch
 
     @property

@@ -1,24 +1,28 @@
 """Accepts jobs. The same job again is the same operation; another job under its ID is refused."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Select, func, select
 
 from holdover.digest import digest
-from holdover.errors import Conflict, Forbidden
+from holdover.errors import Conflict, Forbidden, HoldoverError
+from holdover.ledger import bulk, lifecycle, workers
 from holdover.ledger.lifecycle import UNFINISHED
-from holdover.ledger.tables import events, inputs, operations, threads
+from holdover.ledger.tables import events, inputs, json_text, operations, threads
 from holdover.ledger.transaction import Message, Transaction
 from holdover.records import Status
 
-_JOBS_PER_STATEMENT = 500
+_JOBS_PER_STATEMENT = 1000
 # Sweepers publish the rest as the queue drains, which keeps a large submit quick.
 _PUBLISHED_AT_ONCE = 1000
+
+# By operation ID, the user and the fingerprint. By thread, the user and the agent.
+_Owners = dict[str, tuple[str | None, str]]
 
 
 @dataclass(frozen=True)
@@ -35,56 +39,92 @@ class Submission:
         return digest(self.agent, self.thread, self.input, self.context or None)
 
 
-def submit(tx: Transaction, jobs: Iterable[Submission]) -> int:
-    """Queue all the jobs or none. Returns how many were new."""
-    remaining, created = iter(jobs), 0
-    if remaining is jobs:  # The transaction may be tried again, and would find them half read.
+def submit(
+    tx: Transaction, jobs: Iterable[Submission], progress: Callable[[int], None] | None = None
+) -> int:
+    """Queue all the jobs or none. Returns how many were new. A refusal has the job's `index`."""
+    if iter(jobs) is jobs:  # The transaction may be tried again, and would find them half read.
         raise TypeError("The jobs must be readable twice: pass a list, not an iterator.")
-    while chunk := list(islice(remaining, _JOBS_PER_STATEMENT)):
-        created += _submit_chunk(tx, chunk)
+    created = 0
+    for start, chunk in _chunks(jobs):
+        created += _submit_chunk(tx, start, chunk)
+        if progress:
+            progress(start + len(chunk))
+    workers.make_up_for_wait(tx)
     return created
 
 
-def _submit_chunk(tx: Transaction, jobs: Sequence[Submission]) -> int:
-    busy_threads = _own_threads(tx, jobs)
+def count_new(tx: Transaction, jobs: Sequence[Submission]) -> int:
+    """Refuse what `submit` would, as far as that can be seen without a write or a lock."""
+    new = 0
+    for start, chunk in _chunks(jobs):
+        known, owners = _existing(tx, chunk), _thread_owners(tx, _threads_of(tx, chunk))
+        _check_all(start, chunk, known, owners)
+        new += sum(job.operation_id not in known for job in chunk)
+    return new
+
+
+def replace(tx: Transaction, job: Submission) -> None:
+    """Queue the job and, only if it is new, cancel what is unfinished on its thread."""
+    others = select(operations.c.operation_id).where(
+        operations.c.thread == job.thread,
+        operations.c.thread.is_not(None),
+        operations.c.user.is_not_distinct_from(job.user),
+        operations.c.status.in_(UNFINISHED),
+        operations.c.operation_id != job.operation_id,
+    )
+    # Operations before their thread, as a worker that ends one locks them.
+    tx.lock(tx.execute(others).scalars())
+    if not submit(tx, [job]):
+        return
+    # Only under the thread's lock is the list whole. Newest first, so that none becomes due.
+    for operation in tx.lock(tx.execute(others.order_by(operations.c.number.desc())).scalars()):
+        if not operation.status.finished:
+            data = {"user": job.user, "replaced_by": job.operation_id}
+            lifecycle.move(tx, operation, Status.CANCELLED, "cancelled", **data)
+
+
+def _chunks(jobs: Iterable[Submission]) -> Iterator[tuple[int, list[Submission]]]:
+    remaining, start = iter(jobs), 0
+    while chunk := list(islice(remaining, _JOBS_PER_STATEMENT)):
+        yield start, chunk
+        start += len(chunk)
+
+
+def _submit_chunk(tx: Transaction, start: int, jobs: Sequence[Submission]) -> int:
+    owners, busy_threads = _lock_threads(tx, jobs)
     known = _existing(tx, jobs)
     new: dict[str, Submission] = {}
-    rows = []
     for job in jobs:
-        if job.operation_id in known:
-            continue
-        known[job.operation_id] = (job.user, job.fingerprint)
-        new[job.operation_id] = job
-        due = job.thread not in busy_threads
-        published = due and len(tx.messages) < _PUBLISHED_AT_ONCE
-        rows.append(_row(tx, job, due=due, published=published))
-        if published:
-            tx.messages.append(Message(job.operation_id, "run"))
-        if job.thread is not None:
-            busy_threads.add(job.thread)
-    created: Sequence[str] = []
-    if rows:
-        insert = tx.insert_new(operations).returning(operations.c.operation_id)
-        created = tx.execute(insert, rows).scalars().all()
-    if len(created) < len(rows):  # Another producer was quicker.
+        if job.operation_id not in known:
+            known[job.operation_id] = (job.user, job.fingerprint)
+            new[job.operation_id] = job
+    created = _insert_operations(tx, new.values(), busy_threads)
+    if len(created) < len(new):  # Another producer was quicker.
         known = _existing(tx, jobs)
-    for job in jobs:
-        _check_same(job, *known[job.operation_id])
-    for operation_id in created:
-        job = new[operation_id]
-        data = {"status": Status.QUEUED, "agent": job.agent, "user": job.user}
-        tx.insert(inputs, operation_id=operation_id, input=job.input, context=job.context)
-        tx.insert(
-            events, operation_id=operation_id, number=1, at=tx.now, kind="submitted", data=data
-        )
+    _check_all(start, jobs, known, owners)
+    if created:
+        _insert_details(tx, [new[operation_id] for operation_id in created])
     return len(created)
 
 
-def _existing(tx: Transaction, jobs: Sequence[Submission]) -> dict[str, tuple[str | None, str]]:
+def _existing(tx: Transaction, jobs: Sequence[Submission]) -> _Owners:
     found = select(operations.c.operation_id, operations.c.user, operations.c.digest).where(
-        operations.c.operation_id.in_([job.operation_id for job in jobs])
+        bulk.among(tx, operations.c.operation_id, [job.operation_id for job in jobs])
     )
-    return {row.operation_id: (row.user, row.digest) for row in tx.execute(found)}
+    return {name: (user, fingerprint) for name, user, fingerprint in tx.execute(found)}
+
+
+def _check_all(start: int, jobs: Sequence[Submission], known: _Owners, owners: _Owners) -> None:
+    for index, job in enumerate(jobs, start):
+        try:
+            if job.thread is not None and job.thread in owners:
+                check_thread(job, *owners[job.thread])
+            if job.operation_id in known:
+                _check_same(job, *known[job.operation_id])
+        except HoldoverError as refusal:
+            refusal.index = index
+            raise
 
 
 def _check_same(job: Submission, user: str | None, fingerprint: str) -> None:
@@ -99,53 +139,88 @@ def _check_same(job: Submission, user: str | None, fingerprint: str) -> None:
         )
 
 
-def _own_threads(tx: Transaction, jobs: Sequence[Submission]) -> set[str]:
-    """Create or lock the jobs' threads. Returns those that have an unfinished operation."""
-    threaded = [job for job in jobs if job.thread is not None]
-    if not threaded:
-        return set()
-    names = [job.thread for job in threaded]
-    tx.execute(
-        tx.insert_new(threads),
-        [{"thread": job.thread, "agent": job.agent, "user": job.user} for job in threaded],
-    )
-    locked = select(threads).where(threads.c.thread.in_(names)).order_by(threads.c.thread)
-    owners = {row.thread: row for row in tx.execute(locked.with_for_update(key_share=True))}
-    for job in threaded:
-        owner = owners[job.thread]
-        if owner.user != job.user:
-            raise Forbidden(f"The thread {job.thread!r} belongs to another user. Choose another.")
-        if owner.agent != job.agent:
-            raise Conflict(
-                f"The thread {job.thread!r} is a conversation with the agent {owner.agent!r}. "
-                f"Choose another thread for {job.agent!r}."
-            )
-    busy = select(operations.c.thread).where(
-        operations.c.thread.in_(names), operations.c.status.in_(UNFINISHED)
-    )
-    return set(tx.execute(busy.distinct()).scalars())
+def check_thread(job: Submission, user: str | None, agent: str) -> None:
+    """Refuse a job that does not fit the user and the agent that its thread began with."""
+    if user != job.user:
+        raise Forbidden(f"The thread {job.thread!r} belongs to another user. Choose another.")
+    if agent != job.agent:
+        raise Conflict(
+            f"The thread {job.thread!r} is a conversation with the agent {agent!r}. "
+            f"Choose another thread for {job.agent!r}."
+        )
 
 
-def _row(tx: Transaction, job: Submission, *, due: bool, published: bool) -> dict[str, Any]:
-    return {
-        "operation_id": job.operation_id,
-        "agent": job.agent,
-        "user": job.user,
-        "thread": job.thread,
-        "thread_id": job.thread or str(uuid.uuid4()),
-        "digest": job.fingerprint,
-        "status": Status.QUEUED,
+def _threads_of(tx: Transaction, jobs: Sequence[Submission]) -> Select[*tuple[Any, ...]]:
+    names = {job.thread for job in jobs if job.thread is not None}
+    return select(threads).where(bulk.among(tx, threads.c.thread, names)).order_by(threads.c.thread)
+
+
+def _thread_owners(tx: Transaction, wanted: Select[*tuple[Any, ...]]) -> _Owners:
+    return {thread: (user, agent) for thread, agent, user in tx.execute(wanted)}
+
+
+def _lock_threads(tx: Transaction, jobs: Sequence[Submission]) -> tuple[_Owners, set[str]]:
+    """Create or lock the jobs' threads. Returns their owners, and those with unfinished work."""
+    rows = [(job.thread, job.agent, job.user) for job in jobs if job.thread is not None]
+    if not rows:
+        return {}, set()
+    bulk.insert_new(tx, threads, ["thread", "agent", "user"], rows, {})
+    owners = _thread_owners(tx, _threads_of(tx, jobs).with_for_update(key_share=True))
+    # The status is not in the WHERE: SQLite would walk the whole backlog by its index.
+    busy = (
+        select(operations.c.thread)
+        .where(bulk.among(tx, operations.c.thread, owners))
+        .group_by(operations.c.thread)
+        .having(func.count().filter(operations.c.status.in_(UNFINISHED)) > 0)
+    )
+    return owners, set(tx.execute(busy).scalars())
+
+
+def _insert_operations(
+    tx: Transaction, jobs: Iterable[Submission], busy_threads: set[str]
+) -> list[str]:
+    columns = ["operation_id", "agent", "user", "thread", "thread_id", "digest"]
+    rows, due = [], []
+    for job in jobs:
+        thread_id = job.thread or str(uuid.uuid4())
+        rows.append((job.operation_id, job.agent, job.user, job.thread, thread_id, job.fingerprint))
+        if job.thread not in busy_threads:
+            due.append(job.operation_id)
+        if job.thread is not None:
+            busy_threads.add(job.thread)
+    if not rows:
+        return []
+    published = due[: max(0, _PUBLISHED_AT_ONCE - len(tx.messages))]
+    tx.messages += [Message(operation_id, "run") for operation_id in published]
+    counters = ["token", "resumed_token", "deaths", "failures"]
+    counters += ["model_calls", "input_tokens", "output_tokens"]
+    shared: dict[str, Any] = dict.fromkeys(counters, 0) | {
+        "status": Status.QUEUED.value,
         "queue": "run",
-        "due_at": tx.now if due else None,
-        "published_at": tx.now if published else None,
-        "token": 0,
-        "resumed_token": 0,
         "event_count": 1,
-        "deaths": 0,
-        "failures": 0,
-        "model_calls": 0,
-        "input_tokens": 0,
-        "output_tokens": 0,
         "created_at": tx.now,
         "updated_at": tx.now,
     }
+    # Most submits are alike throughout, and need no second statement.
+    marks = {"due_at": due, "published_at": published}
+    alike = {name: tx.now for name, marked in marks.items() if len(marked) == len(rows)}
+    created = bulk.insert_new(tx, operations, columns, rows, shared | alike)
+    for name, marked in marks.items():
+        if name not in alike and (ours := set(marked).intersection(created)):
+            chosen = operations.update().where(bulk.among(tx, operations.c.operation_id, ours))
+            tx.execute(chosen.values({name: tx.now}))
+    return created
+
+
+def _insert_details(tx: Transaction, jobs: Sequence[Submission]) -> None:
+    given = ((job.operation_id, json_text(job.input), json_text(job.context)) for job in jobs)
+    bulk.insert_new(tx, inputs, ["operation_id", "input", "context"], given, {})
+    data = (
+        (
+            job.operation_id,
+            json_text({"status": Status.QUEUED, "agent": job.agent, "user": job.user}),
+        )
+        for job in jobs
+    )
+    first = {"number": 1, "at": tx.now, "kind": "submitted"}
+    bulk.insert_new(tx, events, ["operation_id", "data"], data, first)

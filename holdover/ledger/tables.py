@@ -25,6 +25,13 @@ from sqlalchemy import (
 
 from holdover.records import Status
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+
+
+def json_text(value: Any) -> str | None:
+    """A value as a `Json` column stores it."""
+    return None if value is None else _ENCODER.encode(value)
+
 
 class Json(TypeDecorator[Any]):
     """JSON as ASCII text. PostgreSQL's own type refuses NUL, NaN and lone surrogates."""
@@ -33,7 +40,7 @@ class Json(TypeDecorator[Any]):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"))
+        return json_text(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         return None if value is None else json.loads(value)
@@ -278,6 +285,16 @@ task_writes = Table(
     Column("task_id", Text, primary_key=True),
     Column("task_path", Text, nullable=False),
     Column("body", LargeBinary, nullable=False),
+)
+
+# One row for each cron and time zone that a schedule has had, as workers' configs may differ.
+schedules = Table(
+    "holdover_schedules",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("timing", Text, primary_key=True),
+    Column("since", Moment, nullable=False),
+    Column("last_tick", Moment),
 )
 
 # LangGraph's long-term store.

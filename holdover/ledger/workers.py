@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import func, select
@@ -12,6 +13,8 @@ from holdover.ledger import life_locks
 from holdover.ledger.tables import operations, workers
 from holdover.ledger.transaction import Lease, Transaction
 from holdover.records import Worker
+
+_NOTICEABLE_WAIT = timedelta(seconds=0.5)
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,19 @@ def beat(tx: Transaction, worker: Identity, lease_seconds: float, holds_lock: bo
         operations.c.worker_id == worker.worker_id
     )
     return {Lease(*row) for row in tx.execute(held)}
+
+
+def make_up_for_wait(tx: Transaction) -> None:
+    """On SQLite no heartbeat gets past a long write, so the write gives the leases that time."""
+    if tx.connection.dialect.name != "sqlite":
+        return
+    if (waited := datetime.now(UTC) - tx.now) < _NOTICEABLE_WAIT:
+        return
+    alive = select(workers.c.worker_id, workers.c.lease_ends_at).where(
+        workers.c.lease_ends_at > tx.now
+    )
+    for worker_id, ends_at in tx.execute(alive).all():
+        tx.update(workers, worker_id=worker_id, lease_ends_at=ends_at + waited)
 
 
 def stop(tx: Transaction, worker: Identity) -> None:

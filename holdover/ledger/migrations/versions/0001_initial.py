@@ -33,6 +33,14 @@ def upgrade() -> None:
         unique=False,
     )
     op.create_table(
+        "holdover_schedules",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("timing", sa.Text(), nullable=False),
+        sa.Column("since", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("last_tick", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("name", "timing"),
+    )
+    op.create_table(
         "holdover_store_items",
         sa.Column(
             "namespace",
