@@ -1,5 +1,7 @@
 import pytest
 
+from holdover import Client
+from holdover.config import parse_config
 from tests.ledger.driver import Driver, MigratedDatabases
 
 
@@ -25,3 +27,11 @@ def postgres_ledger(migrated_databases, tmp_path):
     """For row locks, which SQLite does not have."""
     with Driver(migrated_databases.empty("postgresql", tmp_path), tmp_path) as driver:
         yield driver
+
+
+@pytest.fixture
+def client(ledger, tmp_path):
+    """A producer on the same ledger."""
+    settings = {"database": ledger.url, "agents": {"clerk": {"model": "openai:unused"}}}
+    with Client(parse_config(settings, tmp_path / "holdover.toml")) as client:
+        yield client
