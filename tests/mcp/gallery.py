@@ -49,7 +49,11 @@ async def flood(size: int) -> str:
 @gallery.tool
 async def pay(journal: str) -> str:
     Journal(journal).write("effect")
-    await Journal(journal).pass_through("paying")
+    try:
+        await Journal(journal).pass_through("paying")
+    except asyncio.CancelledError:
+        Journal(journal).write("cancelled")
+        raise
     return "paid"
 
 

@@ -136,3 +136,12 @@ def test_parallel_calls_on_an_older_server_get_their_own_answers(project, use):
         assert question.arguments == {"what": question.message}
         project.client.answer(question.question_id, "accept", {"value": question.message.upper()})
     assert project.text() == "left is LEFT; right is RIGHT"
+
+
+def test_giving_a_request_up_cancels_its_tool_midway_so_a_person_is_asked(project, use, doors):
+    use(url=doors["http"].url, timeout_seconds=2)
+    project.journal.close("paying")
+    project.submit(call("pay", journal=str(project.folder)))
+    assert project.question().request_type == "reconcile"
+    project.journal.wait_for("cancelled")
+    assert len(project.effects()) == 1
