@@ -101,7 +101,8 @@ def _checked_header(number: int, headings: Sequence[str]) -> list[str]:
 
 def _pass_over(number: int, name: str) -> None:
     """Sheets have columns for remarks. But a mistyped `thread` must not be taken for one."""
-    meant = [field for field in FIELDS if field in name.lower()]
+    words = re.findall(r"[a-z]+", name.lower())
+    meant = [field for field in FIELDS if field in words]
     if meant := meant or get_close_matches(name.lower(), FIELDS, cutoff=0.75):
         raise BadLine(
             number,

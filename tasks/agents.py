@@ -23,8 +23,8 @@ from holdover.tasks.calls.local import LOCAL_TOOLS
 from holdover.tasks.calls.target import Target
 from holdover.tasks.calls.tool import RecordedTool
 from holdover.tasks.graphs import patches
+from holdover.tasks.graphs.sources import opened
 from holdover.tasks.graphs.store import is_placeholder, open_store
-from holdover.tasks.loops import call_function
 from holdover.tasks.mcp.servers import Servers
 from holdover.tasks.mcp.targets import ServerTool, targets_of
 from holdover.tasks.single_flight import SingleFlight
@@ -148,9 +148,10 @@ def _check_output(agent: str, shown: list[str] | None, graph: Graph) -> None:
 async def _graph(name: str, settings: AgentConfig, source: Any, tools: list[RecordedTool]) -> Graph:
     if settings.factory is None:
         return create_agent(source, tools, system_prompt=settings.system_prompt)
-    made = source
-    if callable(source):
-        made = await call_function(source, *([tools] if signature(source).parameters else []))
+    # LangGraph's own server calls a factory with a config, or with nothing.
+    first = next(iter(signature(source).parameters), None) if callable(source) else None
+    given = {"configurable": dict(settings.context)} if first == "config" else tools
+    made = await opened(source, Pregel, *([given] if first else []))
     graph = made.compile() if isinstance(made, StateGraph) else made
     if not isinstance(graph, Pregel):
         raise ConfigError(

@@ -105,7 +105,7 @@ async def _input(
         return claim.input
     checkpoint_id, operation_id = last
     if operation_id == claim.lease.operation_id:
-        subgraphs: list[str] = await asyncio.to_thread(
+        subgraphs: dict[str, bool] = await asyncio.to_thread(
             database.read, checkpoints.subgraphs_of, claim.thread_id, operation_id
         )
         saver.paths.remember(subgraphs)
@@ -119,8 +119,7 @@ async def _input(
     records = await asyncio.to_thread(database.read, calls.of_operation, operation_id)
     latest = [each for each in records.values() if each.place.checkpoint_id == checkpoint_id]
     closing = threads.closing_messages(left_open, latest, agent.targets)
-    given = claim.input.get("messages", [])
-    return claim.input | {"messages": closing + (given if isinstance(given, list) else [given])}
+    return threads.after_closing(closing, claim.input)
 
 
 async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -> str:

@@ -11,6 +11,7 @@ from langgraph.errors import GraphInterrupt
 from holdover.ledger import attempts
 from holdover.records import Usage
 from holdover.tasks.attempt import Attempt
+from holdover.tasks.calls import openai_images
 from holdover.tasks.endings import BackOff, Fail
 
 
@@ -27,6 +28,7 @@ class ModelCalls(BaseCallbackHandler):
 
     def on_llm_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
         attempt = self._attempt
+        openai_images.install()  # Only now is that client sure to be loaded.
         if attempt.stopped.is_set():  # A node that outlives its attempt spends nothing more.
             raise GraphInterrupt
         if self._made + len(self._running) >= (limit := attempt.settings.max_model_calls):

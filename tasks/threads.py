@@ -37,6 +37,13 @@ def closing_messages(
     return [_closing(call, records, call["name"] in recorded_tools) for call in calls]
 
 
+def after_closing(closing: list[ToolMessage], graph_input: dict[str, Any]) -> dict[str, Any]:
+    if not closing:
+        return graph_input
+    given = graph_input.get("messages", [])
+    return graph_input | {"messages": closing + (given if isinstance(given, list) else [given])}
+
+
 def _closing(call: ToolCall, records: Collection[CallRecord], is_recorded: bool) -> ToolMessage:
     names: dict[str, Any] = {"tool_call_id": call["id"], "name": call["name"]}
     for record in records:

@@ -36,6 +36,8 @@ class WritesRow:
     body: bytes
 
 
+# In place of a checkpoint's ID, for the row which says that a subgraph has finished.
+_THE_END = "end"
 _ROW = select(*(checkpoints.c[name] for name in CheckpointRow.__dataclass_fields__))
 _WRITES = select(*(task_writes.c[name] for name in WritesRow.__dataclass_fields__))
 
@@ -48,6 +50,10 @@ def put(tx: Transaction, lease: Lease, stream: Stream, row: CheckpointRow) -> No
 def put_writes(tx: Transaction, lease: Lease, stream: Stream, row: WritesRow) -> None:
     tx.fence(lease)
     tx.insert(task_writes, on_conflict="replace", **vars(stream), **vars(row))
+
+
+def note_finished(tx: Transaction, lease: Lease, stream: Stream) -> None:
+    put_writes(tx, lease, stream, WritesRow(_THE_END, "", "", b""))
 
 
 def delete_thread(tx: Transaction, lease: Lease, thread_id: str) -> None:
@@ -65,14 +71,19 @@ def last_of_thread(tx: Transaction, thread_id: str) -> tuple[str, str] | None:
     return (last.checkpoint_id, last.operation_id) if last else None
 
 
-def subgraphs_of(tx: Transaction, thread_id: str, operation_id: str) -> list[str]:
-    """The namespaces, below the root's, in which an operation has stored checkpoints."""
-    found = select(checkpoints.c.namespace).where(
+def subgraphs_of(tx: Transaction, thread_id: str, operation_id: str) -> dict[str, bool]:
+    """The namespaces below the root's in which an operation has run, and which have finished."""
+    finished = select(task_writes.c.task_id).where(
+        task_writes.c.thread_id == thread_id,
+        task_writes.c.namespace == checkpoints.c.namespace,
+        task_writes.c.checkpoint_id == _THE_END,
+    )
+    found = select(checkpoints.c.namespace, finished.exists()).where(
         checkpoints.c.thread_id == thread_id,
         checkpoints.c.namespace > "",
         checkpoints.c.operation_id == operation_id,
     )
-    return list(tx.execute(found.distinct()).scalars())
+    return {row[0]: row[1] for row in tx.execute(found.distinct())}
 
 
 def lineage(tx: Transaction, stream: Stream, checkpoint_id: str | None) -> list[CheckpointRow]:

@@ -43,7 +43,7 @@ class Places:
     def not_replayed(self, task: str, run: Hashable, entered: Container[str]) -> list[CallRecord]:
         """Calls with effects that this task, or one around it, has not yet come back to.
 
-        `entered` holds the subgraphs that have been run again. Their own checkpoints cover theirs.
+        `entered` holds the subgraphs and `@task`s that it has come to. Checkpoints cover theirs.
         """
         mine = parts(task)
 
@@ -54,7 +54,9 @@ class Places:
                 return record.call_id not in self._made_in
             theirs = parts(record.place.task)
             fork = len(list(takewhile(bool, map(operator.eq, mine, theirs))))
-            return theirs[fork].isdigit() and "|".join(theirs[: fork + 1]) not in entered
+            # Below a label are a graph's nodes, which need not wait for each other.
+            is_started_by_a_task = not theirs[fork - 1].isdigit()
+            return is_started_by_a_task and "|".join(theirs[: fork + 1]) not in entered
 
         return list(filter(is_missing, self.effects_within(mine[0])))
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from langchain_core.tools import BaseTool, ToolException
 from pydantic import Field, SkipValidation
 
-from holdover.tasks.calls import admission, openai_images
+from holdover.tasks.calls import admission
 from holdover.tasks.calls.content import to_artifact, to_content, to_text
 from holdover.tasks.calls.target import Target
 
@@ -26,7 +26,6 @@ class RecordedTool(BaseTool):
 
     @property
     def tool_call_schema(self) -> Any:
-        openai_images.install()  # A model reads this as it is given the tool, so it is loaded now.
         return super().tool_call_schema
 
     def _to_args_and_kwargs(
@@ -45,5 +44,4 @@ class RecordedTool(BaseTool):
 def _for_model(result: dict[str, Any]) -> tuple[Any, Any]:
     if result.get("isError"):
         raise ToolException(to_text(result))
-    openai_images.install()  # The model that reads this may be one that has no tools.
     return to_content(result), to_artifact(result)

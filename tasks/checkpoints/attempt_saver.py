@@ -3,6 +3,7 @@
 from concurrent.futures import Future
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import ERROR_SOURCE_NODE
 from langgraph.checkpoint.base import (
     ChannelVersions,
     Checkpoint,
@@ -12,6 +13,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.types import ERROR
 from langgraph.errors import GraphInterrupt
 
+from holdover.ledger import checkpoints
 from holdover.ledger.checkpoints import Stream
 from holdover.tasks.attempt import Attempt
 from holdover.tasks.calls.places import Places
@@ -35,6 +37,12 @@ class AttemptSaver(LedgerSaver):
         """The root graph's latest checkpoint."""
         latest = self._latest.get(Stream(self.attempt.claim.thread_id, ""))
         return latest.checkpoint_id if latest else None
+
+    def note_finished(self, config: RunnableConfig) -> None:
+        """A subgraph has reached its end. Not awaited: it is committed before what follows."""
+        stream = stream_of(config)
+        self.paths.remember({stream.namespace: True})
+        self._writer.submit(checkpoints.note_finished, self._lease, stream)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return None if self._is_known_empty(config) else super().get_tuple(config)
@@ -63,7 +71,11 @@ class AttemptSaver(LedgerSaver):
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str
     ) -> Future[None] | None:
         # A node whose router raised has outputs, and with them stored would count as finished.
-        failed = any(channel == ERROR for channel, _ in writes)
-        if failed or self.attempt.stopped.is_set() or self.attempt.halts.spoils_task(task_id):
+        channels = {channel for channel, _ in writes}
+        if ERROR_SOURCE_NODE in channels:  # Its error handler has taken over, for good.
+            writes = [write for write in writes if write[0] in (ERROR, ERROR_SOURCE_NODE)]
+        elif ERROR in channels:
+            return None
+        if self.attempt.stopped.is_set() or self.attempt.halts.spoils_task(task_id):
             return None
         return super()._put_writes(config, writes, task_id, task_path)

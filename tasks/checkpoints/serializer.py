@@ -5,6 +5,7 @@ model, and refuses integers past 64 bits.
 """
 
 import dataclasses
+from collections import deque
 from enum import Enum
 from functools import cache, partial
 from typing import Any
@@ -19,8 +20,10 @@ from holdover.tasks.checkpoints.classes import find_class, is_data_class
 from holdover.tasks.checkpoints.deltas import OCCASIONAL
 
 # These are stored, so they must never change. LangGraph's own begin at 0.
-_INTEGER, _INSTANCE, _DUMPED_MODEL, _SEND, _SET, _FROZEN_SET = range(100, 106)
-_OPTIONS = jsonplus._option | ormsgpack.OPT_PASSTHROUGH_BIG_INT
+_INTEGER, _INSTANCE, _DUMPED_MODEL, _SEND, _DEQUE = range(100, 105)
+_COLLECTIONS: dict[int, type] = {105: tuple, 106: set, 107: frozenset}
+_CODES = {kind: code for code, kind in _COLLECTIONS.items()}
+_OPTIONS = jsonplus._option | ormsgpack.OPT_PASSTHROUGH_BIG_INT | ormsgpack.OPT_PASSTHROUGH_TUPLE
 
 
 class Serializer:
@@ -64,8 +67,10 @@ def _extension(value: Any) -> Any:
         return ormsgpack.Ext(_INTEGER, _pack(hex(value)))
     if kind is Send:
         return ormsgpack.Ext(_SEND, _pack([value.node, value.arg, value.timeout]))
-    if kind in (set, frozenset):
-        return ormsgpack.Ext(_SET if kind is set else _FROZEN_SET, _pack(list(value)))
+    if kind in _CODES:
+        return ormsgpack.Ext(_CODES[kind], _pack(list(value)))
+    if kind is deque:
+        return ormsgpack.Ext(_DEQUE, _pack([list(value), value.maxlen]))
     if not is_data_class(kind) or kind is _TranscriptWrite:  # LangGraph says what that one needs.
         return jsonplus._msgpack_default(value)
     name = [kind.__module__, kind.__qualname__]
@@ -100,8 +105,10 @@ def _restore(code: int, stored: Any, find: Any) -> Any:
         return int(stored, 16)
     if code == _SEND:
         return Send(stored[0], stored[1], timeout=stored[2])
-    if code in (_SET, _FROZEN_SET):
-        return set(stored) if code == _SET else frozenset(stored)
+    if code in _COLLECTIONS:
+        return _COLLECTIONS[code](stored)
+    if code == _DEQUE:
+        return deque(*stored)
     module, name, contents = stored
     kind = find(module, name)
     if code == _DUMPED_MODEL:

@@ -4,17 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from langgraph._internal._constants import TASKS
+from langgraph.channels import EphemeralValue
 from langgraph.pregel._loop import PregelLoop
 from langgraph.types import Send
 
 from holdover.tasks.checkpoints.attempt_saver import AttemptSaver
 from holdover.tasks.graphs.paths import is_within, parts
 
-SWAPPED = (
-    "A node ran again and began its subgraphs in another order, so one was given another's "
-    "checkpoint. Nothing was repeated. `holdover retry` tries again; to be rid of it, begin them "
-    "one after another, from tools, or with Send."
-)
+_TRIGGER = "branch:to:"
 _ROLL_BACK = "Put the graph back as it was, and `holdover retry` finishes the job."
 
 
@@ -29,6 +26,11 @@ def harmful(loop: PregelLoop, path: str, saver: AttemptSaver) -> str | None:
                 f"no longer reaches in the same way. {_ROLL_BACK}"
             )
     names = {task.name for task in loop.tasks.values()}
+    for channel in loop.checkpoint["channel_values"]:
+        node = channel.removeprefix(_TRIGGER)
+        is_due = node != channel and isinstance(loop.specs[channel], EphemeralValue)
+        if is_due and node not in names:
+            return f"The node {node!r} was deferred, and now would never run. {_ROLL_BACK}"
     for call in saver.places.effects_within(path):
         task = call.place.task
         if loop.checkpoint["id"] in call.place.steps and is_within(task, path):
@@ -49,5 +51,5 @@ def _awaited_nodes(loop: PregelLoop, channel: str, value: Any) -> Iterator[str]:
     elif channel not in loop.specs:
         # A join that has been passed, and so is empty, may go.
         is_waiting = channel.startswith("join:") and any(value)
-        if is_waiting or channel.startswith("branch:to:"):
+        if is_waiting or channel.startswith(_TRIGGER):
             yield channel.rpartition(":")[2]

@@ -2,25 +2,21 @@
 
 A path is a LangGraph namespace: `node:task_id` for a task, a label for a subgraph that it runs,
 and so on down, joined by `|`. LangGraph's own label is a count in order of arrival. Ours says which
-tool call the run belongs to, which of that call's runs it is, and what its input was. It has only
-digits, as LangGraph expects.
+tool call the run belongs to, and what was run on what input. It has only digits, as LangGraph
+expects.
 """
 
 import threading
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
-from hashlib import sha256
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
 
-_SCOPE_DIGITS, _ORDER_DIGITS, _INPUT_DIGITS = 12, 6, 12
-NO_SCOPE = "0" * _SCOPE_DIGITS
+from holdover.tasks.graphs.fingerprints import DIGITS, fingerprint
 
-
-class Swapped(Exception):
-    """A run has been given the checkpoints of another, which has now turned up."""
+NO_SCOPE = "0" * DIGITS
 
 
 def scope_of(tool_call_id: str | None) -> str:
-    return _digits(tool_call_id.encode(errors="replace")) if tool_call_id else NO_SCOPE
+    return fingerprint(tool_call_id) if tool_call_id else NO_SCOPE
 
 
 def parts(path: str) -> list[str]:
@@ -33,48 +29,55 @@ def is_within(path: str, outer: str) -> bool:
 
 def scopes(path: str) -> list[str]:
     """`parts`, with each label cut down to its tool call."""
-    cut = (part[:_SCOPE_DIGITS] if part.isdigit() else part for part in parts(path))
+    cut = (part[:DIGITS] if part.isdigit() else part for part in parts(path))
     return [part for part in cut if part != NO_SCOPE]
 
 
 class Paths:
     def __init__(self) -> None:
+        # The subgraphs, and the functional API's tasks, that this attempt has come to.
         self.entered: set[str] = set()
         self._lock = threading.Lock()
-        self._labels: dict[tuple[str, str], list[str]] = defaultdict(list)
-        self._taken: dict[tuple[str, Hashable], dict[str, str]] = defaultdict(dict)
+        # By task and scope, the labels of earlier runs and whether each has finished.
+        self._runs: dict[tuple[str, str], dict[str, bool]] = defaultdict(dict)
+        self._counts: Counter[Hashable] = Counter()
+        self._taken: set[tuple[str, Hashable, str]] = set()
         self._aliases: dict[str, str] = {}
 
-    def remember(self, namespaces: Iterable[str]) -> None:
-        """These have checkpoints from earlier attempts."""
-        for namespace in sorted(namespaces):
+    def remember(self, finished_by_namespace: Mapping[str, bool]) -> None:
+        for namespace, finished in finished_by_namespace.items():
             task, _, label = namespace.rpartition("|")
             if label.isdigit():
-                self._labels[task, label[:_SCOPE_DIGITS]].append(label)
+                self._runs[task, label[:DIGITS]][label] = finished
 
-    def is_contested(self, task: str, scope: str, run: Hashable, graph_input: bytes) -> bool:
-        """Whether `label` would give that of a run with other input, which may yet turn up."""
+    def label(self, task: str, scope: str, run: Hashable, what: str) -> str:
+        """`what` is a fingerprint. Equal ones are counted anew in each `run` of the task."""
         with self._lock:
-            free = [
-                each for each in self._labels[task, scope] if each not in self._taken[task, run]
-            ]
-        return bool(free) and not any(each.endswith(_digits(graph_input)) for each in free)
+            self._counts[task, scope, run, what] += 1
+            return f"{scope}{what}{self._counts[task, scope, run, what]:06}"
 
-    def label(self, task: str, scope: str, run: Hashable, graph_input: bytes) -> str:
-        """The label of the earlier run with this input. Failing that, of the next earlier run."""
-        mine = _digits(graph_input)
+    def likely_self(self, task: str, run: Hashable, label: str) -> str | None:
+        """The earlier run that this one is, though a date or the like has changed in its input.
+
+        It must be the only candidate. Outside a tool call it must also be unfinished: a node that
+        works through a list may well have moved on to the next item.
+        """
+        scope = label[:DIGITS]
         with self._lock:
-            known, taken = self._labels[task, scope], self._taken[task, run]
-            free = [label for label in known if label not in taken]
-            same = [label for label in free if label.endswith(mine)]
-            usurped = (each.endswith(mine) and taken.get(each, mine) != mine for each in known)
-            if not same and any(usurped):
-                raise Swapped
-            if not free:
-                known.append(f"{scope}{len(known):0{_ORDER_DIGITS}}{mine}")
-            label = (same or free or known[-1:])[0]
-            taken[label] = mine
-        return label
+            runs = dict(self._runs[task, scope])
+        if label in runs or len(runs) != 1:
+            return None
+        ((only, finished),) = runs.items()
+        is_free = (task, run, only) not in self._taken
+        return only if is_free and (scope != NO_SCOPE or not finished) else None
+
+    def take(self, task: str, run: Hashable, label: str) -> bool:
+        """False if another has been taken for it already."""
+        with self._lock:
+            is_free = (task, run, label) not in self._taken
+            self._taken.add((task, run, label))
+            self._runs[task, label[:DIGITS]].setdefault(label, False)
+        return is_free
 
     def enter(self, namespace: str, path: str) -> None:
         """They differ where a `checkpointer=True` subgraph has dropped the task IDs."""
@@ -83,11 +86,6 @@ class Paths:
             self._aliases[namespace] = path
 
     def of(self, namespace: str) -> str:
-        outer = max(
-            (a for a in list(self._aliases) if is_within(namespace, a)), key=len, default=""
-        )
+        around = (alias for alias in list(self._aliases) if is_within(namespace, alias))
+        outer = max(around, key=len, default="")
         return self._aliases.get(outer, "") + namespace[len(outer) :]
-
-
-def _digits(data: bytes) -> str:
-    return f"{int.from_bytes(sha256(data).digest()[:8]) % 10**_INPUT_DIGITS:0{_INPUT_DIGITS}}"

@@ -65,7 +65,8 @@ def here(what: str) -> Position:
         _refuse(
             f"{what} was called from a place that Holdover cannot find again after a crash, so it "
             "was not run. Call it from a node of the agent's graph or of a subgraph, and give that "
-            "subgraph no thread_id, no durability and no checkpointer=False."
+            "subgraph no thread_id, no durability and no checkpointer=False. For threads, use "
+            "LangChain's ContextThreadPoolExecutor."
         )
     steps = where["checkpoint_map"]
     task = saver.paths.of(where["checkpoint_ns"])

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Generator, Iterator
 from typing import Any, NoReturn, Self
 
@@ -11,16 +12,16 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
 from langgraph.types import Command
 
+from holdover.tasks import threads
 from holdover.tasks.checkpoints.attempt_saver import AttemptSaver
-from holdover.tasks.checkpoints.serializer import SERIALIZER
-from holdover.tasks.endings import Fail, Halt, Park
+from holdover.tasks.endings import Fail, Halt, Halted, Park
 from holdover.tasks.graphs import changes, pauses
-from holdover.tasks.graphs.paths import Swapped, scope_of
-from holdover.tasks.graphs.positions import UNSTABLE_KEY, run_in, saver_in
+from holdover.tasks.graphs.fingerprints import fingerprint
+from holdover.tasks.graphs.naming import SWAPPED, label_for
+from holdover.tasks.graphs.positions import UNSTABLE_KEY, saver_in
 
 # In a checkpoint's metadata: the run that stored it, and the nodes that it is to pause after.
 _OWNER, _PAUSES_AFTER = "holdover_owner", "holdover_pauses_after"
-_OWNER_TURNS_UP_WITHIN_SECONDS = 2
 
 
 class _Stored:
@@ -40,7 +41,7 @@ class _Steered(PregelLoop):
 
     def __init__(self, graph_input: Any, **options: Any) -> None:
         """The real work is put off until it is entered, where a subgraph can wait for its name."""
-        self._graph_input, self._options = graph_input, options
+        self._graph_input, self._options, self._identity = graph_input, options, object()
 
     def _setting_up(self) -> Iterator[float]:
         """Yields the seconds to pause for."""
@@ -58,34 +59,26 @@ class _Steered(PregelLoop):
             self._before, options["interrupt_before"] = options["interrupt_before"], ()
             self._after, options["interrupt_after"] = options["interrupt_after"], ()
             if CONFIG_KEY_SCRATCHPAD in config["configurable"]:
-                options["config"] = yield from self._as_subgraph(saver, config, graph_input)
+                options["config"] = yield from self._as_subgraph(saver, config)
         super().__init__(graph_input, **options)
         self._is_resumed = False
+        self._tries: Counter[str] = Counter()
         if self._saver:
             self._saver.paths.enter(
                 self.config["configurable"].get("checkpoint_ns", ""), self._path
             )
 
-    def _as_subgraph(
-        self, saver: AttemptSaver, config: Any, graph_input: Any
-    ) -> Generator[float, None, Any]:
-        where, metadata = config["configurable"], config["metadata"]
-        task = metadata["langgraph_checkpoint_ns"]
-        keeps_state = where["checkpoint_ns"] != task  # It has checkpointer=True.
+    def _as_subgraph(self, saver: AttemptSaver, config: Any) -> Generator[float, None, Any]:
+        task = config["metadata"]["langgraph_checkpoint_ns"]
         self._path = saver.paths.of(task)
-        scope = scope_of(metadata.get("lc_tool_call_id"))
-        asking = (task, scope, run_in(config), b"" if keeps_state else _fingerprint(graph_input))
-        deadline = time.monotonic() + _OWNER_TURNS_UP_WITHIN_SECONDS
-        while saver.paths.is_contested(*asking) and time.monotonic() < deadline:
-            yield 0.02
         try:
-            label = saver.paths.label(*asking)
-        except Swapped:
-            self._halt(Fail(changes.SWAPPED))
+            label = yield from label_for(saver, config, self._options["nodes"], self._graph_input)
+        except Halted as halted:
+            self._halt(halted.halt)
         self._path += f"|{label}"
         if saver.attempt.halts.has_told(self._path):
             raise GraphInterrupt
-        if keeps_state:
+        if config["configurable"]["checkpoint_ns"] != task:  # It keeps state under its own name.
             return config
         named = {"checkpoint_ns": f"{task}|{label}", CONFIG_KEY_SCRATCHPAD: None}
         return patch_configurable(config, named)
@@ -98,9 +91,39 @@ class _Steered(PregelLoop):
                 # By LangGraph's rule, a subgraph with state would take an old run for its own.
                 self._is_resumed = self.checkpoint_metadata.get(_OWNER) == self._path
                 self.config["configurable"][CONFIG_KEY_RESUMING] = self._is_resumed
-                if not self._is_resumed and self._saver.places.effects_within(self._path):
-                    self._halt(Fail(changes.SWAPPED))
+                if not self._is_resumed:
+                    self._begin_anew(self._saver)
         return super()._first(**options)
+
+    def _begin_anew(self, saver: AttemptSaver) -> None:
+        if saver.places.effects_within(self._path):
+            self._halt(SWAPPED)
+        kept = self.channels.get("messages")
+        if kept and kept.is_available() and isinstance(self.input, dict):
+            # An earlier job may have ended in this subgraph, with calls open.
+            closing = threads.closing_messages(threads.open_calls(kept.get()), [], [])
+            self.input = threads.after_closing(closing, self.input)
+
+    def _index_of(self, caller: Any, order: int, call: Any) -> int:
+        """A `@task` is known by its arguments, where LangGraph goes by the order of calls."""
+        if not (self._saver and call):
+            return order
+        self._tries[caller.id] += order == 0  # The order begins again with each try of the caller.
+        what = fingerprint(getattr(call.func, "__name__", None), call.input)
+        run = (self._identity, self._tries[caller.id])
+        return int(self._saver.paths.label(caller.id, "", run, what))
+
+    def _come_to(self, task: Any) -> Any:
+        if self._saver and task:
+            paths = self._saver.paths
+            paths.entered.add(paths.of(task.config["configurable"]["checkpoint_ns"]))
+        return task
+
+    def put_writes(self, task_id: str, writes: Any, *, cached: bool = False) -> None:
+        # What a node makes of a halt must not reach its cache, which other jobs read.
+        attempt = self._saver and self._saver.attempt
+        spoiled = attempt and (attempt.stopped.is_set() or attempt.halts.spoils_task(task_id))
+        super().put_writes(task_id, writes, cached=cached or bool(spoiled))
 
     def tick(self) -> bool:
         goes_on = super().tick()
@@ -129,6 +152,8 @@ class _Steered(PregelLoop):
             # The root graph would return as if it had reached its end.
             message = "A node raised an interrupt of its own making. To ask, call interrupt()."
             halts.add(self._path, Fail(message))
+        if self._saver and self.is_nested and error is None:
+            self._saver.note_finished(self.checkpoint_config)
         return super()._suppress_interrupt(kind, error, traceback)
 
     def _halt(self, halt: Halt) -> NoReturn:
@@ -144,6 +169,9 @@ class SteeredSyncLoop(_Steered, SyncPregelLoop):
             time.sleep(seconds)
         return super().__enter__()
 
+    def accept_push(self, task: Any, write_idx: int, call: Any = None) -> Any:
+        return self._come_to(super().accept_push(task, self._index_of(task, write_idx, call), call))
+
 
 class SteeredAsyncLoop(_Steered, AsyncPregelLoop):
     async def __aenter__(self) -> Self:
@@ -151,9 +179,6 @@ class SteeredAsyncLoop(_Steered, AsyncPregelLoop):
             await asyncio.sleep(seconds)
         return await super().__aenter__()
 
-
-def _fingerprint(graph_input: Any) -> bytes:
-    try:
-        return SERIALIZER.dumps_typed(graph_input)[1]
-    except TypeError:  # Storing it will fail too, unless the subgraph ignores that part.
-        return b""
+    async def aaccept_push(self, task: Any, write_idx: int, call: Any = None) -> Any:
+        index = self._index_of(task, write_idx, call)
+        return self._come_to(await super().aaccept_push(task, index, call))

@@ -23,10 +23,7 @@ from holdover.ledger import store
 from holdover.ledger.store import StoredItem
 from holdover.tasks.attempt import Attempt
 from holdover.tasks.checkpoints.serializer import SERIALIZER
-from holdover.tasks.loops import call_function
-
-# Never closed: a store that a context manager opens lives as long as the worker.
-_opened = contextlib.AsyncExitStack()
+from holdover.tasks.graphs.sources import opened
 
 
 class LedgerStore(BaseStore):
@@ -82,15 +79,7 @@ def is_placeholder(compiled_in: BaseStore | None) -> bool:
 
 async def open_store(reference: str, source: Any) -> BaseStore:
     """`source` is a store, a context manager that gives one, or a function that returns either."""
-    managers = (contextlib.AbstractContextManager, contextlib.AbstractAsyncContextManager)
-    if callable(source) and not isinstance(source, managers):
-        source = await call_function(source)
-    if isinstance(source, BaseStore):
-        return source
-    if isinstance(source, contextlib.AbstractAsyncContextManager):
-        source = await _opened.enter_async_context(source)
-    elif isinstance(source, contextlib.AbstractContextManager):
-        source = await asyncio.to_thread(_opened.enter_context, source)
+    source = await opened(source, BaseStore)
     if not isinstance(source, BaseStore):
         raise ConfigError(f"The store {reference!r} gave {type(source).__name__}, not a BaseStore.")
     return source

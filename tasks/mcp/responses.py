@@ -41,7 +41,12 @@ def of_error(error: Exception, delivery: Delivery, *, has_session: bool) -> Resp
     status, cause = delivery.status, describe(error, delivery)
     if not delivery.left:
         return not_run(cause, retry_after_seconds=0)
-    if (status and status >= 500) or delivery.an_earlier_try_may_have_run:
+    # "See Other" is how some servers say that a POST has been dealt with.
+    if (
+        (status and status >= 500)
+        or 303 in delivery.statuses
+        or delivery.an_earlier_try_may_have_run
+    ):
         return Response(Outcome.UNKNOWN, {"message": cause})
     if isinstance(error, MCPError) and (response := _of_protocol_error(error, status)):
         return response

@@ -67,6 +67,26 @@ def test_it_fails_with_the_cause_and_finishes_after_a_rollback(
     assert (output(project), len(project.effects())) == (DONE, 1)
 
 
+def test_a_deferred_node_is_not_skipped_once_it_is_no_longer_deferred(project, deploy, start):
+    def build(defer):
+        def graph(tools):
+            made = StateGraph(Log).add_node("first", lambda _: None).add_node("pay", pays(tools))
+            made.add_node("ready", lambda _: None).add_node("last", lambda _: None, defer=defer)
+            edges = [(START, "first"), ("first", "ready"), ("ready", "pay"), ("first", "last")]
+            for edge in edges:
+                made.add_edge(*edge)
+            return made
+
+        return graph
+
+    deploy(build(True))
+    start()
+    project.question()
+    project.answer(value="yes")
+    deploy(build(False))
+    assert "'last'" in project.error()
+
+
 def test_a_node_added_further_on_is_run(project, deploy, start):
     def thank(state):
         return {"log": ["thanks"]}

@@ -7,9 +7,12 @@ from langchain.agents import create_agent
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
+from langgraph.graph import MessagesState
 from langgraph.types import RetryPolicy, interrupt
 
-from holdover.tasks.graphs.paths import NO_SCOPE, Paths, Swapped
+from holdover.tasks.calls import admission
+from holdover.tasks.graphs.fingerprints import fingerprint
+from holdover.tasks.graphs.paths import NO_SCOPE, Paths
 from tests.graphs.shapes import answer_all, by_hand, chain, output, use
 from tests.support.project import call
 from tests.support.teller import Planned
@@ -258,7 +261,104 @@ def test_a_deep_agents_sub_agent_needs_approval(project, deploy):
 
 def test_a_run_that_turns_up_after_its_checkpoint_was_given_away_is_refused():
     paths = Paths()
-    first = paths.label("node:1", NO_SCOPE, "try 1", b"a")
-    assert paths.label("node:1", NO_SCOPE, "try 2", b"b") == first
-    with pytest.raises(Swapped):
-        paths.label("node:1", NO_SCOPE, "try 2", b"a")
+    a, b = (paths.label("node:1", NO_SCOPE, "try", fingerprint(name)) for name in "ab")
+    paths.remember({f"node:1|{a}": False})
+    assert paths.likely_self("node:1", "try", b) == a
+    assert [paths.take("node:1", "try", a), paths.take("node:1", "try", a)] == [True, False]
+
+
+def test_graphs_of_one_shape_with_one_input_are_not_swapped(project, deploy, start):
+    def build(tools):
+        def payer_of(name):
+            def ask(state):
+                if name == "b":
+                    interrupt("Pay b?")
+
+            async def pay(state):
+                return {"log": [await tools["transfer"].ainvoke({"to": name})]}
+
+            return chain(ask, pay).compile()
+
+        graphs, turn = {name: payer_of(name) for name in "ab"}, changing_order(0.5)
+
+        async def one(name):
+            await turn(name)
+            return (await graphs[name].ainvoke({"log": []}))["log"][0]
+
+        async def both(state):
+            return {"log": await asyncio.gather(one("a"), one("b"))}
+
+        return chain(both)
+
+    deploy(build)
+    start()
+    answer_all(project, echo)
+    assert output(project) == {"log": ["sent 10 to a", "sent 10 to b"]}
+    assert len(project.effects()) == 2
+
+
+def test_a_subgraph_with_other_input_does_not_inherit_a_finished_run(
+    project, deploy, start, monkeypatch
+):
+    def build(tools):
+        async def pay(state):
+            return {"log": [await tools["transfer"].ainvoke({"to": state["log"][0]})]}
+
+        sub, unpaid = chain(pay).compile(), ["a", "b"]
+
+        async def work_through(state):
+            while unpaid:
+                if unpaid[0] == "b":
+                    interrupt("Pay b?")
+                await sub.ainvoke({"log": [unpaid.pop(0)]})
+
+        return chain(work_through)
+
+    monkeypatch.setattr(admission, "REPLAY_PATIENCE_SECONDS", 0.1)
+    deploy(build)
+    start()
+    answer_all(project, echo)
+    assert "in place of its call" in project.error()
+    assert project.effects("to") == [("a",)]
+
+
+def test_tasks_that_begin_in_another_order_keep_their_own_results(project, deploy, start):
+    def build(tools):
+        orders = itertools.chain(["ab"], itertools.repeat("ba"))
+
+        @task
+        async def pay(name):
+            if name == "b":
+                interrupt("Pay b?")
+            return await tools["transfer"].ainvoke({"to": name})
+
+        @entrypoint()
+        async def flow(given):
+            names = next(orders)
+            return dict(zip(names, await asyncio.gather(*map(pay, names)), strict=True))
+
+        return flow
+
+    deploy(build)
+    start()
+    answer_all(project, echo)
+    assert output(project) == {"a": "sent 10 to a", "b": "sent 10 to b"}
+    assert len(project.effects()) == 2
+
+
+def test_a_sub_agent_with_state_goes_on_after_its_job_is_replaced(project, deploy):
+    def build(tools):
+        sub = create_agent(Planned(), [tools["transfer"]], checkpointer=True)
+
+        async def delegate(state):
+            done = await sub.ainvoke({"messages": state["messages"][-1:]})
+            return {"messages": done["messages"][-1:]}
+
+        return chain(delegate, state=MessagesState)
+
+    deploy(build)
+    project.server["approval"] = True
+    project.submit(call("transfer", to="a"), thread="t")
+    project.question()
+    project.submit(id="next", thread="t", replace=True)
+    assert "its job ended" in project.text("next")

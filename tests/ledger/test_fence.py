@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy.exc import DBAPIError
 
-from holdover.ledger import attempts, calls, checkpoints, controls
+from holdover.ledger import attempts, calls, checkpoints, controls, store
 from holdover.ledger.call_records import text_result
 from holdover.ledger.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.ledger.database import begin
@@ -25,6 +25,9 @@ FENCED_WRITES = {
     calls.begin_reply: [call()],
     checkpoints.put: [STREAM, CheckpointRow("cp", None, "cp", "op", b"state")],
     checkpoints.put_writes: [STREAM, WritesRow("cp", "task", "", b"writes")],
+    calls.record_progress: [{"progress": 1}],
+    store.put: [["memories"], "key", b"value"],
+    checkpoints.note_finished: [STREAM],
     checkpoints.delete_thread: ["t"],
 }
 WAYS_TO_LOSE_A_LEASE = {
@@ -42,7 +45,7 @@ WAYS_TO_LOSE_A_LEASE = {
 def test_only_a_response_is_written_under_a_lease_without_the_fence():
     under_a_lease = {
         function
-        for module in (attempts, calls, checkpoints)
+        for module in (attempts, calls, checkpoints, store)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if not name.startswith("_") and "lease" in inspect.signature(function).parameters
     }

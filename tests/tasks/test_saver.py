@@ -2,6 +2,7 @@ import asyncio
 import random
 import subprocess
 import sys
+from collections import deque
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -81,7 +82,10 @@ def test_any_run_of_changes_is_rebuilt():
     for step in range(500):
         data = data[: chance.choice([0, 3, 6, len(data) // 2, len(data)])]
         data += chance.randbytes(chance.choice([0, 1, 4, 50]))
-        channels = {"kept": ("a", b"same"), "changed": (chance.choice(["a", deltas.OCCASIONAL]), data)}
+        channels = {
+            "kept": ("a", b"same"),
+            "changed": (chance.choice(["a", deltas.OCCASIONAL]), data),
+        }
         if chance.random() < 0.1:
             del channels["changed"]
         snapshot, body = deltas.encode(str(step), ("frame", b""), channels, snapshot)
@@ -153,6 +157,7 @@ def test_what_an_object_derives_for_itself_is_there_again():
         Label(**{"from": "ann"}, about=Address(city="Turku")),
         ToolMessage("paid", tool_call_id="1", artifact={"wei": 20 * 10**18, "owed": -(2**70)}),
         Send("node", {"to": Address(city="a\x00b"), "on": date(2027, 1, 3), "ids": {2**64}}),
+        [{("a", 1)}, {(1, 2): (3,)}, deque([Address(city="Turku")], 2)],
         [None, b"bytes", float("inf")],
     ],
 )

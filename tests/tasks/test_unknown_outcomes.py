@@ -23,6 +23,7 @@ def sends(project):
         {"status": 200, "error": {"code": -32603, "message": "broke"}},
         {"status": 200, "headers": {"content-type": "text/html"}},
         {"status": 202},
+        {"status": 303},
         {
             "status": 400,
             "error": {"code": -32602, "message": "?", "data": {"reason": "call_id_in_use"}},

@@ -1,0 +1,58 @@
+"""Gives a subgraph that is about to run its label."""
+
+import time
+from collections.abc import Generator, Mapping
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from holdover.tasks.checkpoints.attempt_saver import AttemptSaver
+from holdover.tasks.endings import Fail, Halted
+from holdover.tasks.graphs.fingerprints import fingerprint
+from holdover.tasks.graphs.paths import scope_of
+from holdover.tasks.graphs.positions import run_in
+
+SWAPPED = Fail(
+    "A node ran again and began its subgraphs in another order, so one was given another's "
+    "checkpoint. Nothing was repeated. `holdover retry` tries again; to be rid of it, begin them "
+    "one after another, from tools, or with Send."
+)
+_OWNER_TURNS_UP_WITHIN_SECONDS = 2
+
+
+def label_for(
+    saver: AttemptSaver, config: Any, nodes: Mapping[str, Any], graph_input: Any
+) -> Generator[float, None, str]:
+    """Yields the seconds to pause for. Raises Halted."""
+    paths, metadata, run = saver.paths, config["metadata"], run_in(config)
+    task, scope = metadata["langgraph_checkpoint_ns"], scope_of(metadata.get("lc_tool_call_id"))
+    keeps_state = config["configurable"]["checkpoint_ns"] != task  # It has checkpointer=True.
+    what = fingerprint() if keeps_state else fingerprint(_likeness(metadata, nodes), graph_input)
+    label = paths.label(task, scope, run, what)
+    deadline = time.monotonic() + _OWNER_TURNS_UP_WITHIN_SECONDS
+    while (earlier := paths.likely_self(task, run, label)) and time.monotonic() < deadline:
+        yield 0.02
+    if not paths.take(task, run, earlier or label):
+        raise Halted(SWAPPED)
+    return earlier or label
+
+
+def _likeness(metadata: Mapping[str, Any], nodes: Mapping[str, Any]) -> list[Any]:
+    """What tells a graph from another, and is the same on every worker."""
+    likeness = [metadata.get("lc_agent_name")]
+    for name, node in sorted(nodes.items()):
+        function = getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None)
+        tools = sorted(getattr(node.bound, "tools_by_name", ()))
+        likeness.append([name, tools, _constants(function)])
+    return likeness
+
+
+def _constants(function: Any) -> list[Any]:
+    """Graphs that one function builds differ in the texts that their nodes close over."""
+    held = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
+    for cell in getattr(function, "__closure__", None) or ():
+        try:
+            held.append(cell.cell_contents)
+        except ValueError:  # The variable has no value yet.
+            continue
+    return [each for each in held if isinstance(each, str | BaseMessage)]
