@@ -25,7 +25,7 @@ class Status(StrEnum):
         return self.finished or self is Status.WAITING
 
 
-RequestType = Literal["form", "url", "approval", "reconcile", "interrupt"]
+RequestType = Literal["form", "url", "approval", "reconcile", "interrupt", "consent"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,9 @@ class Question:
     checkpoint_id: str | None
     asked_at: datetime
     expires_at: datetime | None
+    # The operation's, so that an approver knows who is asking.
+    user: str | None = None
+    agent: str = ""
     # For an action that takes other fields here than it usually does.
     action_schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
 

@@ -1,5 +1,6 @@
 """The Python client."""
 
+import copy
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -35,6 +36,8 @@ class Client:
     `user` says for whom a request is made. Without it, the request is the operator's.
     """
 
+    _by: str | None = None
+
     def __init__(self, config: ConfigSource = None) -> None:
         self.config = config if isinstance(config, Config) else load_config(config)
 
@@ -48,6 +51,13 @@ class Client:
         for name in ("_database", "_publisher"):
             if opened := self.__dict__.pop(name, None):
                 opened.close()
+
+    def in_the_name_of(self, name: str) -> Self:
+        """On the same connections, a client whose answers, cancels and retries history ascribes."""
+        self._writable  # noqa: B018 - opened now, so that the copy shares them
+        other = copy.copy(self)
+        other._by = name
+        return other
 
     def submit(
         self,
@@ -145,10 +155,14 @@ class Client:
             changed_since=changed_since,
         )
 
-    def questions(self, *, user: str | None = None, limit: int = 50) -> Sequence[Question]:
-        """The open questions that `user` may answer, oldest first."""
-        _check_names(None, user)
-        return self._database.read(views.open_questions, limit=_checked_limit(limit), user=user)
+    def questions(
+        self, *, user: str | None = None, after: str | None = None, limit: int = 50
+    ) -> Sequence[Question]:
+        """The open questions that `user` may answer, oldest first. `after` is a question's ID."""
+        _check_names(None, user, question=after)
+        return self._database.read(
+            views.open_questions, limit=_checked_limit(limit), user=user, after=after
+        )
 
     def question(self, question_id: str, *, user: str | None = None) -> Question:
         """One question that `user` may answer, open or not."""
@@ -168,18 +182,20 @@ class Client:
 
         question = self.question(question_id, user=user)
         content = checked_content(question, action, content or {})
-        if refusal := self._writable.write(answers.answer, question, action, content, user):
+        if refusal := self._writable.write(
+            answers.answer, question, action, content, user, self._by
+        ):
             raise refusal
 
     def cancel(self, operation_id: str, *, user: str | None = None) -> Operation:
         _check_names(operation_id, user)
-        self._writable.write(controls.cancel, operation_id, user)
+        self._writable.write(controls.cancel, operation_id, user, self._by)
         return self.status(operation_id)
 
     def retry(self, operation_id: str, *, user: str | None = None) -> Operation:
         """Queue a failed or expired operation again, from its last checkpoint."""
         _check_names(operation_id, user)
-        self._writable.write(controls.retry, operation_id, user)
+        self._writable.write(controls.retry, operation_id, user, self._by)
         return self.status(operation_id)
 
     def workers(self) -> Sequence[Worker]:

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.project import Bank, Project
 from tests.support.services import Postgres, Redis
+from tests.support.web import Web
 
 # A developer's own settings must not reach the tests.
 for name in [name for name in os.environ if name.startswith(("HOLDOVER_", "CELERY_", "FLOWER_"))]:
@@ -70,6 +71,12 @@ def own_bank(tmp_path, project):
     project.server["url"] = server.url
     yield server
     server.kill()
+
+
+@pytest.fixture
+def web(project):
+    """Call `start()` once the project's settings are as the test wants them."""
+    return Web(project)
 
 
 @pytest.fixture

@@ -15,8 +15,10 @@ from holdover.cli.demo import demo
 from holdover.cli.drill import drill
 from holdover.cli.flower import flower
 from holdover.cli.init import init
+from holdover.cli.keys import keys
 from holdover.cli.looking import history, list_operations, status, watch
 from holdover.cli.migrate import migrate
+from holdover.cli.serve import serve
 from holdover.cli.up import up
 from holdover.cli.workers import worker, workers
 from holdover.producers.submit import submit
@@ -59,8 +61,15 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
     },
     "Questions": {"questions": questions, "answer": answer},
     "Proving it": {"check": check, "drill": drill},
-    "Running it": {"migrate": migrate, "worker": worker, "workers": workers, "flower": flower},
+    "Running it": {
+        "migrate": migrate,
+        "serve": serve,
+        "worker": worker,
+        "workers": workers,
+        "flower": flower,
+    },
 }
 for panel, commands in _PANELS.items():
     for name, command in commands.items():
         program.command(name, rich_help_panel=panel)(command)
+program.add_typer(keys, name="keys", rich_help_panel="Running it")

@@ -1,5 +1,6 @@
 """The top level of `holdover.toml`."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Self
@@ -25,6 +26,19 @@ def _plain_name(name: str) -> str:
     return name
 
 
+def _origin(address: str) -> str:
+    if (
+        not re.fullmatch(r"https?://[^/?#@\s]+", address := address.rstrip("/"))
+        and "${" not in address
+    ):
+        raise invalid('write it as "https://HOST", with no path')
+    return address
+
+
+DEFAULT_PORT = 8470
+# `holdover up` and `holdover serve` set it to the port that they have taken.
+LOCAL_URL_VARIABLE = "HOLDOVER_LOCAL_URL"
+
 # With its tick, the name must fit in an operation ID.
 _ScheduleName = Annotated[str, Field(max_length=200), AfterValidator(_plain_name)]
 
@@ -32,6 +46,7 @@ _ScheduleName = Annotated[str, Field(max_length=200), AfterValidator(_plain_name
 class Config(Table):
     database: str | None = None
     broker: str | None = None
+    public_url: Annotated[str, AfterValidator(_origin)] | None = None
     namespace: Annotated[str, AfterValidator(_plain_name)] = "holdover"
     lease_seconds: Annotated[Seconds, Field(ge=1)] = 15
     shutdown_seconds: Seconds = 25
@@ -76,6 +91,13 @@ class Config(Table):
     @property
     def folder(self) -> Path:
         return self._path.parent
+
+    @property
+    def public_address(self) -> str:
+        """Where people reach `holdover serve`."""
+        self.environment.require("public_url")
+        local = os.environ.get(LOCAL_URL_VARIABLE, f"http://127.0.0.1:{DEFAULT_PORT}")
+        return self.public_url or local
 
     @property
     def state_folder(self) -> Path:

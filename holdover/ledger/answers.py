@@ -14,17 +14,13 @@ from holdover.records import Question
 
 def question_for(tx: Transaction, question_id: str, user: str | None) -> Question:
     """The question, open or not, if `user` may answer it. No user means the operator."""
-    found = (
-        select(tables.questions, tables.operations.c.user)
-        .join(tables.operations)
-        .where(tables.questions.c.question_id == question_id)
-    )
+    found = questions.WITH_THEIR_OPERATIONS.where(tables.questions.c.question_id == question_id)
     if (row := tx.execute(found).first()) is None:
-        raise NotFound(
-            f"There is no question {question_id!r}. See the open ones: holdover questions"
-        )
+        raise _no_such_question(question_id)
     question = questions.to_question(row)
     if not may_answer(question, row.user, user):
+        if user != row.user:  # That it exists is no business of a stranger's.
+            raise _no_such_question(question_id)
         raise Forbidden(f"{user!r} may not answer question {question_id}. {_who_may(question)}")
     return question
 
@@ -38,7 +34,12 @@ def may_answer(question: Question, owner: str | None, user: str | None) -> bool:
 
 
 def answer(
-    tx: Transaction, question: Question, action: str, content: dict[str, Any], user: str | None
+    tx: Transaction,
+    question: Question,
+    action: str,
+    content: dict[str, Any],
+    user: str | None,
+    by: str | None = None,
 ) -> Conflict | None:
     """Store a checked answer. A refusal is returned, not raised, so that an expiry is committed."""
     operation = tx.operation(question.operation_id)
@@ -52,7 +53,13 @@ def answer(
         return None
     if row.status != "open":
         return Conflict(f"Question {question.question_id} {_why_closed(tx, operation, row)}")
-    given = {"question_id": row.question_id, "action": action, "content": content, "user": user}
+    given = {
+        "question_id": row.question_id,
+        "action": action,
+        "content": content,
+        "user": user,
+        "by": by,
+    }
     tx.update(tables.questions, question_id=row.question_id, status="answered")
     tx.insert(tables.answers, **given, answered_at=tx.now)
     tx.record(operation, "answered", **given)
@@ -61,6 +68,12 @@ def answer(
         calls.store_result(tx, operation, calls.get(tx, row.ask["call_id"]), value_result(result))
     questions.resume_if_answered(tx, operation)
     return None
+
+
+def _no_such_question(question_id: str) -> NotFound:
+    return NotFound(
+        f"There is no question {question_id!r} for this user. See the open ones: holdover questions"
+    )
 
 
 def _who_may(question: Question) -> str:

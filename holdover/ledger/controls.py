@@ -9,7 +9,7 @@ from holdover.ledger.transaction import Locked, Transaction, no_such_operation
 from holdover.records import Status
 
 
-def cancel(tx: Transaction, operation_id: str, user: str | None) -> None:
+def cancel(tx: Transaction, operation_id: str, user: str | None, by: str | None = None) -> None:
     operation = _own(tx, operation_id, user)
     if operation.status is Status.CANCELLED:
         return
@@ -17,10 +17,10 @@ def cancel(tx: Transaction, operation_id: str, user: str | None) -> None:
         raise Conflict(
             f"Operation {operation_id!r} is {operation.status}, so there is nothing to cancel."
         )
-    lifecycle.move(tx, operation, Status.CANCELLED, "cancelled", user=user)
+    lifecycle.move(tx, operation, Status.CANCELLED, "cancelled", user=user, by=by)
 
 
-def retry(tx: Transaction, operation_id: str, user: str | None) -> None:
+def retry(tx: Transaction, operation_id: str, user: str | None, by: str | None = None) -> None:
     operation = _own(tx, operation_id, user)
     if operation.status not in (Status.FAILED, Status.EXPIRED):
         raise Conflict(
@@ -42,7 +42,7 @@ def retry(tx: Transaction, operation_id: str, user: str | None) -> None:
     )
     tx.change(operation, error=None, resumed_token=operation.token)
     lifecycle.note_progress(tx, operation)
-    lifecycle.requeue(tx, operation, "retried", user=user)
+    lifecycle.requeue(tx, operation, "retried", user=user, by=by)
 
 
 def _own(tx: Transaction, operation_id: str, user: str | None) -> Locked:

@@ -9,7 +9,7 @@ from sqlalchemy import Row, literal_column, select
 
 from holdover.ledger import lifecycle
 from holdover.ledger.asks import Answer, Ask
-from holdover.ledger.tables import answers, approvers, questions
+from holdover.ledger.tables import answers, approvers, operations, questions
 from holdover.ledger.transaction import Locked, Transaction
 from holdover.records import Question, Status
 
@@ -17,6 +17,7 @@ TIMES_TO_ASK = 3
 
 # A literal, because a bound parameter would keep the planner from the partial indexes.
 IS_OPEN = questions.c.status == literal_column("'open'")
+WITH_THEIR_OPERATIONS = select(questions, operations.c.user, operations.c.agent).join(operations)
 
 
 def put(
@@ -106,6 +107,7 @@ def answers_in_force(tx: Transaction, operation_id: str) -> dict[str, Answer]:
 
 
 def to_question(row: Row[*tuple[Any, ...]]) -> Question:
+    """`row` is one of `WITH_THEIR_OPERATIONS`."""
     ask = Ask(**row.ask)
     return Question(
         question_id=row.question_id,
@@ -122,4 +124,6 @@ def to_question(row: Row[*tuple[Any, ...]]) -> Question:
         checkpoint_id=row.checkpoint_id,
         asked_at=row.asked_at,
         expires_at=row.expires_at,
+        user=row.user,
+        agent=row.agent,
     )

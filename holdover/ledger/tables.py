@@ -256,6 +256,8 @@ answers = Table(
     Column("action", Text, nullable=False),
     Column("content", Json, nullable=False),
     Column("user", Text),
+    # Whose key or login it came with, if it came over HTTP.
+    Column("by", Text),
     Column("answered_at", Moment, nullable=False),
 )
 
@@ -307,4 +309,31 @@ store_items = Table(
     Column("value", LargeBinary, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
+)
+
+keys = Table(
+    "holdover_keys",
+    metadata,
+    Column("key_id", Text, primary_key=True),
+    Column("hash", Text, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    Column("user", Text),
+    Column("name", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("revoked_at", Moment),
+    CheckConstraint("role <> 'user' OR \"user\" IS NOT NULL", "holdover_key_has_its_user"),
+)
+
+sessions = Table(
+    "holdover_sessions",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    # A "session", or the "link" that begins one.
+    Column("kind", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("user", Text),
+    Column("name", Text, nullable=False),
+    Column("key_id", Text, ForeignKey(keys.c.key_id)),
+    Column("expires_at", Moment, nullable=False, index=True),
+    CheckConstraint("role <> 'user' OR \"user\" IS NOT NULL", "holdover_session_has_its_user"),
 )

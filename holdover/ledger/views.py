@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, select, tuple_
 
-from holdover.ledger import tables
+from holdover.ledger import answers, tables
 from holdover.ledger.call_records import IN_DOUBT
-from holdover.ledger.questions import IS_OPEN, to_question
+from holdover.ledger.questions import IS_OPEN, WITH_THEIR_OPERATIONS, to_question
 from holdover.ledger.tables import approvers, calls, events, operations, rounds, workers
 from holdover.ledger.transaction import Transaction, no_such_operation
 from holdover.records import Event, Failure, Operation, Question, Result, Status, UnknownCall, Usage
@@ -57,17 +57,24 @@ def history(
     return [Event(*row) for row in tx.execute(wanted.order_by(events.c.number))]
 
 
-def open_questions(tx: Transaction, *, limit: int, user: str | None = None) -> list[Question]:
-    """The oldest of the questions that `user` may answer."""
+def open_questions(
+    tx: Transaction, *, limit: int, user: str | None = None, after: str | None = None
+) -> list[Question]:
+    """The oldest of the questions that `user` may answer. `after` is a question's ID."""
     questions = tables.questions
-    wanted = select(questions).where(IS_OPEN)
+    order = (questions.c.asked_at, questions.c.number, questions.c.question_id)
+    wanted = WITH_THEIR_OPERATIONS.where(IS_OPEN)
+    if after is not None:
+        answers.question_for(tx, after, user)
+        last = tx.execute(select(*order).where(questions.c.question_id == after)).one()
+        wanted = wanted.where(tuple_(*order) > tuple(last))
     if user is not None:
         named = select(approvers.c.user).where(approvers.c.question_id == questions.c.question_id)
         asked_of_owner = ~named.exists() & (questions.c.request_type != "reconcile")
         owns = operations.c.user.is_not_distinct_from(user)
         approves = named.where(approvers.c.user == user).exists()
-        wanted = wanted.join(operations).where((owns & asked_of_owner) | (~owns & approves))
-    oldest = wanted.order_by(questions.c.asked_at, questions.c.number).limit(limit)
+        wanted = wanted.where((owns & asked_of_owner) | (~owns & approves))
+    oldest = wanted.order_by(*order).limit(limit)
     return [to_question(row) for row in tx.execute(oldest)]
 
 
@@ -112,7 +119,7 @@ def _questions_of(tx: Transaction, operation_ids: Sequence[str]) -> dict[str, li
     found = defaultdict[str, list[Question]](list)
     if operation_ids:
         questions = tables.questions
-        wanted = select(questions).where(questions.c.operation_id.in_(operation_ids), IS_OPEN)
+        wanted = WITH_THEIR_OPERATIONS.where(questions.c.operation_id.in_(operation_ids), IS_OPEN)
         for row in tx.execute(wanted.order_by(questions.c.number)):
             found[row.operation_id].append(to_question(row))
     return found

@@ -8,7 +8,7 @@ import typer
 
 def _or_given_earlier(context: typer.Context, path: Path | None) -> Path | None:
     """`--config` may also stand before the command's name."""
-    return path or (context.parent.params.get("config") if context.parent else None)
+    return path or (context.find_root().params.get("config") if context.parent else None)
 
 
 ConfigOption = Annotated[

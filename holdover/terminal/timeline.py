@@ -49,7 +49,8 @@ def describe(event: Event) -> str:
 
 
 def _detail(kind: str, data: dict[str, Any]) -> str:
-    who = data.get("user") or "the operator"
+    user, by = data.get("user"), data.get("by")
+    who = f"{by}, for {user}" if user and by and by != user else by or user or "the operator"
     match kind, data:
         case "submitted", {"agent": agent}:
             return f"to {agent}, by {who}"

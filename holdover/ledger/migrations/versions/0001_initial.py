@@ -33,6 +33,21 @@ def upgrade() -> None:
         unique=False,
     )
     op.create_table(
+        "holdover_keys",
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(timezone=True), nullable=True),
+        sa.CheckConstraint(
+            "role <> 'user' OR \"user\" IS NOT NULL", name="holdover_key_has_its_user"
+        ),
+        sa.PrimaryKeyConstraint("key_id"),
+        sa.UniqueConstraint("hash"),
+    )
+    op.create_table(
         "holdover_schedules",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("timing", sa.Text(), nullable=False),
@@ -172,6 +187,27 @@ def upgrade() -> None:
         sqlite_where=sa.text("thread IS NOT NULL AND status IN ('running', 'waiting_for_input')"),
     )
     op.create_table(
+        "holdover_sessions",
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("key_id", sa.Text(), nullable=True),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.CheckConstraint(
+            "role <> 'user' OR \"user\" IS NOT NULL", name="holdover_session_has_its_user"
+        ),
+        sa.ForeignKeyConstraint(
+            ["key_id"],
+            ["holdover_keys.key_id"],
+        ),
+        sa.PrimaryKeyConstraint("hash"),
+    )
+    op.create_index(
+        op.f("ix_holdover_sessions_expires_at"), "holdover_sessions", ["expires_at"], unique=False
+    )
+    op.create_table(
         "holdover_attempts",
         sa.Column("operation_id", sa.Text(), nullable=False),
         sa.Column("token", sa.Integer(), nullable=False),
@@ -283,6 +319,7 @@ def upgrade() -> None:
         sa.Column("action", sa.Text(), nullable=False),
         sa.Column("content", sa.Text(), nullable=False),
         sa.Column("user", sa.Text(), nullable=True),
+        sa.Column("by", sa.Text(), nullable=True),
         sa.Column("answered_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["question_id"],

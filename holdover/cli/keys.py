@@ -1,0 +1,110 @@
+"""`holdover keys`: who may use the HTTP API and the inbox."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from holdover.config import Config, load_config
+from holdover.ledger import identities, schema
+from holdover.ledger.database import Database
+from holdover.ledger.identities import Principal, Role
+from holdover.limits import check_name
+from holdover.records import to_json
+from holdover.terminal.options import ConfigOption, JsonOption
+from holdover.terminal.output import print_json, print_table, say
+from holdover.terminal.program import new_program
+from holdover.terminal.text import local_time
+
+keys = new_program(no_args_is_help=True, help="Make and revoke API keys and login links.")
+
+_User = Annotated[str | None, typer.Option("--user", metavar="USER", help="For this user.")]
+_Operator = Annotated[bool, typer.Option("--operator", help="For an operator, who sees all.")]
+
+
+@keys.command()
+def create(
+    user: _User = None,
+    service: Annotated[
+        bool, typer.Option("--service", help="For a program that acts for any user.")
+    ] = False,
+    operator: _Operator = False,
+    name: Annotated[
+        str | None, typer.Option("--name", metavar="NAME", help="How history names its holder.")
+    ] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Make an API key. It is shown only this once."""
+    if service == (operator or user is not None):
+        raise typer.BadParameter("Give --user USER, --service or --operator.")
+    role: Role = "service" if service else "operator" if operator else "user"
+    _check_names(user=user, name=name)
+    with _ledger(load_config(config)) as database:
+        key, secret = database.write(identities.create_key, role, user, name)
+    if as_json:
+        print_json(to_json(key) | {"key": secret})
+    else:
+        say(f"Key {key.key_id}, for {key.name}. Keep it now: it cannot be shown again.", err=True)
+        say(secret)
+
+
+@keys.command("list")
+def list_keys(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """List the keys, without their secrets."""
+    with _ledger(load_config(config)) as database:
+        found = database.read(identities.all_keys)
+    if as_json:
+        print_json(found)
+        return
+    rows = [
+        [key.key_id, key.role, key.user or "", key.name, local_time(key.created_at), revoked]
+        for key in found
+        for revoked in [local_time(key.revoked_at) if key.revoked_at else ""]
+    ]
+    print_table(["ID", "ROLE", "USER", "NAME", "CREATED", "REVOKED"], rows)
+
+
+@keys.command()
+def revoke(
+    key_id: Annotated[str, typer.Argument(metavar="KEY_ID")], config: ConfigOption = None
+) -> None:
+    """End a key, and the browser sessions that were begun with it."""
+    check_name("key's ID", key_id)
+    with _ledger(load_config(config)) as database:
+        database.write(identities.revoke_key, key_id)
+    say(f"Key {key_id} is revoked.")
+
+
+@keys.command()
+def link(
+    user: _User = None,
+    operator: _Operator = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Make a link that logs a browser in once, within the hour. Default: as an operator."""
+    _check_names(user=user)
+    address = login_link(load_config(config), user, operator=operator or user is None)
+    print_json({"url": address}) if as_json else say(address)
+
+
+def login_link(config: Config, user: str | None = None, *, operator: bool = True) -> str:
+    principal = Principal("operator" if operator else "user", user, user or "the operator")
+    with _ledger(config) as database:
+        secret = database.write(identities.create_link, principal)
+    return f"{config.public_address}/login/link?token={secret}"
+
+
+def _check_names(**names: str | None) -> None:
+    for what, name in names.items():
+        if name is not None:
+            check_name(what, name)
+
+
+@contextlib.contextmanager
+def _ledger(config: Config) -> Iterator[Database]:
+    with contextlib.closing(Database(config)) as database:
+        schema.require_current(database)
+        yield database

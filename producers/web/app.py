@@ -1,0 +1,55 @@
+"""The web application, put together."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from holdover.config import Config
+from holdover.producers.web import api, login, problems, streams
+from holdover.producers.web.gate import Gate
+from holdover.producers.web.guards import Guards
+from holdover.producers.web.site import Site
+
+_ROUTERS = [
+    api.router,
+    streams.router,
+    login.router,
+]
+
+
+def create_app(config: Config) -> FastAPI:
+    """Raises HoldoverError if the ledger cannot be used."""
+    site = Site(config)
+
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with site.client:
+            yield
+
+    app = FastAPI(
+        title="Holdover",
+        version=version("holdover"),
+        openapi_url="/api/openapi.json",
+        # Both viewers would load their code from elsewhere.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+    )
+    app.state.site = site
+    problems.install(app)
+    for router in _ROUTERS:
+        app.include_router(router)
+    app.mount("/static", StaticFiles(packages=[("holdover.producers.web", "static")]))
+    app.add_middleware(Gate, site)
+    app.add_middleware(Guards)
+
+    @app.get("/health", tags=["server"])
+    async def health() -> dict[str, str]:
+        """Whether this process answers. It needs no key."""
+        return {"status": "ok"}
+
+    return app

@@ -1,0 +1,27 @@
+"""Renders a page. Everything that a template is given is escaped."""
+
+import hmac
+from typing import Annotated, Any
+
+from fastapi import Form, Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from holdover.errors import Forbidden
+from holdover.producers.web.site import TheCaller
+
+templates = Environment(
+    loader=PackageLoader("holdover.producers.web"), autoescape=True, undefined=StrictUndefined
+)
+
+
+def page(request: Request, template: str, *, status_code: int = 200, **values: Any) -> HTMLResponse:
+    caller = getattr(request.state, "caller", None)
+    html = templates.get_template(template).render(request=request, caller=caller, **values)
+    return HTMLResponse(html.encode(errors="replace"), status_code)
+
+
+async def require_csrf(caller: TheCaller, csrf: Annotated[str, Form()] = "") -> None:
+    """A dependency of every form's route. Its page has `caller.csrf_token` in the field `csrf`."""
+    if not hmac.compare_digest(csrf.encode(errors="replace"), caller.csrf_token.encode()):
+        raise Forbidden("This form is out of date, or was not sent from here. Load it again.")

@@ -1,0 +1,72 @@
+"""Errors: problem details (RFC 9457) for programs, and a page for people."""
+
+import json
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from holdover.errors import HoldoverError, InvalidInput, Unavailable
+from holdover.producers.statuses import status_of
+from holdover.producers.web.pages import page
+
+MEDIA_TYPE = "application/problem+json"
+
+log = logging.getLogger(__name__)
+
+
+def is_for_a_program(request: Request) -> bool:
+    return bool(request.scope["path"].startswith(("/api/", "/health")))
+
+
+def respond(
+    request: Request,
+    status: int,
+    detail: str,
+    headers: Mapping[str, str] | None = None,
+    **more: Any,
+) -> Response:
+    title = HTTPStatus(status).phrase
+    if not is_for_a_program(request):
+        return page(request, "error.html", status_code=status, title=title, detail=detail)
+    problem = {"type": "about:blank", "title": title, "status": status, "detail": detail}
+    return Response(json.dumps(problem | more), status, headers, MEDIA_TYPE)
+
+
+def of_refusal(request: Request, error: HoldoverError) -> Response:
+    status, more = status_of(error), dict[str, Any]()
+    if status == 503:  # The message names the database or the config, which is for operators.
+        log.error("%s", error)
+        what = "cannot be reached" if isinstance(error, Unavailable) else "is not set up rightly"
+        detail = f"Something that the server needs {what}. Its log says more. Try again later."
+        return respond(request, status, detail, {"Retry-After": "2"})
+    if isinstance(error, InvalidInput) and error.fields:
+        more["fields"] = error.fields
+    if error.index is not None:
+        more["index"] = error.index
+    return respond(request, status, str(error), **more)
+
+
+def install(app: FastAPI) -> None:
+    app.exception_handler(HoldoverError)(of_refusal)
+
+    @app.exception_handler(HTTPException)
+    def of_http_error(request: Request, error: HTTPException) -> Response:
+        return respond(request, error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(RequestValidationError)
+    def of_bad_request(request: Request, error: RequestValidationError) -> Response:
+        fields = {
+            ".".join(map(str, each["loc"][1:])) or "body": each["msg"]
+            for each in error.errors()[:20]
+        }
+        listed = "; ".join(f"{field}: {fault}" for field, fault in fields.items())
+        return respond(request, 422, f"Mend the request. {listed}", fields=fields)
+
+    @app.exception_handler(Exception)
+    def of_fault(request: Request, _: Exception) -> Response:
+        return respond(request, 500, "Something went wrong in the server. Its log says what.")

@@ -1,0 +1,74 @@
+"""What every request shares, and who is making this one."""
+
+import hmac
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from holdover.config import Config
+from holdover.digest import digest
+from holdover.errors import Forbidden, InvalidInput
+from holdover.ledger.database import Database
+from holdover.ledger.identities import Principal
+from holdover.producers.client import Client
+
+
+class Site:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.client = Client(config)
+        self.database: Database = self.client._writable
+        self.is_https = config.public_address.startswith("https:")
+        # Cookies ignore ports, so two projects on one laptop must not share a name.
+        prefix = "__Host-" if self.is_https else ""
+        self.cookie = f"{prefix}holdover-{digest(config.public_address)[:8]}"
+
+
+@dataclass(frozen=True)
+class Caller:
+    principal: Principal
+    site: Site
+    # The session's secret, if a cookie proved who this is.
+    session: str | None
+
+    @property
+    def client(self) -> Client:
+        """Pass it `user=acting_for(...)`: by itself it is the operator's."""
+        return self.site.client.in_the_name_of(self.principal.name)
+
+    @property
+    def csrf_token(self) -> str:
+        return hmac.new((self.session or "").encode(), b"csrf", "sha256").hexdigest()
+
+    def acting_for(self, user: str | None = None) -> str | None:
+        """The user that a request may be made for. None means the operator."""
+        principal = self.principal
+        if principal.role == "user":
+            if user not in (None, principal.user):
+                raise Forbidden(f"You are {principal.user!r}, and cannot act for anyone else.")
+            return principal.user
+        if principal.role == "service" and user is None:
+            raise InvalidInput(
+                "A service must say which `user` it acts for.", {"user": "is required"}
+            )
+        return user
+
+    def require_operator(self) -> None:
+        if not self.principal.is_operator:
+            raise Forbidden("Only an operator may see that.")
+
+
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+async def _caller(request: Request) -> Caller:
+    """The gate has put it there, on every path that is not open."""
+    caller: Caller = request.state.caller
+    return caller
+
+
+TheSite = Annotated[Site, Depends(_site)]
+TheCaller = Annotated[Caller, Depends(_caller)]
