@@ -1,30 +1,15 @@
 """Checks an answer against its question before it is stored."""
 
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
-
-from jsonschema import Draft202012Validator, FormatChecker, ValidationError
-from jsonschema.validators import validator_for
-from referencing import Registry
 
 from holdover.digest import digest
 from holdover.errors import InvalidInput, suggest
 from holdover.limits import check_value
+from holdover.producers.validation import BrokenSchema, violations
 from holdover.records import Question
 
 _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}, "additionalProperties": False}
-_LONGEST_PROBLEM = 200
-
-_FORMATS = FormatChecker()
-# Alone it mixes the drafts, and reads a `time` as the third did.
-_FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
-
-
-@_FORMATS.checks("email")
-def _is_email(value: object) -> bool:
-    """jsonschema's own check passes any text that holds an @."""
-    return not isinstance(value, str) or bool(re.fullmatch(r"[^@\s]+@[^@\s]+", value))
 
 
 def schema_for(question: Question, action: str) -> dict[str, Any]:
@@ -59,7 +44,7 @@ def checked_content(question: Question, action: str, content: Mapping[str, Any])
         if not content:
             return content  # The model's own arguments are for the tool to judge.
         whole = shown | content if question.schema else content
-    problems = dict(_unknown_fields(schema, content)) or dict(_violations(question, schema, whole))
+    problems = dict(_unknown_fields(schema, content)) or _violations(question, schema, whole)
     if problems:
         listed = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
         raise InvalidInput(
@@ -86,30 +71,11 @@ def _unknown_fields(schema: dict[str, Any], content: dict[str, Any]) -> Iterator
 
 def _violations(
     question: Question, schema: dict[str, Any], value: dict[str, Any]
-) -> Iterator[tuple[str, str]]:
+) -> dict[str, str]:
     try:
-        kind = validator_for(schema, default=Draft202012Validator)
-        # With an empty registry, a $ref fetches nothing.
-        validator = kind(schema, format_checker=_FORMATS, registry=Registry())
-        errors = list(validator.iter_errors(value))
-    except Exception as error:  # A server's schema can be broken in any way.
+        return violations(schema, value)
+    except BrokenSchema as fault:
         raise InvalidInput(
-            f"The schema of question {question.question_id} is broken "
-            f"({str(error)[:_LONGEST_PROBLEM]}), so no answer can be checked. Decline the "
-            "question, and tell the server's author."
+            f"The schema of question {question.question_id} is broken ({fault}), so the answer "
+            "cannot be checked. Decline the question, and tell the server's author."
         ) from None
-    for each in errors:
-        yield from _by_field(each)
-
-
-def _by_field(error: ValidationError) -> Iterator[tuple[str, str]]:
-    path = [str(part) for part in error.absolute_path]
-    if error.validator == "required" and isinstance(error.validator_value, list):
-        for name in error.validator_value:
-            if isinstance(error.instance, dict) and name not in error.instance:
-                yield ".".join([*path, name]), "is required"
-    else:
-        message = error.message
-        if len(message) > _LONGEST_PROBLEM:  # It begins with the value, and ends with the fault.
-            message = f"...{message[-_LONGEST_PROBLEM:]}"
-        yield ".".join(path) or "answer", message

@@ -23,7 +23,8 @@ def _in_thread(
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     @wraps(method)
     async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await asyncio.to_thread(method, self._client, *args, **kwargs)
+        bound: Callable[P, T] = getattr(self._client, method.__name__)
+        return await asyncio.to_thread(bound, *args, **kwargs)
 
     return call
 
@@ -31,8 +32,8 @@ def _in_thread(
 class AsyncClient:
     """`Client`'s methods as coroutines. None of them blocks the event loop."""
 
-    def __init__(self, config: ConfigSource = None) -> None:
-        self._client = Client(config)
+    def __init__(self, config: ConfigSource = None, *, api_key: str | None = None) -> None:
+        self._client = Client(config, api_key=api_key)
 
     async def __aenter__(self) -> Self:
         return self
@@ -75,7 +76,8 @@ class AsyncClient:
             "context": context,
             "replace": replace,
         }
-        if connection is None:
+        if connection is None or not hasattr(client, "config"):  # Over HTTP, it is refused.
+            fields["connection"] = connection
             return await asyncio.to_thread(client.submit, agent, prompt, **fields)
         if not hasattr(connection, "run_sync"):
             raise InvalidInput(

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from holdover.config import Config, load_config
-from holdover.errors import InvalidInput, suggest
+from holdover.errors import ConfigError, InvalidInput, suggest
 from holdover.ledger import answers, controls, joining, schema, submissions, views, workers
 from holdover.ledger.database import Database
 from holdover.ledger.transaction import Message
@@ -31,14 +31,24 @@ _LAST_EVENT = 2**31 - 1
 
 
 class Client:
-    """Submits, answers and looks, straight on the ledger. Threads may share one.
+    """Submits, answers and looks: on the ledger or, given an address, over the HTTP API.
 
-    `user` says for whom a request is made. Without it, the request is the operator's.
+    `user` says for whom a request is made. Without it, the request is the operator's, or the
+    API key's holder's. Threads may share a client.
     """
 
     _by: str | None = None
 
-    def __init__(self, config: ConfigSource = None) -> None:
+    def __new__(cls, config: ConfigSource = None, *, api_key: str | None = None) -> "Client":
+        if isinstance(config, str) and config.lower().startswith(("http://", "https://")):
+            from holdover.producers.remote_client import RemoteClient
+
+            return super().__new__(RemoteClient)
+        return super().__new__(cls)
+
+    def __init__(self, config: ConfigSource = None, *, api_key: str | None = None) -> None:
+        if api_key is not None:
+            raise ConfigError('An api_key goes with an address: Client("https://...", api_key=...)')
         self.config = config if isinstance(config, Config) else load_config(config)
 
     def __enter__(self) -> Self:
@@ -52,7 +62,7 @@ class Client:
             if opened := self.__dict__.pop(name, None):
                 opened.close()
 
-    def in_the_name_of(self, name: str) -> Self:
+    def _in_the_name_of(self, name: str) -> Self:
         """On the same connections, a client whose answers, cancels and retries history ascribes."""
         self._writable  # noqa: B018 - opened now, so that the copy shares them
         other = copy.copy(self)
@@ -107,7 +117,7 @@ class Client:
         return submit_all(self.config, self._writable, jobs, progress)
 
     def status(self, operation_id: str, *, user: str | None = None) -> Operation:
-        _check_names(operation_id, user)
+        check_names(operation_id, user)
         return self._database.read(views.operation, operation_id, user)
 
     def wait(
@@ -123,7 +133,7 @@ class Client:
         self, operation_id: str, *, after: int = 0, user: str | None = None
     ) -> Sequence[Event]:
         """The operation's events whose number is above `after`."""
-        _check_names(operation_id, user)
+        check_names(operation_id, user)
         return self._database.read(
             views.history, operation_id, user, max(0, min(after, _LAST_EVENT))
         )
@@ -140,13 +150,13 @@ class Client:
         limit: int = 50,
     ) -> Sequence[Operation]:
         """Operations, newest first. For the next page, pass the last one's ID as `before`."""
-        _check_names(before, user, agent=agent, thread=thread)
+        check_names(before, user, agent=agent, thread=thread)
         if status is not None and status not in tuple(Status):
             known = [each.value for each in Status]
             raise InvalidInput(f"There is no status {status!r}. {suggest(status, known)}")
         return self._database.read(
             views.newest_operations,
-            limit=_checked_limit(limit),
+            limit=checked_limit(limit),
             user=user,
             status=Status(status) if status else None,
             agent=agent,
@@ -159,14 +169,14 @@ class Client:
         self, *, user: str | None = None, after: str | None = None, limit: int = 50
     ) -> Sequence[Question]:
         """The open questions that `user` may answer, oldest first. `after` is a question's ID."""
-        _check_names(None, user, question=after)
+        check_names(None, user, question=after)
         return self._database.read(
-            views.open_questions, limit=_checked_limit(limit), user=user, after=after
+            views.open_questions, limit=checked_limit(limit), user=user, after=after
         )
 
     def question(self, question_id: str, *, user: str | None = None) -> Question:
         """One question that `user` may answer, open or not."""
-        _check_names(None, user, question=question_id)
+        check_names(None, user, question=question_id)
         return self._database.read(answers.question_for, question_id, user)
 
     def answer(
@@ -188,13 +198,13 @@ class Client:
             raise refusal
 
     def cancel(self, operation_id: str, *, user: str | None = None) -> Operation:
-        _check_names(operation_id, user)
+        check_names(operation_id, user)
         self._writable.write(controls.cancel, operation_id, user, self._by)
         return self.status(operation_id)
 
     def retry(self, operation_id: str, *, user: str | None = None) -> Operation:
         """Queue a failed or expired operation again, from its last checkpoint."""
-        _check_names(operation_id, user)
+        check_names(operation_id, user)
         self._writable.write(controls.retry, operation_id, user, self._by)
         return self.status(operation_id)
 
@@ -241,13 +251,13 @@ def polling_pauses(operation_id: str, timeout: float | None) -> Iterator[float]:
     raise TimeoutError(f"Operation {operation_id!r} neither ended nor asked in {timeout:g} s.")
 
 
-def _check_names(operation_id: str | None, user: str | None, **others: str | None) -> None:
+def check_names(operation_id: str | None, user: str | None, **others: str | None) -> None:
     for what, name in {"operation ID": operation_id, "user": user, **others}.items():
         if name is not None:
             check_name(what, name)
 
 
-def _checked_limit(limit: int) -> int:
+def checked_limit(limit: int) -> int:
     if not 1 <= limit <= 10_000:
         raise InvalidInput(f"The limit must be from 1 to 10,000, not {limit}.")
     return limit

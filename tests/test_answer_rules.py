@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from holdover.errors import InvalidInput
+from holdover.producers import validation
 from holdover.producers.answer_rules import checked_content
 from holdover.records import Question
 
@@ -171,3 +172,21 @@ def test_an_edit_that_python_finds_equal_is_still_an_edit(shown, edited):
 def test_content_that_is_no_json_object_is_refused(content):
     with pytest.raises(InvalidInput, match="JSON"):
         checked_content(form_of({}), "accept", content)
+
+
+DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(60)} | {
+    "d60": {}
+}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": {"code": {"pattern": "^(a+)+$"}}},
+        {"properties": {"code": {"$ref": "#/$defs/d0"}}, "$defs": DOUBLING},
+    ],
+)
+def test_a_schema_cannot_make_the_check_hang(monkeypatch, schema):
+    monkeypatch.setattr(validation, "PATIENCE_SECONDS", 1)
+    with pytest.raises(InvalidInput, match="takes over"):
+        checked_content(question(schema=schema), "accept", {"code": "a" * 60 + "!"})

@@ -6,7 +6,7 @@ from functools import reduce
 
 import pytest
 
-from holdover import AsyncClient, Client, ConfigError, Conflict, Forbidden, InvalidInput, NotFound
+from holdover import AsyncClient, Client, ConfigError, Conflict, InvalidInput, NotFound
 from holdover.config import parse_config
 from holdover.ledger import attempts, schema
 from holdover.limits import parse_json
@@ -60,7 +60,7 @@ def test_a_refused_answer_leaves_the_question_open(client, ledger):
     (question,) = ledger.park(ledger.start(user="ann"), ask(schema=SEATS))
     with pytest.raises(InvalidInput, match="seats"):
         client.answer(question.question_id, "accept", {"seats": 99}, user="ann")
-    with pytest.raises(Forbidden):
+    with pytest.raises(NotFound):
         client.answer(question.question_id, "accept", {"seats": 99}, user="bob")
     assert client.questions(user="ann") == [question]
     client.answer(question.question_id, "decline")

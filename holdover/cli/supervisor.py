@@ -5,8 +5,10 @@ import signal
 import time
 from collections.abc import Iterator, Sequence
 
+from holdover.cli import flower, serve
 from holdover.cli.children import Child
-from holdover.cli.flower import LOOPBACK, READY
+from holdover.cli.flower import LOOPBACK
+from holdover.cli.keys import login_link
 from holdover.errors import HoldoverError
 from holdover.producers.client import Client
 from holdover.terminal.hints import command_line
@@ -14,6 +16,8 @@ from holdover.terminal.output import Styled, say
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _PAUSE_SECONDS = 0.1
+# By the name of a child that has a page: its command, and how it says that it is ready.
+_PAGES = {"flower": ("flower", flower.READY), "inbox": ("serve", serve.READY)}
 # What a worker gets beyond `shutdown_seconds`, to hand its jobs back and exit.
 _EXIT_SECONDS = 10
 # A start that takes longer than this shows its logs, which may say why.
@@ -34,14 +38,17 @@ class Supervisor:
         self._is_ready = False
         self._quiet_until = time.monotonic() + _QUIET_START_SECONDS
 
-    def run(self, worker_names: Sequence[str], port: int) -> None:
+    def run(self, worker_names: Sequence[str], flower_port: int, inbox_port: int) -> None:
         with self._noting_signals():
             try:
-                say(f"Starting {', '.join(worker_names)} and Flower...")
-                flower = self._start("flower", "flower", f"--address={LOOPBACK}", f"--port={port}")
+                say(f"Starting {', '.join(worker_names)}, the inbox and Flower...")
+                pages = [
+                    self._start(name, _PAGES[name][0], f"--address={LOOPBACK}", f"--port={port}")
+                    for name, port in {"flower": flower_port, "inbox": inbox_port}.items()
+                ]
                 workers = [self._start(name, "worker", f"--name={name}") for name in worker_names]
                 while not (self._signals or self._is_ready):
-                    self._look_at_start(flower, workers)
+                    self._look_at_start(pages, workers)
                     time.sleep(_PAUSE_SECONDS)
                 while not self._signals:
                     self._relay()
@@ -55,7 +62,7 @@ class Supervisor:
         self._children.append(child := Child(name, self._config, *words))
         return child
 
-    def _look_at_start(self, flower: Child, workers: Sequence[Child]) -> None:
+    def _look_at_start(self, pages: Sequence[Child], workers: Sequence[Child]) -> None:
         """Logs are held back until all are ready, so a fault that they share shows once."""
         for child in self._children:
             if ending := child.ending():
@@ -63,21 +70,24 @@ class Supervisor:
                 words = "\n".join(child.take()).strip() or f"It {ending}."
                 raise HoldoverError(f"{child.name} could not start.\n{words}")
         alive = living_workers(self._client)
-        said = next((line for line in flower.first_lines if line.startswith(READY)), None)
-        self._is_ready = bool(said) and all((each.name, each.pid) in alive for each in workers)
+        self._is_ready = all(map(_address, pages)) and all(
+            (w.name, w.pid) in alive for w in workers
+        )
         if self._is_ready or time.monotonic() > self._quiet_until:
             for child in self._children:
                 _show_log(child)
-        if said and self._is_ready:
-            self._announce(said.removeprefix(READY), flower, workers)
+        if self._is_ready:
+            self._announce(pages, workers)
 
-    def _announce(self, address: str, flower: Child, workers: Sequence[Child]) -> None:
+    def _announce(self, pages: Sequence[Child], workers: Sequence[Child]) -> None:
         say()
         say(Styled("Holdover is up.", "green", bold=True))
         for worker in workers:
             say(f"  {worker.name:<10} pid {worker.pid}")
-        say(f"  {flower.name:<10} pid {flower.pid}  ", Styled(address, bold=True))
+        for page in pages:
+            say(f"  {page.name:<10} pid {page.pid}  ", Styled(_address(page), bold=True))
         say()
+        say("Log in to the inbox, once:              ", Styled(login_link(self._config), bold=True))
         agent = next(iter(self._config.agents), "AGENT")
         submit = command_line(self._config, "submit", agent)
         say(f'In another terminal, submit a job:      {submit} "..." --wait')
@@ -92,7 +102,7 @@ class Supervisor:
             if self._is_ready:
                 _show_log(child)
             if ending and not stopping:
-                kind = "flower" if child.name == "flower" else "worker"
+                kind = _PAGES[child.name][0] if child.name in _PAGES else "worker"
                 jobs = " Its jobs move to any other worker." if kind == "worker" else ""
                 again = f"Start another with: {command_line(self._config, kind)}"
                 say(Styled(f"{child.name} (pid {child.pid}) {ending}.{jobs} {again}", "yellow"))
@@ -136,6 +146,14 @@ class Supervisor:
         finally:
             for number, handler in earlier.items():
                 signal.signal(number, handler)
+
+
+def _address(page: Child) -> str:
+    """Empty until it is ready."""
+    ready = _PAGES[page.name][1]
+    return next(
+        (line.removeprefix(ready) for line in page.first_lines if line.startswith(ready)), ""
+    )
 
 
 def _show_log(child: Child) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import socket
 from typing import Annotated
 
@@ -10,6 +11,8 @@ import typer
 from holdover.cli.flower import DEFAULT_PORT, LOOPBACK
 from holdover.cli.supervisor import Supervisor, living_workers
 from holdover.config import load_config
+from holdover.config.schema import DEFAULT_PORT as INBOX_PORT
+from holdover.config.schema import LOCAL_URL_VARIABLE
 from holdover.ledger import schema
 from holdover.ledger.database import Database
 from holdover.producers.client import Client
@@ -31,16 +34,31 @@ def up(
             help=f"Flower's. Default: {DEFAULT_PORT} or, if that is busy, any free one.",
         ),
     ] = None,
+    inbox_port: Annotated[
+        int | None,
+        typer.Option(
+            "--inbox-port",
+            metavar="PORT",
+            min=0,
+            max=65535,
+            help=f"The inbox's and the API's. Default: {INBOX_PORT} or any free one.",
+        ),
+    ] = None,
     config: ConfigOption = None,
 ) -> None:
-    """Run two workers and Flower, until Ctrl-C."""
+    """Run two workers, the inbox and Flower, until Ctrl-C."""
     settings = load_config(config)
     with contextlib.closing(Database(settings)) as database:
         if schema.migrate(database):
             say(f"The ledger in {database.address} is now up to date.")
+    inbox_port = inbox_port or _free_port(INBOX_PORT if inbox_port is None else 0)
+    # The workers put this address in their links.
+    os.environ[LOCAL_URL_VARIABLE] = f"http://{LOOPBACK}:{inbox_port}"
     with Client(settings) as client:
         names = _unused_names(client, workers)
-        Supervisor(client).run(names, _default_port() if port is None else port)
+        Supervisor(client).run(
+            names, _free_port(DEFAULT_PORT) if port is None else port, inbox_port
+        )
 
 
 def _unused_names(client: Client, count: int) -> list[str]:
@@ -50,9 +68,10 @@ def _unused_names(client: Client, count: int) -> list[str]:
     return list(itertools.islice((name for name in names if name not in used), count))
 
 
-def _default_port() -> int:
+def _free_port(preferred: int) -> int:
     try:
-        socket.create_server((LOOPBACK, DEFAULT_PORT)).close()
+        listener = socket.create_server((LOOPBACK, preferred))
     except OSError:
-        return 0
-    return DEFAULT_PORT
+        listener = socket.create_server((LOOPBACK, 0))
+    with listener:
+        return int(listener.getsockname()[1])

@@ -12,11 +12,14 @@ from holdover.errors import Forbidden, InvalidInput
 from holdover.ledger.database import Database
 from holdover.ledger.identities import Principal
 from holdover.producers.client import Client
+from holdover.producers.web.oidc_provider import Provider
 
 
 class Site:
     def __init__(self, config: Config) -> None:
         self.config = config
+        config.environment.require("oidc")
+        self.provider = Provider(config.oidc) if config.oidc else None
         self.client = Client(config)
         self.database: Database = self.client._writable
         self.is_https = config.public_address.startswith("https:")
@@ -35,7 +38,7 @@ class Caller:
     @property
     def client(self) -> Client:
         """Pass it `user=acting_for(...)`: by itself it is the operator's."""
-        return self.site.client.in_the_name_of(self.principal.name)
+        return self.site.client._in_the_name_of(self.principal.name)
 
     @property
     def csrf_token(self) -> str:

@@ -3,6 +3,7 @@ import re
 import signal
 import socket
 
+import httpx2
 import pytest
 
 from holdover import Client
@@ -28,11 +29,15 @@ def exists(pid):
 
 def test_a_new_project_finishes_its_job_though_a_worker_is_killed(run, folder, on_terminal):
     run("init")
-    deployment = on_terminal("up", "--port", "0")
+    deployment = on_terminal("up", "--port", "0", "--inbox-port", "0")
     deployment.expect(READY)
     pids = pids_in(deployment.screen)
     port = int(re.search(r"http://127\.0\.0\.1:(\d+)", deployment.screen)[1])
-    assert list(pids) == ["worker-1", "worker-2", "flower"]
+    assert list(pids) == ["worker-1", "worker-2", "flower", "inbox"]
+    link = re.search(r"http://\S+token=[\w-]+", deployment.screen)[0]
+    with httpx2.Client(trust_env=False, follow_redirects=True) as browser:
+        browser.get(link)
+        assert len(browser.get(link.partition("/login")[0] + "/api/workers").json()) == 2
 
     job = on_terminal("submit", "clerk", "Order 2 lamps", "--id", "order-1", "--wait")
     job.expect("shop__look_up")
@@ -54,7 +59,7 @@ def test_a_new_project_finishes_its_job_though_a_worker_is_killed(run, folder, o
 @pytest.mark.parametrize("ending", ["SIGTERM", "hang-up"])
 def test_it_stops_its_workers_in_good_order(run, on_terminal, ending):
     run("init")
-    deployment = on_terminal("up", "--port", "0", "--workers", "1")
+    deployment = on_terminal("up", "--port", "0", "--inbox-port", "0", "--workers", "1")
     deployment.expect(READY)
     pids = pids_in(deployment.screen)
     if ending == "SIGTERM":
@@ -70,15 +75,14 @@ def test_it_stops_its_workers_in_good_order(run, on_terminal, ending):
 
 def test_a_fault_that_stops_every_worker_shows_once(folder, spawn):
     (folder / "holdover.toml").write_text('[agents.clerk]\nfactory = "missing:build"')
-    deployment = spawn("up", "--port", 0)
+    deployment = spawn("up", "--port", 0, "--inbox-port", 0)
     assert deployment.wait() == 1
     assert deployment.output.count("Cannot import 'missing:build'") == 1
     assert "Traceback" not in deployment.output
 
 
-def test_flower_moves_aside_when_its_port_is_busy(monkeypatch):
+def test_a_page_moves_aside_when_its_port_is_busy():
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]
-        monkeypatch.setattr(up, "DEFAULT_PORT", port)
-        assert up._default_port() == 0
-    assert up._default_port() == port
+        assert up._free_port(port) not in (0, port)
+    assert up._free_port(port) == port

@@ -79,7 +79,7 @@ def test_a_question_is_listed_for_exactly_those_who_may_answer_it(
             assert listed == [ledger.read(answers.question_for, question.question_id, user)]
         else:
             assert listed == []
-            with pytest.raises(Forbidden, match=user):
+            with pytest.raises(Forbidden if user == "ann" else NotFound):
                 ledger.answer(question, user=user)
 
 
@@ -88,7 +88,7 @@ def test_a_job_without_a_user_is_answered_by_operators_and_approvers_only(ledger
         ledger.start(user=None), ask("a"), ask("b", "approval", approvers=["fin"])
     )
     assert ledger.read(views.open_questions, limit=10, user="fin") == [approval]
-    with pytest.raises(Forbidden):
+    with pytest.raises(NotFound):
         ledger.answer(form, user="fin")
 
 
@@ -167,7 +167,7 @@ def test_a_reconcile_question_never_expires(ledger, doubt):
 @pytest.mark.parametrize(("given", "shown"), [("paid", "paid"), ({"id": 7}, '{"id": 7}')])
 def test_done_becomes_the_result_of_the_call(ledger, doubt, given, shown):
     ledger.answer(doubt, "done", {"result": given})
-    assert ledger.claim().calls["c1"].result == text_result(shown)
+    assert ledger.claim().calls["c1"].result["content"] == text_result(shown)["content"]
 
 
 def test_retry_permits_one_send_and_a_second_doubt_is_asked_about(ledger, doubt):

@@ -1,0 +1,87 @@
+"""Checks a value against a schema that a server wrote, which may be made to take for ever."""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError
+from jsonschema.validators import validator_for
+from referencing import Registry
+
+PATIENCE_SECONDS = 10
+_LONGEST_PROBLEM = 200
+_MOST_PROBLEMS = 100
+# Without these, the work is at most the schema's size times the value's.
+_COSTLY_KEYWORDS = re.compile(r'"(pattern\w*|\$\w*[Rr]ef|uniqueItems|unevaluated\w+|multipleOf)":')
+_CHEAP_WORK = 10**7
+
+_FORMATS = FormatChecker()
+# Alone it mixes the drafts, and reads a `time` as the third did.
+_FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
+
+
+@_FORMATS.checks("email")
+def _is_email(value: object) -> bool:
+    """jsonschema's own check passes any text that holds an @."""
+    return not isinstance(value, str) or bool(re.fullmatch(r"[^@\s]+@[^@\s]+", value))
+
+
+class BrokenSchema(Exception):
+    pass
+
+
+def violations(schema: dict[str, Any], value: dict[str, Any]) -> dict[str, str]:
+    """What is wrong, by field. Raises BrokenSchema."""
+    schema_text, value_text = json.dumps(schema), json.dumps(value)
+    if len(schema_text) * len(value_text) < _CHEAP_WORK and not _COSTLY_KEYWORDS.search(
+        schema_text
+    ):
+        return _violations(schema, value)
+    try:  # Only a process can be stopped in the middle of a regular expression.
+        checked = subprocess.run(
+            [sys.executable, "-P", __file__],
+            input=f"[{schema_text}, {value_text}]",
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise BrokenSchema(f"checking this answer takes over {PATIENCE_SECONDS} s") from None
+    if checked.returncode:
+        raise BrokenSchema(checked.stderr.strip()[-_LONGEST_PROBLEM:])
+    return dict(json.loads(checked.stdout))
+
+
+def _violations(schema: dict[str, Any], value: dict[str, Any]) -> dict[str, str]:
+    try:
+        kind = validator_for(schema, default=Draft202012Validator)
+        # With an empty registry, a $ref fetches nothing.
+        validator = kind(schema, format_checker=_FORMATS, registry=Registry())
+        errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))
+    except Exception as error:  # A server's schema can be broken in any way.
+        raise BrokenSchema(str(error)[:_LONGEST_PROBLEM]) from None
+    return {field: problem for error in errors for field, problem in _by_field(error)}
+
+
+def _by_field(error: ValidationError) -> Iterator[tuple[str, str]]:
+    path = [str(part) for part in error.absolute_path]
+    if error.validator == "required" and isinstance(error.validator_value, list):
+        for name in error.validator_value:
+            if isinstance(error.instance, dict) and name not in error.instance:
+                yield ".".join([*path, str(name)]), "is required"
+    else:
+        message = error.message
+        if len(message) > _LONGEST_PROBLEM:  # It begins with the value, and ends with the fault.
+            message = f"...{message[-_LONGEST_PROBLEM:]}"
+        yield ".".join(path) or "answer", message
+
+
+if __name__ == "__main__":
+    try:
+        json.dump(_violations(*json.load(sys.stdin)), sys.stdout)
+    except BrokenSchema as fault:
+        sys.exit(str(fault))
