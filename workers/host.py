@@ -17,6 +17,7 @@ from holdover.tasks.endings import HandBack
 from holdover.tasks.execution import execute
 from holdover.tasks.log import log
 from holdover.tasks.services import Services
+from holdover.workers.courier import Courier
 from holdover.workers.heartbeat import Heartbeat
 from holdover.workers.outbound import Outbound
 from holdover.workers.roster import Roster
@@ -49,6 +50,7 @@ class Host:
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
         self._sweeper = Sweeper(database, self._outbound, self._identity)
         self._scheduler = Scheduler(database, config.schedules, name)
+        self._couriers = [Courier(database, config, webhook, name) for webhook in config.webhooks]
         self._winding_down = False
         self._out_of_time = asyncio.Event()
 
@@ -71,6 +73,8 @@ class Host:
         self._heartbeat.start()
         self._sweeper.start()
         self._scheduler.start()
+        for courier in self._couriers:
+            courier.start()
         self._log.info(
             "worker ready",
             agents=",".join(sorted(self._identity.agents)),
@@ -135,6 +139,8 @@ class Host:
     def close(self) -> None:
         self._sweeper.stop()
         self._scheduler.stop()
+        for courier in self._couriers:
+            courier.stop()
         self._heartbeat.stop()
         with contextlib.suppress(Unavailable):
             self._services.database.write(workers.stop, self._identity)

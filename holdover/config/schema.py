@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,9 +14,11 @@ from pydantic import (
 
 from holdover.config.agents import AgentConfig
 from holdover.config.environment import Environment
+from holdover.config.oidc import OidcConfig
 from holdover.config.schedules import ScheduleConfig
 from holdover.config.servers import ServerConfig
 from holdover.config.tables import Seconds, Table, Text, invalid
+from holdover.config.webhooks import WebhookConfig
 from holdover.errors import NotFound, suggest
 
 
@@ -52,11 +54,14 @@ class Config(Table):
     shutdown_seconds: Seconds = 25
     retry_for_seconds: Seconds = 900
     authorize: Text | None = None
+    token_keys: list[Text] = Field([], repr=False)
     store: Text | None = None
     servers_file: Text | None = None
     servers: dict[str, ServerConfig] = {}
     agents: dict[str, AgentConfig] = {}
     schedules: dict[_ScheduleName, ScheduleConfig] = {}
+    webhooks: dict[Annotated[str, AfterValidator(_plain_name)], WebhookConfig] = {}
+    oidc: OidcConfig | None = None
 
     _path: Path = PrivateAttr()
     _environment: Environment = PrivateAttr()
@@ -106,10 +111,20 @@ class Config(Table):
 
     def on_scratch(self, folder: Path, *, approve_everything: bool = False) -> Self:
         """The same agents and servers, on a ledger and a broker of their own in `folder`."""
-        scratch = self.model_copy(update={"database": None, "broker": None, "schedules": {}})
+        dropped: dict[str, Any] = {
+            "database": None,
+            "broker": None,
+            "schedules": {},
+            "webhooks": {},
+        }
+        scratch = self.model_copy(update=dropped)
         scratch._scratch_folder, scratch._approves_everything = folder, approve_everything
-        scratch._environment = self._environment.without("database", "broker", "schedules")
+        scratch._environment = self._environment.without(*dropped)
         return scratch
+
+    @property
+    def is_scratch(self) -> bool:
+        return self._scratch_folder is not None
 
     @property
     def approves_everything(self) -> bool:
@@ -122,7 +137,7 @@ class Config(Table):
 
     def require_top_level(self) -> None:
         """Raise if a key that every worker uses needs a variable that is unset."""
-        for key in type(self).model_fields.keys() - {"agents", "servers"}:
+        for key in type(self).model_fields.keys() - {"agents", "oidc", "servers"}:
             self.environment.require(key)
 
     def check_agent(self, name: str) -> None:

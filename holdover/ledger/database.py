@@ -46,6 +46,7 @@ class Database:
         self.engine = open_engine(self.url)
         self.publish = publish
         self._reader = for_reading(self.engine)
+        self._webhooks = {name: webhook.kinds for name, webhook in config.webhooks.items()}
 
     @property
     def address(self) -> str:
@@ -77,7 +78,9 @@ class Database:
         return value
 
     def begin(self, connection: Connection) -> Transaction:
-        return begin(connection)
+        tx = begin(connection)
+        tx.webhooks = self._webhooks
+        return tx
 
     def committed(self, doubted: Transaction) -> bool:
         """Whether a commit in doubt went through. Its first event is the witness."""

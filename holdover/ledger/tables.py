@@ -337,3 +337,35 @@ sessions = Table(
     Column("expires_at", Moment, nullable=False, index=True),
     CheckConstraint("role <> 'user' OR \"user\" IS NOT NULL", "holdover_session_has_its_user"),
 )
+
+# An event that a webhook has yet to hear of.
+outbox = Table(
+    "holdover_outbox",
+    metadata,
+    Column("delivery_id", Text, primary_key=True),
+    Column("webhook", Text, nullable=False),
+    _operation_id(),
+    # The event's.
+    Column("number", Integer, nullable=False),
+    Column("tries", Integer, nullable=False),
+    Column("due_at", Moment, nullable=False),
+    Index("holdover_to_deliver", "webhook", "due_at"),
+)
+
+# What MCP's OAuth client stores: users' tokens, and the flows that they have begun.
+tokens = Table(
+    "holdover_tokens",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("user", Text),
+    Column("sealed", LargeBinary, nullable=False),
+    Column("expires_at", Moment, index=True),
+)
+
+consents = Table(
+    "holdover_consents",
+    metadata,
+    Column("user", Text, primary_key=True),
+    Column("server", Text, primary_key=True),
+    Column("given_at", Moment),
+)

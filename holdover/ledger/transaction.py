@@ -4,6 +4,7 @@ Writes are held back until something is read or the transaction ends. So the wor
 attempts costs one statement per table, not one per row.
 """
 
+import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
@@ -14,7 +15,7 @@ from sqlalchemy import Connection, CursorResult, Executable, Table, bindparam, s
 from sqlalchemy.dialects import postgresql, sqlite
 
 from holdover.errors import NotFound
-from holdover.ledger.tables import events, metadata, operations
+from holdover.ledger.tables import events, metadata, operations, outbox
 from holdover.records import Status
 
 Queue = Literal["run", "resume"]
@@ -83,6 +84,8 @@ class Transaction:
         self.connection = connection
         self.now = now
         self.messages: list[Message] = []
+        # The kinds of event that each webhook is told of.
+        self.webhooks: Mapping[str, set[str]] = {}
         self.first_event: Mapping[str, Any] | None = None
         self._locked: dict[str, Locked] = {}
         self._changes: dict[int, dict[str, Any]] = {}
@@ -122,7 +125,7 @@ class Transaction:
         self._changes.setdefault(operation.number, {}).update(values)
 
     def record(self, operation: Locked, kind: str, **data: Any) -> None:
-        """Append an event to the operation's history."""
+        """Append an event to the operation's history, and to the outbox of each who wants it."""
         self.change(operation, event_count=operation.event_count + 1)
         event: dict[str, Any] = {
             "operation_id": operation.operation_id,
@@ -133,6 +136,17 @@ class Transaction:
         }
         self.first_event = self.first_event or event
         self.insert(events, **event)
+        for webhook, kinds in self.webhooks.items():
+            if kind in kinds:
+                self.insert(
+                    outbox,
+                    delivery_id=f"msg_{secrets.token_hex(16)}",
+                    webhook=webhook,
+                    operation_id=operation.operation_id,
+                    number=operation.event_count,
+                    tries=0,
+                    due_at=self.now,
+                )
 
     # Rows
 

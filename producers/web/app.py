@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from holdover.config import Config
-from holdover.producers.web import api, login, problems, streams
+from holdover.producers.web import api, consent, inbox, login, oidc_login, problems, streams
 from holdover.producers.web.gate import Gate
 from holdover.producers.web.guards import Guards
 from holdover.producers.web.site import Site
@@ -17,6 +17,9 @@ _ROUTERS = [
     api.router,
     streams.router,
     login.router,
+    inbox.router,
+    consent.router,
+    oidc_login.router,
 ]
 
 

@@ -9,7 +9,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from holdover.errors import HoldoverError
 from holdover.ledger import identities
-from holdover.producers.web import problems
+from holdover.ledger.identities import Principal
+from holdover.producers.web import oidc_admission, oidc_tokens, problems
+from holdover.producers.web.oidc_provider import NotProved
 from holdover.producers.web.site import Caller, Site
 
 _OPEN = ("/health", "/login", "/static")
@@ -45,8 +47,7 @@ async def identify(site: Site, request: Request) -> Caller | None:
         scheme, _, token = header.partition(" ")
         if scheme.lower() != "bearer":
             return None
-        find = identities.holder_of_key
-        principal = await asyncio.to_thread(site.database.read, find, token.strip())
+        principal = await _bearer_of(site, token.strip())
         return Caller(principal, site, None) if principal else None
     secret = request.cookies.get(site.cookie)
     # The API has no CSRF tokens, so there a cookie only reads.
@@ -55,6 +56,16 @@ async def identify(site: Site, request: Request) -> Caller | None:
         principal = await asyncio.to_thread(site.database.read, find, secret)
         return Caller(principal, site, secret) if principal else None
     return None
+
+
+async def _bearer_of(site: Site, token: str) -> Principal | None:
+    if site.provider is None or token.startswith(identities.KEY_PREFIX):
+        return await asyncio.to_thread(site.database.read, identities.holder_of_key, token)
+    try:
+        claims = await oidc_tokens.of_bearer_token(site.provider, token)
+    except NotProved:
+        return None
+    return oidc_admission.admit(site.provider.settings, claims)
 
 
 def _challenge(request: Request) -> Response:

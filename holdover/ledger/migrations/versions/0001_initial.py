@@ -33,6 +33,13 @@ def upgrade() -> None:
         unique=False,
     )
     op.create_table(
+        "holdover_consents",
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("server", sa.Text(), nullable=False),
+        sa.Column("given_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("user", "server"),
+    )
+    op.create_table(
         "holdover_keys",
         sa.Column("key_id", sa.Text(), nullable=False),
         sa.Column("hash", sa.Text(), nullable=False),
@@ -84,6 +91,17 @@ def upgrade() -> None:
         sa.Column("agent", sa.Text(), nullable=False),
         sa.Column("user", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("thread"),
+    )
+    op.create_table(
+        "holdover_tokens",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=True),
+        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_index(
+        op.f("ix_holdover_tokens_expires_at"), "holdover_tokens", ["expires_at"], unique=False
     )
     op.create_table(
         "holdover_workers",
@@ -262,6 +280,21 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("operation_id"),
     )
+    op.create_table(
+        "holdover_outbox",
+        sa.Column("delivery_id", sa.Text(), nullable=False),
+        sa.Column("webhook", sa.Text(), nullable=False),
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["operation_id"],
+            ["holdover_operations.operation_id"],
+        ),
+        sa.PrimaryKeyConstraint("delivery_id"),
+    )
+    op.create_index("holdover_to_deliver", "holdover_outbox", ["webhook", "due_at"], unique=False)
     op.create_table(
         "holdover_questions",
         sa.Column("question_id", sa.Text(), nullable=False),
