@@ -1,9 +1,10 @@
 """Builds each agent's graph, and builds it again only when its servers' tools have changed."""
 
 import asyncio
+import contextlib
 import os
 from collections import ChainMap, Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from inspect import signature
@@ -15,6 +16,7 @@ from langchain_core.language_models import BaseChatModel
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
+from mcp import types
 
 from holdover.config import AgentConfig, Config
 from holdover.config.imports import import_named
@@ -22,11 +24,13 @@ from holdover.errors import ConfigError, suggest
 from holdover.tasks.calls.local import LOCAL_TOOLS
 from holdover.tasks.calls.target import Target
 from holdover.tasks.calls.tool import RecordedTool
+from holdover.tasks.endings import Halted, Park, prevailing
 from holdover.tasks.graphs import patches
 from holdover.tasks.graphs.sources import opened
 from holdover.tasks.graphs.store import is_placeholder, open_store
 from holdover.tasks.mcp.servers import Servers
 from holdover.tasks.mcp.targets import ServerTool, targets_of
+from holdover.tasks.pool import Pool
 from holdover.tasks.single_flight import SingleFlight
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -51,12 +55,17 @@ def load_source(config: Config, name: str) -> Any:
     settings = config.agent(name)
     hooks = [config.authorize, settings.store or config.store]
     for server in settings.servers:
+        hooks.append(config.server(server).token_provider)
         hooks += [tool.reconcile for tool in config.server(server).tools.values()]
     for reference in filter(None, hooks):
         import_named(config, reference)
     if settings.factory:
         return import_named(config, settings.factory)
     return _load_model(config, name, settings)
+
+
+def per_user_servers(config: Config, agent: str) -> list[str]:
+    return [name for name in config.agents[agent].servers if config.servers[name].is_per_user]
 
 
 def _load_model(config: Config, name: str, settings: AgentConfig) -> BaseChatModel:
@@ -76,6 +85,19 @@ def _load_model(config: Config, name: str, settings: AgentConfig) -> BaseChatMod
     return model
 
 
+class Builder:
+    """One agent's graph, for all users or for one."""
+
+    def __init__(self, build: Callable[["Builder"], Coroutine[Any, Any, Agent]]) -> None:
+        self.built: Agent | None = None
+        # What its factory has opened, if that is a context manager.
+        self.exits = contextlib.AsyncExitStack()
+        self.current = SingleFlight(partial(build, self))
+
+    async def close(self) -> None:
+        await self.exits.aclose()
+
+
 class Agents:
     def __init__(self, config: Config, servers: Servers, sources: dict[str, Any]) -> None:
         patches.install()
@@ -83,24 +105,30 @@ class Agents:
         self._stores: dict[str, BaseStore] = {}
         self._servers = servers
         self._sources = sources
-        self._built: dict[str, Agent] = {}
-        self._builds = {name: SingleFlight(partial(self._build, name)) for name in sources}
+        self._tool_names: dict[str, Collection[str]] = {}
+        self._per_user = Pool[Builder]()
+        self._shared = {
+            name: Builder(partial(self._build, name, None))
+            for name in sources
+            if not per_user_servers(config, name)
+        }
 
-    async def get(self, name: str) -> Agent:
-        return await self._builds[name]()
+    def use(self, name: str, user: str | None) -> contextlib.AbstractContextManager[Builder]:
+        """A server may show each user other tools, so then each user has a graph."""
+        if name in self._shared:
+            return contextlib.nullcontext(self._shared[name])
+        return self._per_user.use((name, user), lambda: Builder(partial(self._build, name, user)))
 
     def tool_names(self, name: str) -> set[str]:
-        """Empty until the agent has been built."""
-        return set(self._built[name].targets) if name in self._built else set()
+        """As it was last built. Empty until then."""
+        return set(self._tool_names.get(name, ()))
 
-    async def _build(self, name: str) -> Agent:
+    async def _build(self, name: str, user: str | None, builder: Builder) -> Agent:
         config = self._config
         settings = config.agents[name]
-        listings = await asyncio.gather(
-            *(self._servers.get(server).tools() for server in settings.servers)
-        )
-        if name in self._built and self._built[name].listings == listings:
-            return self._built[name]
+        listings = await self._listings(settings.servers, user)
+        if builder.built and builder.built.listings == listings:
+            return builder.built
         targets: list[ServerTool] = []
         for server, listing in zip(settings.servers, listings, strict=True):
             targets += targets_of(server, config.server(server), listing)
@@ -108,11 +136,31 @@ class Agents:
         if clash := [tool for tool, n in Counter(each.name for each in targets).items() if n > 1]:
             raise ConfigError(f"Two tools of {name!r} are named {clash[0]}. Rename a server.")
         tools = [RecordedTool.of(target) for target in targets]
-        graph = await _graph(name, settings, self._sources[name], tools)
+        graph = await _graph(name, settings, self._sources[name], tools, builder.exits)
         _check_output(name, settings.output, graph)
         store = await self._store(settings.store or config.store, graph)
-        self._built[name] = Agent(graph, {each.name: each for each in targets}, store, listings)
-        return self._built[name]
+        builder.built = Agent(graph, {each.name: each for each in targets}, store, listings)
+        self._tool_names[name] = builder.built.targets
+        return builder.built
+
+    async def _listings(self, servers: Sequence[str], user: str | None) -> list[list[types.Tool]]:
+        """Every consent that is missing is asked for at once."""
+        consents: list[Park] = []
+
+        async def listing(name: str) -> list[types.Tool]:
+            try:
+                with self._servers.use(name, user) as server:
+                    return await server.tools()
+            except Halted as halted:
+                if not isinstance(halted.halt, Park):
+                    raise
+                consents.append(halted.halt)
+                return []
+
+        listings = await asyncio.gather(*map(listing, servers))
+        if consents:
+            raise Halted(prevailing(consents))
+        return listings
 
     async def _store(self, reference: str | None, graph: Graph) -> BaseStore | None:
         if reference is None:
@@ -145,13 +193,19 @@ def _check_output(agent: str, shown: list[str] | None, graph: Graph) -> None:
             )
 
 
-async def _graph(name: str, settings: AgentConfig, source: Any, tools: list[RecordedTool]) -> Graph:
+async def _graph(
+    name: str,
+    settings: AgentConfig,
+    source: Any,
+    tools: list[RecordedTool],
+    exits: contextlib.AsyncExitStack,
+) -> Graph:
     if settings.factory is None:
         return create_agent(source, tools, system_prompt=settings.system_prompt)
     # LangGraph's own server calls a factory with a config, or with nothing.
     first = next(iter(signature(source).parameters), None) if callable(source) else None
     given = {"configurable": dict(settings.context)} if first == "config" else tools
-    made = await opened(source, Pregel, *([given] if first else []))
+    made = await opened(source, Pregel, *([given] if first else []), exits=exits)
     graph = made.compile() if isinstance(made, StateGraph) else made
     if not isinstance(graph, Pregel):
         raise ConfigError(

@@ -1,13 +1,14 @@
 """Runs an attempt's graph until it ends or halts, and tells the ledger."""
 
 import asyncio
+import contextlib
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 from langgraph.runtime import Runtime
 
-from holdover.ledger import attempts, calls, checkpoints
+from holdover.ledger import attempts, calls, checkpoints, consents
 from holdover.ledger.transaction import LeaseLost
 from holdover.tasks import threads
 from holdover.tasks.agents import Agent, Agents
@@ -61,10 +62,11 @@ async def _until_it_ends(attempt: Attempt, agents: Agents, saver: AttemptSaver) 
 
 
 async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> Ending:
-    model_calls = ModelCalls(attempt)
+    model_calls, exits = ModelCalls(attempt), contextlib.ExitStack()
     try:
         current_attempt.set(attempt)
-        agent = await agents.get(attempt.claim.agent)
+        builder = exits.enter_context(agents.use(attempt.claim.agent, attempt.claim.user))
+        agent = await builder.current()
         attempt.targets = agent.targets
         context = context_of(attempt)
         own = {
@@ -91,6 +93,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
         return halt
     finally:
         model_calls.close()
+        exits.close()
 
 
 async def _input(
@@ -129,7 +132,7 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
             await write(attempts.complete, lease, result)
             return "completed"
         case Park(asks):
-            await write(attempts.park, lease, asks, checkpoint_id, settings.question_ttl_seconds)
+            await write(consents.park, lease, asks, checkpoint_id, settings.question_ttl_seconds)
             attempt.services.witness.parked()
             return "parked"
         case HandBack():

@@ -18,7 +18,7 @@ class Services:
         self.witness = witness
         self.writer = Writer(database)
         self.loop = start_loop("holdover-loop")
-        self.servers = Servers(config)
+        self.servers = Servers(config, database)
 
     @cached_property
     def spare_loop(self) -> asyncio.AbstractEventLoop:

@@ -8,13 +8,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+from mcp.client.oauth import InMemoryOAuthStore, OAuthError
+
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
 from holdover.config.imports import import_named
+from holdover.credentials.keyring import Keyring
+from holdover.credentials.oauth import OAuth, explain
 from holdover.errors import Unavailable
 from holdover.ledger import schema, workers
 from holdover.ledger.database import Database
-from holdover.tasks.agents import Agents, load_source
+from holdover.tasks.agents import Agents, load_source, per_user_servers
 from holdover.tasks.calls.local import LOCAL_TOOLS
 from holdover.tasks.calls.target import Target
 from holdover.tasks.failures import THEN_RETRY, halt_for
@@ -23,6 +27,8 @@ from holdover.tasks.mcp.servers import Servers
 from holdover.tasks.mcp.targets import targets_of
 
 T = TypeVar("T")
+
+_NOT_LISTED = "Its tools are listed only for a user, so they are not checked here."
 
 
 @dataclass(frozen=True)
@@ -106,18 +112,38 @@ class _Checks:
         return f"{'Redis' if self._config.broker else 'Embedded'}. New jobs waiting: {length}."
 
     def server(self, name: str) -> str:
+        settings = self._config.server(name)
+        if settings.token_provider:
+            import_named(self._config, settings.token_provider)
+            return f"{settings.token_provider} gives each user's token. {_NOT_LISTED}"
+        if settings.oauth:
+            return self._run(self._oauth(name))
+
         async def look() -> str:
-            server = self._servers.get(name)
-            targets = targets_of(name, self._config.server(name), await server.tools())
+            with self._servers.use(name, None) as server:
+                targets = targets_of(name, settings, await server.tools())
             self.tools |= {target.name: _tool_finding(target) for target in targets}
             protocol = "modern" if server.is_modern else "legacy"
             return f"It speaks the {protocol} protocol. Tools: {len(targets)}."
 
         return self._run(look())
 
+    async def _oauth(self, name: str) -> str:
+        Keyring(self._config)
+        oauth = OAuth(self._config, InMemoryOAuthStore())
+        try:
+            issuer = (await oauth.of(name, "check").discover()).authorization_server.issuer
+        except OAuthError as error:
+            raise Unavailable(f"Cannot find its authorization server: {explain(error)}") from None
+        redirect_uri = oauth.redirect_uri(issuer)
+        return f"Users give consent at {issuer}. The redirect URI is {redirect_uri}. {_NOT_LISTED}"
+
     def agent(self, name: str) -> str:
         agents = Agents(self._config, self._servers, {name: load_source(self._config, name)})
-        agent = self._run(agents.get(name))
+        if per_user := per_user_servers(self._config, name):
+            return f"It loads. Its graph is built for each user, with tools of {per_user[0]}."
+        with agents.use(name, None) as builder:
+            agent = self._run(builder.current())
         self.tools |= {tool: _tool_finding(target) for tool, target in LOCAL_TOOLS.items()}
         return f"Its graph builds. Tools from servers: {len(agent.server_tools)}."
 

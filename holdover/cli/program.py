@@ -19,6 +19,7 @@ from holdover.cli.keys import keys
 from holdover.cli.looking import history, list_operations, status, watch
 from holdover.cli.migrate import migrate
 from holdover.cli.serve import serve
+from holdover.cli.tokens import tokens
 from holdover.cli.up import up
 from holdover.cli.workers import worker, workers
 from holdover.producers.submit import submit
@@ -73,3 +74,4 @@ for panel, commands in _PANELS.items():
     for name, command in commands.items():
         program.command(name, rich_help_panel=panel)(command)
 program.add_typer(keys, name="keys", rich_help_panel="Running it")
+program.add_typer(tokens, name="tokens", rich_help_panel="Running it")

@@ -5,15 +5,21 @@ from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    Field,
     model_validator,
 )
 
 from holdover.config.tables import Seconds, Table, Text, invalid
 
 ADDRESSES = ("url", "command", "target")
+_CREDENTIALS = ("token_provider", "client_credentials", "oauth")
 _GOES_WITH = {
     "headers": "url",
     "transport": "url",
+    "token_provider": "url",
+    "client_credentials": "url",
+    "oauth": "url",
+    "allow_http": "url",
     "args": "command",
     "env": "command",
     "env_file": "command",
@@ -42,10 +48,40 @@ class ToolConfig(CallPolicy):
     idempotency_argument: Text | None = None
 
 
+class ClientCredentialsConfig(Table):
+    issuer: Text
+    client_id: Text
+    client_secret: Text = Field(repr=False)
+    scopes: list[str] = []
+    resource: Text | None = None
+
+
+class OAuthConfig(Table):
+    """Without `client_id`, Holdover registers itself with the authorization server."""
+
+    issuer: Text | None = None
+    client_id: Text | None = None
+    client_secret: Text | None = Field(None, repr=False)
+    scopes: list[str] | None = None
+    resource: Text | None = None
+
+    @model_validator(mode="after")
+    def _names_a_whole_client(self) -> Self:
+        if self.client_secret and not self.client_id:
+            raise invalid("client_secret goes with client_id")
+        if self.client_id and not self.issuer:  # Else the MCP server would say who gets the secret.
+            raise invalid("client_id needs the issuer that it is registered with")
+        return self
+
+
 class ServerConfig(CallPolicy):
     url: str | None = None
     transport: Literal["http", "sse"] | None = None
     headers: dict[str, Annotated[str, AfterValidator(_header_value)]] = {}
+    token_provider: Text | None = None
+    client_credentials: ClientCredentialsConfig | None = None
+    oauth: OAuthConfig | None = None
+    allow_http: bool = False
     command: Text | None = None
     args: list[str] = []
     env: dict[str, str] = {}
@@ -67,6 +103,19 @@ class ServerConfig(CallPolicy):
             if getattr(self, key) and getattr(self, needs) is None:
                 raise invalid(f"{key} goes with {needs}")
         return self
+
+    @model_validator(mode="after")
+    def _has_one_credential(self) -> Self:
+        given = [key for key in _CREDENTIALS if getattr(self, key) is not None]
+        if any(name.lower() == "authorization" for name in self.headers):
+            given.append("an Authorization header")
+        if len(given) > 1:
+            raise invalid(f"set either {given[0]} or {given[1]}")
+        return self
+
+    @property
+    def is_per_user(self) -> bool:
+        return self.token_provider is not None or self.oauth is not None
 
     def tool(self, name: str) -> ToolConfig:
         """A tool's own settings, over those of its server."""

@@ -42,6 +42,7 @@ def answer(
     by: str | None = None,
 ) -> Conflict | None:
     """Store a checked answer. A refusal is returned, not raised, so that an expiry is committed."""
+    refuse_consent(question)
     operation = tx.operation(question.operation_id)
     questions.expire_due(tx, operation)
     row = tx.execute(
@@ -53,21 +54,43 @@ def answer(
         return None
     if row.status != "open":
         return Conflict(f"Question {question.question_id} {_why_closed(tx, operation, row)}")
-    given = {
-        "question_id": row.question_id,
-        "action": action,
-        "content": content,
-        "user": user,
-        "by": by,
-    }
-    tx.update(tables.questions, question_id=row.question_id, status="answered")
-    tx.insert(tables.answers, **given, answered_at=tx.now)
-    tx.record(operation, "answered", **given)
+    store(tx, operation, row.question_id, action, content, user, by)
     if question.request_type == "reconcile" and action == "done":
         result = content.get("result", "Done. A person confirmed that the call had its effect.")
         calls.store_result(tx, operation, calls.get(tx, row.ask["call_id"]), value_result(result))
     questions.resume_if_answered(tx, operation)
     return None
+
+
+def store(
+    tx: Transaction,
+    operation: Locked,
+    question_id: str,
+    action: str,
+    content: dict[str, Any],
+    user: str | None,
+    by: str | None,
+) -> None:
+    given: dict[str, Any] = {
+        "question_id": question_id,
+        "action": action,
+        "content": content,
+        "user": user,
+        "by": by,
+    }
+    tx.update(tables.questions, question_id=question_id, status="answered")
+    tx.insert(tables.answers, **given, answered_at=tx.now)
+    tx.record(operation, "answered", **given)
+
+
+def refuse_consent(question: Question) -> None:
+    """Only the OAuth callback answers it."""
+    if question.request_type == "consent":
+        raise Forbidden(
+            f"Question {question.question_id} asks for consent, which takes no answer here. Only "
+            f"{question.user!r} can give it, logged in at /consent/{question.question_id} on the "
+            "address of `holdover serve`."
+        )
 
 
 def _no_such_question(question_id: str) -> NotFound:

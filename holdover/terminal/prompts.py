@@ -33,6 +33,8 @@ def prompt_for_answer(client: Client, question: Question, user: str | None = Non
 
     False if it stays open, because `user` may not answer it or the input has ended.
     """
+    if not question.actions:  # Consent, which is given in a browser.
+        return False
     # What was typed before the question showed is no answer to it.
     with contextlib.suppress(termios.error, OSError):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)

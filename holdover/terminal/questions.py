@@ -55,6 +55,9 @@ def print_question(question: Question, *, err: bool = False) -> None:
 def print_answer_commands(
     config: Config, question: Question, user: str | None = None, *, err: bool = False
 ) -> None:
+    if question.request_type == "consent":
+        address = f"{config.public_address}/consent/{question.question_id}"
+        say(f"  {question.user} gives consent in a browser, logged in at {address}", err=err)
     for action in question.actions:
         words = [command_line(config, "answer", question.question_id, action, user=user)]
         fills_in = action == "accept" and question.request_type != "approval"

@@ -20,6 +20,7 @@ Answer = str | tuple[str, Mapping[str, Any]]
 Answers = Mapping[str, Answer | list[Answer]]
 
 _MOST_ATTEMPTS = 200
+_ANSWERABLE = [kind for kind in get_args(RequestType) if kind != "consent"]
 
 
 def run(
@@ -38,7 +39,7 @@ def run(
     __tracebackhide__ = True
     _check_choice("boundary", crash, [each.value for each in Boundary])
     for request_type in answers or {}:
-        _check_choice("type of question", request_type, get_args(RequestType))
+        _check_choice("type of question", request_type, _ANSWERABLE)
     script = Script(model or [])
     with contextlib.ExitStack() as exits:
         client = exits.enter_context(Client(config))

@@ -6,7 +6,7 @@ from typing import Any
 
 from holdover.config.imports import import_named
 from holdover.hooks import Call, Happened, NotHappened
-from holdover.ledger import calls
+from holdover.ledger import calls, consents
 from holdover.ledger.call_records import (
     IN_DOUBT,
     CallRecord,
@@ -53,7 +53,8 @@ class Driver:
                     await asyncio.sleep(pause_seconds)
                     await self._send(request)
                 case steps.Repeat(doubted):
-                    safety = await self._target.current_safety(self._services)
+                    user = self._attempt.claim.user
+                    safety = await self._target.current_safety(self._services, user)
                     if steps.is_safe_to_repeat(self._call, safety, self._attempt.now()):
                         await self._send(doubted.request, is_repeat=True)
                     else:
@@ -83,7 +84,7 @@ class Driver:
         attempt, write = self._attempt, self._services.writer.write
         seconds, witness = self._target.policy.timeout_seconds, self._services.witness
         await self._authorize()
-        async with self._target.connect(self._services) as send:
+        async with self._target.connect(self._services, attempt.claim.user) as send:
             if attempt.stopped.is_set():
                 raise Halted(HandBack())
             # Taken first, so that the request has been given up by the deadline on record.
@@ -123,7 +124,9 @@ class Driver:
         if response.outcome is Outcome.NOT_RUN and self._call.result is None:
             raise Halted(HandBack() if attempt.stopped.is_set() else self._not_run(response))
 
-    def _not_run(self, response: Response) -> BackOff | Fail:
+    def _not_run(self, response: Response) -> Park | BackOff | Fail:
+        if wanted := response.body.get("consent"):
+            return Park([consents.ask_for(**wanted)])
         what = f"A repeat of {self._target.name}" if self._call.is_unknown else self._target.name
         message = f"{what} was not run. {response.body['message']}"
         wait = response.body["retry_after_seconds"]

@@ -49,10 +49,10 @@ class LocalTool(Target):
         return {k: plain(v) for k, v in self.given.items() if k in self.schema["properties"]}
 
     @asynccontextmanager
-    async def connect(self, services: Services) -> AsyncIterator[Send]:
+    async def connect(self, services: Services, user: str | None) -> AsyncIterator[Send]:
         yield functools.partial(self._send, services)
 
-    async def current_safety(self, services: Services) -> Safety:
+    async def current_safety(self, services: Services, user: str | None) -> Safety:
         return self.safety
 
     async def _send(self, services: Services, request: Request) -> Response:

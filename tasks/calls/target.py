@@ -66,9 +66,9 @@ class Target(ABC):
         )
 
     @abstractmethod
-    def connect(self, services: "Services") -> AbstractAsyncContextManager[Send]:
+    def connect(self, services: "Services", user: str | None) -> AbstractAsyncContextManager[Send]:
         """Get ready to send, so that a failure to connect leaves no doubt. Raises Halted."""
 
     @abstractmethod
-    async def current_safety(self, services: "Services") -> Safety:
+    async def current_safety(self, services: "Services", user: str | None) -> Safety:
         """`safety`, from the server's word at this moment. Raises Halted."""

@@ -11,7 +11,9 @@ from holdover.tasks.loops import call_function
 _opened = contextlib.AsyncExitStack()
 
 
-async def opened(source: Any, kind: type, *arguments: Any) -> Any:
+async def opened(
+    source: Any, kind: type, *arguments: Any, exits: contextlib.AsyncExitStack = _opened
+) -> Any:
     """Call it if it is a function, and enter what is a context manager, unless it is a `kind`."""
     managers = (AbstractContextManager, AbstractAsyncContextManager)
     if callable(source) and not isinstance(source, managers):
@@ -19,7 +21,7 @@ async def opened(source: Any, kind: type, *arguments: Any) -> Any:
     if isinstance(source, kind):
         return source
     if isinstance(source, AbstractAsyncContextManager):
-        return await _opened.enter_async_context(source)
+        return await exits.enter_async_context(source)
     if isinstance(source, AbstractContextManager):
-        return await asyncio.to_thread(_opened.enter_context, source)
+        return await asyncio.to_thread(exits.enter_context, source)
     return source

@@ -7,6 +7,7 @@ from typing import Any
 
 import httpx2
 
+from holdover.tasks.endings import BackOff, Fail, Park
 from holdover.tasks.failures import retry_after_seconds
 
 
@@ -18,6 +19,10 @@ class Delivery:
     left: bool = False
     statuses: list[int] = field(default_factory=list)
     retry_after_seconds: float = 0
+    # What follows if no more is sent, for want of a token that works.
+    halt: Park | BackOff | Fail | None = None
+    # Whether any of its requests ended so, even if a later one went through.
+    lacked_token: bool = False
 
     @property
     def status(self) -> int | None:
@@ -27,6 +32,11 @@ class Delivery:
     def an_earlier_try_may_have_run(self) -> bool:
         """An auth object can send a request again. The last refusal speaks only for itself."""
         return any(not 300 <= status < 500 for status in self.statuses[:-1])
+
+    @property
+    def was_turned_away(self) -> bool:
+        """Whether every try so far is known not to have run."""
+        return all(300 <= status < 500 and status != 303 for status in self.statuses)
 
     def leave(self) -> None:
         if not self.left:
@@ -41,6 +51,7 @@ class Delivery:
         if not self.may_send():
             raise httpx2.ConnectError("The worker may send nothing more.")
         self.leave()
+        self.halt = None
         self.statuses.append(0)  # A redirect's status says nothing about the next request.
 
 
@@ -62,7 +73,7 @@ def watch(http: httpx2.AsyncClient) -> None:
     http.event_hooks["response"].insert(0, _on_response)
 
 
-def _delivery_of(request: httpx2.Request) -> Delivery | None:
+def delivery_of(request: httpx2.Request) -> Delivery | None:
     """Replies and notifications are posted in that context too, and do not count."""
     kind = request.extensions.get("mcp.message_kind")
     # An auth object may send a copy of the request, which lacks the mark.
@@ -72,17 +83,17 @@ def _delivery_of(request: httpx2.Request) -> Delivery | None:
 
 
 async def _trace(request: httpx2.Request) -> None:
-    if delivery := _delivery_of(request):
+    if delivery := delivery_of(request):
         request.extensions["trace"] = delivery.trace
 
 
 async def _assume_sent(request: httpx2.Request) -> None:
-    if delivery := _delivery_of(request):
+    if delivery := delivery_of(request):
         delivery.begin_request()
 
 
 async def _on_response(response: httpx2.Response) -> None:
-    if delivery := _delivery_of(response.request):
+    if delivery := delivery_of(response.request):
         delivery.leave()
         delivery.statuses[-1:] = [response.status_code]
         delivery.retry_after_seconds = retry_after_seconds(response.headers.get("retry-after"))

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import httpx2
+from mcp.client.oauth import Challenge
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._per_request_error import PerRequestError
@@ -40,7 +41,7 @@ async def over_http(endpoint: Endpoint) -> AsyncIterator[Any]:
 @asynccontextmanager
 async def over_sse(endpoint: Endpoint) -> AsyncIterator[Any]:
     http = _client(endpoint)
-    # An auth object must see a 401, to refresh its token.
+    # An auth object must see a challenge, to refresh its token or to ask for more scopes.
     http.event_hooks["response"].append(partial(_raise_refusal, has_auth=http.auth is not None))
     factory: Any = lambda **_: http  # noqa: E731
     async with sse_client(
@@ -92,5 +93,6 @@ async def _read_within_limits(response: httpx2.Response) -> None:
 async def _raise_refusal(response: httpx2.Response, *, has_auth: bool) -> None:
     """The SSE transport would only log it, and leave the call waiting for its timeout."""
     is_message = "mcp.message_kind" in response.request.extensions
-    if is_message and response.is_error and not (has_auth and response.status_code == 401):
+    is_for_auth = has_auth and Challenge.from_response(response, str(response.url)) is not None
+    if is_message and response.is_error and not is_for_auth:
         raise PerRequestError(f"HTTP {response.status_code}")

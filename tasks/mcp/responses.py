@@ -10,6 +10,7 @@ from mcp.shared.exceptions import MCPError
 from holdover.ledger.call_records import Outcome, Response, text_result
 from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.target import Request
+from holdover.tasks.endings import BackOff, Fail, Park
 from holdover.tasks.failures import advice_for, is_passing
 from holdover.tasks.mcp.delivery import Delivery
 
@@ -39,6 +40,8 @@ def dropped(questions: Mapping[str, dict[str, Any]], *, takes_no_reply: bool = F
 
 def of_error(error: Exception, delivery: Delivery, *, has_session: bool) -> Response:
     status, cause = delivery.status, describe(error, delivery)
+    if delivery.halt and delivery.was_turned_away:
+        return _without_token(delivery.halt)
     if not delivery.left:
         return not_run(cause, retry_after_seconds=0)
     # "See Other" is how some servers say that a POST has been dealt with.
@@ -95,6 +98,13 @@ def describe(error: BaseException, delivery: Delivery) -> str:
 
 def as_json(model: Any) -> dict[str, Any]:
     return dict(model.model_dump(mode="json", by_alias=True, exclude_none=True))
+
+
+def _without_token(halt: Park | BackOff | Fail) -> Response:
+    if isinstance(halt, Park):
+        waiting = not_run("It waits for its user's consent.", retry_after_seconds=None)
+        return Response(Outcome.NOT_RUN, waiting.body | {"consent": halt.asks[0].arguments})
+    return not_run(halt.message, halt.at_least_seconds if isinstance(halt, BackOff) else None)
 
 
 def _of_protocol_error(error: MCPError, status: int | None) -> Response | None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx2
 from dotenv import dotenv_values
 
 from holdover.config import Config, ServerConfig
@@ -34,7 +35,7 @@ class Route:
     callbacks: Mapping[str, Any] = field(default_factory=dict)
 
 
-def route_to(name: str, config: Config) -> Route:
+def route_to(name: str, config: Config, auth: httpx2.Auth | None) -> Route:
     """Raises ConfigError."""
     settings = config.server(name)
     if settings.target is not None:
@@ -43,7 +44,7 @@ def route_to(name: str, config: Config) -> Route:
         return _to_command(settings, config.folder)
     looks_like_sse = re.search(r"/sse(/|$)", urlsplit(settings.url).path) is not None
     is_sse = settings.transport == "sse" if settings.transport else looks_like_sse
-    return _to_endpoint(Endpoint(settings.url, settings.headers), is_sse=is_sse)
+    return _to_endpoint(Endpoint(settings.url, settings.headers, auth), is_sse=is_sse)
 
 
 def _to_endpoint(endpoint: Endpoint, *, is_sse: bool) -> Route:

@@ -1,16 +1,17 @@
-"""A server's sessions and its list of tools, shared by the attempts on a worker."""
+"""A server's sessions and its list of tools, shared by the attempts with one credential."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 import httpx2
 from mcp import types
 
 from holdover.config import Config
 from holdover.errors import ConfigError
-from holdover.tasks.endings import BackOff, Fail, Halted
+from holdover.tasks.endings import BackOff, Fail, Halted, HandBack, Park
 from holdover.tasks.failures import THEN_RETRY, advice_for, is_passing
 from holdover.tasks.mcp.delivery import Delivery
 from holdover.tasks.mcp.responses import describe, innermost
@@ -30,14 +31,15 @@ class Server:
     An older one serves one, because its questions do not say which call they belong to.
     """
 
-    def __init__(self, name: str, config: Config) -> None:
+    def __init__(self, name: str, config: Config, auth: httpx2.Auth | None) -> None:
         self._name = name
         self._settings = config.server(name)
-        self._route = route_to(name, config)
+        self._route = route_to(name, config, auth)
         mode = self._route.mode if self._settings.mode == "auto" else self._settings.mode
         self.is_modern = {"auto": None, "modern": True, "legacy": False}[mode]
         self._shared: Session | None = None
         self._idle: list[Session] = []
+        self._is_closed = False
         self._open_first = SingleFlight(self._open_and_keep)
         self._turns = (
             asyncio.Semaphore(_MOST_PROCESSES)
@@ -67,12 +69,14 @@ class Server:
             try:
                 yield session
             finally:
-                if session.is_open and len(self._idle) < _MOST_IDLE_SESSIONS:
+                has_room = len(self._idle) < _MOST_IDLE_SESSIONS and not self._is_closed
+                if session.is_open and has_room:
                     self._idle.append(session)
                 else:
                     session.close()
 
     async def close(self) -> None:
+        self._is_closed = True
         sessions = [*self._idle, *filter(None, [self._shared])]
         await asyncio.gather(*filter(None, [session.close() for session in sessions]))
 
@@ -87,6 +91,9 @@ class Server:
         if self._shared:
             self._shared.close()
         session = await self._open()
+        if self._is_closed:  # This outlives the attempts that wanted it, and nobody would close it.
+            session.close()
+            raise Halted(HandBack())
         self.is_modern = session.is_modern
         if session.is_modern:
             self._shared = session
@@ -98,7 +105,7 @@ class Server:
             opening = Delivery()
             session = await self._connect(opening)
             # The client takes any failed discovery, even a 503, as the sign of an older server.
-            stumbled = any(is_passing(status) for status in opening.statuses)
+            stumbled = opening.lacked_token or any(map(is_passing, opening.statuses))
             if session.is_modern or not stumbled or not tries_left:
                 break
             session.close()
@@ -141,6 +148,11 @@ class Server:
             async with asyncio.timeout(max(self._settings.timeout_seconds, 30)):
                 yield
         except Exception as error:
+            if isinstance(sent.halt, Park):
+                raise Halted(sent.halt) from None
+            if sent.halt:
+                message = f"Cannot use the MCP server {self._name!r}. {sent.halt.message}"
+                raise Halted(replace(sent.halt, message=message)) from None
             cause = innermost(error)
             if isinstance(cause, httpx2.HTTPStatusError):  # The SSE stream was refused.
                 sent.statuses.append(cause.response.status_code)

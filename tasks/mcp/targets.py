@@ -24,12 +24,16 @@ class ServerTool(Target):
     server: str
 
     @asynccontextmanager
-    async def connect(self, services: Services) -> AsyncIterator[Send]:
-        async with services.servers.get(self.server).session() as session:
-            yield partial(session.call, self.tool)
+    async def connect(self, services: Services, user: str | None) -> AsyncIterator[Send]:
+        # The attempt names the user, as a factory may keep the tools that it got for another.
+        with services.servers.use(self.server, user) as server:
+            async with server.session() as session:
+                yield partial(session.call, self.tool)
 
-    async def current_safety(self, services: Services) -> Safety:
-        for tool in await services.servers.get(self.server).list_tools():
+    async def current_safety(self, services: Services, user: str | None) -> Safety:
+        with services.servers.use(self.server, user) as server:
+            listing = await server.list_tools()
+        for tool in listing:
             if tool.name == self.tool:
                 return _target(self.server, self.policy, tool).safety
         return Safety()

@@ -1,0 +1,51 @@
+"""`holdover tokens`: the OAuth tokens that users have given for MCP servers."""
+
+import contextlib
+from typing import Annotated
+
+import typer
+
+from holdover.config import load_config
+from holdover.ledger import schema
+from holdover.ledger import tokens as stored
+from holdover.ledger.database import Database
+from holdover.limits import check_name
+from holdover.terminal.options import ConfigOption, JsonOption
+from holdover.terminal.output import print_json, say
+from holdover.terminal.program import new_program
+
+tokens = new_program(no_args_is_help=True, help="Look after users' OAuth tokens for MCP servers.")
+
+
+@tokens.command()
+def rotate(
+    drop_unreadable: Annotated[
+        bool, typer.Option("--drop-unreadable", help="Delete what no key can decrypt.")
+    ] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Encrypt all tokens with the first of token_keys, or else with a new generated key."""
+    from holdover.credentials import rotation
+    from holdover.credentials.keyring import Keyring
+
+    settings = load_config(config)
+    with contextlib.closing(Database(settings)) as database:
+        schema.require_current(database)
+        done = rotation.rotate(database, Keyring(settings), drop_unreadable=drop_unreadable)
+    if as_json:
+        print_json(done)
+    else:
+        say(f"Encrypted anew: {done.encrypted}. Dropped: {done.dropped}.")
+
+
+@tokens.command()
+def forget(
+    user: Annotated[str, typer.Argument(metavar="USER")], config: ConfigOption = None
+) -> None:
+    """Delete a user's tokens. Their next job asks for consent again."""
+    check_name("user", user)
+    with contextlib.closing(Database(load_config(config))) as database:
+        schema.require_current(database)
+        found = database.write(stored.forget, user)
+    say(f"The tokens of {user} are deleted." if found else f"{user} has no tokens.")

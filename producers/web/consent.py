@@ -1,0 +1,73 @@
+"""The pages through which a user lets Holdover use an MCP server in their name."""
+
+import asyncio
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from fastapi import APIRouter, Request, Response
+
+from holdover.digest import digest
+from holdover.errors import Forbidden
+from holdover.ledger import consents
+from holdover.limits import check_name
+from holdover.producers.web.pages import page
+from holdover.producers.web.site import Caller, TheCaller
+
+if TYPE_CHECKING:
+    from holdover.credentials.flow import Flow
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/consent/{question_id:name}")
+async def begin(request: Request, caller: TheCaller, question_id: str) -> Response:
+    check_name("question's ID", question_id)
+    user, session = _login(caller)
+    server, scopes = await asyncio.to_thread(
+        caller.site.database.read,
+        consents.wanted_by,
+        question_id,
+        user,
+        is_operator=caller.principal.is_operator,
+    )
+    url = await (await _flow(caller)).begin(server, user, session, scopes)
+    # A link and no redirect: the MCP server chose the address, so the user sees it first.
+    return page(request, "consent.html", server=server, url=url, host=urlsplit(url).netloc)
+
+
+@router.get("/consent/callback/{issuer_hash}")
+async def finish(request: Request, caller: TheCaller) -> Response:
+    user, session = _login(caller)
+    flow, database = await _flow(caller), caller.site.database
+
+    from holdover.credentials.flow import Declined
+
+    query = request.scope["query_string"].decode("latin-1")
+    url = f"{caller.site.config.public_address}{request.scope['path']}?{query}"
+    try:
+        server = await flow.finish(url, user, session)
+    except Declined as refusal:
+        return page(request, "consent_outcome.html", title="Access was not given", detail=refusal)
+    await asyncio.to_thread(database.write, consents.note, user, server)
+    jobs = await asyncio.to_thread(
+        database.write, consents.answer_all, user, server, caller.principal.name
+    )
+    waited = {0: "No job was", 1: "One job was"}.get(jobs, f"{jobs} jobs were")
+    detail = f"{waited} waiting for that. From now on your jobs can use it without asking."
+    return page(request, "consent_outcome.html", title=f"{server} is connected", detail=detail)
+
+
+def _login(caller: Caller) -> tuple[str, str]:
+    if caller.principal.user is None or caller.session is None:
+        raise Forbidden("Only a job's own user gives consent, logged in with a browser.")
+    return caller.principal.user, digest(caller.session)
+
+
+async def _flow(caller: Caller) -> "Flow":
+    def load() -> "Flow":
+        # MCP is slow to import, and nothing else in the web server needs it.
+        from holdover.credentials.flow import Flow
+
+        return Flow(caller.site.config, caller.site.database)
+
+    return await asyncio.to_thread(load)

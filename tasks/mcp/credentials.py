@@ -1,0 +1,103 @@
+"""The credential for a server and a user, from the server's table in the config."""
+
+import asyncio
+import time
+from functools import cached_property
+
+from mcp.client.oauth import BearerAuth, ClientCredentialsAuth, OAuthError, OAuthUnavailableError
+
+from holdover.config import Config
+from holdover.config.imports import import_named
+from holdover.credentials.keyring import Keyring
+from holdover.credentials.oauth import OAuth
+from holdover.credentials.store import TokenStore
+from holdover.errors import ConfigError, HoldoverError
+from holdover.ledger.database import Database
+from holdover.tasks.endings import BackOff
+from holdover.tasks.failures import halt_for
+from holdover.tasks.loops import call_function
+from holdover.tasks.mcp.auth import Credential
+from holdover.tasks.single_flight import SingleFlight
+
+ASK_PROVIDER_AGAIN_AFTER_SECONDS = 60
+_PROVIDER_TIMEOUT_SECONDS = 25
+
+
+class Credentials:
+    def __init__(self, config: Config, database: Database | None) -> None:
+        self._config = config
+        self._database = database
+
+    def of(self, name: str, user: str | None) -> Credential | None:
+        """Raises HoldoverError."""
+        settings = self._config.server(name)
+        if settings.token_provider:
+            token = _ProvidedToken(self._config, settings.token_provider, user, name)
+            bearer = BearerAuth(
+                token.get, on_unauthorized=token.forget, allow_insecure_http=settings.allow_http
+            )
+            return Credential(name, bearer)
+        if client := settings.client_credentials:
+            try:
+                auth = ClientCredentialsAuth(
+                    str(settings.url),
+                    **client.model_dump(),
+                    allow_insecure_http=settings.allow_http,
+                )
+            except ValueError as error:
+                table = f"[servers.{name}.client_credentials]"
+                raise ConfigError(f"{table} cannot be used: {error}.") from None
+            return Credential(name, auth)
+        if settings.oauth is None:
+            return None
+        if user is None:
+            raise HoldoverError(
+                f"The MCP server {name!r} is used with each user's own OAuth consent, and this job "
+                "has no user. Submit it again under another ID, with --user."
+            )
+        if self._config.is_scratch:
+            raise ConfigError(
+                f"The MCP server {name!r} needs its user's OAuth consent, which the ledger of a "
+                "drill or a test does not hold. Use a config that gives it a token_provider."
+            )
+        return Credential(name, self._oauth.of(name, user), asks_consent=True)
+
+    @cached_property
+    def _oauth(self) -> OAuth:
+        assert self._database is not None
+        return OAuth(self._config, TokenStore(self._database, Keyring(self._config)))
+
+
+class _ProvidedToken:
+    """One user's token, kept briefly so that the provider is not asked before every request."""
+
+    def __init__(self, config: Config, provider: str, user: str | None, server: str) -> None:
+        self._name = provider
+        self._provider = import_named(config, provider)
+        self._arguments = (user, server)
+        self._token: str | None = None
+        self._stale_at = 0.0
+        self._fetch = SingleFlight(self._ask)
+
+    async def get(self) -> str:
+        if self._token and time.monotonic() < self._stale_at:
+            return self._token
+        return await self._fetch()
+
+    async def forget(self, rejected: str) -> None:
+        if self._token == rejected:  # Another request may have replaced it already.
+            self._token = None
+
+    async def _ask(self) -> str:
+        try:
+            async with asyncio.timeout(_PROVIDER_TIMEOUT_SECONDS):
+                token = await call_function(self._provider, *self._arguments)
+        except Exception as error:
+            # Only its type: the words of code that handles tokens may hold one.
+            kind = OAuthUnavailableError if isinstance(halt_for(error), BackOff) else OAuthError
+            raise kind(f"{self._name} raised {type(error).__name__}") from None
+        if not (isinstance(token, str) and token.strip()):
+            raise OAuthError(f"{self._name} gave no token. It must return one as text")
+        self._token = token.strip()
+        self._stale_at = time.monotonic() + ASK_PROVIDER_AGAIN_AFTER_SECONDS
+        return self._token
