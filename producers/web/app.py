@@ -17,7 +17,7 @@ _ROUTERS = [
     api.router,
     streams.router,
     login.router,
-    inbox.router,
+    *inbox.ROUTERS,
     consent.router,
     oidc_login.router,
 ]

@@ -3,15 +3,29 @@
 import hmac
 from typing import Annotated, Any
 
-from fastapi import Form, Request
+from fastapi import Form, Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from holdover.errors import Forbidden
+from holdover.producers.web import display
 from holdover.producers.web.site import TheCaller
 
 templates = Environment(
-    loader=PackageLoader("holdover.producers.web"), autoescape=True, undefined=StrictUndefined
+    loader=PackageLoader("holdover.producers.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=display.revealed,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters.update(
+    address=display.address,
+    json=display.json_text,
+    marked=display.marked,
+    moment=display.moment,
+    operation_url=display.operation_url,
+    who=display.who,
 )
 
 
@@ -19,6 +33,13 @@ def page(request: Request, template: str, *, status_code: int = 200, **values: A
     caller = getattr(request.state, "caller", None)
     html = templates.get_template(template).render(request=request, caller=caller, **values)
     return HTMLResponse(html.encode(errors="replace"), status_code)
+
+
+def live_page(request: Request, template: str, version: str, **values: Any) -> Response:
+    """A page that its script asks for again and again. `version` changes when the page would."""
+    if request.headers.get("holdover-version") == version:
+        return Response(status_code=204)
+    return page(request, template, version=version, **values)
 
 
 async def require_csrf(caller: TheCaller, csrf: Annotated[str, Form()] = "") -> None:

@@ -1,0 +1,89 @@
+"""Text from users, models and tools, as a page shows it: whole, and with nothing hidden."""
+
+import json
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+import regex
+from markupsafe import Markup, escape
+
+# What takes no room, reorders its neighbours, passes for a space or cannot travel in HTML.
+_UNSEEN = r"[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]"
+_IN_A_VALUE = regex.compile(rf"(?![ \n\t])({_UNSEEN})")
+# Words of many languages, and emoji, are spelled with joiners and fixed spaces.
+_IN_PROSE = regex.compile(rf"(?![ \n\t\xa0\u200c\u200d\u202f\u3000\ufe0f]|\r\n)({_UNSEEN})")
+_ADDRESS = regex.compile(
+    r"(?i)(https?://)([^/?#]*@)?([^/?#@:\[\]]+|\[[0-9a-f:.]+\])((?::[0-9]*)?(?:[/?#].*)?)"
+)
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    login: str
+    host: str
+    rest: str
+
+    @property
+    def warnings(self) -> list[str]:
+        is_plain = regex.fullmatch(r"[\w.:\[\]-]+", self.host, regex.ASCII)
+        doubts = {
+            "The part before the @ is not the site.": self.login,
+            "Its name has letters that can imitate those of another site.": not is_plain
+            or "xn--" in self.host.lower(),
+            "The connection is not encrypted.": self.scheme.lower() == "http://",
+        }
+        return [warning for warning, applies in doubts.items() if applies]
+
+
+def address(url: str) -> Address | None:
+    """None unless it is http(s), and a browser would find the same host in it as we do."""
+    if hides_something(url) or regex.search(r"[\s\\]", url) or not url[:5].isascii():
+        return None
+    found = _ADDRESS.fullmatch(url)
+    return Address(*found.groups("")) if found else None
+
+
+def hides_something(text: str) -> bool:
+    return bool(_IN_A_VALUE.search(text))
+
+
+def revealed(value: Any) -> Any:
+    """Everything that a template prints passes here, so no page can forget it."""
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    return _IN_PROSE.sub(lambda found: f"[U+{ord(found[0]):04X}]", value)
+
+
+def marked(text: str) -> Markup:
+    """For text in which every character counts."""
+    mark = Markup('<mark title="A hidden character">U+{:04X}</mark>')
+    parts = enumerate(_IN_A_VALUE.split(text))
+    return Markup().join(mark.format(ord(part)) if at % 2 else escape(part) for at, part in parts)
+
+
+def json_text(value: Any) -> str:
+    """JSON that shows hidden characters as escapes, and so survives a trip through a form."""
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) > 60:
+        text = json.dumps(value, ensure_ascii=False, indent=2)
+    return _IN_A_VALUE.sub(lambda found: json.dumps(found[0])[1:-1], text)
+
+
+def moment(at: datetime, style: str = "minute") -> Markup:
+    """The page's script puts it in the reader's time zone."""
+    at = at.astimezone(UTC)
+    text = f"{at:%H:%M:%S}" if style == "clock" else f"{at:%Y-%m-%d %H:%M} UTC"
+    tag = Markup('<time datetime="{}" title="{}" data-style="{}">{}</time>')
+    return tag.format(at.isoformat(timespec="seconds"), f"{at:%Y-%m-%d %H:%M:%S} UTC", style, text)
+
+
+def operation_url(operation_id: str, action: str = "") -> str:
+    """The ID goes in the query, as a browser resolves a path's `..` however it is escaped."""
+    return f"/operation{action and '/'}{action}?id={quote(operation_id, safe='')}"
+
+
+def who(user: str | None, by: str | None) -> str:
+    return f"{by}, for {user}" if user and by and by != user else by or user or "the operator"
