@@ -191,6 +191,7 @@ class Client:
         from holdover.producers.answer_rules import checked_content  # jsonschema is slow to load.
 
         question = self.question(question_id, user=user)
+        answers.refuse_consent(question)
         content = checked_content(question, action, content or {})
         if refusal := self._writable.write(
             answers.answer, question, action, content, user, self._by

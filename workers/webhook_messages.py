@@ -40,7 +40,7 @@ def body(delivery: Delivery, public_address: str, *, include_text: bool) -> byte
         kind = "completed" if event.kind == "completed" else "failed"
         data |= {
             "status": event.data["status"],
-            "link": f"{public_address}/operations/{quote(event.operation_id, safe='')}",
+            "link": f"{public_address}/operation?id={quote(event.operation_id, safe='')}",
         }
     if include_text:
         data["text"] = (delivery.result_text or event.data.get("message", ""))[:_LONGEST_TEXT]

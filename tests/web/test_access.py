@@ -1,6 +1,7 @@
 """Every route, with every kind of caller. A new route is taken in without being named here."""
 
 import re
+from collections import defaultdict
 
 import pytest
 from starlette.routing import Mount
@@ -46,7 +47,9 @@ def try_all(routes, client, operation_id, question, csrf=""):
             if not path.startswith("/api/"):
                 body = {"data": names | {"action": "accept", "id": operation_id, "csrf": csrf}}
             options = {"params": {"id": operation_id}, **(body if method == "POST" else {})}
-            with client.stream(method, path.format(**names), **options) as response:
+            with client.stream(
+                method, path.format_map(defaultdict(lambda: "x", names)), **options
+            ) as response:
                 is_stream = "event-stream" in response.headers.get("content-type", "")
                 text = next(response.iter_text(), "") if is_stream else response.read().decode()
             yield f"{method} {path}", response.status_code, text
