@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 Schema = dict[str, Any]
 
+_MOST_PARTS = 20_000
 _TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
 _TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 
@@ -24,26 +25,32 @@ class Field:
 
 def fields_of(schema: Schema) -> list[Field]:
     """The fields of an object's schema. A choice is a value and its title."""
-    required = [
-        name for b in _branches(schema, schema, ("allOf",)) for name in _list(b, "required")
-    ]
-    return [
-        _field(name, name in required, own, schema) for name, own in _properties(schema).items()
-    ]
+    required = {
+        name
+        for branch in _branches(schema, schema, ("allOf",))
+        for name in _list(branch, "required")
+        if isinstance(name, str)
+    }
+    fields, left = [], _MOST_PARTS
+    for name, own in _properties(schema).items():
+        # References can multiply a small schema. Past the limit a field is known by name alone.
+        branches = list(_branches(own, schema)) if left > 0 else []
+        fields.append(_field(name, name in required, branches, schema))
+        left -= sum(map(len, branches)) + len(fields[-1].choices)
+    return fields
 
 
 def field_named(schema: Schema, name: str) -> Field:
     """Any field, whether or not the schema lists it."""
     own = _properties(schema).get(name, schema.get("additionalProperties"))
-    return _field(name, False, own, schema)
+    return _field(name, False, list(_branches(own, schema)), schema)
 
 
 def item_of(array: Field, root: Schema) -> Field:
-    return _field(array.name, False, array.schema.get("items"), root)
+    return _field(array.name, False, list(_branches(array.schema.get("items"), root)), root)
 
 
-def _field(name: str, required: bool, own: Any, root: Schema) -> Field:
-    branches = list(_branches(own, root))
+def _field(name: str, required: bool, branches: list[Schema], root: Schema) -> Field:
     merged = {key: value for branch in reversed(branches) for key, value in branch.items()}
     choices = list(_choices(branches))
     declared = [kind for b in branches for kind in _list(b, "type") or [b.get("type")]]

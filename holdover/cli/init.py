@@ -34,7 +34,7 @@ def init(
         say(f"  {name:<15}", Styled(purpose, dim=True))
     go_there = "" if folder.resolve() == Path.cwd() else f"cd {quoted(str(folder))} && "
     say()
-    say("Start two workers and Flower:")
+    say("Start two workers, Flower and the inbox, with a link that logs you in:")
     say(f"  {go_there}holdover up")
     say("Then, in another terminal:")
     say(f'  {go_there}holdover submit clerk "Order 2 lamps" --wait')

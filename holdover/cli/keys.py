@@ -90,6 +90,20 @@ def link(
     print_json({"url": address}) if as_json else say(address)
 
 
+@keys.command()
+def logout(
+    user: _User = None,
+    everyone: Annotated[bool, typer.Option("--all", help="Everyone's, operators' too.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """End browser sessions, and login links that have not been used."""
+    if everyone == (user is not None):
+        raise typer.BadParameter("Give either --user USER or --all.")
+    _check_names(user=user)
+    with _ledger(load_config(config)) as database:
+        say(f"Sessions and links ended: {database.write(identities.end_sessions, user)}.")
+
+
 def login_link(config: Config, user: str | None = None, *, operator: bool = True) -> str:
     principal = Principal("operator" if operator else "user", user, user or "the operator")
     with _ledger(config) as database:

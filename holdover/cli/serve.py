@@ -1,6 +1,5 @@
 """`holdover serve`."""
 
-import os
 import socket
 from typing import Annotated
 
@@ -8,7 +7,8 @@ import typer
 
 from holdover.cli.flower import LOOPBACK
 from holdover.config import load_config
-from holdover.config.schema import DEFAULT_PORT, LOCAL_URL_VARIABLE
+from holdover.config.folders import make_state_folder
+from holdover.config.schema import DEFAULT_PORT, PORT_FILE
 from holdover.errors import HoldoverError
 from holdover.terminal.options import ConfigOption
 from holdover.terminal.output import say
@@ -35,7 +35,8 @@ def serve(
         raise HoldoverError(
             f"Cannot listen on {address}, port {port}: {error.strerror}. Choose another --port."
         ) from None
-    os.environ.setdefault(LOCAL_URL_VARIABLE, f"http://{LOOPBACK}:{listener.getsockname()[1]}")
+    if settings.public_url is None:  # For the links that other processes make.
+        (make_state_folder(settings) / PORT_FILE).write_text(str(listener.getsockname()[1]))
 
     import uvicorn
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 import socket
 from typing import Annotated
 
@@ -12,7 +11,6 @@ from holdover.cli.flower import DEFAULT_PORT, LOOPBACK
 from holdover.cli.supervisor import Supervisor, living_workers
 from holdover.config import load_config
 from holdover.config.schema import DEFAULT_PORT as INBOX_PORT
-from holdover.config.schema import LOCAL_URL_VARIABLE
 from holdover.ledger import schema
 from holdover.ledger.database import Database
 from holdover.producers.client import Client
@@ -51,9 +49,7 @@ def up(
     with contextlib.closing(Database(settings)) as database:
         if schema.migrate(database):
             say(f"The ledger in {database.address} is now up to date.")
-    inbox_port = inbox_port or _free_port(INBOX_PORT if inbox_port is None else 0)
-    # The workers put this address in their links.
-    os.environ[LOCAL_URL_VARIABLE] = f"http://{LOOPBACK}:{inbox_port}"
+    inbox_port = _free_port(INBOX_PORT) if inbox_port is None else inbox_port
     with Client(settings) as client:
         names = _unused_names(client, workers)
         Supervisor(client).run(

@@ -29,6 +29,7 @@ class AgentConfig(Table):
     tools: list[str] | None = None
     output: list[str] | None = None
     context: Annotated[dict[str, Any], AfterValidator(_context)] = {}
+    user_context: list[str] = []
     store: Text | None = None
     question_ttl_seconds: Seconds = 3 * 86400
     retry_for_seconds: Seconds | None = None

@@ -1,6 +1,5 @@
 """The top level of `holdover.toml`."""
 
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -38,8 +37,8 @@ def _origin(address: str) -> str:
 
 
 DEFAULT_PORT = 8470
-# `holdover up` and `holdover serve` set it to the port that they have taken.
-LOCAL_URL_VARIABLE = "HOLDOVER_LOCAL_URL"
+# In the state folder: the port that `holdover serve` last took, if there is no public_url.
+PORT_FILE = "port"
 
 # With its tick, the name must fit in an operation ID.
 _ScheduleName = Annotated[str, Field(max_length=200), AfterValidator(_plain_name)]
@@ -101,8 +100,10 @@ class Config(Table):
     def public_address(self) -> str:
         """Where people reach `holdover serve`."""
         self.environment.require("public_url")
-        local = os.environ.get(LOCAL_URL_VARIABLE, f"http://127.0.0.1:{DEFAULT_PORT}")
-        return self.public_url or local
+        if self.public_url:
+            return self.public_url
+        file = self.state_folder / PORT_FILE
+        return f"http://127.0.0.1:{file.read_text() if file.exists() else DEFAULT_PORT}"
 
     @property
     def state_folder(self) -> Path:

@@ -55,7 +55,9 @@ class Flow:
         except OAuthError as error:
             raise own_cause(error) or Unavailable(f"OAuth: {explain(error)}") from None
         if result.repeated:
-            raise Conflict("This link has been used already, and works only once.")
+            raise Conflict(
+                "This link has done its work, and works only once. The server is connected."
+            )
         return str(result.account)
 
 

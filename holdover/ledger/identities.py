@@ -102,6 +102,12 @@ def end_session(tx: Transaction, secret: str) -> None:
     tx.execute(sessions.delete().filter_by(hash=_hash(secret)))
 
 
+def end_sessions(tx: Transaction, user: str | None) -> int:
+    """A user's or, with none, everyone's. Links that have not been used end too."""
+    whose = {} if user is None else {"user": user}
+    return tx.execute(sessions.delete().filter_by(**whose)).rowcount
+
+
 def _issue(tx: Transaction, kind: str, principal: Principal, seconds: float) -> str:
     tx.execute(sessions.delete().where(sessions.c.expires_at <= tx.now))
     secret = secrets.token_urlsafe(32)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response, Security
 from fastapi.security import HTTPBearer
 from pydantic import AwareDatetime, BaseModel, ConfigDict, StrictBool
 
-from holdover.errors import NotFound, suggest
+from holdover.errors import Forbidden, NotFound, suggest
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
 from holdover.producers.web.problems import MEDIA_TYPE
 from holdover.producers.web.site import Caller, TheCaller
@@ -170,6 +170,13 @@ def _allowed(caller: Caller, job: Job, user: str | None) -> dict[str, Any]:
     agents = caller.site.config.agents
     if job.agent not in agents:  # The config's own refusal names its path.
         raise NotFound(f"There is no agent {job.agent[:100]!r}. {suggest(job.agent[:100], agents)}")
+    allowed = agents[job.agent].user_context
+    # A context steers the agent: it can say where a secret is sent, or whose data is read.
+    if caller.principal.role == "user" and (others := (job.context or {}).keys() - set(allowed)):
+        raise Forbidden(
+            f"A user may not set {min(others)[:100]!r} in the context of {job.agent!r}. "
+            f"The agent's user_context allows: {', '.join(allowed) or 'nothing'}."
+        )
     return dict(job) | {"user": acting_for}
 
 

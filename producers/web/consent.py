@@ -2,7 +2,7 @@
 
 import asyncio
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from fastapi import APIRouter, Request, Response
 
@@ -32,7 +32,9 @@ async def begin(request: Request, caller: TheCaller, question_id: str) -> Respon
     )
     url = await (await _flow(caller)).begin(server, user, session, scopes)
     # A link and no redirect: the MCP server chose the address, so the user sees it first.
-    return page(request, "consent.html", server=server, url=url, host=urlsplit(url).netloc)
+    asked_for = " ".join(parse_qs(urlsplit(url).query).get("scope", [])).split()
+    host = urlsplit(url).netloc
+    return page(request, "consent.html", server=server, url=url, host=host, scopes=asked_for)
 
 
 @router.get("/consent/callback/{issuer_hash}")

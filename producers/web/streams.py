@@ -9,7 +9,7 @@ from typing import Annotated
 from fastapi import Header, Request, Response
 from sse_starlette import EventSourceResponse
 
-from holdover.errors import Unavailable
+from holdover.errors import InvalidInput, Unavailable
 from holdover.producers.web.api import User, api_router
 from holdover.producers.web.gate import identify
 from holdover.producers.web.site import Caller, TheCaller
@@ -41,7 +41,10 @@ def events(
     """Server-sent events, until the operation ends. Each one's `id` is its number."""
     user, seen = caller.acting_for(user), after if last_event_id is None else last_event_id
     status = caller.client.status(operation_id, user=user).status
-    if status.finished and not caller.client.history(operation_id, after=seen, user=user):
+    from_the_last_seen = caller.client.history(operation_id, after=seen - 1, user=user)
+    if not from_the_last_seen:
+        raise InvalidInput(f"Operation {operation_id!r} has no event {seen} to go on from.")
+    if status.finished and from_the_last_seen[-1].number == seen:
         return Response(status_code=204)  # This tells a browser not to connect again.
     return EventSourceResponse(_follow(request, caller, operation_id, user, seen, status))
 

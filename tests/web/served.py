@@ -26,7 +26,10 @@ class Served(Web):
 
 def serving(folder, **settings):
     project = Project(folder, SimpleNamespace(url="http://127.0.0.1:9/mcp"))
-    project.settings |= {"agents": {"clerk": project.agent}, **settings}
+    project.settings |= {
+        "agents": {"clerk": project.agent | {"user_context": ["tone"]}},
+        **settings,
+    }
     try:
         served = Served(project).start()
         with served.ledger:

@@ -134,6 +134,36 @@ def test_a_user_cannot_act_for_another_and_a_service_must(served, job):
     assert served.ledger.history(job[0])[-1].data["by"].startswith("service k_")
 
 
+def test_a_user_sets_only_the_context_that_the_agent_allows(served):
+    def submit(key, **context):
+        job = {"agent": "clerk", "prompt": "Go", "user": "ann", "context": context}
+        return served.api(key).post("/api/operations", json=job).status_code
+
+    ann, service = served.key("ann"), served.key(role="service")
+    statuses = [submit(ann, tone="warm"), submit(ann, api_url="x"), submit(service, api_url="x")]
+    assert statuses == [202, 403, 202]
+
+
+def test_a_users_sessions_and_links_can_be_ended(served):
+    dan, eve, link = served.browser("dan"), served.browser("eve"), served.link("dan")
+    assert served.project.command("keys", "logout", "--user", "dan").returncode == 0
+    assert [each.get("/").status_code for each in (dan, eve)] == [303, 200]
+    assert served.api().get(link).status_code == 401
+
+
+def test_a_schema_that_multiplies_itself_leaves_the_inbox_small(served):
+    fields = {f"f{n}": {"$ref": "#/$defs/many"} for n in range(400)}
+    schema = {"properties": fields, "$defs": {"many": {"enum": list(range(3000))}}}
+    served.parked(
+        ask(schema=schema),
+        ask("wide", schema={"properties": {str(n): {} for n in range(9000)}}),
+        user="wide",
+    )
+    page = served.browser("wide").get("/")
+    assert (page.status_code, page.text.count("Decline") >= 2) == (200, True)
+    assert len(page.content) < 2**20
+
+
 def test_a_link_logs_in_once(served):
     link = served.link("ann")
     assert [served.api().get(link).status_code for _ in range(2)] == [303, 401]

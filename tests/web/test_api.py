@@ -142,6 +142,7 @@ def test_a_server_that_is_killed_mid_stream_loses_no_event(tmp_path):
             seen += events_in(stream)
         assert seen == [event.number for event in site.ledger.history(id)]
         assert api.get(path, headers={"last-event-id": str(seen[-1])}).status_code == 204
+        assert api.get(path, headers={"last-event-id": "999"}).status_code == 422
 
 
 def test_a_stream_ends_when_its_key_is_revoked(served):

@@ -20,6 +20,8 @@ ABSENT: Any = object()
 _DEEPEST_GROUP = 3
 # A schema that refers to itself would otherwise unfold without end.
 _MOST_CONTROLS = 200
+_MOST_FIELDS = 500
+_MOST_OPTIONS = 5000
 # What a phone shows without scrolling.
 _LONGEST_LINE = 28
 # Escaped, a longer text could pass the limit of a form's field.
@@ -49,13 +51,16 @@ class Builder:
         self._root = _rerooted(schema)
         self._arguments = arguments
         self._left = _MOST_CONTROLS
+        self._options_left = _MOST_OPTIONS
 
     def build(self, key: str) -> Control:
         whole = Field("answer", True, ["object"], [], self._root)
         fields = fields_of(self.standalone(self._root))
+        is_too_wide = len(fields) > _MOST_FIELDS
         if self._arguments is not None:
-            return self._group(Control(key, (), whole, "group", self._arguments), fields)
-        if not fields and self._root.get("additionalProperties"):
+            editor = Control(key, (), whole, "group", self._arguments)
+            return self._group(editor, [] if is_too_wide else fields)
+        if is_too_wide or (not fields and self._root.get("additionalProperties")):
             return Control(key, (), whole, "json", {}, ["{}"])
         return self._group(Control(key, (), whole, "group", ABSENT), fields)
 
@@ -66,7 +71,8 @@ class Builder:
     def _group(self, group: Control, fields: list[Field]) -> Control:
         self._left -= len(fields)
         given = {} if group.value is ABSENT else group.value
-        unlisted = [name for name in given if name not in {each.name for each in fields}]
+        listed = {each.name for each in fields}
+        unlisted = [name for name in given if name not in listed]
         children = []
         for at, each in enumerate(fields + [Field(name, False, [], [], {}) for name in unlisted]):
             default = each.schema.get("default") if self._arguments is None else None
@@ -82,13 +88,15 @@ class Builder:
             return control
         types = set(own.types) - {"null"}
         if types == {"object"}:
-            fields = fields_of(self.standalone(own.schema))
+            self._left -= 1
+            fields = fields_of(self.standalone(own.schema)) if self._left > 0 else []
             fits = len(control.path) <= _DEEPEST_GROUP and 0 < len(fields) <= self._left
             if fits and (value is ABSENT or isinstance(value, dict)):
                 return self._group(control, fields)
             simple = None
         elif own.choices or types == {"boolean"}:
-            simple = _choice(control)
+            self._options_left -= len(own.choices)
+            simple = _choice(control) if self._options_left >= 0 else None
         else:
             simple = _typed(control, types)
         return simple or replace(control, kind="json", texts=[as_json])
