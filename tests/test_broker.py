@@ -1,6 +1,7 @@
 import base64
 import contextlib
 import json
+import os
 import signal
 import socket
 import sys
@@ -102,6 +103,21 @@ def test_resumed_jobs_are_delivered_before_a_backlog_of_new_ones(broker, tmp_pat
     assert got == ["answered"] * 2 + ["new"] * 3
 
 
+def test_an_answered_job_overtakes_a_backlog_that_is_being_taken(broker, tmp_path):
+    config, got = config_for(tmp_path, **broker), []
+    app = celery_app(config)
+    with (
+        contextlib.closing(Publisher(config)) as publisher,
+        app.connection_for_read() as connection,
+        app.amqp.TaskConsumer(connection, callbacks=[lambda body, _: got.append(body[0][0])]),
+    ):
+        publisher.publish([Message("new", "run")] * 3)
+        connection.drain_events(timeout=30)
+        publisher.publish([Message("answered", "resume")])
+        connection.drain_events(timeout=30)
+    assert got == ["new", "answered"]
+
+
 def test_a_host_applications_celery_settings_are_ignored(broker, tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as theirs:
         for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
@@ -128,6 +144,34 @@ def test_the_embedded_broker_loses_and_repeats_nothing_between_processes(spawn, 
     assert [each.wait() for each in consumers] == [0, 0]
     taken = [line for each in consumers for line in each.output.splitlines()[1:]]
     assert sorted(taken) == sorted(f"{name}-{n}" for name in ("p1", "p2") for n in range(150))
+
+
+def test_the_embedded_broker_does_not_list_a_long_queue_for_each_message(tmp_path, monkeypatch):
+    config, jobs, listed, listdir = config_for(tmp_path), list(map(str, range(100))), [], os.listdir
+    with contextlib.closing(Publisher(config)) as publisher:
+        publisher.publish([Message(job, "run") for job in jobs])
+
+    def counting(folder):
+        listed.extend(names := listdir(folder))
+        return names
+
+    monkeypatch.setattr(os, "listdir", counting)
+    assert take_all(config, "holdover.run") == jobs
+    assert len(jobs) <= len(listed) < 2 * len(jobs)
+
+
+def test_the_embedded_broker_looks_again_when_others_took_what_it_had_seen(tmp_path):
+    config = config_for(tmp_path)
+    with (
+        contextlib.closing(Publisher(config)) as publisher,
+        celery_app(config).connection_for_read() as connection,
+    ):
+        publisher.publish([Message("first", "run"), Message("second", "run")])
+        connection.default_channel.basic_get("holdover.run", no_ack=True)
+        assert take_all(config, "holdover.run") == ["second"]
+        publisher.publish([Message("third", "run")])
+        message = connection.default_channel.basic_get("holdover.run", no_ack=True)
+    assert message.decode()[0] == ["third"]
 
 
 def test_the_embedded_broker_passes_over_a_file_that_a_crash_left_empty(tmp_path):

@@ -10,6 +10,7 @@ import os
 import shutil
 import time
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from queue import Empty
 from typing import IO, Any
@@ -58,7 +59,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
             self._put(queue, message)
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        for name in sorted(self._messages(queue)):
+        for name in self._oldest_first(queue):
             path = self._folder("queues", queue) / name
             # Of those who read a message, the one who removes it has it. A crash of the machine
             # can leave an empty file.
@@ -67,6 +68,15 @@ class Channel(virtual.Channel):  # type: ignore[misc]
                 path.unlink()
                 return json.loads(body)
         raise Empty
+
+    def _oldest_first(self, queue: str) -> Iterator[str]:
+        """Lists the folder only when the last listing is used up, as that costs by its length."""
+        names = self.connection.listings.setdefault(queue, [])
+        while names:
+            yield names.pop()
+        names += sorted(self._messages(queue), reverse=True)
+        while names:
+            yield names.pop()
 
     def _get_many(self, queues: list[str], timeout: float | None = None) -> None:
         for queue in sorted(queues):  # As on Redis: "resume" sorts before "run".
@@ -96,6 +106,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
     def _delete(self, queue: str, *_: Any, **__: Any) -> None:
         for binding in self.connection.bindings.pop(queue, []):
             binding.close()
+        self.connection.listings.pop(queue, None)
         shutil.rmtree(self._folder("queues", queue), ignore_errors=True)
 
     def get_table(self, exchange: str) -> list[tuple[str, str, str]]:
@@ -128,6 +139,7 @@ class Transport(virtual.Transport):  # type: ignore[misc]
         super().__init__(client, **options)
         self.transient: set[str] = set()
         self.bindings: dict[str, list[IO[str]]] = {}
+        self.listings: dict[str, list[str]] = {}
 
     def drain_events(self, connection: Any, timeout: float | None = None) -> None:
         # A worker notices a signal only between two waits, and asks for long ones.
