@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,6 +44,9 @@ class Stack:
             else:
                 shutil.rmtree(self.folder)
 
+    def close_at_exit(self, close: Callable[[], object]) -> None:
+        self._cleanup.callback(close)
+
     def start_services(self) -> tuple[Postgres, Redis]:
         try:
             with uninterrupted():
@@ -62,14 +66,17 @@ class Stack:
             schema.migrate(database)
         return self._cleanup.enter_context(Client(config))
 
-    def worker(self, name: str, *options: str) -> Process:
+    def worker(self, name: str, *options: str, **variables: str) -> Process:
         """`holdover worker`, as a user starts it. It logs "worker ready"."""
-        command = [sys.executable, "-m", "holdover", "worker", "--config", self.config]
-        environment = os.environ | {"PYTHONPATH": str(_CHECKOUT)}
+        command = ["worker", "--config", self.config, "--name", name, *options]
+        return self.spawn(name, "holdover", *command, **variables)
+
+    def spawn(self, name: str, module: str, *args: object, **variables: str) -> Process:
+        """`python -m MODULE`. Unlike a fork, it holds only what it imports itself."""
+        command = [sys.executable, "-m", module, *args]
+        environment = os.environ | variables | {"PYTHONPATH": str(_CHECKOUT)}
         with uninterrupted():
-            process = Process(
-                [*command, "--name", name, *options], self.folder / f"{name}.log", env=environment
-            )
+            process = Process(command, self.folder / f"{name}.log", env=environment)
             self._cleanup.callback(process.kill)
         return process
 

@@ -1,0 +1,47 @@
+"""CPU per job and jobs per second, beside the same agent with no durability (the floor)."""
+
+import argparse
+
+from benchmarks.interrupts import run_command
+from benchmarks.load.figures import Figures, positive
+from benchmarks.load.rounds import CONCURRENCY, run_round, turns, warm_systems
+from benchmarks.load.storage import writes
+from benchmarks.load.systems import Holdover
+
+_TITLES = {
+    "worker": "worker's CPU per job, ms",
+    "database": "database's CPU per job, ms",
+    "broker": "broker's CPU per job, ms",
+    "sum": "CPU per job in sum, ms",
+    "ratio": "times the floor's",
+    "rate": "jobs per second",
+    "ledger": "ledger per job, kB",
+    "commits": "commits per job",
+    "wal": "WAL per job, kB",
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks.cost", description=__doc__)
+    parser.add_argument("--rounds", type=positive, default=7, help="(7)")
+    parser.add_argument("--jobs", type=positive, default=200, help="in each round (200)")
+    options = parser.parse_args()
+    figures = Figures()
+    with warm_systems() as systems:
+        for system in turns(systems, options.rounds):
+            if isinstance(system, Holdover):
+                with writes(system, options.jobs) as written:
+                    figures.add(system.name, run_round(system, options.jobs))
+                figures.add(system.name, written)
+            else:
+                figures.add(system.name, run_round(system, options.jobs))
+    figures.compare_with_floor("sum")
+    print(f"Three tool calls a job, {CONCURRENCY} jobs at a time, each submitted on its own.")
+    print("The CPU of the submitting client and of the MCP server is left out.")
+    print(f"Median (range) of {options.rounds} rounds of {options.jobs} jobs.\n")
+    print(figures.table(_TITLES))
+    return 0
+
+
+if __name__ == "__main__":
+    run_command(main)

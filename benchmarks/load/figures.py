@@ -1,0 +1,51 @@
+"""Each system's samples of each measure, and the Markdown table of them."""
+
+import argparse
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from benchmarks.load.systems import FLOOR
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def median_and_range(samples: Sequence[float]) -> str:
+    middle, low, high = (_rounded(pick(samples)) for pick in (statistics.median, min, max))
+    return middle if len(samples) == 1 else f"{middle} ({low} to {high})"
+
+
+class Figures:
+    def __init__(self) -> None:
+        self._samples = defaultdict[str, dict[str, list[float]]](dict)
+
+    def add(self, system: str, measures: Mapping[str, float]) -> None:
+        for measure, value in measures.items():
+            self._samples[system].setdefault(measure, []).append(value)
+
+    def of(self, system: str, measure: str) -> list[float]:
+        return self._samples[system][measure]
+
+    def compare_with_floor(self, measure: str) -> None:
+        """Adds "ratio", of each round to the floor's in the same round."""
+        floor = self.of(FLOOR, measure)
+        for system in self._samples.keys() - {FLOOR}:
+            for ours, theirs in zip(self.of(system, measure), floor, strict=True):
+                self.add(system, {"ratio": ours / theirs})
+
+    def table(
+        self, titles: Mapping[str, str], cell: Callable[[Sequence[float]], str] = median_and_range
+    ) -> str:
+        rows = [["", *self._samples], ["---"] * (len(self._samples) + 1)]
+        for measure, title in titles.items():
+            found = (each.get(measure) for each in self._samples.values())
+            rows.append([title, *(cell(samples) if samples else "" for samples in found)])
+        return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,0 +1,47 @@
+"""What a process uses, as Linux counts it."""
+
+import contextlib
+import os
+import re
+import time
+from pathlib import Path
+
+
+def cpu_seconds(pid: int) -> float:
+    """With its children, living and dead: PostgreSQL has one for each connection."""
+    # What clock_getcpuclockid gives. Ticks would be too coarse for a broker's share.
+    total = time.clock_gettime(~pid << 3 | 2)
+    total += sum(map(int, _stat(pid)[13:15])) / os.sysconf("SC_CLK_TCK")
+    for other in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if int(_stat(int(other))[1]) == pid:
+                total += cpu_seconds(int(other))
+    return total
+
+
+def pss_megabytes(pid: int) -> float:
+    (kibibytes,) = re.findall(r"\nPss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
+    return int(kibibytes) * 1024 / 1e6
+
+
+def connections_to_port(pid: int, port: int) -> int:
+    rows = [line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()]
+    sockets = {f"socket:[{row[9]}]" for row in rows if row[2].endswith(f":{port:04X}")}
+    return sum(each in sockets for each in _open_files(pid))
+
+
+def connections_to_file(pid: int, path: Path) -> int:
+    return _open_files(pid).count(str(path.resolve()))
+
+
+def _open_files(pid: int) -> list[str]:
+    found = []
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found.append(os.readlink(descriptor))
+    return found
+
+
+def _stat(pid: int) -> list[str]:
+    """From the state on, as the name before it may hold spaces."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
