@@ -1,12 +1,15 @@
 """Every worker sweeps, about once a second. There is no leader."""
 
 import itertools
+import random
 import threading
+from collections.abc import Sequence
 
 from holdover.broker.settings import QUEUES
 from holdover.errors import Unavailable
 from holdover.ledger import sweeps
 from holdover.ledger.database import Database
+from holdover.ledger.transaction import Queue, Transaction
 from holdover.ledger.workers import Identity
 from holdover.tasks.attempt import steady_seconds
 from holdover.tasks.log import log
@@ -29,6 +32,8 @@ class Sweeper:
         self._stopped = threading.Event()
         self._seen_at = steady_seconds()
         self._lenient_until = 0.0
+        self._looks_until_roll_call = 0
+        self._sweeps_since_count = dict.fromkeys(QUEUES, 0)
 
     def start(self) -> None:
         self._database.write(sweeps.forget_old_workers)
@@ -39,20 +44,15 @@ class Sweeper:
 
     def sweep(self) -> None:
         self.recover_lost_workers()
-        database = self._database
-        if expired := database.read(sweeps.with_expired_questions):
-            database.write(sweeps.expire_questions, expired)
-        for queue in QUEUES:
-            if not database.read(sweeps.has_due, queue):
-                continue
-            if (length := self._outbound.length(queue)) is None:
-                continue
-            if missing := database.read(sweeps.unpublished, queue, length, self._identity.agents):
-                database.write(sweeps.publish_again, missing)
+        expired, waiting = self._database.read(_what_is_due)
+        if expired:
+            self._database.write(sweeps.expire_questions, expired)
+        for queue in waiting:
+            self._publish_missing(queue)
         self._seen_at = steady_seconds()
 
     def recover_lost_workers(self) -> None:
-        missing = self._database.read(sweeps.missing_workers)
+        missing = self._database.read(self._missing_workers)
         now = steady_seconds()
         if now - self._seen_at > _OUTAGE_SECONDS:
             self._lenient_until = now + _TIME_TO_RENEW_SECONDS
@@ -65,6 +65,30 @@ class Sweeper:
                 self._log.warning("worker lost", lost=lost.name, jobs=len(lost.attempts))
                 self._outbound.report_lost(lost)
 
+    def _missing_workers(self, tx: Transaction) -> list[str]:
+        """Watch a few neighbours, as the cost of all watching all grows with their square.
+
+        A roll call of all follows when a neighbour is missing. For what no neighbour sees, each
+        of N workers also holds one about every N/2 looks.
+        """
+        self._looks_until_roll_call -= 1
+        me = self._identity.worker_id
+        if self._looks_until_roll_call > 0 and not sweeps.misses_a_neighbour(tx, me):
+            return []
+        missing = sweeps.missing_workers(tx)
+        self._looks_until_roll_call = 0 if missing else random.randint(0, sweeps.count_living(tx))
+        return missing
+
+    def _publish_missing(self, queue: Queue) -> None:
+        if (length := self._outbound.length(queue)) is None:
+            return
+        self._sweeps_since_count[queue] += 1
+        if self._sweeps_since_count[queue] < sweeps.sweeps_between_counts(length):
+            return
+        self._sweeps_since_count[queue] = 0
+        if missing := self._database.read(sweeps.unpublished, queue, length, self._identity.agents):
+            self._database.write(sweeps.publish_again, missing)
+
     def _keep_sweeping(self) -> None:
         passes = itertools.cycle([self.recover_lost_workers, self.sweep])
         while not self._stopped.wait(_PAUSE_SECONDS):
@@ -74,3 +98,7 @@ class Sweeper:
                 self._seen_at = float("-inf")
             except Exception:
                 self._log.exception("a sweep failed")
+
+
+def _what_is_due(tx: Transaction) -> tuple[Sequence[str], list[Queue]]:
+    return sweeps.with_expired_questions(tx), [each for each in QUEUES if sweeps.has_due(tx, each)]

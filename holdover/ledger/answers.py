@@ -26,11 +26,7 @@ def question_for(tx: Transaction, question_id: str, user: str | None) -> Questio
 
 
 def may_answer(question: Question, owner: str | None, user: str | None) -> bool:
-    if user is None:
-        return True
-    if question.approvers or question.request_type == "reconcile":
-        return user in question.approvers and user != owner
-    return user == owner
+    return user is None or user in questions.who_may_answer(question, owner)
 
 
 def answer(
@@ -78,7 +74,7 @@ def store(
         "user": user,
         "by": by,
     }
-    tx.update(tables.questions, question_id=question_id, status="answered")
+    questions.close(tx, [question_id], "answered")
     tx.insert(tables.answers, **given, answered_at=tx.now)
     tx.record(operation, "answered", **given)
 

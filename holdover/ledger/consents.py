@@ -7,9 +7,9 @@ from sqlalchemy import Row, select
 
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, NotFound
-from holdover.ledger import answers, attempts, questions, tables
+from holdover.ledger import answers, attempts, bulk, questions, tables
 from holdover.ledger.asks import Ask
-from holdover.ledger.tables import consents, operations
+from holdover.ledger.tables import consents, inboxes
 from holdover.ledger.transaction import Lease, Transaction
 
 
@@ -80,10 +80,18 @@ def answer_all(tx: Transaction, user: str, server: str, by: str) -> int:
 
 
 def _open(tx: Transaction, user: str | None, server: str) -> list[Row[*tuple[Any, ...]]]:
-    found = questions.WITH_THEIR_OPERATIONS.where(
-        questions.IS_OPEN, tables.questions.c.request_type == "consent", operations.c.user == user
+    # Looked up one by one: a join would leave the planner free to begin with all questions.
+    its = select(tables.questions).where(tables.questions.c.question_id == inboxes.c.question_id)
+    request_type = its.with_only_columns(tables.questions.c.request_type).scalar_subquery()
+    mine = select(inboxes.c.question_id).where(inboxes.c.user == user, request_type == "consent")
+    found = select(tables.questions).where(
+        bulk.among(tx, tables.questions.c.question_id, tx.execute(mine).scalars().all())
     )
-    return [row for row in tx.execute(found) if row.ask["arguments"]["server"] == server]
+    return [
+        row
+        for row in tx.execute(found)
+        if row.status == "open" and row.ask["arguments"]["server"] == server
+    ]
 
 
 def _given_during(tx: Transaction, lease: Lease, user: str | None, server: str) -> bool:

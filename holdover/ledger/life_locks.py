@@ -16,10 +16,12 @@ from holdover.ledger.transaction import Transaction
 
 # The first half of each advisory lock's key, which sets Holdover's locks apart from others.
 _LOCK_CLASS = 0x486F6C64
-_HELD = text(
-    "SELECT objid::bigint FROM pg_locks WHERE locktype = 'advisory' AND granted "
-    f"AND classid = {_LOCK_CLASS} AND objsubid = 2 "
-    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+# Trying a lock costs the same however many there are, which reading pg_locks does not. A worker
+# that wants its lock back in that very instant goes without it until its next heartbeat.
+_FREE = text(
+    "SELECT key FROM unnest(CAST(:keys AS integer[])) AS key "
+    f"WHERE CASE WHEN pg_try_advisory_lock_shared({_LOCK_CLASS}, key) "
+    f"THEN pg_advisory_unlock_shared({_LOCK_CLASS}, key) END"
 )
 
 
@@ -46,8 +48,8 @@ def freed(tx: Transaction, worker_ids: Collection[str]) -> set[str]:
     if tx.connection.dialect.name == "sqlite":
         path = tx.connection.engine.url.database
         return {each for each in worker_ids if _is_free(_lock_file(path, each))}
-    held = set(tx.execute(_HELD).scalars())
-    return {each for each in worker_ids if _key(each) not in held}
+    free = set(tx.execute(_FREE, {"keys": [_key(each) for each in worker_ids]}).scalars())
+    return {each for each in worker_ids if _key(each) in free}
 
 
 def remove_lock_file(tx: Transaction, worker_id: str) -> None:

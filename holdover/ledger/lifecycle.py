@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from holdover.errors import Conflict
-from holdover.ledger.tables import attempts, operations, questions, threads
+from holdover.ledger.tables import UNFINISHED_SQL, attempts, inboxes, operations, questions, threads
 from holdover.ledger.transaction import Locked, Message, Transaction
 from holdover.records import Status
 
@@ -25,6 +25,7 @@ _NEXT = {
     Status.CANCELLED: set(),
 }
 UNFINISHED = [status for status in Status if not status.finished]
+IS_UNFINISHED = text(UNFINISHED_SQL)
 
 
 def move(tx: Transaction, operation: Locked, status: Status, event: str, **data: Any) -> None:
@@ -44,11 +45,7 @@ def move(tx: Transaction, operation: Locked, status: Status, event: str, **data:
     tx.change(operation, status=status, updated_at=tx.now, due_at=None, published_at=None)
     tx.record(operation, event, status=status, **data)
     if was is Status.WAITING and status.finished:
-        tx.execute(
-            questions.update()
-            .where(questions.c.operation_id == operation.operation_id, questions.c.status == "open")
-            .values(status="closed")
-        )
+        _close_questions(tx, operation)
     if status.finished and operation.thread is not None:
         _release_successor(tx, operation.thread)
 
@@ -91,11 +88,19 @@ def lock_thread(tx: Transaction, thread: str) -> None:
     )
 
 
+def _close_questions(tx: Transaction, operation: Locked) -> None:
+    its = questions.c.operation_id == operation.operation_id
+    is_open = questions.c.status.concat("") == "open"  # An expression, to avoid partial indexes.
+    tx.execute(questions.update().where(its, is_open).values(status="closed"))
+    asked = select(questions.c.question_id).where(its)
+    tx.execute(inboxes.delete().where(inboxes.c.question_id.in_(asked)))
+
+
 def _release_successor(tx: Transaction, thread: str) -> None:
     lock_thread(tx, thread)
     first = tx.execute(
         select(operations.c.operation_id, operations.c.status, operations.c.due_at)
-        .where(operations.c.thread == thread, operations.c.status.in_(UNFINISHED))
+        .where(operations.c.thread == thread, IS_UNFINISHED)
         .order_by(operations.c.number)
         .limit(1)
     ).first()

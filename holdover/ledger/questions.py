@@ -9,7 +9,7 @@ from sqlalchemy import Row, literal_column, select
 
 from holdover.ledger import lifecycle
 from holdover.ledger.asks import Answer, Ask
-from holdover.ledger.tables import answers, approvers, operations, questions
+from holdover.ledger.tables import answers, inboxes, operations, questions
 from holdover.ledger.transaction import Locked, Transaction
 from holdover.records import Question, Status
 
@@ -17,6 +17,9 @@ TIMES_TO_ASK = 3
 
 # A literal, because a bound parameter would keep the planner from the partial indexes.
 IS_OPEN = questions.c.status == literal_column("'open'")
+# For the questions of one operation. With IS_OPEN, statistics from a time when few were open would
+# have PostgreSQL read a whole partial index instead.
+HAPPENS_TO_BE_OPEN = questions.c.status.concat("") == "open"
 WITH_THEIR_OPERATIONS = select(questions, operations.c.user, operations.c.agent).join(operations)
 
 
@@ -53,15 +56,35 @@ def put(
         asked_at=tx.now,
         expires_at=tx.after(ttl_seconds) if expires else None,
     )
-    for user in set(ask.approvers):
-        tx.insert(approvers, user=user, question_id=question_id)
+    for user in who_may_answer(ask, operation.user):
+        tx.insert(
+            inboxes,
+            question_id=question_id,
+            user=user,
+            asked_at=tx.now,
+            number=operation.event_count,
+        )
+
+
+def who_may_answer(asked: Ask | Question, owner: str | None) -> set[str]:
+    """Apart from operators."""
+    if asked.approvers or asked.request_type == "reconcile":
+        return {user for user in asked.approvers if user != owner}
+    return set() if owner is None else {owner}
+
+
+def close(tx: Transaction, question_ids: Sequence[str], status: str) -> None:
+    for question_id in question_ids:
+        tx.update(questions, question_id=question_id, status=status)
+    if question_ids:
+        tx.execute(inboxes.delete().where(inboxes.c.question_id.in_(question_ids)))
 
 
 def expire_due(tx: Transaction, operation: Locked) -> None:
     """Ask anew what has waited too long. After the last time, the operation expires."""
     due = [row for row in open_of(tx, operation) if row.expires_at and row.expires_at <= tx.now]
+    close(tx, [row.question_id for row in due], "expired")
     for row in due:
-        tx.update(questions, question_id=row.question_id, status="expired")
         tx.record(operation, "question_expired", question_id=row.question_id)
     tx.flush()  # Only one question with a key may be open, and inserts are written first.
     if any(row.times_asked >= TIMES_TO_ASK for row in due):
@@ -79,7 +102,7 @@ def withdraw(tx: Transaction, operation: Locked, keys: Sequence[str]) -> None:
     """Close questions that events have answered."""
     for row in open_of(tx, operation):
         if row.key in keys:
-            tx.update(questions, question_id=row.question_id, status="closed")
+            close(tx, [row.question_id], "closed")
             tx.record(operation, "question_withdrawn", question_id=row.question_id)
     resume_if_answered(tx, operation)
 
@@ -91,7 +114,9 @@ def resume_if_answered(tx: Transaction, operation: Locked) -> None:
 
 
 def open_of(tx: Transaction, operation: Locked) -> Sequence[Row[*tuple[Any, ...]]]:
-    found = select(questions).where(questions.c.operation_id == operation.operation_id, IS_OPEN)
+    found = select(questions).where(
+        questions.c.operation_id == operation.operation_id, HAPPENS_TO_BE_OPEN
+    )
     return tx.execute(found.order_by(questions.c.number)).all()
 
 

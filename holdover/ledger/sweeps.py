@@ -6,8 +6,9 @@ rows that are locked. So an idle sweep writes nothing, and a frozen process hold
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Row, bindparam, func, literal_column, select, union_all
 
 from holdover.ledger import life_locks, lifecycle, questions, tables
 from holdover.ledger.attempts import DEATHS_TO_FAIL
@@ -20,6 +21,45 @@ _TRANSIT_SECONDS = 2
 _FULL_QUEUE = 1000
 _ROWS_PER_SWEEP = 500
 _REMEMBER_WORKERS_SECONDS = 86400
+# More than one, because the worker that watches may be frozen.
+_NEIGHBOURS = 3
+
+# Literals, because bound parameters would keep the planner from the partial indexes.
+_IS_ALIVE = workers.c.status == literal_column("'alive'")
+_HAS_JOBS = (
+    select(operations.c.number)
+    .where(operations.c.worker_id == workers.c.worker_id, operations.c.worker_id.is_not(None))
+    .exists()
+)
+_SIGNS_OF_LIFE = select(workers.c.worker_id, workers.c.holds_lock, workers.c.lease_ends_at)
+_IN_RING = _SIGNS_OF_LIFE.where(_IS_ALIVE).order_by(workers.c.worker_id)
+_NEXT_IN_RING = union_all(
+    *(
+        select(_IN_RING.where(side).limit(literal_column(str(_NEIGHBOURS))).subquery())
+        for side in (workers.c.worker_id > bindparam("me"), workers.c.worker_id < bindparam("me"))
+    )
+)
+_EXPIRED = (
+    select(tables.questions.c.operation_id)
+    .where(questions.IS_OPEN, tables.questions.c.expires_at <= bindparam("now"))
+    .order_by(tables.questions.c.expires_at)
+    .limit(literal_column(str(_ROWS_PER_SWEEP)))
+)
+# In the order of the index. With a limit and no order, PostgreSQL would try its luck in the table.
+_DUE = (
+    select(operations.c.due_at)
+    .where(operations.c.queue == bindparam("queue"), operations.c.due_at <= bindparam("now"))
+    .order_by(operations.c.published_at, operations.c.due_at)
+)
+_PUBLISHED = _DUE.where(operations.c.published_at.is_not(None))
+_UNPUBLISHED = _DUE.where(operations.c.published_at.is_(None))
+# Asked apart, so that neither walks past the retries that are not due yet.
+_HAS_DUE = select(
+    func.coalesce(
+        *(due.limit(literal_column("1")).scalar_subquery() for due in (_PUBLISHED, _UNPUBLISHED))
+    ).is_not(None)
+)
+_COUNT_PUBLISHED = select(func.count()).select_from(_PUBLISHED.limit(bindparam("most")).subquery())
 
 
 @dataclass(frozen=True)
@@ -38,12 +78,24 @@ class LostWorker:
 
 def missing_workers(tx: Transaction) -> list[str]:
     """Workers whose leases have ended, or whose lock has been freed."""
-    has_jobs = select(operations.c.number).where(operations.c.worker_id == workers.c.worker_id)
-    rows = tx.execute(
-        select(workers.c.worker_id, workers.c.holds_lock, workers.c.lease_ends_at).where(
-            (workers.c.status == "alive") | has_jobs.exists()
-        )
-    ).all()
+    return _missing(tx, tx.execute(_SIGNS_OF_LIFE.where(_IS_ALIVE | _HAS_JOBS)).all())
+
+
+def misses_a_neighbour(tx: Transaction, worker_id: str) -> bool:
+    """Whether one of the next few workers is missing, in a ring of the living, ordered by ID.
+
+    However many die at once, one of them comes right after a survivor.
+    """
+    rows = tx.execute(_NEXT_IN_RING, {"me": worker_id}).all()
+    rows = sorted(rows, key=lambda row: (row.worker_id < worker_id, row.worker_id))
+    return bool(_missing(tx, rows[:_NEIGHBOURS]))
+
+
+def count_living(tx: Transaction) -> int:
+    return int(tx.execute(select(func.count()).select_from(workers).where(_IS_ALIVE)).scalar_one())
+
+
+def _missing(tx: Transaction, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[str]:
     freed = life_locks.freed(tx, [row.worker_id for row in rows if row.holds_lock])
     return [row.worker_id for row in rows if row.lease_ends_at <= tx.now or row.worker_id in freed]
 
@@ -92,17 +144,12 @@ def _recover(tx: Transaction, operation: Locked, worker: str, *, ran_alone: bool
 
 
 def forget_old_workers(tx: Transaction) -> None:
-    has_jobs = select(operations.c.number).where(operations.c.worker_id == workers.c.worker_id)
     old = workers.c.lease_ends_at < tx.after(-_REMEMBER_WORKERS_SECONDS)
-    tx.execute(workers.delete().where(old, ~has_jobs.exists()))
+    tx.execute(workers.delete().where(old, ~_HAS_JOBS))
 
 
 def with_expired_questions(tx: Transaction) -> Sequence[str]:
-    due = select(tables.questions.c.operation_id).where(
-        questions.IS_OPEN, tables.questions.c.expires_at <= tx.now
-    )
-    oldest = due.order_by(tables.questions.c.expires_at).limit(_ROWS_PER_SWEEP)
-    return tx.execute(oldest).scalars().all()
+    return tx.execute(_EXPIRED, {"now": tx.now}).scalars().all()
 
 
 def expire_questions(tx: Transaction, operation_ids: Sequence[str]) -> None:
@@ -111,10 +158,7 @@ def expire_questions(tx: Transaction, operation_ids: Sequence[str]) -> None:
 
 
 def has_due(tx: Transaction, queue: Queue) -> bool:
-    due = select(operations.c.number).where(
-        operations.c.queue == queue, operations.c.due_at <= tx.now
-    )
-    return tx.execute(due.limit(1)).first() is not None
+    return bool(tx.execute(_HAS_DUE, {"queue": queue, "now": tx.now}).scalar())
 
 
 def unpublished(tx: Transaction, queue: Queue, length: int, agents: Collection[str]) -> list[str]:
@@ -123,13 +167,11 @@ def unpublished(tx: Transaction, queue: Queue, length: int, agents: Collection[s
     If more were published than the queue holds, the difference was lost. A queue is taken in
     order, so the lost ones are the oldest. A queue that is merely long yields nothing.
     """
-    due = (operations.c.queue == queue) & (operations.c.due_at <= tx.now)
-    published = select(func.count(operations.c.published_at)).where(due)
-    missing = tx.execute(published).scalar_one() - length
-    mine = (
-        select(operations.c.operation_id)
-        .where(due, operations.c.agent.in_(agents))
-        .order_by(operations.c.published_at, operations.c.due_at)
+    due = {"queue": queue, "now": tx.now}
+    published = tx.execute(_COUNT_PUBLISHED, due | {"most": length + _ROWS_PER_SWEEP}).scalar_one()
+    missing = published - length
+    mine = _DUE.with_only_columns(operations.c.operation_id).where(
+        operations.c.agent.concat("").in_(agents)  # An expression, or the agent's index is used.
     )
     found: list[str] = []
     for condition, wanted in (
@@ -137,8 +179,18 @@ def unpublished(tx: Transaction, queue: Queue, length: int, agents: Collection[s
         (operations.c.published_at.is_(None), _FULL_QUEUE - length),
     ):
         if wanted > 0:
-            found += tx.execute(mine.where(condition).limit(min(wanted, _ROWS_PER_SWEEP))).scalars()
+            oldest = mine.where(condition).limit(min(wanted, _ROWS_PER_SWEEP))
+            found += tx.execute(oldest, due).scalars()
     return found
+
+
+def sweeps_between_counts(length: int) -> int:
+    """`unpublished` counts a whole queue, so a long one is counted seldom.
+
+    That costs no job much time: a full queue gets no new messages, and one that replaces a lost
+    one has the whole queue ahead of it.
+    """
+    return 0 if length < _FULL_QUEUE else length // _ROWS_PER_SWEEP
 
 
 def publish_again(tx: Transaction, operation_ids: Sequence[str]) -> None:

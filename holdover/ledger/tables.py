@@ -66,6 +66,9 @@ Serial = BigInteger().with_variant(Integer, "sqlite")
 
 metadata = MetaData()
 
+# SQLite uses a partial index only for a query that repeats its condition word for word.
+UNFINISHED_SQL = "status IN ('queued', 'running', 'waiting_for_input')"
+
 
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
     return Index(
@@ -137,7 +140,14 @@ operations = Table(
         where="thread IS NOT NULL AND status IN ('running', 'waiting_for_input')",
         unique=True,
     ),
-    _partial_index("holdover_by_user", "user", "number", where='"user" IS NOT NULL'),
+    _partial_index(
+        "holdover_unfinished_on_thread",
+        "thread",
+        "number",
+        where=f"thread IS NOT NULL AND {UNFINISHED_SQL}",
+    ),
+    _partial_index("holdover_by_user", "user", "status", "number", where='"user" IS NOT NULL'),
+    Index("holdover_by_agent", "agent", "status", "number"),
     Index("holdover_by_status", "status", "number"),
     Index("holdover_by_change", "updated_at"),
 )
@@ -176,6 +186,7 @@ workers = Table(
     Column("seen_at", Moment, nullable=False),
     # The end of every lease that the worker holds, so that one write renews them all.
     Column("lease_ends_at", Moment, nullable=False),
+    _partial_index("holdover_alive", "worker_id", where="status = 'alive'"),
 )
 
 attempts = Table(
@@ -239,14 +250,19 @@ questions = Table(
         "holdover_asked_once", "operation_id", "key", where="status = 'open'", unique=True
     ),
     _partial_index("holdover_expiring", "expires_at", where="status = 'open'"),
-    _partial_index("holdover_open", "asked_at", where="status = 'open'"),
+    _partial_index("holdover_open", "asked_at", "number", "question_id", where="status = 'open'"),
 )
 
-approvers = Table(
-    "holdover_approvers",
+# A row for each user who may answer a question, for as long as it is open.
+inboxes = Table(
+    "holdover_inboxes",
     metadata,
-    Column("user", Text, primary_key=True),
     Column("question_id", Text, ForeignKey(questions.c.question_id), primary_key=True),
+    Column("user", Text, primary_key=True),
+    # The question's, so that a page is one range of the index.
+    Column("asked_at", Moment, nullable=False),
+    Column("number", Integer, nullable=False),
+    Index("holdover_inbox", "user", "asked_at", "number", "question_id"),
 )
 
 answers = Table(

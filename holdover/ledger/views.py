@@ -7,16 +7,22 @@ from typing import Any
 
 from sqlalchemy import Select, select, tuple_
 
-from holdover.ledger import answers, tables
+from holdover.ledger import answers, bulk, listings, tables
 from holdover.ledger.call_records import IN_DOUBT
-from holdover.ledger.questions import IS_OPEN, WITH_THEIR_OPERATIONS, to_question
-from holdover.ledger.tables import approvers, calls, events, operations, rounds, workers
+from holdover.ledger.questions import (
+    HAPPENS_TO_BE_OPEN,
+    IS_OPEN,
+    WITH_THEIR_OPERATIONS,
+    to_question,
+)
+from holdover.ledger.tables import calls, events, inboxes, operations, rounds, workers
 from holdover.ledger.transaction import Transaction, no_such_operation
 from holdover.records import Event, Failure, Operation, Question, Result, Status, UnknownCall, Usage
 
 _OPERATIONS = select(operations, workers.c.name.label("worker")).outerjoin(
     workers, workers.c.worker_id == operations.c.worker_id
 )
+_QUESTION_ORDER = ("asked_at", "number", "question_id")
 
 
 def operation(tx: Transaction, operation_id: str, user: str | None = None) -> Operation:
@@ -38,15 +44,16 @@ def newest_operations(
     changed_since: datetime | None = None,
 ) -> list[Operation]:
     """`before` is the ID of the last operation of the page before."""
-    wanted = _of(user, _OPERATIONS)
-    for name, value in {"status": status, "agent": agent, "thread": thread}.items():
-        if value is not None:
-            wanted = wanted.where(operations.c[name] == value)
-    if before is not None:
-        wanted = wanted.where(operations.c.number < _number(tx, before, user))
-    if changed_since is not None:
-        wanted = wanted.where(operations.c.updated_at >= changed_since)
-    return _operations(tx, wanted.order_by(operations.c.number.desc()).limit(limit))
+    filters = {"thread": thread, "user": user, "agent": agent, "status": status}
+    numbers = listings.newest(
+        tx,
+        {name: value for name, value in filters.items() if value is not None},
+        below=None if before is None else _number(tx, before, user),
+        changed_since=changed_since,
+        limit=limit,
+    )
+    wanted = _OPERATIONS.where(operations.c.number.in_(numbers))
+    return _operations(tx, wanted.order_by(operations.c.number.desc()))
 
 
 def history(
@@ -62,20 +69,17 @@ def open_questions(
 ) -> list[Question]:
     """The oldest of the questions that `user` may answer. `after` is a question's ID."""
     questions = tables.questions
-    order = (questions.c.asked_at, questions.c.number, questions.c.question_id)
-    wanted = WITH_THEIR_OPERATIONS.where(IS_OPEN)
+    source, listed = (questions, IS_OPEN) if user is None else (inboxes, inboxes.c.user == user)
+    order = [source.c[name] for name in _QUESTION_ORDER]
+    # The page is chosen before any join, so that it is one range of one index.
+    page = select(source.c.question_id).where(listed)
     if after is not None:
         answers.question_for(tx, after, user)
-        last = tx.execute(select(*order).where(questions.c.question_id == after)).one()
-        wanted = wanted.where(tuple_(*order) > tuple(last))
-    if user is not None:
-        named = select(approvers.c.user).where(approvers.c.question_id == questions.c.question_id)
-        asked_of_owner = ~named.exists() & (questions.c.request_type != "reconcile")
-        owns = operations.c.user.is_not_distinct_from(user)
-        approves = named.where(approvers.c.user == user).exists()
-        wanted = wanted.where((owns & asked_of_owner) | (~owns & approves))
-    oldest = wanted.order_by(*order).limit(limit)
-    return [to_question(row) for row in tx.execute(oldest)]
+        last = select(*questions.c[_QUESTION_ORDER]).where(questions.c.question_id == after)
+        page = page.where(tuple_(*order) > tuple(tx.execute(last).one()))
+    ids = listings.in_index_order(tx, page.order_by(*order).limit(limit))
+    wanted = WITH_THEIR_OPERATIONS.where(bulk.among(tx, questions.c.question_id, ids))
+    return [to_question(row) for row in tx.execute(wanted.order_by(*questions.c[_QUESTION_ORDER]))]
 
 
 def _of(user: str | None, wanted: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
@@ -119,7 +123,9 @@ def _questions_of(tx: Transaction, operation_ids: Sequence[str]) -> dict[str, li
     found = defaultdict[str, list[Question]](list)
     if operation_ids:
         questions = tables.questions
-        wanted = WITH_THEIR_OPERATIONS.where(questions.c.operation_id.in_(operation_ids), IS_OPEN)
+        wanted = WITH_THEIR_OPERATIONS.where(
+            questions.c.operation_id.in_(operation_ids), HAPPENS_TO_BE_OPEN
+        )
         for row in tx.execute(wanted.order_by(questions.c.number)):
             found[row.operation_id].append(to_question(row))
     return found

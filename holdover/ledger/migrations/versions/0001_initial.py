@@ -118,6 +118,14 @@ def upgrade() -> None:
         sa.Column("lease_ends_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("worker_id"),
     )
+    op.create_index(
+        "holdover_alive",
+        "holdover_workers",
+        ["worker_id"],
+        unique=False,
+        postgresql_where=sa.text("status = 'alive'"),
+        sqlite_where=sa.text("status = 'alive'"),
+    )
     op.create_table(
         "holdover_operations",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -160,12 +168,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("number"),
         sa.UniqueConstraint("operation_id"),
     )
+    op.create_index(
+        "holdover_by_agent", "holdover_operations", ["agent", "status", "number"], unique=False
+    )
     op.create_index("holdover_by_change", "holdover_operations", ["updated_at"], unique=False)
     op.create_index("holdover_by_status", "holdover_operations", ["status", "number"], unique=False)
     op.create_index(
         "holdover_by_user",
         "holdover_operations",
-        ["user", "number"],
+        ["user", "status", "number"],
         unique=False,
         postgresql_where=sa.text('"user" IS NOT NULL'),
         sqlite_where=sa.text('"user" IS NOT NULL'),
@@ -203,6 +214,18 @@ def upgrade() -> None:
             "thread IS NOT NULL AND status IN ('running', 'waiting_for_input')"
         ),
         sqlite_where=sa.text("thread IS NOT NULL AND status IN ('running', 'waiting_for_input')"),
+    )
+    op.create_index(
+        "holdover_unfinished_on_thread",
+        "holdover_operations",
+        ["thread", "number"],
+        unique=False,
+        postgresql_where=sa.text(
+            "thread IS NOT NULL AND status IN ('queued', 'running', 'waiting_for_input')"
+        ),
+        sqlite_where=sa.text(
+            "thread IS NOT NULL AND status IN ('queued', 'running', 'waiting_for_input')"
+        ),
     )
     op.create_table(
         "holdover_sessions",
@@ -338,7 +361,7 @@ def upgrade() -> None:
     op.create_index(
         "holdover_open",
         "holdover_questions",
-        ["asked_at"],
+        ["asked_at", "number", "question_id"],
         unique=False,
         postgresql_where=sa.text("status = 'open'"),
         sqlite_where=sa.text("status = 'open'"),
@@ -361,14 +384,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("question_id"),
     )
     op.create_table(
-        "holdover_approvers",
-        sa.Column("user", sa.Text(), nullable=False),
+        "holdover_inboxes",
         sa.Column("question_id", sa.Text(), nullable=False),
+        sa.Column("user", sa.Text(), nullable=False),
+        sa.Column("asked_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(
             ["question_id"],
             ["holdover_questions.question_id"],
         ),
-        sa.PrimaryKeyConstraint("user", "question_id"),
+        sa.PrimaryKeyConstraint("question_id", "user"),
+    )
+    op.create_index(
+        "holdover_inbox",
+        "holdover_inboxes",
+        ["user", "asked_at", "number", "question_id"],
+        unique=False,
     )
     op.create_table(
         "holdover_rounds",
