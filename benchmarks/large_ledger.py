@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import gc
+import signal
 import statistics
 import sys
 import time
@@ -64,7 +66,8 @@ def idle(name: str, stack: Stack, ledger: Driver, rounds: int) -> str:
         time.sleep(_IDLE_SECONDS)
         for found, pids, was in zip(shares, groups, before, strict=True):
             found.append(100 * (cpu_seconds(pids) - was) / (time.monotonic() - began))
-    worker.kill()
+    worker.send(signal.SIGTERM)
+    worker.wait()
     return f"| {name} | {spread(shares[0])} | {spread(shares[1]) if groups[1] else 'none'} |"
 
 
@@ -112,6 +115,7 @@ def main() -> int:
     parser.add_argument("--stale", action="store_true", help="Analyze before anything is parked.")
     parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
     options = parser.parse_args()
+    gc.freeze()  # A full collection would outweigh the sample that it falls in.
     print("CPU is the client's and the server's together. Ratios are large to small, median")
     print("(range). Reads are rows on PostgreSQL and steps on SQLite, small / large.\n")
     print("| database | use | small, CPU ms | large, CPU ms | CPU ratio | wall ratio | reads |")
