@@ -18,6 +18,7 @@ from holdover.tasks.endings import BackOff, Fail
 class ModelCalls(BaseCallbackHandler):
     run_inline = True
     raise_error = True
+    ignore_chain = ignore_agent = ignore_retriever = ignore_custom_event = True
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt

@@ -8,13 +8,15 @@ import warnings
 from typing import Any
 
 from celery import Celery, signals
+from celery.concurrency import get_implementation
+from celery.concurrency.thread import TaskPool
 from celery.exceptions import SecurityWarning
 
 from holdover.broker.settings import celery_app
 from holdover.config import Config
 from holdover.errors import ConfigError, HoldoverError
 from holdover.tasks.boundaries import Witness
-from holdover.tasks.celery_tasks import register_tasks
+from holdover.tasks.celery_tasks import Attempts, register_tasks
 from holdover.workers.host import Host
 from holdover.workers.logs import configure_logs
 from holdover.workers.names import ledger_name
@@ -25,8 +27,7 @@ DEFAULT_CONCURRENCY = 100
 def worker_app(config: Config, witness: Witness | None = None) -> Celery:
     app = celery_app(config)
     app.conf.update(
-        # Each thread only waits for an attempt, which runs on the host's event loop.
-        worker_pool="threads",
+        worker_pool="holdover.workers.pool:AttemptPool",
         worker_concurrency=DEFAULT_CONCURRENCY,
         # Together these two make a worker take a message only when it has a slot free.
         task_acks_late=True,
@@ -40,7 +41,7 @@ def worker_app(config: Config, witness: Witness | None = None) -> Celery:
     # Celery warns root of pickled messages, which this app does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     hooks = _Hooks(config, witness)
-    register_tasks(app, lambda operation_id, task_id: hooks.host.run(operation_id, task_id))
+    register_tasks(app, Attempts(lambda *which: hooks.host.begin(*which)))
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
     signals.worker_init.connect(hooks.start, weak=False)
     signals.worker_shutting_down.connect(hooks.wind_down, weak=False)
@@ -58,14 +59,16 @@ class _Hooks:
     def start(self, sender: Any, **_: Any) -> None:
         configure_logs(self._config, debug=sender.loglevel == logging.DEBUG, file=sender.logfile)
         try:
-            if "thread" not in str(sender.pool_cls):
-                raise ConfigError("Holdover's workers run on threads. Leave --pool out.")
+            if not issubclass(get_implementation(sender.pool_cls), TaskPool):
+                raise ConfigError("Holdover's workers have a pool of their own. Leave --pool out.")
             name = ledger_name(sender.hostname)
             self.host = Host(self._config, name, sender.concurrency, self._witness)
             self.host.start()
         except HoldoverError as error:
             sys.exit(str(error))  # Celery would log any other exception, and carry on.
         gc.freeze()  # The libraries' objects live for good, and would slow every collection.
+        # Most of what a step makes is freed by the next, so frequent collections find nothing.
+        gc.set_threshold(20_000, 10, 10)
 
     def wind_down(self, **_: Any) -> None:
         self.host.wind_down()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from concurrent.futures import Future
 from typing import Any
 
 from holdover.broker.publisher import Publisher
@@ -46,6 +47,7 @@ class Host:
         self._loop = self._services.loop
         self._agents = Agents(config, self._services.servers, sources)
         self._roster = Roster()
+        self._slots = asyncio.Semaphore(concurrency)
         self._solitude = Solitude(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
         self._sweeper = Sweeper(database, self._outbound, self._identity)
@@ -81,10 +83,17 @@ class Host:
             concurrency=self._identity.concurrency,
         )
 
+    def begin(self, operation_id: str, task_id: str) -> Future[str]:
+        """From any thread. It gives how the attempt ended."""
+        return asyncio.run_coroutine_threadsafe(self._in_a_slot(operation_id, task_id), self._loop)
+
     def run(self, operation_id: str, task_id: str) -> str:
-        """Called by a Celery thread, which waits until the attempt has ended."""
-        running = asyncio.run_coroutine_threadsafe(self._run(operation_id, task_id), self._loop)
-        return running.result()
+        return self.begin(operation_id, task_id).result()
+
+    async def _in_a_slot(self, operation_id: str, task_id: str) -> str:
+        # Celery takes a message only for a free slot, but loses count when it connects anew.
+        async with self._slots:
+            return await self._run(operation_id, task_id)
 
     async def _run(self, operation_id: str, task_id: str) -> str:
         await self._solitude.wait_until_over()

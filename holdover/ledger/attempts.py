@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -106,7 +106,7 @@ def record_model_call(tx: Transaction, lease: Lease, usage: Usage) -> None:
 
 def complete(tx: Transaction, lease: Lease, result: Result) -> None:
     operation = tx.fence(lease)
-    tx.change(operation, result=asdict(result))
+    tx.change(operation, result=vars(result))
     lifecycle.move(tx, operation, Status.COMPLETED, "completed")
 
 

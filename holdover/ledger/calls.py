@@ -1,7 +1,7 @@
 """Records tool calls: the intent before each request, and the response after it."""
 
 from collections import defaultdict
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, select
@@ -42,10 +42,10 @@ def begin_round(
             on_conflict="replace",
             call_id=seen.call_id,
             operation_id=lease.operation_id,
-            place=asdict(seen.place),
+            place=vars(seen.place),
             name=seen.name,
             arguments=seen.arguments,
-            safety=asdict(seen.safety),
+            safety=vars(seen.safety),
         )
     intent = Round(len(seen.rounds) + 1, lease.token, tx.now, tx.after(timeout_seconds), request)
     tx.insert(rounds, call_id=seen.call_id, **vars(intent))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import Connection, select
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -23,8 +23,15 @@ Publish = Callable[[Sequence[Message]], None]
 
 # The timeout frees the rows that a frozen process has locked. It is set for each transaction
 # because a pooler does not keep a session's settings.
-_BEGIN = text(
-    "SELECT clock_timestamp(), set_config('idle_in_transaction_session_timeout', '5s', true)"
+_BEGIN = "SELECT clock_timestamp(), set_config('idle_in_transaction_session_timeout', '5s', true)"
+# Every write finds its rows by an index. A plan that was made while a table was small would read
+# all of it, and go on doing so as it grows.
+_BEGIN_WRITING = (
+    _BEGIN
+    + "".join(
+        f", set_config('enable_{way}', 'off', true)" for way in ("seqscan", "hashjoin", "mergejoin")
+    )
+    + ", set_config('jit', 'off', true)"
 )
 _DEADLOCK = "40P01"
 _TRIES = 3
@@ -56,7 +63,9 @@ class Database:
     def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         def once() -> T:
             with self._reader.connect() as connection:
-                return work(self.begin(connection), *args, **kwargs)
+                value = work(self.begin(connection), *args, **kwargs)
+                connection.commit()  # After a rollback, psycopg drops its prepared statements.
+                return value
 
         return self._patiently(once)
 
@@ -131,7 +140,9 @@ def begin(connection: Connection) -> Transaction:
     if connection.dialect.name == "sqlite":
         connection.begin()
         return Transaction(connection, datetime.now(UTC))
-    return Transaction(connection, connection.execute(_BEGIN).one()[0].astimezone(UTC))
+    is_reading = connection.get_execution_options().get("reading")
+    (now, *_) = connection.exec_driver_sql(_BEGIN if is_reading else _BEGIN_WRITING).one()
+    return Transaction(connection, now.astimezone(UTC))
 
 
 def _is_damage(error: DBAPIError | PoolTimeout) -> bool:

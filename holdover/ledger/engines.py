@@ -45,6 +45,7 @@ def database_url(config: Config) -> URL:
 def open_engine(url: URL) -> Engine:
     # Parameters hold prompts and answers, which must stay out of error messages.
     options: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "max_overflow": 0}
+    options["pool_use_lifo"] = True  # The last one used has its statements prepared.
     if url.get_backend_name() == "sqlite":
         engine = create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, **options)
         event.listen(engine, "connect", _prepare_sqlite)
@@ -59,7 +60,7 @@ def for_reading(engine: Engine) -> Engine:
     """The same pool, for transactions that see one snapshot and block nobody."""
     if engine.dialect.name == "sqlite":
         return engine.execution_options(reading=True)
-    return engine.execution_options(isolation_level="REPEATABLE READ")
+    return engine.execution_options(reading=True, isolation_level="REPEATABLE READ")
 
 
 def is_pooled(connection: Connection) -> bool:

@@ -7,12 +7,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, select
 
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, HoldoverError
 from holdover.ledger import bulk, lifecycle, workers
-from holdover.ledger.lifecycle import UNFINISHED
 from holdover.ledger.tables import events, inputs, json_text, operations, threads
 from holdover.ledger.transaction import Message, Transaction
 from holdover.records import Status
@@ -70,7 +69,7 @@ def replace(tx: Transaction, job: Submission) -> None:
         operations.c.thread == job.thread,
         operations.c.thread.is_not(None),
         operations.c.user.is_not_distinct_from(job.user),
-        operations.c.status.in_(UNFINISHED),
+        lifecycle.IS_UNFINISHED,
         operations.c.operation_id != job.operation_id,
     )
     # Operations before their thread, as a worker that ends one locks them.
@@ -166,13 +165,8 @@ def _lock_threads(tx: Transaction, jobs: Sequence[Submission]) -> tuple[_Owners,
         return {}, set()
     bulk.insert_new(tx, threads, ["thread", "agent", "user"], rows, {})
     owners = _thread_owners(tx, _threads_of(tx, jobs).with_for_update(key_share=True))
-    # The status is not in the WHERE: SQLite would walk the whole backlog by its index.
-    busy = (
-        select(operations.c.thread)
-        .where(bulk.among(tx, operations.c.thread, owners))
-        .group_by(operations.c.thread)
-        .having(func.count().filter(operations.c.status.in_(UNFINISHED)) > 0)
-    )
+    among_them = bulk.among(tx, operations.c.thread, owners)
+    busy = select(operations.c.thread).where(among_them, lifecycle.IS_UNFINISHED).distinct()
     return owners, set(tx.execute(busy).scalars())
 
 

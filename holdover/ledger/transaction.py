@@ -1,25 +1,27 @@
 """One transaction: its clock, the operations that it has locked, and the rows that it will write.
 
 Writes are held back until something is read or the transaction ends. So the work of many
-attempts costs one statement per table, not one per row.
+attempts shares a few statements.
 """
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, Literal
 
-from sqlalchemy import Connection, CursorResult, Executable, Table, bindparam, select
+from sqlalchemy import Connection, CursorResult, Executable, Table, Text, any_, bindparam, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from holdover.errors import NotFound
-from holdover.ledger.tables import events, metadata, operations, outbox
+from holdover.ledger import flushing
+from holdover.ledger.flushing import OnConflict, Row, Shape
+from holdover.ledger.tables import events, operations, outbox
 from holdover.records import Status
 
 Queue = Literal["run", "resume"]
-OnConflict = Literal["fail", "ignore", "replace"]
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,6 @@ class Locked:
 
 
 _FIELDS = [field.name for field in fields(Locked)]
-_WANTED = (
-    select(*(operations.c[name] for name in _FIELDS))
-    .where(operations.c.operation_id.in_(bindparam("ids", expanding=True)))
-    .order_by(operations.c.number)
-)
-_LOCK = {skip: _WANTED.with_for_update(key_share=True, skip_locked=skip) for skip in (False, True)}
-_TABLE_ORDER = {table: position for position, table in enumerate(metadata.sorted_tables)}
 
 
 class Transaction:
@@ -88,9 +83,9 @@ class Transaction:
         self.webhooks: Mapping[str, set[str]] = {}
         self.first_event: Mapping[str, Any] | None = None
         self._locked: dict[str, Locked] = {}
-        self._changes: dict[int, dict[str, Any]] = {}
-        self._inserts: dict[tuple[Table, OnConflict], list[dict[str, Any]]] = {}
-        self._updates: dict[tuple[Table, tuple[str, ...]], list[dict[str, Any]]] = {}
+        # By table, way of writing, and row.
+        self._inserts: dict[tuple[Table, Any, Hashable], Row] = {}
+        self._updates: dict[tuple[Table, Any, Hashable], Row] = {}
 
     def after(self, seconds: float) -> datetime:
         return self.now + timedelta(seconds=seconds)
@@ -101,7 +96,9 @@ class Transaction:
         """Lock those that exist, always in one order, so that two transactions cannot deadlock."""
         wanted = list(dict.fromkeys(operation_ids))
         if missing := [name for name in wanted if name not in self._locked]:
-            for row in self.execute(_LOCK[skip_locked], {"ids": missing}):
+            for row in self.execute(
+                _locking(self.connection.dialect.name, skip_locked), {"ids": missing}
+            ):
                 operation = Locked(*row)
                 operation.status = Status(operation.status)
                 self._locked[operation.operation_id] = operation
@@ -120,9 +117,10 @@ class Transaction:
         return operation
 
     def change(self, operation: Locked, **values: Any) -> None:
-        for name in values.keys() & _FIELDS:
-            setattr(operation, name, values[name])
-        self._changes.setdefault(operation.number, {}).update(values)
+        for name, value in values.items():
+            if name in Locked.__slots__:
+                setattr(operation, name, value)
+        self.update(operations, number=operation.number, **values)
 
     def record(self, operation: Locked, kind: str, **data: Any) -> None:
         """Append an event to the operation's history, and to the outbox of each who wants it."""
@@ -151,13 +149,12 @@ class Transaction:
     # Rows
 
     def insert(self, table: Table, /, *, on_conflict: OnConflict = "fail", **row: Any) -> None:
-        self._inserts.setdefault((table, on_conflict), []).append(row)
+        which = _key(table, row) if on_conflict == "replace" else len(self._inserts)
+        self._inserts[table, on_conflict, which] = row
 
     def update(self, table: Table, /, **row: Any) -> None:
         """`row` holds the primary key, and the columns to set."""
-        for column in table.primary_key:
-            row[f"key_{column.name}"] = row.pop(column.name)
-        self._updates.setdefault((table, tuple(sorted(row))), []).append(row)
+        self._updates.setdefault((table, "update", _key(table, row)), {}).update(row)
 
     def insert_of(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that can be told what to do on a conflict."""
@@ -174,38 +171,38 @@ class Transaction:
         return self.connection.execute(statement, parameters)
 
     def flush(self) -> None:
-        changes, self._changes = self._changes, {}
-        for number, values in changes.items():
-            self.update(operations, number=number, **values)
         inserts, self._inserts = self._inserts, {}
         updates, self._updates = self._updates, {}
-        for key in sorted(inserts, key=lambda key: _TABLE_ORDER[key[0]]):
-            self.connection.execute(_insertion(self.connection.dialect.name, *key), inserts[key])
-        for (table, _), rows in updates.items():
-            self.connection.execute(_update(table), rows)
+        for held in (inserts, updates):
+            shapes = defaultdict[Shape, list[Row]](list)
+            for (table, how, _), row in held.items():
+                shapes[table, how, tuple(sorted(row))].append(row)
+            if shapes:
+                flushing.write(self.connection, shapes)
 
 
 def no_such_operation(operation_id: str) -> NotFound:
     return NotFound(f"There is no operation {operation_id!r}. See what there is: holdover list")
 
 
+@cache
+def _locking(dialect: str, skip_locked: bool) -> Executable:
+    named: Any = operations.c.operation_id.in_(bindparam("ids", expanding=True))
+    if dialect == "postgresql":  # One statement to prepare, however many there are.
+        named = operations.c.operation_id == any_(bindparam("ids", type_=postgresql.ARRAY(Text)))
+    wanted = select(*(operations.c[name] for name in _FIELDS)).where(named)
+    in_order = wanted.order_by(operations.c.number)
+    return in_order.with_for_update(key_share=True, skip_locked=skip_locked)
+
+
+def _key(table: Table, row: Row) -> Hashable:
+    return tuple(map(row.__getitem__, _key_names(table)))
+
+
+@cache
+def _key_names(table: Table) -> list[str]:
+    return [column.name for column in table.primary_key]
+
+
 def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
     return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
-
-
-@cache
-def _insertion(dialect: str, table: Table, on_conflict: OnConflict) -> Executable:
-    if on_conflict == "fail":
-        return table.insert().inline()
-    statement = _insert(dialect, table).inline()
-    if on_conflict == "ignore":
-        return statement.on_conflict_do_nothing()
-    return statement.on_conflict_do_update(
-        index_elements=list(table.primary_key),
-        set_={c.name: statement.excluded[c.name] for c in table.c if not c.primary_key},
-    )
-
-
-@cache
-def _update(table: Table) -> Executable:
-    return table.update().where(*(c == bindparam(f"key_{c.name}") for c in table.primary_key))

@@ -1,14 +1,15 @@
 """A worker's writes: in order, sharing commits, and kept through an outage."""
 
 import asyncio
+import contextlib
 import logging
 import queue
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from holdover.errors import NotFound, Unavailable
 from holdover.ledger.database import CommitInDoubt, Database
@@ -18,17 +19,20 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Subject = TypeVar("Subject", Lease, str)
 
-_LARGEST_BATCH = 200
+_BUSY_BATCH, _LARGEST_BATCH = 3, 200
+_GATHER_SECONDS_PER_WRITE, _LONGEST_GATHER_SECONDS = 0.0007, 0.01
 _OUTAGE_PAUSE_SECONDS = 0.25
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Write:
+_Promise = Future[Any] | asyncio.Future[Any]
+
+
+class _Write(NamedTuple):
     operation_id: str
     work: Callable[[Transaction], Any]
-    future: Future[Any]
+    promise: _Promise
 
 
 class Writer:
@@ -49,11 +53,7 @@ class Writer:
         """Queue `work` for a lease or an operation ID. It runs even if nobody waits for it."""
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
-        operation_id = subject if isinstance(subject, str) else subject.operation_id
-        if self._closed:
-            future.set_exception(LeaseLost(operation_id))
-            return future
-        self._queue.put(_Write(operation_id, lambda tx: work(tx, subject, *args, **kwargs), future))
+        self._enqueue(future, subject, lambda tx: work(tx, subject, *args, **kwargs))
         return future
 
     def write(
@@ -65,12 +65,23 @@ class Writer:
         **kwargs: P.kwargs,
     ) -> asyncio.Future[T]:
         """`submit`, for a coroutine to await."""
-        return asyncio.wrap_future(self.submit(work, subject, *args, **kwargs))
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._enqueue(future, subject, lambda tx: work(tx, subject, *args, **kwargs))
+        return future
 
     def close(self) -> None:
         """What is queued is still written. What comes later gets LeaseLost."""
         self._closed = True
         self._queue.put(None)
+
+    def _enqueue(
+        self, promise: _Promise, subject: Lease | str, work: Callable[[Transaction], Any]
+    ) -> None:
+        operation_id = subject if isinstance(subject, str) else subject.operation_id
+        if self._closed:
+            promise.set_exception(LeaseLost(operation_id))
+        else:
+            self._queue.put(_Write(operation_id, work, promise))
 
     def _serve(self) -> None:
         while True:
@@ -81,6 +92,9 @@ class Writer:
                 self._settle(batch)
             if len(batch) < len(waiting):
                 return
+            # A commit costs as much as many rows, so a busy worker lets its writes gather.
+            if _BUSY_BATCH <= len(batch) < _LARGEST_BATCH:
+                time.sleep(min(_LONGEST_GATHER_SECONDS, len(batch) * _GATHER_SECONDS_PER_WRITE))
 
     def _settle(self, batch: list[_Write]) -> None:
         try:
@@ -91,11 +105,14 @@ class Writer:
                     self._settle([write])
                 return
             outcomes = [error]
-        for write, outcome in zip(batch, outcomes, strict=True):
-            if isinstance(outcome, Exception):
-                write.future.set_exception(outcome)
-            else:
-                write.future.set_result(outcome)
+        by_loop = defaultdict[Any, list[Any]](list)
+        for (_, _, promise), outcome in zip(batch, outcomes, strict=True):
+            loop = promise.get_loop() if isinstance(promise, asyncio.Future) else None
+            by_loop[loop].append((promise, outcome))
+        _keep(by_loop.pop(None, []))
+        for loop, settled in by_loop.items():  # Each loop is woken once.
+            with contextlib.suppress(RuntimeError):  # It has been closed.
+                loop.call_soon_threadsafe(_keep, settled)
 
     def _commit(self, batch: list[_Write]) -> list[Any]:
         doubt: CommitInDoubt | None = None
@@ -114,6 +131,16 @@ class Writer:
                     log.warning("Holding %d writes. %s", len(batch), error)
                     reported = True
                 time.sleep(_OUTAGE_PAUSE_SECONDS)
+
+
+def _keep(settled: list[tuple[_Promise, Any]]) -> None:
+    for promise, outcome in settled:
+        if promise.cancelled():
+            continue
+        if isinstance(outcome, Exception):
+            promise.set_exception(outcome)
+        else:
+            promise.set_result(outcome)
 
 
 def _run(tx: Transaction, batch: list[_Write]) -> list[Any]:

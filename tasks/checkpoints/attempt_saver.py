@@ -1,7 +1,5 @@
 """The saver that a running graph gets. It stores nothing that came of a halt or an error."""
 
-from concurrent.futures import Future
-
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import ERROR_SOURCE_NODE
 from langgraph.checkpoint.base import (
@@ -14,7 +12,7 @@ from langgraph.checkpoint.serde.types import ERROR
 from langgraph.errors import GraphInterrupt
 
 from holdover.ledger import checkpoints
-from holdover.ledger.checkpoints import Stream
+from holdover.ledger.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.tasks.attempt import Attempt
 from holdover.tasks.calls.places import Places
 from holdover.tasks.checkpoints.saver import LedgerSaver, Writes, stream_of
@@ -55,21 +53,21 @@ class AttemptSaver(LedgerSaver):
         is_own = stream.thread_id == self.attempt.claim.thread_id
         return self.starts_empty and is_own and stream not in self._latest
 
-    def _put(
+    def _checkpoint_row(
         self,
         config: RunnableConfig,
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
-    ) -> Future[None]:
+    ) -> CheckpointRow:
         graph = self.paths.of(stream_of(config).namespace)
         if self.attempt.stopped.is_set() or self.attempt.halts.spoils_graph(graph):
             raise GraphInterrupt
-        return super()._put(config, checkpoint, metadata, new_versions)
+        return super()._checkpoint_row(config, checkpoint, metadata, new_versions)
 
-    def _put_writes(
+    def _writes_row(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str
-    ) -> Future[None] | None:
+    ) -> WritesRow | None:
         # A node whose router raised has outputs, and with them stored would count as finished.
         channels = {channel for channel, _ in writes}
         if ERROR_SOURCE_NODE in channels:  # Its error handler has taken over, for good.
@@ -78,4 +76,4 @@ class AttemptSaver(LedgerSaver):
             return None
         if self.attempt.stopped.is_set() or self.attempt.halts.spoils_task(task_id):
             return None
-        return super()._put_writes(config, writes, task_id, task_path)
+        return super()._writes_row(config, writes, task_id, task_path)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from itertools import islice
 from typing import Any, cast
 
@@ -150,7 +149,8 @@ class LedgerSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        self._put(config, checkpoint, metadata, new_versions).result()
+        row = self._checkpoint_row(config, checkpoint, metadata, new_versions)
+        self._writer.submit(checkpoints.put, self._lease, stream_of(config), row).result()
         return _config(stream_of(config), checkpoint["id"])
 
     async def aput(
@@ -160,16 +160,17 @@ class LedgerSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        await asyncio.wrap_future(self._put(config, checkpoint, metadata, new_versions))
+        row = self._checkpoint_row(config, checkpoint, metadata, new_versions)
+        await self._writer.write(checkpoints.put, self._lease, stream_of(config), row)
         return _config(stream_of(config), checkpoint["id"])
 
-    def _put(
+    def _checkpoint_row(
         self,
         config: RunnableConfig,
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
-    ) -> Future[None]:
+    ) -> CheckpointRow:
         stream, parent_id = stream_of(config), get_checkpoint_id(config)
         parent = self._latest.get(stream)
         if parent and parent.checkpoint_id != parent_id:
@@ -186,31 +187,31 @@ class LedgerSaver(BaseCheckpointSaver[int]):
         framed = self.serde.dumps_typed([frame, metadata])
         snapshot, body = deltas.encode(checkpoint["id"], framed, channels, parent)
         self._latest[stream] = snapshot
-        row = CheckpointRow(
+        return CheckpointRow(
             checkpoint["id"], parent_id, snapshot.base_id, self._lease.operation_id, body
         )
-        return self._writer.submit(checkpoints.put, self._lease, stream, row)
 
     def put_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
-        if stored := self._put_writes(config, writes, task_id, task_path):
-            stored.result()
+        if row := self._writes_row(config, writes, task_id, task_path):
+            self._writer.submit(
+                checkpoints.put_writes, self._lease, stream_of(config), row
+            ).result()
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
     ) -> None:
-        if stored := self._put_writes(config, writes, task_id, task_path):
-            await asyncio.wrap_future(stored)
+        if row := self._writes_row(config, writes, task_id, task_path):
+            await self._writer.write(checkpoints.put_writes, self._lease, stream_of(config), row)
 
-    def _put_writes(
+    def _writes_row(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str
-    ) -> Future[None] | None:
+    ) -> WritesRow | None:
         if not writes:
             return None
         body = ormsgpack.packb([(name, *self.serde.dumps_typed(value)) for name, value in writes])
-        row = WritesRow(config["configurable"]["checkpoint_id"], task_id, task_path, body)
-        return self._writer.submit(checkpoints.put_writes, self._lease, stream_of(config), row)
+        return WritesRow(config["configurable"]["checkpoint_id"], task_id, task_path, body)
 
     def delete_thread(self, thread_id: str) -> None:
         self._latest.clear()

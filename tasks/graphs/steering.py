@@ -7,7 +7,7 @@ from collections.abc import Generator, Iterator
 from typing import Any, NoReturn, Self
 
 from langgraph._internal._config import patch_configurable
-from langgraph._internal._constants import CONFIG_KEY_RESUMING, CONFIG_KEY_SCRATCHPAD
+from langgraph._internal._constants import CONFIG_KEY_RESUMING, CONFIG_KEY_SCRATCHPAD, ERROR
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
 from langgraph.types import Command
@@ -123,7 +123,18 @@ class _Steered(PregelLoop):
         # What a node makes of a halt must not reach its cache, which other jobs read.
         attempt = self._saver and self._saver.attempt
         spoiled = attempt and (attempt.stopped.is_set() or attempt.halts.spoils_task(task_id))
-        super().put_writes(task_id, writes, cached=cached or bool(spoiled))
+        store = self.checkpointer_put_writes
+        if self._saver and self._are_never_read(task_id, writes):
+            self.checkpointer_put_writes = None
+        try:
+            super().put_writes(task_id, writes, cached=cached or bool(spoiled))
+        finally:
+            self.checkpointer_put_writes = store
+
+    def _are_never_read(self, task_id: str, writes: Any) -> bool:
+        """Those of a step's only task: its checkpoint follows at once, and holds them."""
+        is_alone = getattr(self, "tasks", {}).keys() == {task_id}
+        return is_alone and not self._delta_channel_names and all(w[0] != ERROR for w in writes)
 
     def tick(self) -> bool:
         goes_on = super().tick()

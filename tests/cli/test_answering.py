@@ -22,7 +22,7 @@ def test_fields_are_read_by_the_schema(run, stage):
         ("accept date=2027-01-03 seat=2", "Did you mean 'seats'?"),
         ("accept date=2027-01-03 date=2027-01-04", "date: is given twice"),
         ("approve", "accept, decline, cancel"),
-        ("decline --user eve", "'eve' may not answer"),
+        ("decline --user eve", "no question"),
     ],
 )
 def test_a_bad_answer_leaves_the_question_open(run, stage, words, cause):

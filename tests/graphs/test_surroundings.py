@@ -187,7 +187,7 @@ class Talker(FakeListChatModel):
 def test_a_threads_storage_grows_in_line_with_its_length(project, deploy, create, short):
     def stored_bytes():
         with contextlib.closing(sqlite3.connect(project.folder / ".holdover/ledger.db")) as ledger:
-            sizes = "SELECT sum(length(body)) FROM holdover_{}"
+            sizes = "SELECT total(length(body)) FROM holdover_{}"
             tables = ("checkpoints", "task_writes")
             return sum(ledger.execute(sizes.format(each)).fetchone()[0] for each in tables)
 
