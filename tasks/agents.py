@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import time
 from collections import ChainMap, Counter
 from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,9 @@ from holdover.tasks.pool import Pool
 from holdover.tasks.single_flight import SingleFlight
 
 Graph = Pregel[Any, Any, Any, Any]
+
+# Comparing lists of tools is cheap, but a busy worker would do it hundreds of times a second.
+_CHECK_AGAIN_AFTER_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,14 @@ class Builder:
         self.built: Agent | None = None
         # What its factory has opened, if that is a context manager.
         self.exits = contextlib.AsyncExitStack()
-        self.current = SingleFlight(partial(build, self))
+        self._build = SingleFlight(partial(build, self))
+        self._checked_at = float("-inf")
+
+    async def current(self) -> Agent:
+        if self.built is None or time.monotonic() - self._checked_at > _CHECK_AGAIN_AFTER_SECONDS:
+            self.built = await self._build()
+            self._checked_at = time.monotonic()
+        return self.built
 
     async def close(self) -> None:
         await self.exits.aclose()

@@ -12,9 +12,11 @@ from holdover.tasks.calls.target import Target
 from holdover.tasks.endings import Halt
 from holdover.tasks.halts import Halts
 from holdover.tasks.log import log
+from holdover.tasks.loops import running_loop
 from holdover.tasks.services import Services
 
 T = TypeVar("T")
+Started = Future[T] | asyncio.Future[T]
 
 
 def steady_seconds() -> float:
@@ -38,7 +40,7 @@ class Attempt:
         self.valid_until = valid_until
         self.stopped = asyncio.Event()
         self._began = steady_seconds()
-        self._calls: set[Future[Any]] = set()
+        self._calls: set[Started[Any]] = set()
 
     def now(self) -> datetime:
         """The database's time: never ahead of it, and behind by no more than the claim took."""
@@ -57,9 +59,10 @@ class Attempt:
 
     def start_call(
         self, call: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop
-    ) -> Future[T]:
+    ) -> Started[T]:
         """Run a call apart from the graph, so that nothing cuts it off before it is recorded."""
-        future = asyncio.run_coroutine_threadsafe(call, loop)
+        is_here = loop is self.services.loop is running_loop()
+        future = loop.create_task(call) if is_here else asyncio.run_coroutine_threadsafe(call, loop)
         self._calls.add(future)
         future.add_done_callback(self._calls.discard)
         return future

@@ -1,13 +1,13 @@
 """The way from a graph into a recorded call, from sync or async code on any thread."""
 
 import asyncio
-from concurrent.futures import Future
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
 from holdover.ledger.call_records import CallRecord
 from holdover.ledger.transaction import LeaseLost
+from holdover.tasks.attempt import Started
 from holdover.tasks.calls.driver import Driver
 from holdover.tasks.calls.target import Target
 from holdover.tasks.endings import Fail, Halted, HandBack
@@ -37,7 +37,7 @@ def _unless_halted(result: dict[str, Any] | None) -> dict[str, Any]:
 
 def _start(
     target: Target, arguments: dict[str, Any], *, blocks: bool
-) -> Future[dict[str, Any] | None]:
+) -> Started[dict[str, Any] | None]:
     position = here(target.name)
     arguments = plain(arguments)
     arguments.pop(target.policy.idempotency_argument, None)

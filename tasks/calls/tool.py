@@ -24,10 +24,6 @@ class RecordedTool(BaseTool):
             target=target,
         )
 
-    @property
-    def tool_call_schema(self) -> Any:
-        return super().tool_call_schema
-
     def _to_args_and_kwargs(
         self, tool_input: str | dict[str, Any], tool_call_id: str | None
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
