@@ -16,6 +16,7 @@ from benchmarks.stack import Stack
 _TITLES = {
     "idle": "PSS before the jobs, MB",
     "memory": "peak PSS, MB",
+    "rss": "peak RSS, MB",
     "connections": "most database connections",
     "in_flight": "most jobs in flight",
     "lost": "leases lost",
@@ -25,7 +26,7 @@ _TITLES = {
 
 def measure(system: System, count: int) -> dict[str, float]:
     plan, jobs, done = Plan(turn_seconds=1), system.new_jobs(count), threading.Event()
-    found = {"idle": gauges.pss_megabytes(system.worker.popen.pid)}
+    found = {"idle": gauges.megabytes(system.worker.popen.pid, "Pss")}
     with ThreadPoolExecutor(1) as watcher:
         try:
             peaks = watcher.submit(_peaks, system, done)
@@ -44,7 +45,7 @@ def measure(system: System, count: int) -> dict[str, float]:
 def _peaks(system: System, done: threading.Event) -> dict[str, float]:
     pid, peaks = system.worker.popen.pid, dict[str, float]()
     while not done.wait(0.2):
-        now = {"memory": gauges.pss_megabytes(pid)}
+        now = {"memory": gauges.megabytes(pid, "Pss"), "rss": gauges.megabytes(pid, "Rss")}
         if isinstance(system, Holdover):
             now["connections"] = (
                 gauges.connections_to_port(pid, system.postgres.port)

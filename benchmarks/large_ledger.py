@@ -8,6 +8,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from sqlalchemy import text
@@ -49,7 +50,10 @@ def compare(name: str, ledgers: list[Driver], uses: list[Uses], rounds: int) -> 
         ]
         cpu = [f"{statistics.median(pair[side][0] for pair in found):.2f}" for side in (0, 1)]
         ratios = [spread([large[n] / small[n] for small, large in found]) for n in (0, 1)]
-        read = [str(reads(ledgers[side].database, uses[side][use])) for side in (0, 1)]
+        read = [
+            str(reads(ledger.database, partial(sample, each[use], [], times)) // times)
+            for ledger, each in zip(ledgers, uses, strict=True)
+        ]
         print(f"| {' | '.join([name, use, *cpu, *ratios, ' / '.join(read)])} |", flush=True)
 
 

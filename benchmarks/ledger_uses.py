@@ -2,19 +2,20 @@
 
 import itertools
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from sqlalchemy import text
 
 from benchmarks import history
 from benchmarks.fleet import Broker, sweeper_of
-from holdover.ledger import attempts, calls, consents, views, workers
+from holdover.ledger import attempts, calls, checkpoints, consents, views, workers
+from holdover.ledger.checkpoints import CheckpointRow, WritesRow
 from holdover.records import Status
 from tests.ledger.driver import DONE, Driver, result
 from tests.ledger.driver import call as a_call
 
 Uses = dict[str, Callable[[], object]]
+_STATE = bytes(600)
 
 
 class FilledLedger:
@@ -37,8 +38,9 @@ class FilledLedger:
         listing = partial(read, views.newest_operations, limit=51)
         middle = history.operation_id(self._finished // 8 * 4)
         parked = history.operation_id(self._finished + self._parked // 2)
+        last = self._finished + self._parked
         question_id = self.ledger.operation(parked).questions[0].question_id
-        later = datetime.now(UTC) + timedelta(hours=1)
+        lately = self.ledger.operation(history.operation_id(last - 20)).updated_at
         return {
             "a job": self._job,
             "a job that asks": partial(self._job, asks=True),
@@ -59,7 +61,7 @@ class FilledLedger:
             "list by agent": partial(listing, agent="rare"),
             "list by agent and status": partial(listing, agent="rare", status=Status.WAITING),
             "list by thread": partial(listing, thread="long", limit=10),
-            "list of changes": partial(listing, changed_since=later),
+            "list of changes": partial(listing, changed_since=lately, limit=20),
             "a consent": partial(self.ledger.write, consents.answer_all, "busy", "shop", "busy"),
             "workers": partial(read, workers.everyone),
         }
@@ -78,9 +80,16 @@ class FilledLedger:
     def _job(self, *, asks: bool = False, thread: str | None = None) -> None:
         ledger, name = self.ledger, f"job-{next(self._serial)}"
         lease = ledger.start(name, user="busy", thread=thread)
+        stream = checkpoints.Stream(thread or name, "")
+        ledger.write(checkpoints.put, lease, stream, CheckpointRow(name, None, name, name, _STATE))
         if asks:
             ledger.answer(ledger.park(lease)[0], user="busy")
             lease = ledger.claim(name).lease
+        if asks or thread:
+            ledger.read(checkpoints.last_of_thread, stream.thread_id)
+            ledger.read(checkpoints.lineage, stream, None)
+            ledger.read(checkpoints.writes_of, stream, [name])
+        ledger.write(checkpoints.put_writes, lease, stream, WritesRow(name, "task", "", _STATE))
         ledger.write(calls.end_round, lease, ledger.send(lease, a_call(name)), result("paid"))
         ledger.write(attempts.complete, lease, DONE)
 

@@ -13,15 +13,16 @@ from holdover.ledger import schema
 from tests.ledger.driver import Driver
 
 SIZES = (5, 25, 50)
+_LOOKS_PER_HEARTBEAT = 2 * HEARTBEAT_SECONDS
 
 
 def measure(ledger: Driver, size: int) -> tuple[float, float, float]:
     """For each worker and second: the server's and the client's CPU in ms, and what was read."""
     with Fleet(ledger, size) as fleet:
-        for sweeper in fleet.sweepers:  # A worker's first look is at everyone.
-            sweeper.sweep()
+        beats = max(SIZES) // _LOOKS_PER_HEARTBEAT
+        for _ in range(beats):  # Until roll calls come as often as they do in the long run.
+            fleet.live_one_heartbeat()
         pids = server_pids(ledger.database)
-        beats = max(1, 25 // size)
         server, client = cpu_seconds(pids), time.process_time()
         for _ in range(beats):
             fleet.live_one_heartbeat()

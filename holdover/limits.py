@@ -9,6 +9,7 @@ from holdover.errors import InvalidInput
 MAX_NAME_CHARACTERS = 255
 MAX_INPUT_BYTES = 10 * 2**20
 MAX_INPUT_DEPTH = 100
+MAX_STATE_BYTES = 100 * 2**20
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
@@ -51,6 +52,15 @@ def check_context(context: dict[str, Any]) -> None:
     for key in context:
         if key in ("thread_id", "run_id", "operation_id") or key.startswith(("checkpoint_", "__")):
             raise InvalidInput(f"The context may not set {key!r}, which Holdover sets itself.")
+
+
+def check_state(what: str, data: bytes) -> None:
+    """A larger row would hold up the writes of every other job on its worker."""
+    if len(data) > MAX_STATE_BYTES:
+        raise InvalidInput(
+            f"The {what} is over {MAX_STATE_BYTES // 2**20} MiB. "
+            "Store the data elsewhere and keep its address."
+        )
 
 
 def parse_json(what: str, text: str) -> Any:

@@ -1,47 +1,36 @@
-"""The Celery tasks. In Flower, one task is one attempt."""
+"""The Celery tasks. In Flower, one task is one attempt.
 
-from collections.abc import Callable
+The pool begins the attempt. The task runs once that has ended, to tell Celery how.
+"""
+
 from concurrent.futures import Future
+from contextvars import ContextVar
 from typing import Any
 
 from holdover.broker.settings import QUEUES, task_name
 from holdover.tasks.execution import FAILED
 from holdover.tasks.log import log
 
+ended_attempt: ContextVar[Future[str] | None] = ContextVar("ended_attempt", default=None)
+
 
 class AttemptFailed(Exception):
     """Says no more than that: an error's text may quote a prompt, which Flower must not see."""
 
 
-class Attempts:
-    """A pool may begin a task's attempt ahead of the task, which then only reports on it."""
-
-    def __init__(self, start: Callable[[str, str], Future[str]]) -> None:
-        """`start(operation_id, task_id)` gives how the attempt ended."""
-        self._start = start
-        self._begun: dict[str, Future[str]] = {}
-
-    def begin(self, operation_id: str, task_id: str) -> Future[str]:
-        self._begun[task_id] = future = self._start(operation_id, task_id)
-        return future
-
-    def outcome(self, operation_id: str, task_id: str) -> str:
-        try:
-            outcome = (
-                self._begun.pop(task_id, None) or self._start(operation_id, task_id)
-            ).result()
-        except Exception:
-            log.exception("attempt broke", operation=operation_id)
-            raise AttemptFailed("broke: the worker's log says why") from None
-        if outcome == FAILED:
-            raise AttemptFailed("failed: `holdover status` says why")
-        return outcome
+def report(operation_id: str) -> str:
+    if (attempt := ended_attempt.get()) is None:
+        raise AttemptFailed("refused: Holdover did not send this message")
+    try:
+        outcome = attempt.result()
+    except Exception:
+        log.exception("attempt broke", operation=operation_id)
+        raise AttemptFailed("broke: the worker's log says why") from None
+    if outcome == FAILED:
+        raise AttemptFailed("failed: `holdover status` says why")
+    return outcome
 
 
-def register_tasks(app: Any, attempts: Attempts) -> None:
-    def attempt(task: Any, operation_id: str) -> str:
-        return attempts.outcome(operation_id, task.request.id)
-
-    app.attempts = attempts
+def register_tasks(app: Any) -> None:
     for queue in QUEUES:
-        app.task(attempt, name=task_name(queue), bind=True, throws=(AttemptFailed,), shared=False)
+        app.task(report, name=task_name(queue), throws=(AttemptFailed,), shared=False)

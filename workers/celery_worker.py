@@ -9,17 +9,17 @@ from typing import Any
 
 from celery import Celery, signals
 from celery.concurrency import get_implementation
-from celery.concurrency.thread import TaskPool
 from celery.exceptions import SecurityWarning
 
 from holdover.broker.settings import celery_app
 from holdover.config import Config
 from holdover.errors import ConfigError, HoldoverError
 from holdover.tasks.boundaries import Witness
-from holdover.tasks.celery_tasks import Attempts, register_tasks
+from holdover.tasks.celery_tasks import register_tasks
 from holdover.workers.host import Host
 from holdover.workers.logs import configure_logs
 from holdover.workers.names import ledger_name
+from holdover.workers.pool import AttemptPool
 
 DEFAULT_CONCURRENCY = 100
 
@@ -41,7 +41,8 @@ def worker_app(config: Config, witness: Witness | None = None) -> Celery:
     # Celery warns root of pickled messages, which this app does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     hooks = _Hooks(config, witness)
-    register_tasks(app, Attempts(lambda *which: hooks.host.begin(*which)))
+    app.begin_attempt = lambda *which: hooks.host.begin(*which)
+    register_tasks(app)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
     signals.worker_init.connect(hooks.start, weak=False)
     signals.worker_shutting_down.connect(hooks.wind_down, weak=False)
@@ -59,7 +60,7 @@ class _Hooks:
     def start(self, sender: Any, **_: Any) -> None:
         configure_logs(self._config, debug=sender.loglevel == logging.DEBUG, file=sender.logfile)
         try:
-            if not issubclass(get_implementation(sender.pool_cls), TaskPool):
+            if get_implementation(sender.pool_cls) is not AttemptPool:
                 raise ConfigError("Holdover's workers have a pool of their own. Leave --pool out.")
             name = ledger_name(sender.hostname)
             self.host = Host(self._config, name, sender.concurrency, self._witness)

@@ -133,7 +133,6 @@ class Host:
 
     async def _wind_down(self) -> None:
         self._log.info("worker stopping", running=len(self._roster.attempts()))
-        self._sweeper.stop()
         self._scheduler.stop()
         for attempt in self._roster.attempts():
             attempt.stop(HandBack())

@@ -8,10 +8,12 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from celery.concurrency.thread import TaskPool
+
+from holdover.tasks.celery_tasks import ended_attempt
 
 
 class AttemptPool(TaskPool):  # type: ignore[misc]
@@ -33,7 +35,8 @@ class AttemptPool(TaskPool):  # type: ignore[misc]
         task_id, body = args[1], args[3]
         began = time.monotonic()
 
-        def report() -> None:
+        def report(attempt: Future[str] | None) -> None:
+            ended_attempt.set(attempt)
             try:
                 failed, value, _ = target(*args)
                 callback((failed, value, time.monotonic() - began))
@@ -47,10 +50,10 @@ class AttemptPool(TaskPool):  # type: ignore[misc]
                 bytes(body) if isinstance(body, memoryview) else body
             )
         except (TypeError, ValueError):  # Not one of Holdover's messages. Celery refuses it.
-            self.executor.submit(report)
+            self.executor.submit(report, None)
             return
-        attempt = self.app.attempts.begin(str(operation_id), task_id)
-        attempt.add_done_callback(lambda _: self.executor.submit(report))
+        attempt = self.app.begin_attempt(str(operation_id), task_id)
+        attempt.add_done_callback(lambda ended: self.executor.submit(report, ended))
 
     def on_stop(self) -> None:
         with self._changed:

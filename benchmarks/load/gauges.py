@@ -5,6 +5,7 @@ import os
 import re
 import time
 from pathlib import Path
+from typing import Literal
 
 
 def cpu_seconds(pid: int) -> float:
@@ -19,8 +20,9 @@ def cpu_seconds(pid: int) -> float:
     return total
 
 
-def pss_megabytes(pid: int) -> float:
-    (kibibytes,) = re.findall(r"\nPss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
+def megabytes(pid: int, measure: Literal["Pss", "Rss"]) -> float:
+    sums = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    (kibibytes,) = re.findall(rf"\n{measure}: +(\d+)", sums)
     return int(kibibytes) * 1024 / 1e6
 
 

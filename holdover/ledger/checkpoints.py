@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Table, select
 from holdover.ledger import lifecycle
 from holdover.ledger.tables import checkpoints, task_writes
 from holdover.ledger.transaction import Lease, Transaction
+from holdover.limits import check_state
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,13 @@ _WRITES = select(*(task_writes.c[name] for name in WritesRow.__dataclass_fields_
 
 
 def put(tx: Transaction, lease: Lease, stream: Stream, row: CheckpointRow) -> None:
+    check_state("graph's state", row.body)
     lifecycle.note_progress(tx, tx.fence(lease))
     tx.insert(checkpoints, on_conflict="ignore", **vars(stream), **vars(row))
 
 
 def put_writes(tx: Transaction, lease: Lease, stream: Stream, row: WritesRow) -> None:
+    check_state("output of a node", row.body)
     tx.fence(lease)
     tx.insert(task_writes, on_conflict="replace", **vars(stream), **vars(row))
 

@@ -1,11 +1,12 @@
 """Writes the rows that a transaction has held back, in as few statements as the database allows.
 
 PostgreSQL gets one statement for all the inserts and one for all the updates, with each table's
-rows as one JSON parameter. SQLite is in this process, where a statement costs little.
+rows as one JSON parameter, and more only for megabytes of rows.
+SQLite is in this process, where a statement costs little.
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
 from typing import Any, Literal
@@ -21,6 +22,8 @@ OnConflict = Literal["fail", "ignore", "replace"]
 Shape = tuple[Table, OnConflict | Literal["update"], tuple[str, ...]]
 
 _TABLE_ORDER = {table: position for position, table in enumerate(metadata.sorted_tables)}
+# The transaction is idle while a statement is built, and may not be so for long.
+_STATEMENT_CHARACTERS = 4 * 2**20
 
 
 def write(connection: Connection, rows: Mapping[Shape, Sequence[Row]]) -> None:
@@ -29,9 +32,10 @@ def write(connection: Connection, rows: Mapping[Shape, Sequence[Row]]) -> None:
     if connection.dialect.name == "sqlite":
         for shape in shapes:
             connection.execute(_for_sqlite(*shape), _with_keys(shape, rows[shape]))
-    elif shapes:
-        texts = tuple(_as_json(shape, rows[shape]) for shape in shapes)
-        connection.exec_driver_sql(_for_postgresql(tuple(shapes)), texts)
+        return
+    for piece in _pieces(shapes, rows):
+        texts = tuple(json.dumps(each, separators=(",", ":")) for each in piece.values())
+        connection.exec_driver_sql(_for_postgresql(tuple(piece)), texts)
 
 
 @cache
@@ -79,13 +83,23 @@ def _statement(table: Table, how: str, columns: tuple[str, ...]) -> str:
     return f"INSERT INTO {table.name} ({listed}) SELECT {listed} FROM {given} {conflict[how]}"
 
 
-def _as_json(shape: Shape, rows: Sequence[Row]) -> str:
-    if converters := _converters(shape):
-        rows = [
-            row | {name: to(row[name]) for name, to in converters if row[name] is not None}
-            for row in rows
-        ]
-    return json.dumps(rows, separators=(",", ":"))
+def _pieces(
+    shapes: Sequence[Shape], rows: Mapping[Shape, Sequence[Row]]
+) -> Iterator[dict[Shape, list[Row]]]:
+    """The rows of each statement, ready for JSON. Each is made only when the last has been sent."""
+    piece: dict[Shape, list[Row]] = {}
+    characters = 0
+    for shape in shapes:
+        converters = _converters(shape)
+        for row in rows[shape]:
+            texts = {name: to(row[name]) for name, to in converters if row[name] is not None}
+            piece.setdefault(shape, []).append(row | texts)
+            characters += sum(map(len, texts.values()))
+            if characters >= _STATEMENT_CHARACTERS:
+                yield piece
+                piece, characters = {}, 0
+    if piece:
+        yield piece
 
 
 @cache

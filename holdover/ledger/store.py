@@ -11,6 +11,7 @@ from sqlalchemy import Row, select
 
 from holdover.ledger.tables import store_items as items
 from holdover.ledger.transaction import Lease, Transaction
+from holdover.limits import check_state
 
 Namespace = tuple[str, ...]
 
@@ -33,6 +34,7 @@ def put(
     if value is None:
         tx.execute(items.delete().filter_by(**which))
         return
+    check_state("stored item", value)
     changes = {"value": value, "updated_at": tx.now}
     insert = tx.insert_of(items).values(**which, **changes, created_at=tx.now)
     tx.execute(insert.on_conflict_do_update(index_elements=list(which), set_=changes))

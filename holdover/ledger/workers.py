@@ -72,9 +72,11 @@ def make_up_for_wait(tx: Transaction) -> None:
 
 
 def stop(tx: Transaction, worker: Identity) -> None:
-    tx.update(
-        workers, worker_id=worker.worker_id, status="stopped", seen_at=tx.now, lease_ends_at=tx.now
-    )
+    """One that leaves jobs behind stays among the living, where its neighbours will miss it."""
+    tx.update(workers, worker_id=worker.worker_id, seen_at=tx.now, lease_ends_at=tx.now)
+    held = select(operations.c.number).where(operations.c.worker_id == worker.worker_id)
+    if not tx.execute(held.limit(1)).first():
+        tx.update(workers, worker_id=worker.worker_id, status="stopped")
 
 
 def everyone(tx: Transaction) -> list[Worker]:

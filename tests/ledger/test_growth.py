@@ -132,8 +132,9 @@ def test_a_roll_call_finds_the_job_of_a_worker_that_is_nobodys_neighbour(ledger,
     with Fleet(ledger, 4) as fleet:
         sweeper = fleet.sweepers[0]
         sweeper.sweep()
-        ledger.start()
+        ledger.submit()
         ledger.write(workers.stop, ledger.worker)
+        ledger.claim()  # Its claim was still on the way.
         for _ in range(4):
             sweeper.recover_lost_workers()
         assert ledger.status() == "queued"

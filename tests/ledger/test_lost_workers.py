@@ -88,9 +88,10 @@ def test_a_restarted_worker_does_not_renew_its_namesakes_leases(ledger):
 def test_a_job_that_a_stopped_worker_left_behind_is_recovered(ledger):
     ledger.start()
     ledger.write(workers.stop, ledger.worker)
+    assert ledger.read(sweeps.misses_a_neighbour, "w_any")
     (missing,) = ledger.read(sweeps.missing_workers)
     ledger.write(sweeps.recover_worker, missing)
-    assert (ledger.status(), statuses(ledger)) == ("queued", ["stopped"])
+    assert (ledger.status(), statuses(ledger)) == ("queued", ["lost"])
 
 
 def test_old_workers_are_forgotten_unless_they_hold_jobs(ledger):

@@ -58,6 +58,27 @@ async def test_writes_that_wait_together_share_one_commit(ledger, writer):
     assert {ledger.status(lease.operation_id) for lease in leases} == {"completed"}
 
 
+async def test_a_large_batch_is_sent_in_statements_of_a_few_megabytes(postgres_ledger):
+    ledger, sizes, large = postgres_ledger, [], {"text": "x" * 2**20}
+    leases = [ledger.start(f"op{n}") for n in range(20)]
+
+    @event.listens_for(ledger.database.engine, "before_cursor_execute")
+    def measure(_connection, _cursor, _statement, parameters, *_):
+        sizes.append(len(str(parameters)))
+
+    with contextlib.closing(Writer(ledger.database)) as writer:
+        with busy(writer):
+            writes = [
+                writer.write(calls.begin_round, lease, call(lease.operation_id, large), {}, 120)
+                for lease in leases
+            ]
+        await asyncio.gather(*writes)
+    assert 2**20 < max(sizes) < 6 * 2**20
+    for lease in leases:
+        stored = ledger.read(calls.get, lease.operation_id)
+        assert (stored.arguments, len(stored.rounds)) == (large, 1)
+
+
 async def test_a_whole_thread_can_run_in_one_commit(ledger, writer):
     ledger.submit("a", thread="t")
     ledger.submit("b", thread="t")

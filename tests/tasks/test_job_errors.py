@@ -21,6 +21,14 @@ def blab(state):
 
 exits = graph_of(lambda state: sys.exit(2))
 blabs = graph_of(blab)
+hoards = graph_of(lambda state: {"messages": [("ai", "x" * 5000)]})
+
+
+def test_a_state_past_the_limit_fails_its_job_and_says_so(project, monkeypatch):
+    monkeypatch.setattr("holdover.limits.MAX_STATE_BYTES", 4000)
+    project.agent["factory"] = f"{__name__}:hoards"
+    project.submit()
+    assert "Store the data elsewhere" in project.error()
 
 
 def test_a_node_that_exits_fails_only_its_own_job(project):
