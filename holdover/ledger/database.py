@@ -21,17 +21,16 @@ T = TypeVar("T")
 Work = Callable[Concatenate[Transaction, P], T]
 Publish = Callable[[Sequence[Message]], None]
 
-# The timeout frees the rows that a frozen process has locked. It is set for each transaction
-# because a pooler does not keep a session's settings.
-_BEGIN = "SELECT clock_timestamp(), set_config('idle_in_transaction_session_timeout', '5s', true)"
-# Every write finds its rows by an index. A plan that was made while a table was small would read
-# all of it, and go on doing so as it grows.
-_BEGIN_WRITING = (
-    _BEGIN
-    + "".join(
-        f", set_config('enable_{way}', 'off', true)" for way in ("seqscan", "hashjoin", "mergejoin")
-    )
-    + ", set_config('jit', 'off', true)"
+# Set for each transaction, because a pooler does not keep a session's settings.
+_SETTINGS = {
+    # Frees the rows that a frozen process has locked.
+    "idle_in_transaction_session_timeout": "5s",
+    # Rows are found by an index. A plan that was made while a table was small would read all of
+    # it, and go on doing so as it grows.
+    **dict.fromkeys(["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"),
+}
+_BEGIN = "SELECT clock_timestamp()" + "".join(
+    f", set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items()
 )
 _DEADLOCK = "40P01"
 _TRIES = 3
@@ -140,8 +139,7 @@ def begin(connection: Connection) -> Transaction:
     if connection.dialect.name == "sqlite":
         connection.begin()
         return Transaction(connection, datetime.now(UTC))
-    is_reading = connection.get_execution_options().get("reading")
-    (now, *_) = connection.exec_driver_sql(_BEGIN if is_reading else _BEGIN_WRITING).one()
+    (now, *_) = connection.exec_driver_sql(_BEGIN).one()
     return Transaction(connection, now.astimezone(UTC))
 
 

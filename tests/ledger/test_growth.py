@@ -39,6 +39,18 @@ def test_no_use_walks_through_a_large_ledger(database_url, stale, tmp_path):
         assert too_costly(filled.uses_with_backlog(QUEUED)) == {}
 
 
+def test_a_large_submit_to_a_new_ledger_does_not_read_what_it_has_written(
+    database_url, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(submissions, "_JOBS_PER_STATEMENT", 50)
+    jobs = [job(f"op{n}") for n in range(2000)]
+    with Driver(database_url, tmp_path) as ledger:
+        schema.migrate(ledger.database)
+        ledger.read(submissions.count_new, jobs)  # Its plans are made while the ledger is empty.
+        read = reads(ledger.database, lambda: ledger.write(submissions.submit, jobs))
+    assert read < len(jobs) * (1000 if database_url.startswith("sqlite") else 10)
+
+
 def test_ending_an_operation_does_not_read_its_threads_past(ledger):
     def read_to_end(name):
         lease = ledger.start(name, thread="t")
