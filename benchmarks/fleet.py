@@ -7,7 +7,6 @@ from holdover.ledger import tables, workers
 from holdover.ledger.database import Database
 from holdover.ledger.life_locks import life_lock
 from holdover.ledger.sweeps import LostWorker
-from holdover.ledger.transaction import Queue
 from holdover.workers.outbound import Outbound
 from holdover.workers.sweeper import Sweeper
 from tests.ledger.driver import LEASE_SECONDS, Driver, database_at
@@ -21,7 +20,7 @@ class Broker:
     def __init__(self, queued: int = 0) -> None:
         self.queued = queued
 
-    def length(self, queue: Queue) -> int:
+    def length(self, queue: str) -> int:
         return self.queued if queue == "run" else 0
 
     def report_lost(self, worker: LostWorker) -> None:

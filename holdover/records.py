@@ -93,6 +93,10 @@ class Operation:
     usage: Usage
     created_at: datetime
     updated_at: datetime
+    start_at: datetime | None = None
+    deadline: datetime | None = None
+    # The limit that keeps it queued, such as "user ann" or "agent clerk".
+    held_by: str | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from holdover.errors import InvalidInput
 from holdover.ledger import joining
 from holdover.producers.client import Client, ConfigSource, polling_pauses
 from holdover.producers.jobs import checked_job
+from holdover.producers.moments import Moment, checked_timing
 from holdover.records import Operation
 
 if TYPE_CHECKING:
@@ -64,6 +65,8 @@ class AsyncClient:
         thread: str | None = None,
         context: dict[str, Any] | None = None,
         replace: bool = False,
+        at: Moment | None = None,
+        deadline: Moment | None = None,
         connection: "AsyncConnection | AsyncSession | None" = None,
     ) -> Operation:
         """As `Client.submit`, but `connection` is one of SQLAlchemy's async ones."""
@@ -77,13 +80,14 @@ class AsyncClient:
             "replace": replace,
         }
         if connection is None or not hasattr(client, "config"):  # Over HTTP, it is refused.
-            fields["connection"] = connection
+            fields |= {"at": at, "deadline": deadline, "connection": connection}
             return await asyncio.to_thread(client.submit, agent, prompt, **fields)
         if not hasattr(connection, "run_sync"):
             raise InvalidInput(
                 "The connection must be a SQLAlchemy AsyncConnection or AsyncSession, not "
                 f"{type(connection).__name__}. Client takes a Connection or a Session."
             )
+        fields["timing"] = checked_timing(at, deadline)
         job = await asyncio.to_thread(checked_job, client.config, agent, prompt, **fields)
         ledger = await asyncio.to_thread(client._whereabouts)
         return await connection.run_sync(joining.submit, ledger, job, replace)

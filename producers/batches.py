@@ -8,7 +8,7 @@ from holdover.config import Config
 from holdover.errors import Conflict, HoldoverError, InvalidInput, suggest
 from holdover.ledger import submissions
 from holdover.ledger.database import Database
-from holdover.ledger.submissions import Submission
+from holdover.ledger.submissions import Submission, Timing
 from holdover.producers.jobs import checked_job
 from holdover.records import Submitted
 
@@ -20,22 +20,25 @@ def submit_all(
     database: Database,
     given: Iterable[Mapping[str, Any]],
     progress: Callable[[int], None] | None,
+    timing: Timing | None,
 ) -> Submitted:
     """All that can be checked is checked before the write, for which other writers may wait."""
     with _naming_the_job():
-        jobs = list(_checked(config, given))
+        jobs = list(_checked(config, given, timing))
         new = database.read(submissions.count_new, jobs)
         if new:
             new = database.write(submissions.submit, jobs, progress)
     return Submitted(new=new, existing=len(jobs) - new)
 
 
-def _checked(config: Config, given: Iterable[Mapping[str, Any]]) -> Iterator[Submission]:
+def _checked(
+    config: Config, given: Iterable[Mapping[str, Any]], timing: Timing | None
+) -> Iterator[Submission]:
     by_id: dict[str, Submission] = {}
     by_thread: dict[str, Submission] = {}
     for index, fields in enumerate(given):
         try:
-            job = _job(config, fields)
+            job = _job(config, fields, timing)
             first = by_id.setdefault(job.operation_id, job)
             if (first.user, first.fingerprint) != (job.user, job.fingerprint):
                 raise Conflict(
@@ -51,7 +54,7 @@ def _checked(config: Config, given: Iterable[Mapping[str, Any]]) -> Iterator[Sub
         yield job
 
 
-def _job(config: Config, fields: Mapping[str, Any]) -> Submission:
+def _job(config: Config, fields: Mapping[str, Any], timing: Timing | None) -> Submission:
     if not isinstance(fields, Mapping):
         raise InvalidInput("A job must be an object with operation_id, agent and prompt or input.")
     for name in fields:
@@ -62,7 +65,7 @@ def _job(config: Config, fields: Mapping[str, Any]) -> Submission:
     if not isinstance(fields.get("agent"), str):
         raise InvalidInput(f"The job names no agent. {suggest('', config.agents)}")
     arguments: dict[str, Any] = {"prompt": None, **fields}
-    return checked_job(config, **arguments)
+    return checked_job(config, **arguments, timing=timing)
 
 
 @contextlib.contextmanager

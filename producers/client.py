@@ -16,6 +16,7 @@ from holdover.ledger.transaction import Message
 from holdover.limits import check_name
 from holdover.producers.batches import submit_all
 from holdover.producers.jobs import checked_job
+from holdover.producers.moments import Moment, checked_timing
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker
 
 if TYPE_CHECKING:
@@ -80,12 +81,15 @@ class Client:
         thread: str | None = None,
         context: dict[str, Any] | None = None,
         replace: bool = False,
+        at: Moment | None = None,
+        deadline: Moment | None = None,
         connection: "Connection | Session | None" = None,
     ) -> Operation:
         """Queue a job. The same ID with the same input returns the first operation.
 
         With `replace`, a new job cancels its thread's unfinished operations. With `connection`,
-        the job exists only if that connection's transaction commits.
+        the job exists only if that connection's transaction commits. `at` and `deadline` each take
+        a time with its zone, or a span.
         """
         job = checked_job(
             self.config,
@@ -97,6 +101,7 @@ class Client:
             thread=thread,
             context=context,
             replace=replace,
+            timing=checked_timing(at, deadline),
         )
         if connection is not None:
             return joining.submit(connection, self._whereabouts(), job, replace)
@@ -107,14 +112,19 @@ class Client:
         return self.status(job.operation_id)
 
     def submit_many(
-        self, jobs: Iterable[Mapping[str, Any]], *, progress: Callable[[int], None] | None = None
+        self,
+        jobs: Iterable[Mapping[str, Any]],
+        *,
+        at: Moment | None = None,
+        deadline: Moment | None = None,
+        progress: Callable[[int], None] | None = None,
     ) -> Submitted:
         """Queue all the jobs or none. A refusal's `index` says which job it is about.
 
         A job has `operation_id`, `agent`, `prompt` or `input`, and perhaps `user`, `thread` and
         `context`. `progress` is told how many are written, from within the transaction.
         """
-        return submit_all(self.config, self._writable, jobs, progress)
+        return submit_all(self.config, self._writable, jobs, progress, checked_timing(at, deadline))
 
     def status(self, operation_id: str, *, user: str | None = None) -> Operation:
         check_names(operation_id, user)

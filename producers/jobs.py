@@ -5,7 +5,7 @@ from typing import Any
 
 from holdover.config import Config
 from holdover.errors import InvalidInput
-from holdover.ledger.submissions import Submission
+from holdover.ledger.submissions import Submission, Timing
 from holdover.limits import check_context, check_name, check_value
 
 
@@ -20,6 +20,7 @@ def checked_job(
     thread: str | None = None,
     context: dict[str, Any] | None = None,
     replace: bool = False,
+    timing: Timing | None = None,
 ) -> Submission:
     config.check_agent(agent)
     if operation_id is None:
@@ -35,7 +36,7 @@ def checked_job(
         check_value("context", context)
         check_context(context)
     state = _graph_input(prompt, input)
-    return Submission(operation_id, agent, state, user, thread, context or None)
+    return Submission(operation_id, agent, state, user, thread, context or None, timing)
 
 
 def _graph_input(prompt: str | None, state: dict[str, Any] | None) -> dict[str, Any]:

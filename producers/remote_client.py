@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from holdover.errors import ConfigError, HoldoverError, InvalidInput, Unavailable
 from holdover.limits import check_name
 from holdover.producers.client import Client, check_names, checked_limit
+from holdover.producers.moments import Moment, as_text
 from holdover.producers.statuses import refusal_for
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker
 
@@ -38,18 +39,32 @@ class RemoteClient(Client):
         self._http.close()
 
     def submit(
-        self, agent: str, prompt: str | None = None, *, connection: Any = None, **fields: Any
+        self,
+        agent: str,
+        prompt: str | None = None,
+        *,
+        at: Moment | None = None,
+        deadline: Moment | None = None,
+        connection: Any = None,
+        **fields: Any,
     ) -> Operation:
         if connection is not None:
             raise InvalidInput("Only a client on the ledger can join a `connection`'s transaction.")
-        job = {"agent": agent, "prompt": prompt, **fields}
+        job = {"agent": agent, "prompt": prompt, **fields, **_timing(at, deadline)}
         return _read(Operation, self._request("POST", "operations", job))
 
     def submit_many(
-        self, jobs: Iterable[Mapping[str, Any]], *, progress: Callable[[int], None] | None = None
+        self,
+        jobs: Iterable[Mapping[str, Any]],
+        *,
+        at: Moment | None = None,
+        deadline: Moment | None = None,
+        progress: Callable[[int], None] | None = None,
     ) -> Submitted:
         given = [dict(job) if isinstance(job, Mapping) else job for job in jobs]
-        submitted = _read(Submitted, self._request("POST", "batches", {"jobs": given}))
+        submitted = _read(
+            Submitted, self._request("POST", "batches", {"jobs": given, **_timing(at, deadline)})
+        )
         if progress:
             progress(len(given))
         return submitted
@@ -164,6 +179,10 @@ def _json(body: Any) -> bytes | None:
 def _read(kind: type[T], data: Any) -> T:
     record: T = _adapter(kind).validate_python(data)
     return record
+
+
+def _timing(at: Moment | None, deadline: Moment | None) -> dict[str, str | None]:
+    return {"at": as_text(at), "deadline": as_text(deadline)}
 
 
 def _operation(operation_id: str) -> str:

@@ -7,6 +7,7 @@ import typer
 from holdover.errors import InvalidInput
 from holdover.limits import parse_json
 from holdover.producers.client import Client
+from holdover.producers.moments import typed_here
 from holdover.producers.sources import STDIN, read_text
 from holdover.producers.watching import outlasting_outages
 from holdover.records import Operation, Status
@@ -17,6 +18,7 @@ from holdover.terminal.options import ConfigOption, JsonOption, UserOption
 from holdover.terminal.output import Styled, print_json, say, say_labelled, styled_status
 from holdover.terminal.program import new_program, run_program
 from holdover.terminal.prompts import is_interactive
+from holdover.terminal.text import local_time
 
 # 1 is a refusal, and 2 a mistake in the command line.
 EXIT_CODES = {
@@ -60,6 +62,16 @@ def submit(
         str | None,
         typer.Option("--context", metavar="JSON", help="The run's context: JSON or @FILE."),
     ] = None,
+    at: Annotated[
+        str | None,
+        typer.Option("--at", metavar="WHEN", help="Start no sooner: 2027-01-31T09:00, or 10m."),
+    ] = None,
+    deadline: Annotated[
+        str | None,
+        typer.Option(
+            "--deadline", metavar="WHEN", help="Expire if unfinished by then: a time, or 2h."
+        ),
+    ] = None,
     file: Annotated[
         str | None,
         typer.Option(
@@ -79,14 +91,19 @@ def submit(
     config: ConfigOption = None,
 ) -> None:
     """Queue a job for an agent, or a file of jobs."""
+    timing: dict[str, Any] = {
+        "at": typed_here("start", at),
+        "deadline": typed_here("deadline", deadline),
+    }
     if file is not None:
         of_one_job = (agent, prompt, input_json, operation_id, thread, context_json, user)
         if replace or wait or any(each is not None for each in of_one_job):
             raise typer.BadParameter(
-                "--file goes only with --json and --config. Its columns say the rest."
+                "--file goes only with --at, --deadline, --json and --config. "
+                "Its columns say the rest."
             )
         with Client(config) as client:
-            _submit_file(client, file, as_json)
+            _submit_file(client, file, timing, as_json)
         return
     if agent is None:
         raise typer.BadParameter("Give an AGENT, or --file.")
@@ -102,6 +119,7 @@ def submit(
             thread=thread,
             context=None if context_json is None else _read_object("context", context_json),
             replace=replace,
+            **timing,
         )
         warn_if_no_worker(client, operation)
         if wait:
@@ -114,10 +132,10 @@ def submit(
         raise typer.Exit(EXIT_CODES[operation.status])
 
 
-def _submit_file(client: Client, path: str, as_json: bool) -> None:
+def _submit_file(client: Client, path: str, timing: dict[str, Any], as_json: bool) -> None:
     from holdover.producers.submit_file import submit_file  # Rich is slow to load.
 
-    submitted, agents = submit_file(client, path)
+    submitted, agents = submit_file(client, path, **timing)
     if submitted.new:
         _warn_if_unserved(client, agents, "the jobs wait")
     if as_json:
@@ -179,6 +197,8 @@ def _print_summary(client: Client, operation: Operation, user: str | None) -> No
     say_labelled("Operation", Styled(operation.operation_id, bold=True))
     say_labelled("Status", styled_status(operation.status))
     print_outcome(client.config, operation, user)
+    if operation.start_at and not operation.attempts:
+        say_labelled("Starts", local_time(operation.start_at))
     if not operation.status.settled:
         watch = command_line(client.config, "watch", operation.operation_id, user=user)
         say_labelled("Follow", watch)

@@ -17,11 +17,11 @@ from holdover.records import Submitted
 _JOBS_PER_UPDATE = 500
 
 
-def submit_file(client: Client, path: str) -> tuple[Submitted, set[str]]:
+def submit_file(client: Client, path: str, **timing: Any) -> tuple[Submitted, set[str]]:
     """Returns the counts, and the agents that the file names."""
     try:
         file = JobFile(path)
-        return _submit_with_bar(client, file)
+        return _submit_with_bar(client, file, timing)
     except BadLine as refusal:
         raise _at_line(path, refusal.number, refusal) from None
     except HoldoverError as refusal:
@@ -30,7 +30,9 @@ def submit_file(client: Client, path: str) -> tuple[Submitted, set[str]]:
         raise _at_line(path, file.line_numbers[refusal.index], refusal.__cause__) from None
 
 
-def _submit_with_bar(client: Client, file: JobFile) -> tuple[Submitted, set[str]]:
+def _submit_with_bar(
+    client: Client, file: JobFile, timing: dict[str, Any]
+) -> tuple[Submitted, set[str]]:
     agents = set()
     hidden = not sys.stderr.isatty()
     with Progress(console=Console(stderr=True), transient=True, disable=hidden) as bar:
@@ -46,7 +48,9 @@ def _submit_with_bar(client: Client, file: JobFile) -> tuple[Submitted, set[str]
             bar.update(checking, completed=file.line_count)
             bar.update(storing, total=len(file.line_numbers))
 
-        submitted = client.submit_many(jobs(), progress=lambda n: bar.update(storing, completed=n))
+        submitted = client.submit_many(
+            jobs(), progress=lambda n: bar.update(storing, completed=n), **timing
+        )
     return submitted, agents
 
 

@@ -7,7 +7,8 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import Any
 
-from holdover.broker.settings import QUEUES, task_name
+from holdover.broker.settings import task_name
+from holdover.ledger import queues
 from holdover.tasks.execution import FAILED
 from holdover.tasks.log import log
 
@@ -32,5 +33,5 @@ def report(operation_id: str) -> str:
 
 
 def register_tasks(app: Any) -> None:
-    for queue in QUEUES:
+    for queue in queues.SHARED:
         app.task(report, name=task_name(queue), throws=(AttemptFailed,), shared=False)

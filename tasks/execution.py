@@ -11,7 +11,7 @@ from langgraph.runtime import Runtime
 from holdover.ledger import attempts, calls, checkpoints, consents
 from holdover.ledger.transaction import LeaseLost
 from holdover.tasks import threads
-from holdover.tasks.agents import Agent, Agents
+from holdover.tasks.agents import Agent, Agents, Builder
 from holdover.tasks.attempt import Attempt
 from holdover.tasks.checkpoints.attempt_saver import SAVER_KEY, AttemptSaver
 from holdover.tasks.endings import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
@@ -66,7 +66,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
     try:
         current_attempt.set(attempt)
         builder = exits.enter_context(agents.use(attempt.claim.agent, attempt.claim.user))
-        agent = await builder.current()
+        agent = await _built(attempt, builder)
         attempt.targets = agent.targets
         context = context_of(attempt)
         own = {
@@ -88,12 +88,23 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
         if attempt.halts.reasons:
             return HandBack()  # What was raised is a consequence of the halt.
         halt = halt_for(error)
+        if isinstance(halt, BackOff):
+            model_calls.note_outage()
         if isinstance(halt, Fail):
             attempt.log.debug("the graph raised", exc_info=error)
         return halt
     finally:
         model_calls.close()
         exits.close()
+
+
+async def _built(attempt: Attempt, builder: Builder) -> Agent:
+    """Building lists the tools of the agent's servers, which may be down."""
+    outages, message = attempt.services.outages, "An MCP server of the agent is down or busy."
+    with outages.trying(builder, attempt.lease.operation_id, message):
+        agent = await builder.current()
+    outages.answered(builder)
+    return agent
 
 
 async def _input(

@@ -13,6 +13,7 @@ from holdover.records import Usage
 from holdover.tasks.attempt import Attempt
 from holdover.tasks.calls import openai_images
 from holdover.tasks.endings import BackOff, Fail
+from holdover.tasks.failures import halt_for
 
 
 class ModelCalls(BaseCallbackHandler):
@@ -26,6 +27,9 @@ class ModelCalls(BaseCallbackHandler):
         self._made = attempt.claim.model_calls
         self._running: set[UUID] = set()
         self._timers: dict[UUID, asyncio.TimerHandle] = {}
+        self._outages = attempt.services.outages
+        self._model = "model", attempt.claim.agent
+        self._last_failure: BackOff | None = None
 
     def on_llm_start(self, *_: Any, run_id: UUID, **__: Any) -> None:
         attempt = self._attempt
@@ -40,6 +44,7 @@ class ModelCalls(BaseCallbackHandler):
             attempt.halts.add("", halt)
             self._loop.call_soon_threadsafe(attempt.stopped.set)
             raise GraphInterrupt
+        self._outages.check(self._model, attempt.lease.operation_id)
         self._running.add(run_id)
         self._loop.call_soon_threadsafe(self._start_timer, run_id)
 
@@ -47,6 +52,8 @@ class ModelCalls(BaseCallbackHandler):
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         self._made += 1
+        self._last_failure = None
+        self._outages.answered(self._model)
         self._ended(run_id)
         message = getattr(next(iter(response.generations[0]), None), "message", None)
         tokens = getattr(message, "usage_metadata", None) or {}
@@ -56,6 +63,13 @@ class ModelCalls(BaseCallbackHandler):
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         self._ended(run_id)
+        self._last_failure = halt if isinstance(halt := halt_for(error), BackOff) else None
+
+    def note_outage(self) -> None:
+        """The attempt backs off. Only now is it known that no fallback has stepped in."""
+        if failure := self._last_failure:
+            operation_id, seconds = self._attempt.lease.operation_id, failure.at_least_seconds
+            self._outages.failed(self._model, operation_id, "The model is down or busy.", seconds)
 
     def close(self) -> None:
         for run_id in list(self._running):
@@ -68,7 +82,12 @@ class ModelCalls(BaseCallbackHandler):
     def _start_timer(self, run_id: UUID) -> None:
         seconds = self._attempt.settings.model_timeout_seconds
         halt = BackOff(f"The model gave no answer in {seconds:g} s (model_timeout_seconds).")
-        self._timers[run_id] = self._loop.call_later(seconds, self._attempt.stop, halt)
+        self._timers[run_id] = self._loop.call_later(seconds, self._time_out, halt)
+
+    def _time_out(self, halt: BackOff) -> None:
+        self._last_failure = halt
+        self.note_outage()
+        self._attempt.stop(halt)
 
     def _stop_timer(self, run_id: UUID) -> None:
         if timer := self._timers.pop(run_id, None):

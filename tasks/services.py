@@ -9,6 +9,7 @@ from holdover.ledger.writer import Writer
 from holdover.tasks.boundaries import Witness
 from holdover.tasks.loops import start_loop, stop_loop
 from holdover.tasks.mcp.servers import Servers
+from holdover.tasks.outages import Outages
 
 
 class Services:
@@ -19,6 +20,9 @@ class Services:
         self.writer = Writer(database)
         self.loop = start_loop("holdover-loop")
         self.servers = Servers(config, database)
+        self.outages = Outages()
+        # By loop and server.
+        self.room_for_calls: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}
 
     @cached_property
     def spare_loop(self) -> asyncio.AbstractEventLoop:

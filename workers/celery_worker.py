@@ -5,13 +5,14 @@ import logging
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 from celery import Celery, signals
 from celery.concurrency import get_implementation
 from celery.exceptions import SecurityWarning
 
-from holdover.broker.settings import celery_app
+from holdover.broker.settings import celery_app, celery_queue
 from holdover.config import Config
 from holdover.errors import ConfigError, HoldoverError
 from holdover.tasks.boundaries import Witness
@@ -24,7 +25,9 @@ from holdover.workers.pool import AttemptPool
 DEFAULT_CONCURRENCY = 100
 
 
-def worker_app(config: Config, witness: Witness | None = None) -> Celery:
+def worker_app(
+    config: Config, witness: Witness | None = None, agents: Sequence[str] = ()
+) -> Celery:
     app = celery_app(config)
     app.conf.update(
         worker_pool="holdover.workers.pool:AttemptPool",
@@ -40,7 +43,7 @@ def worker_app(config: Config, witness: Witness | None = None) -> Celery:
     )
     # Celery warns root of pickled messages, which this app does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    hooks = _Hooks(config, witness)
+    hooks = _Hooks(config, witness, agents)
     app.begin_attempt = lambda *which: hooks.host.begin(*which)
     register_tasks(app)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
@@ -53,9 +56,10 @@ def worker_app(config: Config, witness: Witness | None = None) -> Celery:
 class _Hooks:
     host: Host
 
-    def __init__(self, config: Config, witness: Witness | None) -> None:
+    def __init__(self, config: Config, witness: Witness | None, agents: Sequence[str]) -> None:
         self._config = config
         self._witness = witness
+        self._agents = agents
 
     def start(self, sender: Any, **_: Any) -> None:
         configure_logs(self._config, debug=sender.loglevel == logging.DEBUG, file=sender.logfile)
@@ -63,10 +67,12 @@ class _Hooks:
             if get_implementation(sender.pool_cls) is not AttemptPool:
                 raise ConfigError("Holdover's workers have a pool of their own. Leave --pool out.")
             name = ledger_name(sender.hostname)
-            self.host = Host(self._config, name, sender.concurrency, self._witness)
+            self.host = Host(self._config, name, sender.concurrency, self._witness, self._agents)
             self.host.start()
         except HoldoverError as error:
             sys.exit(str(error))  # Celery would log any other exception, and carry on.
+        for queue in self.host.queues:
+            sender.app.amqp.queues.select_add(celery_queue(self._config, queue))
         gc.freeze()  # The libraries' objects live for good, and would slow every collection.
         # Most of what a step makes is freed by the next, so frequent collections find nothing.
         gc.set_threshold(20_000, 10, 10)

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
 
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
 from holdover.errors import ConfigError, NotFound, Unavailable
-from holdover.ledger import attempts, schema, workers
+from holdover.ledger import attempts, queues, schema, workers
 from holdover.ledger.database import Database
 from holdover.ledger.workers import Identity
 from holdover.tasks.agents import Agents, load_source
@@ -33,15 +34,21 @@ _LAST_WRITES_SECONDS = 3
 
 class Host:
     def __init__(
-        self, config: Config, name: str, concurrency: int, witness: Witness | None = None
+        self,
+        config: Config,
+        name: str,
+        concurrency: int,
+        witness: Witness | None = None,
+        agents: Sequence[str] = (),
     ) -> None:
-        """Raises HoldoverError if this worker could run nothing."""
+        """With no `agents` it runs all. Raises HoldoverError if it could run nothing."""
         self._config = config
         self._log = log.bind(worker=name)
         self._outbound = Outbound(Publisher(config))
         database = Database(config, self._outbound.publish)
         schema.require_current(database)
-        sources = self._load_agents()
+        sources = self._load_agents(agents or list(config.agents))
+        self.queues = queues.served_by(sources)
         self._identity = Identity(name, frozenset(sources), concurrency)
         self._services = Services(config, database, witness or Witness())
         self._loop = self._services.loop
@@ -56,10 +63,10 @@ class Host:
         self._winding_down = False
         self._out_of_time = asyncio.Event()
 
-    def _load_agents(self) -> dict[str, Any]:
+    def _load_agents(self, names: Sequence[str]) -> dict[str, Any]:
         self._config.require_top_level()
         sources, errors = {}, []
-        for name in self._config.agents:
+        for name in names:
             try:
                 sources[name] = load_source(self._config, name)
             except ConfigError as error:

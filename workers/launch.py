@@ -1,6 +1,7 @@
 """Starts a worker, as `holdover worker` does."""
 
 import os
+from collections.abc import Sequence
 
 from holdover.config import Config
 from holdover.limits import check_name
@@ -14,11 +15,12 @@ def run_worker(
     *,
     name: str | None = None,
     concurrency: int | None = None,
+    agents: Sequence[str] = (),
     witness: Witness | None = None,
 ) -> None:
     name = name or f"worker-{os.getpid()}"
     check_name("worker's name", name)
-    worker = worker_app(config, witness).Worker(
+    worker = worker_app(config, witness, agents).Worker(
         hostname=node_name(name),
         concurrency=concurrency,
         quiet=True,

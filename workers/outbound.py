@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from holdover.broker.publisher import Publisher
 from holdover.broker.settings import TIMEOUT_SECONDS
 from holdover.ledger.sweeps import LostWorker
-from holdover.ledger.transaction import Message, Queue
+from holdover.ledger.transaction import Message
 from holdover.workers.names import node_name
 
 _PATIENCE_SECONDS = 0.5
@@ -21,7 +21,7 @@ class Outbound:
     def publish(self, messages: Sequence[Message]) -> None:
         self._thread.submit(self._publisher.publish, messages)
 
-    def length(self, queue: Queue) -> int | None:
+    def length(self, queue: str) -> int | None:
         """Counted after all that was published before. None while the broker is down or slow."""
         counting = self._thread.submit(self._publisher.length, queue)
         try:

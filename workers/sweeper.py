@@ -3,13 +3,11 @@
 import itertools
 import random
 import threading
-from collections.abc import Sequence
 
-from holdover.broker.settings import QUEUES
 from holdover.errors import Unavailable
-from holdover.ledger import sweeps
+from holdover.ledger import queues, sweeps, turns
 from holdover.ledger.database import Database
-from holdover.ledger.transaction import Queue, Transaction
+from holdover.ledger.transaction import Transaction
 from holdover.ledger.workers import Identity
 from holdover.tasks.attempt import steady_seconds
 from holdover.tasks.log import log
@@ -33,7 +31,9 @@ class Sweeper:
         self._seen_at = steady_seconds()
         self._lenient_until = 0.0
         self._looks_until_roll_call = 0
-        self._sweeps_since_count = dict.fromkeys(QUEUES, 0)
+        self._queues = queues.served_by(identity.agents)
+        self._sweeps_since_count = dict.fromkeys(self._queues, 0)
+        self._last_line = ""
 
     def start(self) -> None:
         self._database.write(sweeps.forget_old_workers)
@@ -44,9 +44,11 @@ class Sweeper:
 
     def sweep(self) -> None:
         self.recover_lost_workers()
-        expired, waiting = self._database.read(_what_is_due)
+        expired, lines, waiting = self._database.read(self._what_is_due)
         if expired:
-            self._database.write(sweeps.expire_questions, expired)
+            self._database.write(sweeps.expire, expired)
+        if lines:
+            self._database.write(turns.admit, lines)
         for queue in waiting:
             self._publish_missing(queue)
         self._seen_at = steady_seconds()
@@ -79,14 +81,18 @@ class Sweeper:
         self._looks_until_roll_call = 0 if missing else random.randint(0, sweeps.count_living(tx))
         return missing
 
-    def _publish_missing(self, queue: Queue) -> None:
+    def _what_is_due(self, tx: Transaction) -> tuple[list[str], list[str], list[str]]:
+        lines, self._last_line = turns.overlooked(tx, self._last_line)
+        return sweeps.out_of_time(tx), lines, sweeps.queues_with_due(tx, self._queues)
+
+    def _publish_missing(self, queue: str) -> None:
         if (length := self._outbound.length(queue)) is None:
             return
         self._sweeps_since_count[queue] += 1
         if self._sweeps_since_count[queue] < sweeps.sweeps_between_counts(length):
             return
         self._sweeps_since_count[queue] = 0
-        if missing := self._database.read(sweeps.unpublished, queue, length, self._identity.agents):
+        if missing := self._database.read(sweeps.unpublished, queue, length):
             self._database.write(sweeps.publish_again, missing)
 
     def _keep_sweeping(self) -> None:
@@ -98,7 +104,3 @@ class Sweeper:
                 self._seen_at = float("-inf")
             except Exception:
                 self._log.exception("a sweep failed")
-
-
-def _what_is_due(tx: Transaction) -> tuple[Sequence[str], list[Queue]]:
-    return sweeps.with_expired_questions(tx), [each for each in QUEUES if sweeps.has_due(tx, each)]

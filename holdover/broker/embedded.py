@@ -11,6 +11,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from queue import Empty
 from typing import IO, Any
@@ -19,15 +20,21 @@ from urllib.parse import quote
 from kombu.transport import virtual
 from kombu.utils import json
 
+from holdover.broker.order import ResumedFirst
+
 _WORKER_WAIT_SECONDS = 0.25
+
+
+@lru_cache(1000)  # An idle worker spends more on making paths than on looking.
+def _folder(root: str, kind: str, name: str) -> Path:
+    return Path(root, kind, "_" + quote(name, safe=""))
 
 
 class Channel(virtual.Channel):  # type: ignore[misc]
     supports_fanout = True
 
     def _folder(self, kind: str, name: str) -> Path:
-        root = self.connection.client.transport_options["folder"]
-        return Path(root, kind, "_" + quote(name, safe=""))
+        return _folder(self.connection.client.transport_options["folder"], kind, name)
 
     def _new_queue(self, queue: str, auto_delete: bool = False, **_: Any) -> None:
         self._folder("queues", queue).mkdir(parents=True, exist_ok=True)
@@ -79,9 +86,10 @@ class Channel(virtual.Channel):  # type: ignore[misc]
             yield names.pop()
 
     def _get_many(self, queues: list[str], timeout: float | None = None) -> None:
-        for queue in sorted(queues):  # As on Redis: "resume" sorts before "run".
+        order = self.connection.orders.setdefault(frozenset(queues), ResumedFirst(list(queues)))
+        for queue in order.consume(len(queues)):
             with contextlib.suppress(Empty):
-                self.connection._deliver(self._get(queue), queue)
+                self.connection._deliver(self._get(queue), order.rotate(queue))
                 return
         raise Empty
 
@@ -140,6 +148,7 @@ class Transport(virtual.Transport):  # type: ignore[misc]
         self.transient: set[str] = set()
         self.bindings: dict[str, list[IO[str]]] = {}
         self.listings: dict[str, list[str]] = {}
+        self.orders: dict[frozenset[str], ResumedFirst] = {}
 
     def drain_events(self, connection: Any, timeout: float | None = None) -> None:
         # A worker notices a signal only between two waits, and asks for long ones.

@@ -11,7 +11,7 @@ from kombu.exceptions import ChannelError
 
 from holdover.broker.settings import celery_app, queue_name, task_name
 from holdover.config import Config
-from holdover.ledger.transaction import Message, Queue
+from holdover.ledger.transaction import Message
 
 _LONGEST_REST_SECONDS = 4
 
@@ -43,7 +43,7 @@ class Publisher:
                     ignore_result=True,
                 )
 
-    def length(self, queue: Queue) -> int | None:
+    def length(self, queue: str) -> int | None:
         """How many messages wait on a queue. None while the broker is down."""
         with self._tolerating_outages():
             channel = self._connect().default_channel

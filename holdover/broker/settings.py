@@ -1,6 +1,6 @@
 """The Celery settings that producers, workers and Flower share."""
 
-from typing import Any, get_args
+from typing import Any
 from urllib.parse import urlsplit
 
 from celery import Celery
@@ -10,9 +10,8 @@ from kombu.transport import TRANSPORT_ALIASES
 from holdover.config import Config
 from holdover.config.folders import make_state_folder
 from holdover.errors import ConfigError
-from holdover.ledger.transaction import Queue
+from holdover.ledger import queues
 
-QUEUES: tuple[Queue, ...] = get_args(Queue)
 TIMEOUT_SECONDS = 2
 
 TRANSPORT_ALIASES["embedded"] = "holdover.broker.embedded:Transport"
@@ -29,12 +28,17 @@ class _App(Celery):  # type: ignore[misc]
         return super().connection_for_write(url or self.conf["holdover_broker"], **options)
 
 
-def queue_name(config: Config, queue: Queue) -> str:
+def queue_name(config: Config, queue: str) -> str:
     return f"{config.namespace}.{queue}"
 
 
-def task_name(queue: Queue) -> str:
-    return f"holdover.{queue}"
+def celery_queue(config: Config, queue: str) -> CeleryQueue:
+    name = queue_name(config, queue)
+    return CeleryQueue(name, routing_key=name)
+
+
+def task_name(queue: str) -> str:
+    return f"holdover.{queues.kind(queue)}"
 
 
 def celery_app(config: Config) -> Celery:
@@ -52,18 +56,14 @@ def celery_app(config: Config) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_channel_error_retry=True,
-        task_queues=[CeleryQueue(name, routing_key=name) for name in _names(config)],
-        task_default_queue=queue_name(config, "run"),
+        task_queues=[celery_queue(config, queue) for queue in queues.SHARED],
+        task_default_queue=queue_name(config, queues.RUN),
         task_ignore_result=True,
         task_publish_retry=False,
         accept_content=["json"],
     )
     app.backend_cls = "disabled"
     return app
-
-
-def _names(config: Config) -> list[str]:
-    return [queue_name(config, queue) for queue in QUEUES]
 
 
 def _connection(config: Config) -> tuple[str, dict[str, Any]]:
@@ -81,8 +81,7 @@ def _connection(config: Config) -> tuple[str, dict[str, Any]]:
             "or leave it out for the embedded broker."
         )
     return config.broker, {
-        # "resume" sorts before "run", so answered jobs never wait behind new ones.
-        "queue_order_strategy": "sorted",
+        "queue_order_strategy": "holdover.broker.order:ResumedFirst",
         "priority_steps": [0],
         "socket_connect_timeout": TIMEOUT_SECONDS,
         "socket_timeout": TIMEOUT_SECONDS,

@@ -8,8 +8,9 @@ from flower.views.broker import BrokerView
 from flower.views.workers import WorkerView
 
 from holdover.broker.publisher import Publisher
-from holdover.broker.settings import QUEUES, queue_name
+from holdover.broker.settings import queue_name
 from holdover.config import Config
+from holdover.ledger import queues
 
 
 def own_pages(config: Config, prefix: str) -> list[tuple[str, type, dict[str, Any]]]:
@@ -36,7 +37,7 @@ class _EmbeddedQueues:
     async def queues(self, names: Sequence[str]) -> list[dict[str, Any]]:
         return [
             {"name": queue_name(self._config, queue), "messages": self._publisher.length(queue)}
-            for queue in QUEUES
+            for queue in queues.served_by(self._config.agents)
         ]
 
 

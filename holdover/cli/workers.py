@@ -21,16 +21,23 @@ def worker(
         int | None,
         typer.Option("--concurrency", metavar="N", min=1, help="How many jobs it runs at a time."),
     ] = None,
+    agents: Annotated[
+        list[str] | None,
+        typer.Option("--agents", metavar="A,B", help="Run only these agents' jobs."),
+    ] = None,
     config: ConfigOption = None,
 ) -> None:
     """Run a worker. On SIGTERM or Ctrl-C it hands its jobs back."""
     settings = load_config(config)
     if name is not None:
         check_name("worker's name", name)
+    chosen = [agent.strip() for listed in agents or () for agent in listed.split(",")]
+    for agent in chosen:
+        settings.check_agent(agent)
 
     from holdover.workers.launch import run_worker
 
-    run_worker(settings, name=name, concurrency=concurrency)
+    run_worker(settings, name=name, concurrency=concurrency, agents=chosen)
 
 
 def workers(as_json: JsonOption = False, config: ConfigOption = None) -> None:

@@ -35,6 +35,7 @@ class AgentConfig(Table):
     retry_for_seconds: Seconds | None = None
     model_timeout_seconds: Seconds = 600
     max_model_calls: Count = 200
+    max_running: Count | None = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

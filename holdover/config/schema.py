@@ -13,10 +13,11 @@ from pydantic import (
 
 from holdover.config.agents import AgentConfig
 from holdover.config.environment import Environment
+from holdover.config.monitoring import MonitoringConfig
 from holdover.config.oidc import OidcConfig
 from holdover.config.schedules import ScheduleConfig
 from holdover.config.servers import ServerConfig
-from holdover.config.tables import Seconds, Table, Text, invalid
+from holdover.config.tables import Count, Seconds, Table, Text, invalid
 from holdover.config.webhooks import WebhookConfig
 from holdover.errors import NotFound, suggest
 
@@ -52,6 +53,8 @@ class Config(Table):
     lease_seconds: Annotated[Seconds, Field(ge=1)] = 15
     shutdown_seconds: Seconds = 25
     retry_for_seconds: Seconds = 900
+    max_running_per_user: Count | None = None
+    retention_days: Annotated[Seconds, Field(le=36500)] | None = None
     authorize: Text | None = None
     token_keys: list[Text] = Field([], repr=False)
     store: Text | None = None
@@ -61,6 +64,8 @@ class Config(Table):
     schedules: dict[_ScheduleName, ScheduleConfig] = {}
     webhooks: dict[Annotated[str, AfterValidator(_plain_name)], WebhookConfig] = {}
     oidc: OidcConfig | None = None
+    celery: dict[str, Any] = Field({}, repr=False)
+    monitoring: MonitoringConfig = MonitoringConfig()
 
     _path: Path = PrivateAttr()
     _environment: Environment = PrivateAttr()
@@ -117,6 +122,8 @@ class Config(Table):
             "broker": None,
             "schedules": {},
             "webhooks": {},
+            "celery": {},
+            "monitoring": MonitoringConfig(),
         }
         scratch = self.model_copy(update=dropped)
         scratch._scratch_folder, scratch._approves_everything = folder, approve_everything

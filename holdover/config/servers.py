@@ -9,7 +9,7 @@ from pydantic import (
     model_validator,
 )
 
-from holdover.config.tables import Seconds, Table, Text, invalid
+from holdover.config.tables import Count, Seconds, Table, Text, invalid
 
 ADDRESSES = ("url", "command", "target")
 _CREDENTIALS = ("token_provider", "client_credentials", "oauth")
@@ -89,6 +89,7 @@ class ServerConfig(CallPolicy):
     cwd: Text | None = None
     target: Text | None = None
     mode: Literal["auto", "modern", "legacy"] = "auto"
+    max_calls: Count | None = None
     tools: dict[str, ToolConfig] = {}
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from holdover.ledger import calls, lifecycle, questions
+from holdover.ledger import calls, lifecycle, questions, tickets, workers
 from holdover.ledger.asks import Answer, Ask
 from holdover.ledger.call_records import CallRecord
 from holdover.ledger.tables import attempts, inputs, operations
@@ -50,9 +50,15 @@ def claim(
 ) -> Claim | None:
     """None unless the operation is due and this worker can run it. Messages may come twice."""
     operation = tx.operation(operation_id)
+    lifecycle.expire_if_overdue(tx, operation)
     if operation.due_at is None or operation.due_at > tx.now:
         return None
     if operation.agent not in worker.agents:
+        lifecycle.pass_on(tx, operation)
+        if operation.tickets and not workers.any_has(tx, operation.agent):
+            tickets.give_up(tx, operation)  # Or it would keep its user's other jobs waiting.
+        return None
+    if not tickets.take(tx, operation):
         return None
     if operation.deaths >= DEATHS_TO_SUSPECT and _runs_a_suspect(tx, worker):
         lifecycle.make_due(tx, operation, _SHORTEST_BACKOFF_SECONDS)

@@ -3,7 +3,7 @@
 from sqlalchemy import or_, select
 
 from holdover.errors import Conflict
-from holdover.ledger import lifecycle
+from holdover.ledger import lifecycle, tickets
 from holdover.ledger.tables import answers, operations, questions
 from holdover.ledger.transaction import Locked, Transaction, no_such_operation
 from holdover.records import Status
@@ -57,7 +57,11 @@ def _hold_successors(tx: Transaction, operation: Locked, thread: str) -> None:
     later = select(operations.c.operation_id).where(
         operations.c.thread == thread,
         operations.c.number > operation.number,
-        or_(operations.c.token > 0, operations.c.due_at.is_not(None)),
+        or_(
+            operations.c.token > 0,
+            operations.c.due_at.is_not(None),
+            operations.c.tickets.is_not(None),
+        ),
     )
     for successor in tx.lock(tx.execute(later.order_by(operations.c.number).limit(1)).scalars()):
         if successor.token:
@@ -65,4 +69,5 @@ def _hold_successors(tx: Transaction, operation: Locked, thread: str) -> None:
                 f"Operation {operation.operation_id!r} cannot be retried: its thread has gone on "
                 f"with {successor.operation_id!r}. Submit the job again under another ID."
             )
+        tickets.give_up(tx, successor)
         tx.change(successor, due_at=None, published_at=None)

@@ -1,6 +1,7 @@
 """Runs ledger functions, each in a transaction."""
 
 import contextlib
+import logging
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -12,7 +13,9 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from holdover.config import Config
 from holdover.errors import Unavailable
+from holdover.ledger import turns
 from holdover.ledger.engines import database_url, for_reading, open_engine
+from holdover.ledger.lines import Lines
 from holdover.ledger.tables import events
 from holdover.ledger.transaction import Message, Transaction
 
@@ -35,6 +38,8 @@ _BEGIN = "SELECT clock_timestamp()" + "".join(
 _DEADLOCK = "40P01"
 _TRIES = 3
 
+log = logging.getLogger(__name__)
+
 
 class CommitInDoubt(Unavailable):
     """The connection broke during the commit. `Database.committed` can tell how it went."""
@@ -50,7 +55,8 @@ class Database:
         """`publish` tells the broker, after each commit, which operations have become due."""
         self.url = database_url(config)
         self.engine = open_engine(self.url)
-        self.publish = publish
+        self._publish = publish
+        self._lines = Lines.of(config)
         self._reader = for_reading(self.engine)
         self._webhooks = {name: webhook.kinds for name, webhook in config.webhooks.items()}
 
@@ -81,13 +87,23 @@ class Database:
                 return tx, value
 
         tx, value = self._patiently(once)
-        if tx.messages:
-            self.publish(tx.messages)
+        self.follow_up(tx)
         return value
+
+    def follow_up(self, committed: Transaction) -> None:
+        """What is left undone here, a sweep does later."""
+        if committed.messages:
+            self._publish(committed.messages)
+        lines = sorted(filter(self._lines.limit, committed.stirred))
+        try:
+            for start in range(0, len(lines), turns.LINES_AT_ONCE):
+                self.write(turns.admit, lines[start : start + turns.LINES_AT_ONCE])
+        except Exception as error:  # The caller's own write stands, and must not be made again.
+            log.warning("Could not admit who is next in line. %s", error)
 
     def begin(self, connection: Connection) -> Transaction:
         tx = begin(connection)
-        tx.webhooks = self._webhooks
+        tx.webhooks, tx.lines = self._webhooks, self._lines
         return tx
 
     def committed(self, doubted: Transaction) -> bool:

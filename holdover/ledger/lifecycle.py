@@ -5,18 +5,20 @@ from typing import Any
 from sqlalchemy import select, text
 
 from holdover.errors import Conflict
+from holdover.ledger import queues, tickets
 from holdover.ledger.tables import UNFINISHED_SQL, attempts, inboxes, operations, questions, threads
 from holdover.ledger.transaction import Locked, Message, Transaction
 from holdover.records import Status
 
 _NEXT = {
-    Status.QUEUED: {Status.RUNNING, Status.CANCELLED},
+    Status.QUEUED: {Status.RUNNING, Status.CANCELLED, Status.EXPIRED},
     Status.RUNNING: {
         Status.COMPLETED,
         Status.FAILED,
         Status.WAITING,
         Status.QUEUED,
         Status.CANCELLED,
+        Status.EXPIRED,
     },
     Status.WAITING: {Status.QUEUED, Status.EXPIRED, Status.CANCELLED},
     Status.FAILED: {Status.QUEUED},
@@ -44,6 +46,10 @@ def move(tx: Transaction, operation: Locked, status: Status, event: str, **data:
         tx.change(operation, worker_id=None)
     tx.change(operation, status=status, updated_at=tx.now, due_at=None, published_at=None)
     tx.record(operation, event, status=status, **data)
+    if status is not Status.RUNNING:
+        tickets.give_up(tx, operation)
+    if status.finished and operation.deadline:
+        tx.change(operation, deadline=None)
     if was is Status.WAITING and status.finished:
         _close_questions(tx, operation)
     if status.finished and operation.thread is not None:
@@ -55,7 +61,7 @@ def requeue(
 ) -> None:
     """Put the operation on the resume queue, now or after a while."""
     move(tx, operation, Status.QUEUED, event, **data)
-    tx.change(operation, queue="resume")
+    tx.change(operation, queue=queues.RESUME)
     make_due(tx, operation, after_seconds)
 
 
@@ -64,14 +70,39 @@ def fail(tx: Transaction, operation: Locked, message: str) -> None:
     move(tx, operation, Status.FAILED, "failed", message=message)
 
 
+def expire(tx: Transaction, operation: Locked, message: str) -> None:
+    tx.change(operation, error={"message": message})
+    move(tx, operation, Status.EXPIRED, "expired", message=message)
+
+
+def expire_if_overdue(tx: Transaction, operation: Locked) -> None:
+    if operation.is_overdue(tx.now):
+        passed = f"The deadline passed at {operation.deadline:%Y-%m-%d %H:%M:%S} UTC."
+        expire(tx, operation, f"{passed} `holdover retry` goes on without one.")
+
+
 def make_due(tx: Transaction, operation: Locked, after_seconds: float = 0) -> None:
     """Have a queued operation published: with this commit, or later by a sweeper."""
-    tx.change(operation, due_at=tx.after(after_seconds), published_at=None)
-    if not after_seconds:
+    due_at = max(tx.after(after_seconds), operation.start_at or tx.now)
+    tx.change(operation, due_at=due_at, published_at=None)
+    if due_at <= tx.now:
         publish(tx, operation)
 
 
 def publish(tx: Transaction, operation: Locked) -> None:
+    """A job that a limit holds back gets no message, and so is in nobody's way."""
+    if tickets.take(tx, operation):
+        _send_message(tx, operation)
+
+
+def pass_on(tx: Transaction, operation: Locked) -> None:
+    """Leave a due operation to the workers that have its agent."""
+    if operation.queue in queues.SHARED:
+        tx.change(operation, queue=queues.of_agent(operation.agent, operation.queue))
+        _send_message(tx, operation)
+
+
+def _send_message(tx: Transaction, operation: Locked) -> None:
     tx.change(operation, published_at=tx.now)
     tx.messages.append(Message(operation.operation_id, operation.queue))
 

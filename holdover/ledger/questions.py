@@ -91,8 +91,7 @@ def expire_due(tx: Transaction, operation: Locked) -> None:
         message = (
             f"Nobody answered, though asked {TIMES_TO_ASK} times. `holdover retry` asks again."
         )
-        tx.change(operation, error={"message": message})
-        lifecycle.move(tx, operation, Status.EXPIRED, "expired", message=message)
+        lifecycle.expire(tx, operation, message)
         return
     for row in due:
         put(tx, operation, Ask(**row.ask), row.checkpoint_id, row.ttl_seconds, row.times_asked + 1)

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -10,8 +11,8 @@ from typing import Any
 from sqlalchemy import Select, select
 
 from holdover.digest import digest
-from holdover.errors import Conflict, Forbidden, HoldoverError
-from holdover.ledger import bulk, lifecycle, workers
+from holdover.errors import Conflict, Forbidden, HoldoverError, InvalidInput
+from holdover.ledger import bulk, lifecycle, queues, workers
 from holdover.ledger.tables import events, inputs, json_text, operations, threads
 from holdover.ledger.transaction import Message, Transaction
 from holdover.records import Status
@@ -25,6 +26,22 @@ _Owners = dict[str, tuple[str | None, str]]
 
 
 @dataclass(frozen=True)
+class Timing:
+    """A span counts from the submit, or for the deadline from a later start."""
+
+    start: datetime | timedelta | None
+    deadline: datetime | timedelta | None
+
+    def resolved(self, now: datetime) -> tuple[datetime | None, datetime | None]:
+        start = now + self.start if isinstance(self.start, timedelta) else self.start
+        begins = max(now, start or now)
+        deadline = begins + self.deadline if isinstance(self.deadline, timedelta) else self.deadline
+        if deadline is not None and deadline <= begins:
+            raise InvalidInput("The deadline passes before the job can start. Choose a later one.")
+        return start, deadline
+
+
+@dataclass(frozen=True)
 class Submission:
     operation_id: str
     agent: str
@@ -32,6 +49,8 @@ class Submission:
     user: str | None = None
     thread: str | None = None
     context: dict[str, Any] | None = None
+    # No part of the fingerprint: a span means another time whenever it is submitted again.
+    timing: Timing | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -175,22 +194,27 @@ def _insert_operations(
 ) -> list[str]:
     columns = ["operation_id", "agent", "user", "thread", "thread_id", "digest"]
     rows, due = [], []
+    # These need more than a message, and are made due one by one.
+    particular: dict[str, tuple[Timing | None, bool]] = {}
     for job in jobs:
         thread_id = job.thread or str(uuid.uuid4())
         rows.append((job.operation_id, job.agent, job.user, job.thread, thread_id, job.fingerprint))
-        if job.thread not in busy_threads:
+        is_first = job.thread not in busy_threads
+        if job.timing or tx.lines.of_job(job.agent, job.user):
+            particular[job.operation_id] = job.timing, is_first
+        elif is_first:
             due.append(job.operation_id)
         if job.thread is not None:
             busy_threads.add(job.thread)
     if not rows:
         return []
     published = due[: max(0, _PUBLISHED_AT_ONCE - len(tx.messages))]
-    tx.messages += [Message(operation_id, "run") for operation_id in published]
+    tx.messages += [Message(operation_id, queues.RUN) for operation_id in published]
     counters = ["token", "resumed_token", "deaths", "failures"]
     counters += ["model_calls", "input_tokens", "output_tokens"]
     shared: dict[str, Any] = dict.fromkeys(counters, 0) | {
         "status": Status.QUEUED.value,
-        "queue": "run",
+        "queue": queues.RUN,
         "event_count": 1,
         "created_at": tx.now,
         "updated_at": tx.now,
@@ -203,6 +227,15 @@ def _insert_operations(
         if name not in alike and (ours := set(marked).intersection(created)):
             chosen = operations.update().where(bulk.among(tx, operations.c.operation_id, ours))
             tx.execute(chosen.values({name: tx.now}))
+    for operation in tx.lock(name for name in created if name in particular):
+        timing, is_first = particular[operation.operation_id]
+        if timing:
+            start_at, deadline = timing.resolved(tx.now)
+            tx.change(operation, start_at=start_at, deadline=deadline)
+        if is_first and len(tx.messages) < _PUBLISHED_AT_ONCE:
+            lifecycle.make_due(tx, operation)
+        elif is_first:
+            tx.change(operation, due_at=max(tx.now, operation.start_at or tx.now))
     return created
 
 

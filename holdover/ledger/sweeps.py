@@ -1,4 +1,4 @@
-"""What nobody else would notice: lost workers, expired questions, due retries and lost messages.
+"""What nobody else would notice: lost workers, times that are up, due jobs and lost messages.
 
 Each has a look, which locks nothing, and a remedy, which checks again under the locks and skips
 rows that are locked. So an idle sweep writes nothing, and a frozen process holds no sweep up.
@@ -10,10 +10,11 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, literal_column, select, union_all
 
-from holdover.ledger import life_locks, lifecycle, questions, tables
+from holdover.ledger import life_locks, lifecycle, questions, tables, tickets
 from holdover.ledger.attempts import DEATHS_TO_FAIL
 from holdover.ledger.tables import attempts, operations, workers
-from holdover.ledger.transaction import Locked, Queue, Transaction
+from holdover.ledger.transaction import Locked, Transaction
+from holdover.ledger.workers import IS_ALIVE
 
 CUT_LEASE_SECONDS = 1
 # How long a message may take from the commit to the queue, or from the queue to the claim.
@@ -24,15 +25,13 @@ _REMEMBER_WORKERS_SECONDS = 86400
 # More than one, because the worker that watches may be frozen.
 _NEIGHBOURS = 3
 
-# Literals, because bound parameters would keep the planner from the partial indexes.
-_IS_ALIVE = workers.c.status == literal_column("'alive'")
 _HAS_JOBS = (
     select(operations.c.number)
     .where(operations.c.worker_id == workers.c.worker_id, operations.c.worker_id.is_not(None))
     .exists()
 )
 _SIGNS_OF_LIFE = select(workers.c.worker_id, workers.c.holds_lock, workers.c.lease_ends_at)
-_IN_RING = _SIGNS_OF_LIFE.where(_IS_ALIVE).order_by(workers.c.worker_id)
+_IN_RING = _SIGNS_OF_LIFE.where(IS_ALIVE).order_by(workers.c.worker_id)
 _NEXT_IN_RING = union_all(
     *(
         select(_IN_RING.where(side).limit(literal_column(str(_NEIGHBOURS))).subquery())
@@ -44,6 +43,18 @@ _EXPIRED = (
     .where(questions.IS_OPEN, tables.questions.c.expires_at <= bindparam("now"))
     .order_by(tables.questions.c.expires_at)
     .limit(literal_column(str(_ROWS_PER_SWEEP)))
+)
+_OVERDUE = (
+    select(operations.c.operation_id)
+    .where(operations.c.deadline <= bindparam("now"))
+    .order_by(operations.c.deadline)
+    .limit(literal_column(str(_ROWS_PER_SWEEP)))
+)
+_NEXT_QUEUE = (
+    select(operations.c.queue)
+    .where(operations.c.queue > bindparam("after"), operations.c.due_at.is_not(None))
+    .order_by(operations.c.queue)
+    .limit(literal_column("1"))
 )
 # In the order of the index. With a limit and no order, PostgreSQL would try its luck in the table.
 _DUE = (
@@ -78,7 +89,7 @@ class LostWorker:
 
 def missing_workers(tx: Transaction) -> list[str]:
     """Workers whose leases have ended, or whose lock has been freed."""
-    return _missing(tx, tx.execute(_SIGNS_OF_LIFE.where(_IS_ALIVE | _HAS_JOBS)).all())
+    return _missing(tx, tx.execute(_SIGNS_OF_LIFE.where(IS_ALIVE | _HAS_JOBS)).all())
 
 
 def misses_a_neighbour(tx: Transaction, worker_id: str) -> bool:
@@ -92,7 +103,7 @@ def misses_a_neighbour(tx: Transaction, worker_id: str) -> bool:
 
 
 def count_living(tx: Transaction) -> int:
-    return int(tx.execute(select(func.count()).select_from(workers).where(_IS_ALIVE)).scalar_one())
+    return int(tx.execute(select(func.count()).select_from(workers).where(IS_ALIVE)).scalar_one())
 
 
 def _missing(tx: Transaction, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[str]:
@@ -120,6 +131,7 @@ def recover_worker(tx: Transaction, worker_id: str) -> LostWorker | None:
     ]
     if worker.status == "alive":
         tx.update(workers, worker_id=worker_id, status="lost")
+    tickets.give_up_for_worker(tx, worker_id)
     life_locks.remove_lock_file(tx, worker_id)
     return LostWorker(worker.name, worker.host, lost)
 
@@ -148,20 +160,27 @@ def forget_old_workers(tx: Transaction) -> None:
     tx.execute(workers.delete().where(old, ~_HAS_JOBS))
 
 
-def with_expired_questions(tx: Transaction) -> Sequence[str]:
-    return tx.execute(_EXPIRED, {"now": tx.now}).scalars().all()
+def out_of_time(tx: Transaction) -> list[str]:
+    """Operations whose deadline has passed, or one of whose questions has expired."""
+    now = {"now": tx.now}
+    return [*tx.execute(_OVERDUE, now).scalars(), *tx.execute(_EXPIRED, now).scalars()]
 
 
-def expire_questions(tx: Transaction, operation_ids: Sequence[str]) -> None:
+def expire(tx: Transaction, operation_ids: Sequence[str]) -> None:
     for operation in tx.lock(operation_ids, skip_locked=True):
+        lifecycle.expire_if_overdue(tx, operation)
         questions.expire_due(tx, operation)
 
 
-def has_due(tx: Transaction, queue: Queue) -> bool:
-    return bool(tx.execute(_HAS_DUE, {"queue": queue, "now": tx.now}).scalar())
+def queues_with_due(tx: Transaction, among: Collection[str]) -> list[str]:
+    found, queue = [], ""
+    while queue := tx.execute(_NEXT_QUEUE, {"after": queue}).scalar() or "":
+        if queue in among and tx.execute(_HAS_DUE, {"queue": queue, "now": tx.now}).scalar():
+            found.append(queue)
+    return found
 
 
-def unpublished(tx: Transaction, queue: Queue, length: int, agents: Collection[str]) -> list[str]:
+def unpublished(tx: Transaction, queue: str, length: int) -> list[str]:
     """Due operations that have no message on `queue`, which holds `length` messages.
 
     If more were published than the queue holds, the difference was lost. A queue is taken in
@@ -170,16 +189,14 @@ def unpublished(tx: Transaction, queue: Queue, length: int, agents: Collection[s
     due = {"queue": queue, "now": tx.now}
     published = tx.execute(_COUNT_PUBLISHED, due | {"most": length + _ROWS_PER_SWEEP}).scalar_one()
     missing = published - length
-    mine = _DUE.with_only_columns(operations.c.operation_id).where(
-        operations.c.agent.concat("").in_(agents)  # An expression, or the agent's index is used.
-    )
+    ids = _DUE.with_only_columns(operations.c.operation_id)
     found: list[str] = []
     for condition, wanted in (
         (operations.c.published_at <= tx.after(-_TRANSIT_SECONDS), missing),
         (operations.c.published_at.is_(None), _FULL_QUEUE - length),
     ):
         if wanted > 0:
-            oldest = mine.where(condition).limit(min(wanted, _ROWS_PER_SWEEP))
+            oldest = ids.where(condition).limit(min(wanted, _ROWS_PER_SWEEP))
             found += tx.execute(oldest, due).scalars()
     return found
 

@@ -107,9 +107,14 @@ operations = Table(
     Column("digest", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("queue", Text, nullable=False),
-    # Null unless the operation is queued and first on its thread.
+    # Null unless the operation is queued, first on its thread, and in no line.
     Column("due_at", Moment),
     Column("published_at", Moment),
+    Column("start_at", Moment),
+    # Null once the operation has finished.
+    Column("deadline", Moment),
+    # For each line in which it has a ticket, whether it has been admitted.
+    Column("tickets", Json),
     Column("token", Integer, nullable=False),
     # The token when a person last answered or retried.
     Column("resumed_token", Integer, nullable=False),
@@ -132,6 +137,7 @@ operations = Table(
     CheckConstraint("(status = 'running') = (worker_id IS NOT NULL)", "holdover_running_is_leased"),
     CheckConstraint("status = 'queued' OR due_at IS NULL", "holdover_due_is_queued"),
     _partial_index("holdover_due", "queue", "published_at", "due_at", where="due_at IS NOT NULL"),
+    _partial_index("holdover_deadlines", "deadline", where="deadline IS NOT NULL"),
     _partial_index("holdover_leased", "worker_id", where="worker_id IS NOT NULL"),
     _partial_index("holdover_on_thread", "thread", "number", where="thread IS NOT NULL"),
     _partial_index(
@@ -159,6 +165,23 @@ inputs = Table(
     _operation_id(primary_key=True),
     Column("input", Json, nullable=False),
     Column("context", Json),
+    # The W3C trace context of the submit.
+    Column("traceparent", Text),
+)
+
+# A job or a call that a limit has admitted, or that waits in its line.
+tickets = Table(
+    "holdover_tickets",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("line", Text, nullable=False),
+    Column("name", Text, nullable=False, unique=True),
+    # A job's ticket has the one, and a call's the other.
+    Column("operation_id", Text),
+    Column("worker_id", Text),
+    Column("rank", Integer, nullable=False),
+    Index("holdover_line", "line", "rank", "number"),
+    _partial_index("holdover_tickets_of", "worker_id", where="worker_id IS NOT NULL"),
 )
 
 events = Table(

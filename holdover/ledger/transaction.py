@@ -10,7 +10,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Executable, Table, Text, any_, bindparam, select
 from sqlalchemy.dialects import postgresql, sqlite
@@ -18,10 +18,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 from holdover.errors import NotFound
 from holdover.ledger import flushing
 from holdover.ledger.flushing import OnConflict, Row, Shape
+from holdover.ledger.lines import Lines
 from holdover.ledger.tables import events, operations, outbox
 from holdover.records import Status
-
-Queue = Literal["run", "resume"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Lease:
 
 
 class LeaseLost(Exception):
-    """The operation was cancelled, or another worker has claimed it since."""
+    """The operation was cancelled, is past its deadline, or has been claimed by another worker."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Message:
     """What the broker is told once the transaction has committed."""
 
     operation_id: str
-    queue: Queue
+    queue: str
 
 
 @dataclass(slots=True)
@@ -53,9 +52,12 @@ class Locked:
     thread: str | None
     thread_id: str
     status: Status
-    queue: Queue
+    queue: str
     due_at: datetime | None
     published_at: datetime | None
+    start_at: datetime | None
+    deadline: datetime | None
+    tickets: dict[str, bool] | None
     token: int
     resumed_token: int
     worker_id: str | None
@@ -70,6 +72,9 @@ class Locked:
     def is_under(self, lease: Lease) -> bool:
         return self.status is Status.RUNNING and self.token == lease.token
 
+    def is_overdue(self, now: datetime) -> bool:
+        return self.deadline is not None and self.deadline <= now
+
 
 _FIELDS = [field.name for field in fields(Locked)]
 
@@ -81,6 +86,9 @@ class Transaction:
         self.messages: list[Message] = []
         # The kinds of event that each webhook is told of.
         self.webhooks: Mapping[str, set[str]] = {}
+        self.lines = Lines()
+        # The lines that may have room for somebody once this has committed.
+        self.stirred: set[str] = set()
         self.first_event: Mapping[str, Any] | None = None
         self._locked: dict[str, Locked] = {}
         # By table, way of writing, and row.
@@ -112,7 +120,7 @@ class Transaction:
     def fence(self, lease: Lease) -> Locked:
         """Lock the operation, and raise LeaseLost unless `lease` is still its lease."""
         operation = self.operation(lease.operation_id)
-        if not operation.is_under(lease):
+        if not operation.is_under(lease) or operation.is_overdue(self.now):
             raise LeaseLost(lease.operation_id)
         return operation
 

@@ -112,6 +112,9 @@ def _operations(tx: Transaction, wanted: Select[*tuple[Any, ...]]) -> list[Opera
             questions=questions[row.operation_id],
             unknown_calls=unknown[row.operation_id],
             usage=Usage(row.model_calls, row.input_tokens, row.output_tokens),
+            start_at=row.start_at,
+            deadline=row.deadline,
+            held_by=next((line for line, is_in in (row.tickets or {}).items() if not is_in), None),
             created_at=row.created_at,
             updated_at=row.updated_at,
         )

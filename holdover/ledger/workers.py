@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import func, literal_column, select
 
-from holdover.ledger import life_locks
+from holdover.ledger import life_locks, tickets
 from holdover.ledger.tables import operations, workers
 from holdover.ledger.transaction import Lease, Transaction
 from holdover.records import Worker
 
+# A literal, because a bound parameter would keep the planner from the partial index.
+IS_ALIVE = workers.c.status == literal_column("'alive'")
 _NOTICEABLE_WAIT = timedelta(seconds=0.5)
 
 
@@ -74,9 +76,15 @@ def make_up_for_wait(tx: Transaction) -> None:
 def stop(tx: Transaction, worker: Identity) -> None:
     """One that leaves jobs behind stays among the living, where its neighbours will miss it."""
     tx.update(workers, worker_id=worker.worker_id, seen_at=tx.now, lease_ends_at=tx.now)
+    tickets.give_up_for_worker(tx, worker.worker_id)
     held = select(operations.c.number).where(operations.c.worker_id == worker.worker_id)
     if not tx.execute(held.limit(1)).first():
         tx.update(workers, worker_id=worker.worker_id, status="stopped")
+
+
+def any_has(tx: Transaction, agent: str) -> bool:
+    living = tx.execute(select(workers.c.agents).where(IS_ALIVE)).scalars()
+    return any(agent in agents for agents in living)
 
 
 def everyone(tx: Transaction) -> list[Worker]:

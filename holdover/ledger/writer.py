@@ -120,7 +120,7 @@ class Writer:
         while True:
             try:
                 if doubt and self._database.committed(doubt.transaction):
-                    self._database.publish(doubt.transaction.messages)
+                    self._database.follow_up(doubt.transaction)
                     return list(doubt.value)
                 doubt = None
                 return self._database.write(_run, batch)

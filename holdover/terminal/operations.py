@@ -22,6 +22,9 @@ def print_operation(config: Config, operation: Operation, user: str | None = Non
         and f"calls: {usage.model_calls}, tokens: {usage.input_tokens:,} in, "
         f"{usage.output_tokens:,} out",
         "Submitted": local_time(operation.created_at),
+        "Starts": operation.start_at and not operation.attempts and local_time(operation.start_at),
+        "Deadline": operation.deadline and local_time(operation.deadline),
+        "Held by": operation.held_by and f"the limit for {operation.held_by}",
         "Changed": local_time(operation.updated_at),
     }
     for label, fact in facts.items():

@@ -95,10 +95,8 @@ def _detail(kind: str, data: dict[str, Any]) -> str:
             return f"by {who}"
         case "completed", _:
             return "the agent reached its end"
-        case "failed", {"message": message}:
+        case "failed" | "expired", {"message": message}:
             return str(message)
-        case "expired", _:
-            return "nobody answered"
     return " ".join(f"{key}={as_json(value)}" for key, value in data.items())
 
 

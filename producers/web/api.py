@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response, Security
 from fastapi.security import HTTPBearer
-from pydantic import AwareDatetime, BaseModel, ConfigDict, StrictBool
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool
 
 from holdover.errors import Forbidden, NotFound, suggest
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
@@ -42,6 +42,9 @@ router = api_router()
 
 User = Annotated[str | None, Query(description="Whom a service or an operator acts for")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
+Moment = Annotated[
+    str | None, Field(max_length=100, description="A time with its zone, or a span such as 2h30m")
+]
 
 
 class _Body(BaseModel):
@@ -60,11 +63,16 @@ class Job(_Body):
     context: dict[str, Any] | None = None
 
 
-class OneJob(Job):
+class _Timed(_Body):
+    at: Moment = None
+    deadline: Moment = None
+
+
+class OneJob(Job, _Timed):
     replace: StrictBool = False
 
 
-class Jobs(_Body):
+class Jobs(_Timed):
     jobs: list[Job]
 
 
@@ -89,7 +97,7 @@ def submit(job: OneJob, caller: TheCaller, user: User = None) -> Response:
 def submit_many(batch: Jobs, caller: TheCaller, user: User = None) -> Response:
     """Queue all the jobs or none. Each needs an `operation_id`."""
     jobs = [_allowed(caller, job, user) for job in batch.jobs]
-    return _json(caller.client.submit_many(jobs), 202)
+    return _json(caller.client.submit_many(jobs, at=batch.at, deadline=batch.deadline), 202)
 
 
 @router.get("/operations", response_model=Operations)

@@ -17,7 +17,7 @@ from holdover.ledger.call_records import (
 )
 from holdover.ledger.transaction import LeaseLost
 from holdover.tasks.attempt import Attempt, steady_seconds
-from holdover.tasks.calls import asks, sizes, steps
+from holdover.tasks.calls import asks, pacing, sizes, steps
 from holdover.tasks.calls.places import Places
 from holdover.tasks.calls.progress import Progress
 from holdover.tasks.calls.target import Hook, Request, Target
@@ -81,10 +81,14 @@ class Driver:
         self._call = self._places.records[call.call_id] = call
 
     async def _send(self, request: dict[str, Any], *, is_repeat: bool = False) -> None:
+        async with pacing.turn(self._attempt, self._target):
+            await self._authorize()
+            await self._exchange(request, is_repeat)
+
+    async def _exchange(self, request: dict[str, Any], is_repeat: bool) -> None:
         attempt, write = self._attempt, self._services.writer.write
         seconds, witness = self._target.policy.timeout_seconds, self._services.witness
-        await self._authorize()
-        async with self._target.connect(self._services, attempt.claim.user) as send:
+        async with pacing.connect(attempt, self._target) as send:
             if attempt.stopped.is_set():
                 raise Halted(HandBack())
             # Taken first, so that the request has been given up by the deadline on record.

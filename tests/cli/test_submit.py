@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -19,6 +20,16 @@ def test_json_is_the_operation(run, stage):
     submitted = run("submit", "clerk", "hi", "--user", "ann", "--thread", "t", "--json").json
     assert submitted == run("status", submitted["operation_id"], "--json").json
     assert (submitted["status"], submitted["user"], submitted["thread"]) == ("queued", "ann", "t")
+
+
+def test_a_time_without_a_zone_is_this_machines(run, stage):
+    local = datetime.now().astimezone().replace(second=0, microsecond=0) + timedelta(hours=2)
+    typed = f"{local:%Y-%m-%d %H:%M}"
+    job = run("submit", "clerk", "hi", "--at", typed, "--deadline", "1h", "--json").json
+    times = [datetime.fromisoformat(job[key]) for key in ("start_at", "deadline")]
+    assert times == [local, local + timedelta(hours=1)]
+    assert "Deadline" in run("status", job["operation_id"]).out
+    assert "2h30m" in run("submit", "clerk", "hi", "--at", "noon").refusal
 
 
 def test_an_id_with_other_input_is_refused(run, stage):
@@ -90,7 +101,7 @@ def expire(stage):
     stage.park(form(), ttl_seconds=0.001)
 
     def is_expired():
-        stage.database.write(sweeps.expire_questions, ["op"])
+        stage.database.write(sweeps.expire, ["op"])
         return stage.client.status("op").status == "expired"
 
     until(is_expired)

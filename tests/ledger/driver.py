@@ -36,8 +36,8 @@ DONE = Result("done", {})
 _ACTIONS = {"approval": ["accept", "decline"], "reconcile": ["done", "retry", "fail"]}
 
 
-def database_at(url, folder, publish=lambda messages: None):
-    return Database(parse_config({"database": url}, folder / "holdover.toml"), publish)
+def database_at(url, folder, publish=lambda messages: None, **settings):
+    return Database(parse_config({"database": url, **settings}, folder / "holdover.toml"), publish)
 
 
 class MigratedDatabases:
@@ -65,8 +65,9 @@ class MigratedDatabases:
             schema.migrate(database)
 
 
-def job(operation_id="op", *, agent="clerk", input=None, user="ann", thread=None):
-    return Submission(operation_id, agent, {"n": 1} if input is None else input, user, thread)
+def job(operation_id="op", *, agent="clerk", input=None, user="ann", thread=None, timing=None):
+    input = {"n": 1} if input is None else input
+    return Submission(operation_id, agent, input, user, thread, timing=timing)
 
 
 def ask(key="k", request_type="form", **fields):
@@ -104,10 +105,10 @@ def at_once(*functions):
 
 
 class Driver:
-    def __init__(self, url, folder):
+    def __init__(self, url, folder, **settings):
         self.url, self.folder = url, folder
         self.published = []
-        self.database = database_at(url, folder, self.published.extend)
+        self.database = database_at(url, folder, self.published.extend, **settings)
         self._ahead = timedelta()
         self._worker = None
 
@@ -192,7 +193,7 @@ class Driver:
 
     def let_questions_expire(self):
         self.pass_time(TTL_SECONDS + 1)
-        self.write(sweeps.expire_questions, self.read(sweeps.with_expired_questions))
+        self.write(sweeps.expire, self.read(sweeps.out_of_time))
 
     # Looking
 

@@ -217,8 +217,8 @@ class World:
     def let_questions_lapse(self, swept):
         self.ledger.pass_time(TTL_SECONDS + 1)
         if swept:
-            due = self.ledger.read(sweeps.with_expired_questions)
-            self.ledger.write(sweeps.expire_questions, due)
+            due = self.ledger.read(sweeps.out_of_time)
+            self.ledger.write(sweeps.expire, due)
         for job in self.model.jobs.values():
             for asked in job.open.values():
                 asked.overdue = asked.expires

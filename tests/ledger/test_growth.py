@@ -51,6 +51,27 @@ def test_a_large_submit_to_a_new_ledger_does_not_read_what_it_has_written(
     assert read < len(jobs) * (1000 if database_url.startswith("sqlite") else 10)
 
 
+def test_a_long_line_is_not_walked_through(database_url, tmp_path):
+    with Driver(database_url, tmp_path, max_running_per_user=1) as ledger:
+        schema.migrate(ledger.database)
+        names = (f"op{n}" for n in range(3000))
+        sweeper = sweeper_of(ledger.database, ledger.worker, Broker(1))
+
+        def one_job():
+            ledger.write(attempts.complete, ledger.claim(next(names)).lease, DONE)
+            sweeper.sweep()
+
+        for n in range(12):  # Plans are made while there is no line.
+            ledger.submit(f"op{n}")
+            one_job()
+        if database_url.startswith("postgresql"):
+            ledger.write(lambda tx: tx.connection.exec_driver_sql("ANALYZE"))
+            sweeper.sweep()
+        ledger.write(submissions.submit, [job(f"op{n}") for n in range(12, 3000)])
+        one_job()
+        assert reads(ledger.database, one_job) < (4000 if "sqlite" in database_url else 300)
+
+
 def test_ending_an_operation_does_not_read_its_threads_past(ledger):
     def read_to_end(name):
         lease = ledger.start(name, thread="t")

@@ -29,7 +29,7 @@ def names(client):
 
 
 def next_sweep(ledger):
-    return ledger.read(sweeps.unpublished, "run", 0, ["clerk"])
+    return ledger.read(sweeps.unpublished, "run", 0)
 
 
 @pytest.mark.parametrize("opened", [lambda engine: engine.connect(), Session])

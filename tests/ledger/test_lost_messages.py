@@ -1,11 +1,11 @@
-from holdover.ledger import attempts, controls, submissions, sweeps
+from holdover.ledger import attempts, controls, queues, submissions, sweeps
 from tests.ledger.driver import job
 
 
-def sweep(ledger, length, queue="run", agents=("clerk",)):
+def sweep(ledger, length, queue="run"):
     """The operations that a sweep publishes when the queue holds `length` messages."""
     ledger.take_messages()
-    ledger.write(sweeps.publish_again, ledger.read(sweeps.unpublished, queue, length, agents))
+    ledger.write(sweeps.publish_again, ledger.read(sweeps.unpublished, queue, length))
     return [operation_id for operation_id, _ in ledger.take_messages()]
 
 
@@ -19,7 +19,7 @@ def test_a_message_on_its_way_is_not_published_again(ledger):
     def submit_and_look(tx):
         submissions.submit(tx, [job()])
         tx.now = tx.after(1)
-        return sweeps.unpublished(tx, "run", 0, ["clerk"])
+        return sweeps.unpublished(tx, "run", 0)
 
     assert ledger.write(submit_and_look) == []
 
@@ -40,7 +40,7 @@ def test_of_a_long_queue_only_as_many_as_were_lost_are_published_oldest_first(le
 def test_two_sweepers_that_saw_the_same_loss_publish_once(ledger):
     ledger.submit()
     ledger.pass_time(60)
-    lost, _ = ledger.read(sweeps.unpublished, "run", 0, ["clerk"]), ledger.take_messages()
+    lost, _ = ledger.read(sweeps.unpublished, "run", 0), ledger.take_messages()
     ledger.write(lambda tx: [sweeps.publish_again(tx, lost) for _ in range(2)])
     assert ledger.take_messages() == [("op", "run")]
 
@@ -49,26 +49,32 @@ def test_an_operation_taken_since_the_look_is_not_published(ledger):
     ledger.submit("claimed")
     ledger.submit("cancelled")
     ledger.pass_time(60)
-    lost, _ = ledger.read(sweeps.unpublished, "run", 0, ["clerk"]), ledger.take_messages()
+    lost, _ = ledger.read(sweeps.unpublished, "run", 0), ledger.take_messages()
     ledger.claim("claimed")
     ledger.write(controls.cancel, "cancelled", None)
     ledger.write(sweeps.publish_again, lost)
     assert (len(lost), ledger.take_messages()) == (2, [])
 
 
-def test_a_sweeper_publishes_only_for_its_own_agents(ledger):
-    ledger.submit("theirs", agent="other")
-    ledger.submit("mine")
+def test_a_job_is_passed_on_once_to_its_agents_queue_and_is_looked_after_there(ledger):
+    ledger.submit(agent="a.b/c")
+    ledger.take_messages()
+    own = queues.of_agent("a.b/c", "run")
+    assert (ledger.claim(), ledger.claim()) == (None, None)
+    assert ledger.take_messages() == [("op", own)]
     ledger.pass_time(60)
-    assert sweep(ledger, length=0) == ["mine"]
+    assert ledger.read(sweeps.queues_with_due, queues.served_by(["clerk"])) == []
+    assert ledger.read(sweeps.queues_with_due, queues.served_by(["a.b/c"])) == [own]
+    assert (sweep(ledger, 0), sweep(ledger, 0, own)) == ([], ["op"])
+    assert ledger.claim(worker=ledger.new_worker(agents=["a.b/c"]))
 
 
 def test_a_retry_is_published_when_it_is_due(ledger):
     ledger.write(attempts.back_off, ledger.start(), "busy", 300, 900)
-    assert not ledger.read(sweeps.has_due, "resume")
+    assert not ledger.read(sweeps.queues_with_due, ["resume"])
     assert sweep(ledger, 0, "resume") == []
     ledger.pass_time(301)
-    assert ledger.read(sweeps.has_due, "resume")
+    assert ledger.read(sweeps.queues_with_due, ["resume"])
     assert sweep(ledger, 0, "resume") == ["op"]
 
 

@@ -18,7 +18,7 @@ from tests.support.processes import until
 WAITS = text("SELECT 1 FROM pg_locks WHERE NOT granted")
 CHECKPOINT = (Stream("t", ""), CheckpointRow("cp", None, "cp", "op", b"state"))
 CANCEL = (controls.cancel, "op", None)
-EXPIRE = (sweeps.expire_questions, ["op"])
+EXPIRE = (sweeps.expire, ["op"])
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import json
 import socket
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -51,6 +51,14 @@ def test_a_job_goes_through_it_under_any_id(served, client, id):
     served.ledger.write(attempts.complete, served.ledger.claim(id).lease, DONE)
     assert client.wait(id).result == DONE
     assert [event.kind for event in client.history(id)] == served.ledger.kinds(id)
+
+
+def test_times_go_through_it(client):
+    start, hour = datetime.now(UTC).replace(microsecond=0) + timedelta(days=1), timedelta(hours=1)
+    one = client.submit("clerk", "Hi", at=start, deadline=hour)
+    client.submit_many([{"operation_id": "timed", "agent": "clerk", "prompt": "Hi"}], at=start)
+    assert (one.start_at, one.deadline) == (start, start + hour)
+    assert client.status("timed").start_at == start
 
 
 def test_refusals_are_the_same_exceptions(served, client):

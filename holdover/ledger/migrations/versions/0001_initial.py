@@ -93,6 +93,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("thread"),
     )
     op.create_table(
+        "holdover_tickets",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("line", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("operation_id", sa.Text(), nullable=True),
+        sa.Column("worker_id", sa.Text(), nullable=True),
+        sa.Column("rank", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+        sa.UniqueConstraint("name"),
+    )
+    op.create_index("holdover_line", "holdover_tickets", ["line", "rank", "number"], unique=False)
+    op.create_index(
+        "holdover_tickets_of",
+        "holdover_tickets",
+        ["worker_id"],
+        unique=False,
+        postgresql_where=sa.text("worker_id IS NOT NULL"),
+        sqlite_where=sa.text("worker_id IS NOT NULL"),
+    )
+    op.create_table(
         "holdover_tokens",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("user", sa.Text(), nullable=True),
@@ -139,6 +159,9 @@ def upgrade() -> None:
         sa.Column("queue", sa.Text(), nullable=False),
         sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("published_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("start_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("deadline", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("tickets", sa.Text(), nullable=True),
         sa.Column("token", sa.Integer(), nullable=False),
         sa.Column("resumed_token", sa.Integer(), nullable=False),
         sa.Column("worker_id", sa.Text(), nullable=True),
@@ -180,6 +203,14 @@ def upgrade() -> None:
         unique=False,
         postgresql_where=sa.text('"user" IS NOT NULL'),
         sqlite_where=sa.text('"user" IS NOT NULL'),
+    )
+    op.create_index(
+        "holdover_deadlines",
+        "holdover_operations",
+        ["deadline"],
+        unique=False,
+        postgresql_where=sa.text("deadline IS NOT NULL"),
+        sqlite_where=sa.text("deadline IS NOT NULL"),
     )
     op.create_index(
         "holdover_due",
@@ -297,6 +328,7 @@ def upgrade() -> None:
         sa.Column("operation_id", sa.Text(), nullable=False),
         sa.Column("input", sa.Text(), nullable=False),
         sa.Column("context", sa.Text(), nullable=True),
+        sa.Column("traceparent", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["operation_id"],
             ["holdover_operations.operation_id"],
