@@ -24,6 +24,8 @@ from holdover.tasks.model_calls import ModelCalls
 from holdover.tasks.results import result_of
 
 FAILED = "failed"
+_LEASE_LOST = "lease lost or cancelled"
+OUTCOMES = ("completed", "parked", "handed back", "backed off", FAILED, _LEASE_LOST)
 
 
 async def execute(attempt: Attempt, agents: Agents) -> str:
@@ -36,7 +38,7 @@ async def execute(attempt: Attempt, agents: Agents) -> str:
     try:
         outcome = await _record(attempt, ending, saver.checkpoint_id)
     except LeaseLost:
-        outcome = "lease lost or cancelled"
+        outcome = _LEASE_LOST
     report = attempt.log.error if outcome == FAILED else attempt.log.info
     if isinstance(ending, Fail | BackOff):
         report("attempt ended", outcome=outcome, error=_message(attempt, ending))

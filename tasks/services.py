@@ -9,14 +9,18 @@ from holdover.ledger.writer import Writer
 from holdover.tasks.boundaries import Witness
 from holdover.tasks.loops import start_loop, stop_loop
 from holdover.tasks.mcp.servers import Servers
+from holdover.tasks.metrics import Metrics
 from holdover.tasks.outages import Outages
 
 
 class Services:
-    def __init__(self, config: Config, database: Database, witness: Witness) -> None:
+    def __init__(
+        self, config: Config, database: Database, witness: Witness, metrics: Metrics | None = None
+    ) -> None:
         self.config = config
         self.database = database
         self.witness = witness
+        self.metrics = metrics or Metrics()
         self.writer = Writer(database)
         self.loop = start_loop("holdover-loop")
         self.servers = Servers(config, database)

@@ -1,8 +1,9 @@
 """Renews the worker's leases, from a thread of its own, so that a busy loop loses none."""
 
-import faulthandler
 import os
+import sys
 import threading
+import traceback
 
 from holdover.errors import Unavailable
 from holdover.ledger import attempts, workers
@@ -14,6 +15,7 @@ from holdover.tasks.log import log
 from holdover.tasks.services import Services
 from holdover.workers.roster import Roster
 
+UNHEALTHY_STALL_SECONDS = 60
 LONGEST_STALL_SECONDS = 300
 _LONGEST_PAUSE_SECONDS = 5
 _OUTAGE_PAUSE_SECONDS = 0.2
@@ -29,7 +31,16 @@ class Heartbeat:
         self._beating = threading.Lock()
         self._stopped = False
         self._stalled_seconds = 0.0
+        self._is_failing = False
         self.valid_until = 0.0
+
+    @property
+    def is_loop_stalled(self) -> bool:
+        return self._stalled_seconds > UNHEALTHY_STALL_SECONDS
+
+    @property
+    def is_renewing(self) -> bool:
+        return not self._is_failing and steady_seconds() < self.valid_until
 
     def start(self) -> None:
         self.beat()
@@ -63,8 +74,8 @@ class Heartbeat:
         self._services.loop.call_soon_threadsafe(setattr, self, "_stalled_seconds", 0.0)
         self._stalled_seconds += paused_seconds
         if self._stalled_seconds > LONGEST_STALL_SECONDS:
-            self._log.error("a job has blocked the event loop for too long, so the worker exits")
-            faulthandler.dump_traceback()
+            message = "a job has blocked the event loop for too long, so the worker exits"
+            self._log.error(message, exception=_stacks())
             os._exit(1)
 
     def _keep_beating(self) -> None:
@@ -79,9 +90,18 @@ class Heartbeat:
                 self.check_loop(pause)
                 try:
                     self.beat()
-                    pause = usual
+                    pause, self._is_failing = usual, False
                 except Exception as error:
-                    if pause == usual:
+                    if not self._is_failing:
                         trace = not isinstance(error, Unavailable)
                         self._log.warning("no heartbeat", error=str(error), exc_info=trace)
-                    pause = _OUTAGE_PAUSE_SECONDS
+                    pause, self._is_failing = _OUTAGE_PAUSE_SECONDS, True
+
+
+def _stacks() -> str:
+    frames = sys._current_frames()
+    return "".join(
+        f"Thread {thread.name}:\n{''.join(traceback.format_stack(frames[thread.ident]))}"
+        for thread in threading.enumerate()
+        if thread.ident in frames
+    )

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
@@ -26,6 +26,10 @@ from holdover.workers.roster import Roster
 from holdover.workers.scheduler import Scheduler
 from holdover.workers.solitude import Solitude
 from holdover.workers.sweeper import Sweeper
+
+if TYPE_CHECKING:
+    from holdover.monitoring_port import MonitoringPort
+    from holdover.workers.metrics import PrometheusMetrics
 
 _SKIPPED = "skipped: nothing to claim"
 # After shutdown_seconds, this long is left for handing the jobs back.
@@ -50,14 +54,16 @@ class Host:
         sources = self._load_agents(agents or list(config.agents))
         self.queues = queues.served_by(sources)
         self._identity = Identity(name, frozenset(sources), concurrency)
-        self._services = Services(config, database, witness or Witness())
+        self._roster = Roster()
+        self._metrics = self._prometheus_metrics() if config.monitoring.port else None
+        self._monitoring_port: MonitoringPort | None = None
+        self._services = Services(config, database, witness or Witness(), self._metrics)
         self._loop = self._services.loop
         self._agents = Agents(config, self._services.servers, sources)
-        self._roster = Roster()
         self._slots = asyncio.Semaphore(concurrency)
         self._solitude = Solitude(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
-        self._sweeper = Sweeper(database, self._outbound, self._identity)
+        self._sweeper = Sweeper(database, self._outbound, self._identity, self._metrics)
         self._scheduler = Scheduler(database, config.schedules, name)
         self._couriers = [Courier(database, config, webhook, name) for webhook in config.webhooks]
         self._winding_down = False
@@ -78,7 +84,17 @@ class Host:
             self._log.error("this worker leaves an agent's jobs to others", error=str(each))
         return sources
 
+    def _prometheus_metrics(self) -> "PrometheusMetrics":
+        from holdover.workers.metrics import PrometheusMetrics  # Only then is it worth its memory.
+
+        return PrometheusMetrics(self._config, self._identity, lambda: len(self._roster.attempts()))
+
     def start(self) -> None:
+        if self._metrics:
+            from holdover.monitoring_port import MonitoringPort
+
+            settings = self._config.monitoring
+            self._monitoring_port = MonitoringPort(settings, self, self._metrics.registry)
         self._heartbeat.start()
         self._sweeper.start()
         self._scheduler.start()
@@ -89,6 +105,16 @@ class Host:
             agents=",".join(sorted(self._identity.agents)),
             concurrency=self._identity.concurrency,
         )
+
+    def why_unhealthy(self) -> str | None:
+        return "a job is blocking the event loop" if self._heartbeat.is_loop_stalled else None
+
+    def why_not_ready(self) -> str | None:
+        if self._winding_down:
+            return "shutting down"
+        if not self._heartbeat.is_renewing:
+            return "the lease cannot be renewed in the ledger"
+        return self.why_unhealthy()
 
     def begin(self, operation_id: str, task_id: str) -> Future[str]:
         """From any thread. It gives how the attempt ended."""
@@ -161,4 +187,6 @@ class Host:
             self._services.database.write(workers.stop, self._identity)
         self._services.close()
         self._outbound.close()
+        if self._monitoring_port:
+            self._monitoring_port.close()
         self._log.info("worker stopped")

@@ -11,6 +11,7 @@ from holdover.ledger.transaction import Transaction
 from holdover.ledger.workers import Identity
 from holdover.tasks.attempt import steady_seconds
 from holdover.tasks.log import log
+from holdover.tasks.metrics import Metrics
 from holdover.workers.outbound import Outbound
 
 # Lost workers are looked for twice in each sweep's time, so the second look after a cut finds
@@ -22,7 +23,14 @@ _TIME_TO_RENEW_SECONDS = 3
 
 
 class Sweeper:
-    def __init__(self, database: Database, outbound: Outbound, identity: Identity) -> None:
+    def __init__(
+        self,
+        database: Database,
+        outbound: Outbound,
+        identity: Identity,
+        metrics: Metrics | None = None,
+    ) -> None:
+        self._metrics = metrics or Metrics()
         self._database = database
         self._outbound = outbound
         self._identity = identity
@@ -65,6 +73,7 @@ class Sweeper:
                 continue  # It is not lost, and its heartbeat is about to say so.
             if lost := self._database.write(sweeps.recover_worker, worker_id):
                 self._log.warning("worker lost", lost=lost.name, jobs=len(lost.attempts))
+                self._metrics.worker_lost(len(lost.attempts))
                 self._outbound.report_lost(lost)
 
     def _missing_workers(self, tx: Transaction) -> list[str]:

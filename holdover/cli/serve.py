@@ -1,11 +1,13 @@
 """`holdover serve`."""
 
+import logging
 import socket
 from typing import Annotated
 
 import typer
 
 from holdover.cli.flower import LOOPBACK
+from holdover.cli.monitoring import MonitoringAddress, MonitoringPort, with_monitoring
 from holdover.config import load_config
 from holdover.config.folders import make_state_folder
 from holdover.config.schema import DEFAULT_PORT, PORT_FILE
@@ -24,10 +26,12 @@ def serve(
     address: Annotated[
         str, typer.Option("--address", metavar="ADDRESS", help="Where to listen.")
     ] = LOOPBACK,
+    monitoring_port: MonitoringPort = None,
+    monitoring_address: MonitoringAddress = None,
     config: ConfigOption = None,
 ) -> None:
     """Run the HTTP API and the inbox."""
-    settings = load_config(config)
+    settings = with_monitoring(load_config(config), monitoring_port, monitoring_address)
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
         listener = socket.create_server((address, port), family=family)
@@ -38,14 +42,13 @@ def serve(
     if settings.public_url is None:  # For the links that other processes make.
         (make_state_folder(settings) / PORT_FILE).write_text(str(listener.getsockname()[1]))
 
-    import uvicorn
+    from holdover.producers.web.server import WebServer
+    from holdover.workers.logs import configure_logs
 
-    from holdover.producers.web.app import create_app
-
-    app = create_app(settings)
-    say(f"{READY}{settings.public_address}")
-    # An access log would hold the secrets that login links and OAuth callbacks carry.
-    options = uvicorn.Config(
-        app, log_level="warning", access_log=False, server_header=False, timeout_graceful_shutdown=5
+    configure_logs(settings)
+    server = WebServer(settings)
+    announce = (
+        logging.getLogger("holdover").info if settings.monitoring.log_format == "json" else say
     )
-    uvicorn.Server(options).run([listener])
+    announce(f"{READY}{settings.public_address}")
+    server.run([listener])

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from holdover.cli.monitoring import MonitoringAddress, MonitoringPort, with_monitoring
 from holdover.config import load_config
 from holdover.limits import check_name
 from holdover.producers.client import Client
@@ -25,10 +26,12 @@ def worker(
         list[str] | None,
         typer.Option("--agents", metavar="A,B", help="Run only these agents' jobs."),
     ] = None,
+    monitoring_port: MonitoringPort = None,
+    monitoring_address: MonitoringAddress = None,
     config: ConfigOption = None,
 ) -> None:
     """Run a worker. On SIGTERM or Ctrl-C it hands its jobs back."""
-    settings = load_config(config)
+    settings = with_monitoring(load_config(config), monitoring_port, monitoring_address)
     if name is not None:
         check_name("worker's name", name)
     chosen = [agent.strip() for listed in agents or () for agent in listed.split(",")]

@@ -1,9 +1,14 @@
 """`[monitoring]`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from holdover.config.tables import Table
+from pydantic import Field
+
+from holdover.config.tables import Count, Table, Text
 
 
 class MonitoringConfig(Table):
     log_format: Literal["text", "json"] = "text"
+    # For /health, /ready and /metrics. With none, they are not served.
+    port: Annotated[Count, Field(le=65535)] | None = None
+    address: Text = "127.0.0.1"

@@ -1,10 +1,12 @@
 """The web application, put together."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from holdover.config import Config
@@ -54,5 +56,11 @@ def create_app(config: Config) -> FastAPI:
     async def health() -> dict[str, str]:
         """Whether this process answers. It needs no key."""
         return {"status": "ok"}
+
+    @app.get("/ready", tags=["server"], responses={503: {"description": "It cannot."}})
+    async def ready() -> JSONResponse:
+        """Whether this process can reach the ledger. It needs no key."""
+        objection = await asyncio.to_thread(site.why_not_ready)
+        return JSONResponse({"status": objection or "ok"}, 503 if objection else 200)
 
     return app

@@ -14,7 +14,7 @@ from holdover.producers.web import oidc_admission, oidc_tokens, problems
 from holdover.producers.web.oidc_provider import NotProved
 from holdover.producers.web.site import Caller, Site
 
-_OPEN = ("/health", "/login", "/static")
+_OPEN = ("/health", "/ready", "/login", "/static")
 
 
 class Gate:

@@ -1,0 +1,36 @@
+"""The options that `worker` and `serve` share."""
+
+from typing import Annotated
+
+import typer
+
+from holdover.config import Config
+from holdover.errors import InvalidInput
+
+MonitoringPort = Annotated[
+    int | None,
+    typer.Option(
+        "--monitoring-port",
+        metavar="PORT",
+        min=0,
+        max=65535,
+        help="Serve /health, /ready and /metrics there. With 0, nowhere.",
+    ),
+]
+MonitoringAddress = Annotated[
+    str | None,
+    typer.Option(
+        "--monitoring-address", metavar="ADDRESS", help="Where that listens. Default: 127.0.0.1."
+    ),
+]
+
+
+def with_monitoring(config: Config, port: int | None, address: str | None) -> Config:
+    """The options override `[monitoring]`."""
+    config.environment.require("monitoring")
+    given = config.monitoring
+    chosen = {"port": given.port if port is None else port or None}
+    if address and port is None and given.port is None:
+        raise InvalidInput("--monitoring-address needs a --monitoring-port. Give both.")
+    monitoring = given.model_copy(update=chosen | {"address": address or given.address})
+    return config.model_copy(update={"monitoring": monitoring})

@@ -1,0 +1,53 @@
+"""Runs the web application, with its monitoring port."""
+
+import time
+
+import uvicorn
+
+from holdover.config import Config
+from holdover.producers.web.app import create_app
+from holdover.producers.web.site import Site
+
+STALLED_SECONDS = 60
+
+
+class WebServer(uvicorn.Server):
+    def __init__(self, config: Config) -> None:
+        """Raises HoldoverError if the ledger or the monitoring port cannot be used."""
+        app = create_app(config)
+        super().__init__(
+            uvicorn.Config(
+                app,
+                log_config=None,  # Its records go where all others do.
+                access_log=False,  # It would hold the secrets of login links and OAuth callbacks.
+                server_header=False,
+                timeout_graceful_shutdown=5,
+            )
+        )
+        self._site: Site = app.state.site
+        self._ticked_at = time.monotonic()
+        if config.monitoring.port:
+            self._open_monitoring_port()
+
+    def _open_monitoring_port(self) -> None:
+        from prometheus_client import CollectorRegistry
+
+        from holdover.monitoring_port import MonitoringPort
+        from holdover.producers.web.metrics import LedgerMetrics
+
+        registry = CollectorRegistry()
+        registry.register(LedgerMetrics(self._site))
+        MonitoringPort(self._site.config.monitoring, self, registry)
+
+    async def on_tick(self, counter: int) -> bool:
+        self._ticked_at = time.monotonic()
+        return await super().on_tick(counter)
+
+    def why_unhealthy(self) -> str | None:
+        is_stalled = time.monotonic() - self._ticked_at > STALLED_SECONDS
+        return "the event loop is blocked" if is_stalled else None
+
+    def why_not_ready(self) -> str | None:
+        if self.should_exit or not self.started:
+            return "shutting down" if self.should_exit else "starting"
+        return self.why_unhealthy() or self._site.why_not_ready()
