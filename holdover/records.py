@@ -97,6 +97,8 @@ class Operation:
     deadline: datetime | None = None
     # The limit that keeps it queued, such as "user ann" or "agent clerk".
     held_by: str | None = None
+    # When its content was deleted. It then has no result and no error, whatever its status.
+    pruned_at: datetime | None = None
 
 
 @dataclass(frozen=True)

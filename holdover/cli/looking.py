@@ -104,7 +104,7 @@ def list_operations(
         rows: list[list[Part]] = [
             [
                 each.operation_id,
-                styled_status(each.status),
+                Styled(f"{each.status} (pruned)") if each.pruned_at else styled_status(each.status),
                 each.agent,
                 each.user or "-",
                 each.worker or "-",

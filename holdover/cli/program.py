@@ -18,6 +18,7 @@ from holdover.cli.init import init
 from holdover.cli.keys import keys
 from holdover.cli.looking import history, list_operations, status, watch
 from holdover.cli.migrate import migrate
+from holdover.cli.prune import prune
 from holdover.cli.serve import serve
 from holdover.cli.tokens import tokens
 from holdover.cli.up import up
@@ -64,6 +65,7 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
     "Proving it": {"check": check, "drill": drill},
     "Running it": {
         "migrate": migrate,
+        "prune": prune,
         "serve": serve,
         "worker": worker,
         "workers": workers,

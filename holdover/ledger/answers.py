@@ -17,6 +17,10 @@ def question_for(tx: Transaction, question_id: str, user: str | None) -> Questio
     found = questions.WITH_THEIR_OPERATIONS.where(tables.questions.c.question_id == question_id)
     if (row := tx.execute(found).first()) is None:
         raise _no_such_question(question_id)
+    if not row.ask:  # Pruning leaves only its ID, and so no approvers.
+        if user not in (None, row.user):
+            raise _no_such_question(question_id)
+        raise _pruned(question_id, row.operation_id)
     question = questions.to_question(row)
     if not may_answer(question, row.user, user):
         if user != row.user:  # That it exists is no business of a stranger's.
@@ -40,6 +44,8 @@ def answer(
     """Store a checked answer. A refusal is returned, not raised, so that an expiry is committed."""
     refuse_consent(question)
     operation = tx.operation(question.operation_id)
+    if operation.pruned_at:
+        return _pruned(question.question_id, question.operation_id)
     questions.expire_due(tx, operation)
     row = tx.execute(
         select(tables.questions, tables.answers.c.action, tables.answers.c.content)
@@ -92,6 +98,13 @@ def refuse_consent(question: Question) -> None:
 def _no_such_question(question_id: str) -> NotFound:
     return NotFound(
         f"There is no question {question_id!r} for this user. See the open ones: holdover questions"
+    )
+
+
+def _pruned(question_id: str, operation_id: str) -> Conflict:
+    return Conflict(
+        f"Question {question_id} takes no answer any more: operation {operation_id!r} has "
+        "finished, and was pruned."
     )
 
 

@@ -1,12 +1,13 @@
 """Records tool calls: the intent before each request, and the response after it."""
 
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Row, select
 
-from holdover.ledger import lifecycle, questions
+from holdover.ledger import holds, lifecycle, questions
 from holdover.ledger.asks import Ask, reconcile_key
 from holdover.ledger.call_records import (
     IN_DOUBT,
@@ -18,7 +19,7 @@ from holdover.ledger.call_records import (
     Safety,
 )
 from holdover.ledger.tables import calls, rounds
-from holdover.ledger.transaction import Lease, Locked, Transaction
+from holdover.ledger.transaction import Lease, LeaseLost, Locked, Transaction
 
 
 def of_operation(tx: Transaction, operation_id: str) -> dict[str, CallRecord]:
@@ -27,6 +28,18 @@ def of_operation(tx: Transaction, operation_id: str) -> dict[str, CallRecord]:
 
 def get(tx: Transaction, call_id: str) -> CallRecord:
     return _load(tx, calls.c.call_id == call_id)[call_id]
+
+
+def unknown_of(tx: Transaction, operation_ids: Collection[str]) -> Sequence[Row[*tuple[Any, ...]]]:
+    """The rows of the calls that were sent, and whose outcome nobody knows."""
+    in_doubt = select(rounds.c.number).where(
+        rounds.c.call_id == calls.c.call_id,
+        rounds.c.outcome.is_(None) | rounds.c.outcome.in_(filter(None, IN_DOUBT)),
+    )
+    wanted = select(calls).where(
+        calls.c.operation_id.in_(operation_ids), calls.c.result.is_(None), in_doubt.exists()
+    )
+    return tx.execute(wanted).all()
 
 
 def begin_round(
@@ -66,6 +79,9 @@ def record_progress(tx: Transaction, lease: Lease, report: dict[str, Any]) -> No
 def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Response) -> CallRecord:
     """Record the response to the last round of `seen`. It is a fact, so it needs no live lease."""
     operation = tx.operation(lease.operation_id)
+    if operation.pruned_at:
+        raise LeaseLost(lease.operation_id)
+    holds.release(tx, operation, holds.Wait.UNKNOWN_CALLS)
     late = not operation.is_under(lease)
     number = len(seen.rounds)
     is_only_sender = not late and number == 1 and seen.rounds[0].token == lease.token

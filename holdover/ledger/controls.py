@@ -27,6 +27,11 @@ def retry(tx: Transaction, operation_id: str, user: str | None, by: str | None =
             f"Operation {operation_id!r} is {operation.status}. Only one that has failed or "
             "expired can be retried; to run the job anew, submit it under another ID."
         )
+    if operation.pruned_at:
+        raise Conflict(
+            f"Operation {operation_id!r} was pruned, so nothing is left to go on from, and a retry "
+            "would repeat its calls. To run the job anew, submit it under another ID."
+        )
     if operation.thread is not None:
         _hold_successors(tx, operation, operation.thread)
     # An answer of `fail` has had its effect. Left in force it would fail every retry.
@@ -40,7 +45,7 @@ def retry(tx: Transaction, operation_id: str, user: str | None, by: str | None =
         )
         .values(status="closed")
     )
-    tx.change(operation, error=None, resumed_token=operation.token)
+    tx.change(operation, error=None, resumed_token=operation.token, pruning_waits_for=None)
     lifecycle.note_progress(tx, operation)
     lifecycle.requeue(tx, operation, "retried", user=user, by=by)
 

@@ -4,13 +4,13 @@ Taking a row only puts it off, so the row of a worker that dies while sending co
 """
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Row, Select, select
 
-from holdover.ledger import questions, tables
+from holdover.ledger import bulk, holds, questions, tables
 from holdover.ledger.tables import events, operations, outbox
 from holdover.ledger.transaction import Transaction
 from holdover.records import Event, Question
@@ -19,6 +19,8 @@ from holdover.records import Event, Question
 MOST_TRIES = 90
 _FIRST_PAUSE_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 3600
+_ABANDONED_AFTER_SECONDS = 3 * 86400
+_DROPPED_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,44 @@ def settle(
 ) -> None:
     """Each failure comes with the seconds that the receiver asked to be left alone for."""
     over = [*arrived, *(delivery for delivery, _ in failed if delivery.tries >= MOST_TRIES)]
-    if ids := [delivery.delivery_id for delivery in over]:
-        tx.execute(outbox.delete().where(outbox.c.delivery_id.in_(ids)))
+    _remove(tx, [delivery.delivery_id for delivery in over])
     for delivery, asked_seconds in failed:
         # If the count has moved on, this worker was too slow and another has the row.
         mine = outbox.update().filter_by(delivery_id=delivery.delivery_id, tries=delivery.tries)
         tx.execute(mine.values(due_at=tx.after(_pause_seconds(delivery.tries, asked_seconds))))
+
+
+def lock_undelivered(tx: Transaction, operation_ids: Collection[str]) -> set[str]:
+    """Those with events to deliver. With the lock, whoever removes a row sees the pruner's mark."""
+    theirs = select(outbox.c.operation_id).where(
+        bulk.among(tx, outbox.c.operation_id, operation_ids)
+    )
+    return set(tx.execute(theirs.with_for_update(read=True, key_share=True)).scalars())
+
+
+def drop_abandoned(tx: Transaction) -> bool:
+    """Some rows of a webhook that has left the config, if no worker has tried them for days."""
+    webhook = ""
+    following = select(outbox.c.webhook).order_by(outbox.c.webhook).limit(1)
+    while webhook := tx.execute(following.where(outbox.c.webhook > webhook)).scalar() or "":
+        if webhook not in tx.webhooks:
+            old = _due(tx, webhook).where(outbox.c.due_at < tx.after(-_ABANDONED_AFTER_SECONDS))
+            some = old.limit(_DROPPED_AT_ONCE).with_for_update(skip_locked=True)
+            if ids := [row.delivery_id for row in tx.execute(some)]:
+                _remove(tx, ids)
+                return True
+    return False
+
+
+def _remove(tx: Transaction, delivery_ids: Sequence[str]) -> None:
+    if not delivery_ids:
+        return
+    removing = outbox.delete().where(outbox.c.delivery_id.in_(delivery_ids))
+    names = set(tx.execute(removing.returning(outbox.c.operation_id)).scalars())
+    # An expression, so that the operations are found by ID and not among all that wait.
+    waits = operations.c.pruning_waits_for.concat("") == holds.Wait.WEBHOOK
+    theirs = operations.update().where(bulk.among(tx, operations.c.operation_id, names), waits)
+    tx.execute(theirs.values(pruning_waits_for=None))
 
 
 def _pause_seconds(tries: int, asked_seconds: float) -> float:

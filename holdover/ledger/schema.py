@@ -11,7 +11,6 @@ from sqlalchemy.exc import DatabaseError
 
 from holdover.errors import ConfigError, Unavailable
 from holdover.ledger.database import Database
-from holdover.ledger.transaction import Transaction
 
 # Oldest first. Listed here so that a check need not import Alembic; a test holds it true.
 REVISIONS = ["0001"]
@@ -38,6 +37,9 @@ def migrate(database: Database) -> bool:
     if _known_revision(database) == REVISIONS[-1]:
         return False
     with _explaining(database), _alone(database) as connection:
+        # Another migration may have had the lock first, and may have been a newer release's.
+        if _checked(database, _revision(connection)) == REVISIONS[-1]:
+            return False
         settings = Config(attributes={"connection": connection})
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(settings, "head")
@@ -46,7 +48,10 @@ def migrate(database: Database) -> bool:
 
 def _known_revision(database: Database) -> str | None:
     with _explaining(database):
-        revision = database.read(_revision)
+        return _checked(database, database.read(lambda tx: _revision(tx.connection)))
+
+
+def _checked(database: Database, revision: str | None) -> str | None:
     if revision is not None and revision not in REVISIONS:
         raise ConfigError(
             f"The ledger in {database.address} has the schema {revision!r}, from a newer release "
@@ -55,10 +60,10 @@ def _known_revision(database: Database) -> str | None:
     return revision
 
 
-def _revision(tx: Transaction) -> str | None:
-    if not inspect(tx.connection).has_table(VERSION_TABLE):
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
         return None
-    return tx.execute(text(f"SELECT version_num FROM {VERSION_TABLE}")).scalar()
+    return connection.execute(text(f"SELECT version_num FROM {VERSION_TABLE}")).scalar()
 
 
 @contextlib.contextmanager

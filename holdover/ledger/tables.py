@@ -68,6 +68,10 @@ metadata = MetaData()
 
 # SQLite uses a partial index only for a query that repeats its condition word for word.
 UNFINISHED_SQL = "status IN ('queued', 'running', 'waiting_for_input')"
+PRUNABLE_SQL = (
+    "status NOT IN ('queued', 'running', 'waiting_for_input') "
+    "AND pruned_at IS NULL AND pruning_waits_for IS NULL"
+)
 
 
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
@@ -92,6 +96,13 @@ threads = Table(
     Column("thread", Text, primary_key=True),
     Column("agent", Text, nullable=False),
     Column("user", Text),
+)
+
+# Their conversations are gone, so they take no new operation.
+pruned_threads = Table(
+    "holdover_pruned_threads",
+    metadata,
+    Column("thread", Text, ForeignKey(threads.c.thread), primary_key=True),
 )
 
 operations = Table(
@@ -131,11 +142,15 @@ operations = Table(
     Column("error", Json),
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
+    Column("pruned_at", Moment),
+    # Keeps the operation out of the pruners' way. Whoever removes that cause clears it.
+    Column("pruning_waits_for", Text),
     CheckConstraint(
         f"status IN ({', '.join(repr(status.value) for status in Status)})", "holdover_known_status"
     ),
     CheckConstraint("(status = 'running') = (worker_id IS NOT NULL)", "holdover_running_is_leased"),
     CheckConstraint("status = 'queued' OR due_at IS NULL", "holdover_due_is_queued"),
+    CheckConstraint(f"pruned_at IS NULL OR NOT {UNFINISHED_SQL}", "holdover_pruned_is_finished"),
     _partial_index("holdover_due", "queue", "published_at", "due_at", where="due_at IS NOT NULL"),
     _partial_index("holdover_deadlines", "deadline", where="deadline IS NOT NULL"),
     _partial_index("holdover_leased", "worker_id", where="worker_id IS NOT NULL"),
@@ -156,6 +171,19 @@ operations = Table(
     Index("holdover_by_agent", "agent", "status", "number"),
     Index("holdover_by_status", "status", "number"),
     Index("holdover_by_change", "updated_at"),
+    _partial_index("holdover_prunable", "updated_at", "number", where=PRUNABLE_SQL),
+    _partial_index(
+        "holdover_pruning_waits",
+        "pruning_waits_for",
+        "thread",
+        where="pruning_waits_for IS NOT NULL",
+    ),
+    _partial_index(
+        "holdover_unpruned_on_thread",
+        "thread",
+        "created_at",
+        where="thread IS NOT NULL AND pruned_at IS NULL",
+    ),
 )
 
 # Apart from the operation's row, which is rewritten at every step.
@@ -389,6 +417,7 @@ outbox = Table(
     Column("tries", Integer, nullable=False),
     Column("due_at", Moment, nullable=False),
     Index("holdover_to_deliver", "webhook", "due_at"),
+    Index("holdover_outbox_of", "operation_id"),
 )
 
 # What MCP's OAuth client stores: users' tokens, and the flows that they have begun.

@@ -68,6 +68,8 @@ class Locked:
     model_calls: int
     input_tokens: int
     output_tokens: int
+    pruned_at: datetime | None
+    pruning_waits_for: str | None
 
     def is_under(self, lease: Lease) -> bool:
         return self.status is Status.RUNNING and self.token == lease.token

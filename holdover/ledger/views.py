@@ -7,15 +7,14 @@ from typing import Any
 
 from sqlalchemy import Select, select, tuple_
 
-from holdover.ledger import answers, bulk, listings, tables
-from holdover.ledger.call_records import IN_DOUBT
+from holdover.ledger import answers, bulk, calls, listings, tables
 from holdover.ledger.questions import (
     HAPPENS_TO_BE_OPEN,
     IS_OPEN,
     WITH_THEIR_OPERATIONS,
     to_question,
 )
-from holdover.ledger.tables import calls, events, inboxes, operations, rounds, workers
+from holdover.ledger.tables import events, inboxes, operations, workers
 from holdover.ledger.transaction import Transaction, no_such_operation
 from holdover.records import Event, Failure, Operation, Question, Result, Status, UnknownCall, Usage
 
@@ -117,6 +116,7 @@ def _operations(tx: Transaction, wanted: Select[*tuple[Any, ...]]) -> list[Opera
             held_by=next((line for line, is_in in (row.tickets or {}).items() if not is_in), None),
             created_at=row.created_at,
             updated_at=row.updated_at,
+            pruned_at=row.pruned_at,
         )
         for row in rows
     ]
@@ -139,13 +139,6 @@ def _unknown_calls_of(
 ) -> dict[str, list[UnknownCall]]:
     found = defaultdict[str, list[UnknownCall]](list)
     if operation_ids:
-        in_doubt = select(rounds.c.number).where(
-            rounds.c.call_id == calls.c.call_id,
-            rounds.c.outcome.is_(None) | rounds.c.outcome.in_(filter(None, IN_DOUBT)),
-        )
-        wanted = select(calls).where(
-            calls.c.operation_id.in_(operation_ids), calls.c.result.is_(None), in_doubt.exists()
-        )
-        for row in tx.execute(wanted):
+        for row in calls.unknown_of(tx, operation_ids):
             found[row.operation_id].append(UnknownCall(row.call_id, row.name, row.arguments))
     return found

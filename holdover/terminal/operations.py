@@ -35,6 +35,10 @@ def print_operation(config: Config, operation: Operation, user: str | None = Non
 
 def print_outcome(config: Config, operation: Operation, user: str | None = None) -> None:
     """The result, the error or the open questions."""
+    if operation.pruned_at:
+        when = local_time(operation.pruned_at)
+        say_labelled("Pruned", f"{when}. Its input, outcome and history were deleted.")
+        return
     if result := operation.result:
         if result.text:
             say_labelled("Result", result.text)

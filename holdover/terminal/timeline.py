@@ -93,6 +93,8 @@ def _detail(kind: str, data: dict[str, Any]) -> str:
             return f"{worker} was lost in attempt {attempt}, so it is queued again"
         case "retried" | "cancelled", _:
             return f"by {who}"
+        case "pruned", {"status": status}:
+            return f"it had ended as {status}. Its input, outcome and history were deleted"
         case "completed", _:
             return "the agent reached its end"
         case "failed" | "expired", {"message": message}:

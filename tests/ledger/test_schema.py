@@ -21,7 +21,7 @@ database = Database(parse_config({"database": sys.argv[1]}, pathlib.Path("holdov
 print("ready", flush=True)
 while not pathlib.Path(sys.argv[2]).exists():
     time.sleep(0.001)
-schema.migrate(database)
+print(schema.migrate(database))
 """
 
 
@@ -81,7 +81,8 @@ def test_migrations_at_once_all_succeed(database, database_url, tmp_path):
     try:
         until(lambda: all(child.output for child in children), "the processes to start")
         (tmp_path / "cue").touch()
-        assert [(child.wait(), child.output) for child in children] == [(0, "ready\n")] * 3
+        ended = sorted((child.wait(), child.output) for child in children)
+        assert ended == [(0, f"ready\n{changed}\n") for changed in (False, False, True)]
     finally:
         for child in children:
             child.kill()

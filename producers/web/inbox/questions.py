@@ -99,7 +99,7 @@ def _card(caller: Caller, question_id: str, submission: Submission | None = None
 def _just_answered(caller: Caller, question_id: str) -> Card | None:
     try:
         card = _card(caller, question_id)
-    except (NotFound, Forbidden, InvalidInput):
+    except (NotFound, Forbidden, InvalidInput, Conflict):
         return None
     return card if card.closure and card.closure.how == "answered" else None
 

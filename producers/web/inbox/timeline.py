@@ -103,6 +103,8 @@ def _describe(kind: str, data: dict[str, Any]) -> tuple[str, str, str]:
             return f"{worker} was lost", "Queued again for any worker", "bad"
         case "retried" | "cancelled", _:
             return f"{kind.capitalize()} by {by}", "", ""
+        case "pruned", _:
+            return "Pruned", "The history before this was deleted", ""
         case "completed", _:
             return "Completed", "", "good"
         case "failed" | "expired", _:

@@ -176,8 +176,14 @@ def upgrade() -> None:
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("pruned_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("pruning_waits_for", sa.Text(), nullable=True),
         sa.CheckConstraint(
             "(status = 'running') = (worker_id IS NOT NULL)", name="holdover_running_is_leased"
+        ),
+        sa.CheckConstraint(
+            "pruned_at IS NULL OR NOT status IN ('queued', 'running', 'waiting_for_input')",
+            name="holdover_pruned_is_finished",
         ),
         sa.CheckConstraint("status = 'queued' OR due_at IS NULL", name="holdover_due_is_queued"),
         sa.CheckConstraint(
@@ -247,6 +253,26 @@ def upgrade() -> None:
         sqlite_where=sa.text("thread IS NOT NULL AND status IN ('running', 'waiting_for_input')"),
     )
     op.create_index(
+        "holdover_prunable",
+        "holdover_operations",
+        ["updated_at", "number"],
+        unique=False,
+        postgresql_where=sa.text(
+            "status NOT IN ('queued', 'running', 'waiting_for_input') AND pruned_at IS NULL AND pruning_waits_for IS NULL"
+        ),
+        sqlite_where=sa.text(
+            "status NOT IN ('queued', 'running', 'waiting_for_input') AND pruned_at IS NULL AND pruning_waits_for IS NULL"
+        ),
+    )
+    op.create_index(
+        "holdover_pruning_waits",
+        "holdover_operations",
+        ["pruning_waits_for", "thread"],
+        unique=False,
+        postgresql_where=sa.text("pruning_waits_for IS NOT NULL"),
+        sqlite_where=sa.text("pruning_waits_for IS NOT NULL"),
+    )
+    op.create_index(
         "holdover_unfinished_on_thread",
         "holdover_operations",
         ["thread", "number"],
@@ -257,6 +283,23 @@ def upgrade() -> None:
         sqlite_where=sa.text(
             "thread IS NOT NULL AND status IN ('queued', 'running', 'waiting_for_input')"
         ),
+    )
+    op.create_index(
+        "holdover_unpruned_on_thread",
+        "holdover_operations",
+        ["thread", "created_at"],
+        unique=False,
+        postgresql_where=sa.text("thread IS NOT NULL AND pruned_at IS NULL"),
+        sqlite_where=sa.text("thread IS NOT NULL AND pruned_at IS NULL"),
+    )
+    op.create_table(
+        "holdover_pruned_threads",
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["thread"],
+            ["holdover_threads.thread"],
+        ),
+        sa.PrimaryKeyConstraint("thread"),
     )
     op.create_table(
         "holdover_sessions",
@@ -349,6 +392,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("delivery_id"),
     )
+    op.create_index("holdover_outbox_of", "holdover_outbox", ["operation_id"], unique=False)
     op.create_index("holdover_to_deliver", "holdover_outbox", ["webhook", "due_at"], unique=False)
     op.create_table(
         "holdover_questions",

@@ -1,0 +1,83 @@
+"""The command that deletes the content of old operations."""
+
+import contextlib
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from holdover.config import Config, load_config
+from holdover.errors import InvalidInput
+from holdover.ledger import pruning, retention, schema
+from holdover.ledger.database import Database
+from holdover.ledger.holds import Wait
+from holdover.producers.moments import typed_here
+from holdover.records import to_json
+from holdover.terminal.options import ConfigOption, JsonOption
+from holdover.terminal.output import print_json, say, say_labelled
+from holdover.terminal.text import local_time
+
+_LONGEST_AGE = timedelta(days=36500)
+_WHY_KEPT = {
+    Wait.THREAD: "that a thread still needs",
+    Wait.SCHEDULE: "that a schedule's thread still needs",
+    Wait.WEBHOOK: "that a webhook has yet to hear of",
+    Wait.UNKNOWN_CALLS: "with calls of unknown outcome. --with-unknown-calls prunes them too",
+}
+
+
+def prune(
+    older_than: Annotated[
+        str | None,
+        typer.Option(
+            "--older-than", metavar="SPAN", help="Such as 30d or 12h. Default: retention_days."
+        ),
+    ] = None,
+    with_unknown_calls: Annotated[
+        bool,
+        typer.Option("--with-unknown-calls", help="Also those with a call of unknown outcome."),
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Delete the content of operations that finished long ago. Their IDs stay."""
+    settings = load_config(config)
+    age = _age(settings, older_than)
+    with contextlib.closing(Database(settings)) as database:
+        schema.require_current(database)
+        rules = retention.rules_for(database, settings, age, with_unknown_calls=with_unknown_calls)
+        if dry_run:
+            old, pruned, kept = database.read(pruning.count_old, rules), 0, {}
+        else:
+            pruned = sum(retention.prune(database, rules))
+            kept = database.read(pruning.count_waiting, rules)
+            old = pruned + database.read(pruning.count_old, rules)
+    before = rules.changed_before
+    if as_json:
+        print_json({"before": to_json(before), "old_enough": old, "pruned": pruned, "kept": kept})
+    elif dry_run:
+        say(f"Would prune up to {_operations(old)} that finished before {local_time(before)}.")
+    else:
+        say_labelled("Pruned", f"{_operations(pruned)} that finished before {local_time(before)}")
+        for wait, count in kept.items():
+            say_labelled("Kept", f"{count:,} {_WHY_KEPT[wait]}")
+        if busy := old - pruned - sum(kept.values()):
+            say_labelled("Left", f"{busy:,} that another process was using. Run it again for those")
+
+
+def _age(config: Config, older_than: str | None) -> timedelta:
+    if older_than is None:
+        if config.retention_days is None:
+            raise InvalidInput(
+                "Say what to prune: add --older-than 30d, or set retention_days in the config."
+            )
+        return timedelta(days=config.retention_days)
+    with contextlib.suppress(InvalidInput):  # Its message offers a time too.
+        if isinstance(age := typed_here("age", older_than), timedelta) and age <= _LONGEST_AGE:
+            return age
+    raise InvalidInput("--older-than takes a span of up to 100 years, such as 30d, 12h or 2w.")
+
+
+def _operations(count: int) -> str:
+    return f"{count:,} operation{'' if count == 1 else 's'}"

@@ -1,0 +1,51 @@
+"""What the pruning of an operation waits for.
+
+The mark takes an operation out of the index of prunable ones, so that no pass looks at it again
+until whoever removes the cause has cleared it.
+"""
+
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, select, true
+
+from holdover.ledger import listings
+from holdover.ledger.tables import operations
+from holdover.ledger.transaction import Locked, Transaction
+
+_AT_ONCE = 50
+
+
+class Wait(StrEnum):
+    THREAD = "thread"
+    SCHEDULE = "schedule"
+    WEBHOOK = "webhook"
+    UNKNOWN_CALLS = "unknown_calls"
+    # It counts as pruned, and its checkpoints are being deleted.
+    CHECKPOINTS = "checkpoints"
+
+
+def take(tx: Transaction, wait: Wait) -> list[Locked]:
+    """Lock some of the operations that wait for this, passing over those that others have."""
+    return _lock(tx, wait, true(), skip_locked=True)
+
+
+def clear(tx: Transaction, wait: Wait, which: ColumnElement[bool]) -> int:
+    """Clear some of these marks, and say how many. It waits, or a mark might stay for good."""
+    found = _lock(tx, wait, which, skip_locked=False)
+    for operation in found:
+        release(tx, operation, wait)
+    return len(found)
+
+
+def release(tx: Transaction, operation: Locked, wait: Wait) -> None:
+    if operation.pruning_waits_for == wait:
+        tx.change(operation, pruning_waits_for=None)
+
+
+def _lock(
+    tx: Transaction, wait: Wait, which: ColumnElement[bool], *, skip_locked: bool
+) -> list[Locked]:
+    found = select(operations.c.operation_id).where(operations.c.pruning_waits_for == wait, which)
+    page = found.order_by(operations.c.thread).limit(_AT_ONCE)
+    locking = page.with_for_update(key_share=True, skip_locked=skip_locked)
+    return tx.lock(listings.in_index_order(tx, locking))

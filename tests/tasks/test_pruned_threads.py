@@ -1,0 +1,17 @@
+from datetime import timedelta
+
+from holdover.ledger import retention
+from tests.support.project import call
+
+
+def test_an_agent_remembers_what_pruned_operations_did_on_its_thread(project):
+    project.submit(call("transfer", to="ann"), id="first", thread="t")
+    project.text("first")
+    project.submit([call("transfer", to="bob"), call("loan", to="cy")], id="second", thread="t")
+    project.question("second")
+    project.client.cancel("second")
+    project.submit(id="third", thread="t")
+    database = project.client._database
+    rules = retention.rules_for(database, project.config(), timedelta())
+    assert sum(retention.prune(database, rules)) == 1
+    assert project.text("third").startswith("sent 10 to ann; sent 10 to bob; This call was begun")
