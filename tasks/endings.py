@@ -23,6 +23,8 @@ class BackOff:
 
     message: str
     at_least_seconds: float = 0
+    # A job does not fail for what only other jobs have met.
+    has_tried: bool = True
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ _PAUSE_SECONDS = sweeps.CUT_LEASE_SECONDS / 2
 # A sweeper that has not seen the database for this long assumes that the others have not either.
 _OUTAGE_SECONDS = 2.5
 _TIME_TO_RENEW_SECONDS = 3
+# For putting many jobs that have come due into their lines.
+_LONGEST_SORTING_SECONDS = 1
 
 
 class Sweeper:
@@ -52,11 +54,13 @@ class Sweeper:
 
     def sweep(self) -> None:
         self.recover_lost_workers()
-        expired, lines, waiting = self._database.read(self._what_is_due)
+        expired, lines, stranded, waiting = self._database.read(self._what_is_due)
         if expired:
             self._database.write(sweeps.expire, expired)
         if lines:
             self._database.write(turns.admit, lines)
+        if stranded:
+            self._database.write(sweeps.set_aside, stranded)
         for queue in waiting:
             self._publish_missing(queue)
         self._seen_at = steady_seconds()
@@ -90,9 +94,14 @@ class Sweeper:
         self._looks_until_roll_call = 0 if missing else random.randint(0, sweeps.count_living(tx))
         return missing
 
-    def _what_is_due(self, tx: Transaction) -> tuple[list[str], list[str], list[str]]:
-        lines, self._last_line = turns.overlooked(tx, self._last_line)
-        return sweeps.out_of_time(tx), lines, sweeps.queues_with_due(tx, self._queues)
+    def _what_is_due(self, tx: Transaction) -> tuple[list[str], ...]:
+        lines, self._last_line = turns.next_lines(tx, self._last_line)
+        return (
+            sweeps.out_of_time(tx),
+            turns.with_room(tx, lines),
+            sweeps.stranded(tx, lines),
+            sweeps.queues_with_due(tx, self._queues),
+        )
 
     def _publish_missing(self, queue: str) -> None:
         if (length := self._outbound.length(queue)) is None:
@@ -101,8 +110,10 @@ class Sweeper:
         if self._sweeps_since_count[queue] < sweeps.sweeps_between_counts(length):
             return
         self._sweeps_since_count[queue] = 0
-        if missing := self._database.read(sweeps.unpublished, queue, length):
-            self._database.write(sweeps.publish_again, missing)
+        until = steady_seconds() + _LONGEST_SORTING_SECONDS
+        while missing := self._database.read(sweeps.unpublished, queue, length):
+            if not self._database.write(sweeps.publish_again, missing) or steady_seconds() > until:
+                return
 
     def _keep_sweeping(self) -> None:
         passes = itertools.cycle([self.recover_lost_workers, self.sweep])

@@ -47,7 +47,17 @@ def retry(tx: Transaction, operation_id: str, user: str | None, by: str | None =
     )
     tx.change(operation, error=None, resumed_token=operation.token, pruning_waits_for=None)
     lifecycle.note_progress(tx, operation)
-    lifecycle.requeue(tx, operation, "retried", user=user, by=by)
+    if _is_behind_another(tx, operation):  # Its deadline passed while it waited on its thread.
+        lifecycle.move(tx, operation, Status.QUEUED, "retried", user=user, by=by)
+    else:
+        lifecycle.requeue(tx, operation, "retried", user=user, by=by)
+
+
+def _is_behind_another(tx: Transaction, operation: Locked) -> bool:
+    if operation.thread is None:
+        return False
+    first = lifecycle.first_on_thread(tx, operation.thread)
+    return first is not None and first.number < operation.number
 
 
 def _own(tx: Transaction, operation_id: str, user: str | None) -> Locked:

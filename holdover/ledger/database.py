@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sqlite3
+import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -36,6 +37,7 @@ _BEGIN = "SELECT clock_timestamp()" + "".join(
     f", set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items()
 )
 _DEADLOCK = "40P01"
+_DEADLOCK_PAUSE_SECONDS = 0.1
 _TRIES = 3
 
 log = logging.getLogger(__name__)
@@ -75,6 +77,28 @@ class Database:
         return self._patiently(once)
 
     def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        tx, value = self._commit(work, *args, **kwargs)
+        self.follow_up(tx)
+        return value
+
+    def follow_up(self, committed: Transaction) -> None:
+        """Publish, and admit who is next in line. What is left undone, a sweep does later."""
+        stirred: set[str] = set()
+        try:
+            while True:
+                if committed.messages:
+                    self._publish(committed.messages)
+                stirred.update(filter(self._lines.limit, committed.stirred))
+                if not stirred:
+                    return
+                lines = [stirred.pop() for _ in range(min(len(stirred), turns.LINES_AT_ONCE))]
+                committed, _ = self._commit(turns.admit, lines)
+        except Exception as error:  # The caller's own write stands, and must not be made again.
+            log.warning("The next jobs wait for a sweep. %s", error)
+
+    def _commit(
+        self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> tuple[Transaction, T]:
         def once() -> tuple[Transaction, T]:
             with self.engine.connect() as connection:
                 tx = self.begin(connection)
@@ -86,20 +110,7 @@ class Database:
                     raise CommitInDoubt(self._explain(error), tx, value) from error
                 return tx, value
 
-        tx, value = self._patiently(once)
-        self.follow_up(tx)
-        return value
-
-    def follow_up(self, committed: Transaction) -> None:
-        """What is left undone here, a sweep does later."""
-        if committed.messages:
-            self._publish(committed.messages)
-        lines = sorted(filter(self._lines.limit, committed.stirred))
-        try:
-            for start in range(0, len(lines), turns.LINES_AT_ONCE):
-                self.write(turns.admit, lines[start : start + turns.LINES_AT_ONCE])
-        except Exception as error:  # The caller's own write stands, and must not be made again.
-            log.warning("Could not admit who is next in line. %s", error)
+        return self._patiently(once)
 
     def begin(self, connection: Connection) -> Transaction:
         tx = begin(connection)
@@ -140,6 +151,8 @@ class Database:
                     deadlock = getattr(error.orig, "sqlstate", None) == _DEADLOCK
                     if not (deadlock or error.connection_invalidated):
                         raise
+                    if deadlock:  # Or this one may take its first lock back before the other wakes.
+                        time.sleep(_DEADLOCK_PAUSE_SECONDS)
             return once()
 
     def _explain(self, error: DBAPIError | PoolTimeout) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import select, text
+from sqlalchemy import Row, select, text
 
 from holdover.errors import Conflict
 from holdover.ledger import queues, tickets
@@ -119,6 +119,16 @@ def lock_thread(tx: Transaction, thread: str) -> None:
     )
 
 
+def first_on_thread(tx: Transaction, thread: str) -> Row[*tuple[Any, ...]] | None:
+    """Of the unfinished operations."""
+    return tx.execute(
+        select(*operations.c["number", "operation_id", "status", "due_at"])
+        .where(operations.c.thread == thread, IS_UNFINISHED)
+        .order_by(operations.c.number)
+        .limit(1)
+    ).first()
+
+
 def _close_questions(tx: Transaction, operation: Locked) -> None:
     its = questions.c.operation_id == operation.operation_id
     is_open = questions.c.status.concat("") == "open"  # An expression, to avoid partial indexes.
@@ -129,12 +139,7 @@ def _close_questions(tx: Transaction, operation: Locked) -> None:
 
 def _release_successor(tx: Transaction, thread: str) -> None:
     lock_thread(tx, thread)
-    first = tx.execute(
-        select(operations.c.operation_id, operations.c.status, operations.c.due_at)
-        .where(operations.c.thread == thread, IS_UNFINISHED)
-        .order_by(operations.c.number)
-        .limit(1)
-    ).first()
+    first = first_on_thread(tx, thread)
     # One that is under way is not locked: its worker may hold it, and want the thread's lock.
     if first and first.status == Status.QUEUED and first.due_at is None:
         make_due(tx, tx.operation(first.operation_id))

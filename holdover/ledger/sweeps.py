@@ -10,11 +10,11 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, literal_column, select, union_all
 
-from holdover.ledger import life_locks, lifecycle, questions, tables, tickets
+from holdover.ledger import life_locks, lifecycle, questions, tables, tickets, turns
 from holdover.ledger.attempts import DEATHS_TO_FAIL
 from holdover.ledger.tables import attempts, operations, workers
 from holdover.ledger.transaction import Locked, Transaction
-from holdover.ledger.workers import IS_ALIVE
+from holdover.ledger.workers import IS_ALIVE, any_has
 
 CUT_LEASE_SECONDS = 1
 # How long a message may take from the commit to the queue, or from the queue to the claim.
@@ -172,6 +172,20 @@ def expire(tx: Transaction, operation_ids: Sequence[str]) -> None:
         questions.expire_due(tx, operation)
 
 
+def stranded(tx: Transaction, lines: Sequence[str]) -> list[str]:
+    """Admitted jobs that no living worker can run, and that would keep the others waiting."""
+    agent_of = turns.passed_on(tx, lines)
+    unserved = {agent for agent in set(agent_of.values()) if not any_has(tx, agent)}
+    return [operation_id for operation_id, agent in agent_of.items() if agent in unserved]
+
+
+def set_aside(tx: Transaction, operation_ids: Sequence[str]) -> None:
+    """They stay due, and line up again when a worker takes them."""
+    for operation in tx.lock(operation_ids, skip_locked=True):
+        if operation.due_at is not None:
+            tickets.give_up(tx, operation)
+
+
 def queues_with_due(tx: Transaction, among: Collection[str]) -> list[str]:
     found, queue = [], ""
     while queue := tx.execute(_NEXT_QUEUE, {"after": queue}).scalar() or "":
@@ -210,9 +224,11 @@ def sweeps_between_counts(length: int) -> int:
     return 0 if length < _FULL_QUEUE else length // _ROWS_PER_SWEEP
 
 
-def publish_again(tx: Transaction, operation_ids: Sequence[str]) -> None:
-    for operation in tx.lock(operation_ids, skip_locked=True):
+def publish_again(tx: Transaction, operation_ids: Sequence[str]) -> bool:
+    """Whether limits held back so many that jobs with room may be waiting behind them."""
+    for operation in (locked := tx.lock(operation_ids, skip_locked=True)):
         due = operation.due_at is not None and operation.due_at <= tx.now
         published_at = operation.published_at
         if due and (published_at is None or published_at <= tx.after(-_TRANSIT_SECONDS)):
             lifecycle.publish(tx, operation)
+    return sum(each.due_at is None for each in locked) > _ROWS_PER_SWEEP // 2

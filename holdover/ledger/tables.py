@@ -209,6 +209,7 @@ tickets = Table(
     Column("worker_id", Text),
     Column("rank", Integer, nullable=False),
     Index("holdover_line", "line", "rank", "number"),
+    _partial_index("holdover_waiting_in", "line", "rank", "number", where="rank > 0"),
     _partial_index("holdover_tickets_of", "worker_id", where="worker_id IS NOT NULL"),
 )
 

@@ -1,5 +1,7 @@
 """Joins and leaves the lines of limits. Neither locks a line: `turns.admit` follows the commit."""
 
+from itertools import pairwise
+
 from sqlalchemy import ColumnElement, select
 
 from holdover.ledger import queues
@@ -16,6 +18,8 @@ def name_of(operation: Locked, line: str) -> str:
 
 def take(tx: Transaction, operation: Locked) -> bool:
     """Whether every limit has admitted a due job. If not, it waits in line, and is not due."""
+    if is_out_of_order(tx, operation):
+        give_up(tx, operation)
     held = operation.tickets or {}
     for line in tx.lines.of_job(operation.agent, operation.user):
         if held.get(line):
@@ -29,6 +33,16 @@ def take(tx: Transaction, operation: Locked) -> bool:
         tx.stirred.add(line)
         return False
     return True
+
+
+def is_out_of_order(tx: Transaction, operation: Locked) -> bool:
+    """Whether it has passed over a line, whose limit is newer than its tickets.
+
+    It could then wait for a job that waits for it.
+    """
+    held = operation.tickets or {}
+    wanted = tx.lines.of_job(operation.agent, operation.user)
+    return any(then in held and not held.get(first) for first, then in pairwise(wanted))
 
 
 def give_up(tx: Transaction, operation: Locked) -> None:

@@ -4,32 +4,43 @@ from collections.abc import Sequence
 
 from sqlalchemy import bindparam, func, literal_column, select
 
-from holdover.ledger import lifecycle
-from holdover.ledger.tables import tickets
-from holdover.ledger.tickets import ADMITTED, name_of
-from holdover.ledger.transaction import Transaction
+from holdover.ledger import lifecycle, queues, tables, tickets
+from holdover.ledger.tables import operations
+from holdover.ledger.tickets import ADMITTED
+from holdover.ledger.transaction import Locked, Transaction
 from holdover.records import Status
 
 # PostgreSQL has room for only so many locks.
 LINES_AT_ONCE = 100
-_ADMITTED_AT_ONCE = 500
+_TICKETS_AT_ONCE = 500
 _LINES_PER_SWEEP = 20
 _LOCK_CLASS = 0x486F6C4C
 
-_IN_LINE = tickets.c.line == bindparam("line")
-_COUNT_ADMITTED = select(func.count()).where(_IN_LINE, tickets.c.rank == ADMITTED)
+_TICKET = tables.tickets.c
+_IN_LINE = _TICKET.line == bindparam("line")
+_COUNT_ADMITTED = select(func.count()).where(_IN_LINE, _TICKET.rank == ADMITTED)
 _WAITING = (
-    select(tickets.c.name, tickets.c.operation_id)
-    .where(_IN_LINE, tickets.c.rank > ADMITTED)
-    .order_by(tickets.c.rank, tickets.c.number)
+    select(_TICKET.name, _TICKET.operation_id)
+    .where(_IN_LINE, _TICKET.rank > ADMITTED)
+    .order_by(_TICKET.rank, _TICKET.number)
     .limit(bindparam("most"))
 )
 _NEXT_LINE = (
-    select(tickets.c.line)
-    .where(tickets.c.line > bindparam("after"))
-    .order_by(tickets.c.line)
+    select(_TICKET.line)
+    .where(_TICKET.line > bindparam("after"), _TICKET.rank > literal_column(str(ADMITTED)))
+    .order_by(_TICKET.line)
     .limit(literal_column("1"))
 )
+# Looked up one by one: a join would leave the planner free to begin with all operations.
+_ADMITTED_AND_PASSED_ON = select(
+    _TICKET.operation_id,
+    select(operations.c.agent)
+    .where(
+        operations.c.operation_id == _TICKET.operation_id, operations.c.queue.not_in(queues.SHARED)
+    )
+    .scalar_subquery()
+    .label("agent"),
+).where(_IN_LINE, _TICKET.rank == ADMITTED)
 
 
 def admit(tx: Transaction, lines: Sequence[str]) -> None:
@@ -37,39 +48,63 @@ def admit(tx: Transaction, lines: Sequence[str]) -> None:
     if tx.connection.dialect.name == "postgresql":
         for line in sorted(lines):
             tx.execute(select(func.pg_advisory_xact_lock(_LOCK_CLASS, func.hashtext(line))))
-    for line in lines:
-        first = tx.execute(_WAITING, {"line": line, "most": _room(tx, line)}).all()
-        jobs = [row.operation_id for row in first if row.operation_id is not None]
-        names = [row.name for row in first if row.operation_id is None]
-        for operation in tx.lock(jobs, skip_locked=True):
-            held = operation.tickets or {}
-            if held.get(line) is False:  # Else it has left the line meanwhile.
-                names.append(name_of(operation, line))
-                tx.change(operation, tickets=held | {line: True})
-                if operation.status is Status.QUEUED and operation.due_at is None:
-                    lifecycle.make_due(tx, operation)
+    for line in sorted(lines):
+        jobs, names = _first_in(tx, line, _room(tx, line))
+        if any(tickets.is_out_of_order(tx, each) for each in jobs):
+            _line_up_anew(tx, line)
+            continue
+        for operation in jobs:
+            names.append(tickets.name_of(operation, line))
+            tx.change(operation, tickets=(operation.tickets or {}) | {line: True})
+            _go_on(tx, operation)
         if names:
-            tx.execute(tickets.update().where(tickets.c.name.in_(names)).values(rank=ADMITTED))
+            tx.execute(tables.tickets.update().where(_TICKET.name.in_(names)).values(rank=ADMITTED))
 
 
-def overlooked(tx: Transaction, after: str) -> tuple[list[str], str]:
-    """Of the next few lines, those in which somebody waits needlessly, and where to go on.
-
-    That follows a crash between two transactions, a row that was locked, or a raised limit.
-    """
+def next_lines(tx: Transaction, after: str) -> tuple[list[str], str]:
+    """The next few lines in which somebody waits, and where to go on from."""
     found: list[str] = []
     for _ in range(_LINES_PER_SWEEP):
         if (line := tx.execute(_NEXT_LINE, {"after": after}).scalar()) is None:
             return found, ""
-        has_room = tx.lines.knows(line) and _room(tx, line)
-        if has_room and tx.execute(_WAITING, {"line": line, "most": 1}).first():
-            found.append(line)
-        after = line
+        found.append(after := line)
     return found, after
+
+
+def with_room(tx: Transaction, lines: Sequence[str]) -> list[str]:
+    """That follows a crash between two transactions, a row that was locked, or a raised limit."""
+    return [line for line in lines if tx.lines.knows(line) and _room(tx, line)]
+
+
+def passed_on(tx: Transaction, lines: Sequence[str]) -> dict[str, str]:
+    """The admitted jobs that were left to their agents' own workers, each with its agent."""
+    found = (tx.execute(_ADMITTED_AND_PASSED_ON, {"line": line}).all() for line in lines)
+    return {row.operation_id: row.agent for rows in found for row in rows if row.agent}
+
+
+def _first_in(tx: Transaction, line: str, most: int) -> tuple[list[Locked], list[str]]:
+    """The jobs, which are locked, and the names of the calls' tickets."""
+    first = tx.execute(_WAITING, {"line": line, "most": most}).all()
+    jobs = tx.lock([row.operation_id for row in first if row.operation_id], skip_locked=True)
+    still_waiting = [each for each in jobs if (each.tickets or {}).get(line) is False]
+    return still_waiting, [row.name for row in first if not row.operation_id]
+
+
+def _line_up_anew(tx: Transaction, line: str) -> None:
+    """Many at a time, as all who joined before a limit was added are alike."""
+    for operation in _first_in(tx, line, _TICKETS_AT_ONCE)[0]:
+        if tickets.is_out_of_order(tx, operation):
+            tickets.give_up(tx, operation)
+            _go_on(tx, operation)
+
+
+def _go_on(tx: Transaction, operation: Locked) -> None:
+    if operation.status is Status.QUEUED and operation.due_at is None:
+        lifecycle.make_due(tx, operation)
 
 
 def _room(tx: Transaction, line: str) -> int:
     if (limit := tx.lines.limit(line)) is None:
-        return _ADMITTED_AT_ONCE
+        return _TICKETS_AT_ONCE
     admitted: int = tx.execute(_COUNT_ADMITTED, {"line": line}).scalar_one()
-    return max(0, min(limit - admitted, _ADMITTED_AT_ONCE))
+    return max(0, min(limit - admitted, _TICKETS_AT_ONCE))

@@ -52,7 +52,7 @@ async def _until_admitted(attempt: Attempt, ticket: str) -> None:
 @contextlib.asynccontextmanager
 async def connect(attempt: Attempt, target: Target) -> AsyncIterator[Send]:
     """As `target.connect`, unless the tool is known to be down."""
-    services, user, operation_id = attempt.services, attempt.claim.user, attempt.lease.operation_id
+    services, user = attempt.services, attempt.claim.user
     if target.server is None:
         async with target.connect(services, user) as send:
             yield send
@@ -67,9 +67,9 @@ async def connect(attempt: Attempt, target: Target) -> AsyncIterator[Send]:
         if response.outcome not in (Outcome.UNKNOWN, Outcome.NOT_RUN):
             outages.answered(what)
         elif attempt.may_send() and wait is not None:
-            outages.failed(what, operation_id, message, wait)
+            outages.failed(what, attempt.claim, message, wait)
         return response
 
-    with outages.trying(what, operation_id, message):
+    with outages.trying(what, attempt.claim, message):
         async with target.connect(services, user) as send:
             yield send_and_note

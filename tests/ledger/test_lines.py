@@ -1,9 +1,12 @@
 import contextlib
 import random
+from datetime import timedelta
 
 import pytest
 
+from benchmarks.fleet import Broker, sweeper_of
 from holdover.ledger import attempts, controls, submissions, tables, tickets, turns, workers
+from holdover.ledger.submissions import Timing
 from tests.ledger.driver import DONE, Driver, at_once, job
 
 
@@ -32,7 +35,7 @@ def finish(ledger, operation_id):
 
 
 def sweep(ledger):
-    ledger.write(turns.admit, ledger.read(turns.overlooked, "")[0])
+    sweeper_of(ledger.database, ledger.worker, Broker()).sweep()
 
 
 def test_one_users_many_jobs_leave_the_queue_free_for_anothers_first(limited):
@@ -114,7 +117,7 @@ def test_sweeps_come_round_to_every_line(limited):
     limited(user=1).write(submissions.submit, [job(u + n, user=u) for u in users for n in "ab"])
     ledger, found, after = limited(user=2), [], ""
     for _ in range(3):
-        lines, after = ledger.read(turns.overlooked, after)
+        lines, after = ledger.read(turns.next_lines, after)
         found += lines
     assert (found, after) == ([f"user {user}" for user in users], "")
 
@@ -125,6 +128,43 @@ def test_a_job_that_no_worker_can_run_does_not_hold_up_its_user(limited):
     ledger.submit("next")
     assert ledger.claim("stray") is None
     assert ledger.claim("next")
+
+
+def test_a_job_whose_workers_have_gone_does_not_hold_up_its_user(limited):
+    ledger = limited(user=1)
+    heavy = ledger.new_worker("heavy", ["heavy"])
+    ledger.submit("stranded", agent="heavy")
+    ledger.submit("next")
+    assert ledger.claim("stranded") is None
+    sweep(ledger)
+    assert ledger.claim("next") is None
+    ledger.write(workers.stop, heavy)
+    sweep(ledger)
+    assert ledger.claim("next")
+
+
+def test_a_users_limit_that_is_added_under_a_backlog_lets_another_user_through(limited):
+    limited(agent=2).write(submissions.submit, [job(f"a{n}") for n in range(600)])
+    ledger = limited(user=1, agent=2)
+    ledger.submit("late")
+    ledger.submit("b", user="bob")
+    assert (ledger.claim("a0"), ledger.claim("a1")) == (None, None)
+    assert sorted(published(ledger)) == ["b", "late"]
+    finish(ledger, "late")
+    assert published(ledger) == ["a0"]
+
+
+def test_one_sweep_gets_past_a_users_many_jobs_that_come_due_together(limited, monkeypatch):
+    monkeypatch.setattr("holdover.workers.sweeper.steady_seconds", lambda: 0)
+    ledger, soon = limited(user=1), Timing(timedelta(seconds=60), None)
+    ledger.write(submissions.submit, [job(f"a{n}", timing=soon) for n in range(1100)])
+    ledger.submit("b", user="bob", timing=soon)
+    come_due = tables.operations.update().values(
+        start_at=None, due_at=tables.operations.c.created_at
+    )
+    ledger.write(lambda tx: tx.execute(come_due))
+    sweep(ledger)
+    assert (ledger.operation("a1099").held_by, "b" in published(ledger)) == ("user ann", True)
 
 
 def test_a_retried_job_goes_before_its_successor_who_waits_in_line(limited):

@@ -1,4 +1,5 @@
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
@@ -164,7 +165,11 @@ def test_a_thread_keeps_its_conversation_until_all_of_it_is_old(ledger):
 
     assert (prune(ledger), kept(ledger)) == (1, {})
     assert ledger.rows(tables.checkpoints) == ledger.rows(tables.task_writes) == []
-    assert ledger.rows(tables.pruned_threads) == [("t",)]
+    assert ledger.submit("tick", thread="t") == 0
+    for submit in (submissions.count_new, submissions.submit):
+        with pytest.raises(Conflict, match="'t' was pruned") as refused:
+            ledger.write(submit, [job("fine"), job("too late", thread="t")])
+        assert refused.value.index == 1
 
 
 def test_a_pruner_passes_over_what_is_locked_and_sees_a_submit_after_it(postgres_ledger):
@@ -177,6 +182,18 @@ def test_a_pruner_passes_over_what_is_locked_and_sees_a_submit_after_it(postgres
         submissions.submit(tx, [job("next", thread="t")])
         assert (prune(ledger), pruned(ledger)) == (1, ["free"])
     assert (prune(ledger), kept(ledger)) == (1, {Wait.THREAD: 1})
+
+
+def test_a_submit_that_waits_for_a_pruner_is_refused(postgres_ledger):
+    ledger = postgres_ledger
+    finish(ledger, "old", thread="t")
+    with ThreadPoolExecutor(1) as pool:
+        with ledger.open_transaction() as tx:
+            assert pruning.prune_next(tx, rules(ledger), None).pruned == 1
+            submitting = pool.submit(ledger.submit, "next", thread="t")
+            ledger.until_blocked()
+        with pytest.raises(Conflict, match="was pruned"):
+            submitting.result()
 
 
 def test_a_call_of_unknown_outcome_keeps_its_operation(ledger):

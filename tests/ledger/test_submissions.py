@@ -16,7 +16,7 @@ def test_a_job_is_queued_and_published(ledger):
 
 def test_the_message_is_published_after_the_commit(ledger):
     seen = []
-    ledger.database.publish = lambda messages: seen.append(ledger.status())
+    ledger.database._publish = lambda messages: seen.append(ledger.status())
     ledger.submit()
     assert seen == ["queued"]
 

@@ -47,7 +47,7 @@ def test_a_thread_belongs_to_its_first_user_and_agent(ledger):
 def test_a_paused_operation_holds_its_thread(ledger, pause):
     pause(ledger, line_up(ledger))
     ledger.pass_time(60)
-    assert ledger.read(sweeps.unpublished, "run", 0, ["clerk"]) == []
+    assert ledger.read(sweeps.unpublished, "run", 0) == []
     assert ledger.claim("b") is None
 
 

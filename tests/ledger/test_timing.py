@@ -68,6 +68,17 @@ def test_past_the_deadline_nothing_is_claimed_or_sent_though_no_sweep_has_come(l
         ledger.send(lease)
 
 
+def test_a_job_that_expired_behind_another_is_retried_behind_it(ledger):
+    ledger.write(attempts.hand_back, ledger.start("first", thread="t"))
+    ledger.submit("second", thread="t", timing=Timing(None, MINUTE))
+    ledger.pass_time(61)
+    sweep(ledger)
+    ledger.write(controls.retry, "second", None)
+    assert ledger.claim("second") is None
+    ledger.write(attempts.complete, ledger.claim("first").lease, DONE)
+    assert ledger.claim("second")
+
+
 def test_a_job_that_finished_in_time_stays_as_it_is(ledger):
     ledger.write(attempts.complete, ledger.start(timing=Timing(None, MINUTE)), DONE)
     ledger.pass_time(61)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import ModelFallbackMiddleware
+from langchain.agents.middleware import ModelFallbackMiddleware, ModelRetryMiddleware
 
 from holdover import Status
 from holdover.tasks import outages
@@ -18,6 +18,14 @@ PAY = call("transfer", to="acme")
 
 def with_fallback(tools):
     return create_agent(Troubled(), tools, middleware=[ModelFallbackMiddleware(Planned())])
+
+
+def with_retries(tools):
+    return create_agent(Planned(), tools, middleware=[ModelRetryMiddleware(initial_delay=0)])
+
+
+def claim(operation_id, user=None):
+    return SimpleNamespace(lease=SimpleNamespace(operation_id=operation_id), user=user)
 
 
 @pytest.fixture
@@ -76,21 +84,33 @@ def test_a_fallback_model_goes_on_being_used(project, clock):
     assert set(try_all(project, PAY)) == {Status.COMPLETED}
 
 
-def test_one_job_tries_at_a_time_and_one_jobs_failures_hold_up_no_other(clock):
+def test_a_job_that_was_not_tried_neither_fails_nor_takes_that_for_an_answer(project, clock):
+    project.agent.update(factory=f"{__name__}:with_retries", retry_for_seconds=0.1)
+    project.submit(PAY)
+    for name in JOBS:
+        project.host._services.outages.failed(("model", "teller"), claim(name), "Down.")
+    assert [project.attempt().status for _ in range(2)] == [Status.QUEUED] * 2
+    clock.now += 3
+    assert project.text() == "sent 10 to acme"
+
+
+def test_one_job_tries_at_a_time_and_one_jobs_or_users_failures_hold_up_no_other(clock):
     known = outages.Outages()
 
-    def may_try(name):
+    def may_try(*who):
         try:
-            known.check("it", name)
+            known.check("it", claim(*who))
         except outages.Halted:
             return False
         return True
 
     for _ in range(20):
-        known.failed("it", "unlucky", "Down.")
+        known.failed("it", claim("unlucky"), "Down.")
     assert may_try("other")
+    clock.now += 2
     for name in JOBS:
-        known.failed("it", name, "Down.", 10)
+        known.failed("it", claim(name), "Down.", 10)
+    assert (may_try("first", "bob"), may_try("second", "cy")) == (True, False)
     clock.now += 9
     assert not may_try("a")
     clock.now += 1

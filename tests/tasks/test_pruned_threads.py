@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 from holdover.ledger import retention
+from tests.support.processes import until
 from tests.support.project import call
 
 
@@ -15,3 +16,12 @@ def test_an_agent_remembers_what_pruned_operations_did_on_its_thread(project):
     rules = retention.rules_for(database, project.config(), timedelta())
     assert sum(retention.prune(database, rules)) == 1
     assert project.text("third").startswith("sent 10 to ann; sent 10 to bob; This call was begun")
+
+
+def test_a_worker_prunes_only_with_retention_days(project):
+    project.submit()
+    project.text()
+    project.settings["retention_days"] = 1e-9
+    assert not project.client.status("job").pruned_at
+    project.host  # noqa: B018
+    until(lambda: project.client.status("job").pruned_at)

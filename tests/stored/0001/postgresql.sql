@@ -25,6 +25,7 @@ CREATE TABLE holdover_tickets ( number BIGSERIAL NOT NULL, line TEXT NOT NULL, n
   operation_id TEXT, worker_id TEXT, rank INTEGER NOT NULL, PRIMARY KEY (number), UNIQUE (name) );
 CREATE INDEX holdover_line ON holdover_tickets (line, rank, number);
 CREATE INDEX holdover_tickets_of ON holdover_tickets (worker_id) WHERE worker_id IS NOT NULL;
+CREATE INDEX holdover_waiting_in ON holdover_tickets (line, rank, number) WHERE rank > 0;
 CREATE TABLE holdover_tokens ( name TEXT NOT NULL, "user" TEXT, sealed BYTEA NOT NULL, expires_at
   TIMESTAMP WITH TIME ZONE, PRIMARY KEY (name) );
 CREATE INDEX ix_holdover_tokens_expires_at ON holdover_tokens (expires_at);

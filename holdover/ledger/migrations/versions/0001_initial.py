@@ -112,6 +112,14 @@ def upgrade() -> None:
         postgresql_where=sa.text("worker_id IS NOT NULL"),
         sqlite_where=sa.text("worker_id IS NOT NULL"),
     )
+    op.create_index(
+        "holdover_waiting_in",
+        "holdover_tickets",
+        ["line", "rank", "number"],
+        unique=False,
+        postgresql_where=sa.text("rank > 0"),
+        sqlite_where=sa.text("rank > 0"),
+    )
     op.create_table(
         "holdover_tokens",
         sa.Column("name", sa.Text(), nullable=False),
