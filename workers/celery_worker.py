@@ -6,18 +6,21 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from celery import Celery, signals
 from celery.concurrency import get_implementation
 from celery.exceptions import SecurityWarning
 
+from holdover.broker.addresses import Kind
 from holdover.broker.settings import celery_app, celery_queue
 from holdover.config import Config
 from holdover.errors import ConfigError, HoldoverError
 from holdover.tasks.boundaries import Witness
 from holdover.tasks.celery_tasks import register_tasks
 from holdover.workers.host import Host
+from holdover.workers.intake import Intake
 from holdover.workers.logs import configure_logs
 from holdover.workers.names import ledger_name
 from holdover.workers.pool import AttemptPool
@@ -31,13 +34,13 @@ def worker_app(
     app = celery_app(config)
     app.conf.update(
         worker_pool="holdover.workers.pool:AttemptPool",
-        worker_concurrency=DEFAULT_CONCURRENCY,
-        # Together these two make a worker take a message only when it has a slot free.
+        worker_concurrency=app.conf.worker_concurrency or DEFAULT_CONCURRENCY,
+        # Together these two make a worker take a message only when it has a slot free. On
+        # RabbitMQ that takes an Intake.
         task_acks_late=True,
         worker_prefetch_multiplier=1,
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
-        worker_send_task_events=True,
         worker_redirect_stdouts=False,
         worker_disable_rate_limits=True,
     )
@@ -47,10 +50,16 @@ def worker_app(
     app.begin_attempt = lambda *which: hooks.host.begin(*which)
     register_tasks(app)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
+    signals.celeryd_after_setup.connect(_hush_notice, weak=False)
     signals.worker_init.connect(hooks.start, weak=False)
     signals.worker_shutting_down.connect(hooks.wind_down, weak=False)
     signals.worker_shutdown.connect(hooks.exit, weak=False)
     return app
+
+
+def _hush_notice(**_: Any) -> None:
+    """At each lost connection Celery announces a new default for a setting that is made above."""
+    warnings.filterwarnings("ignore", r"(?s).*worker_cancel_long_running_tasks_on_connection_loss")
 
 
 class _Hooks:
@@ -73,6 +82,8 @@ class _Hooks:
             sys.exit(str(error))  # Celery would log any other exception, and carry on.
         for queue in self.host.queues:
             sender.app.amqp.queues.select_add(celery_queue(self._config, queue))
+        if sender.app.address.kind is Kind.RABBITMQ:
+            sender.app.amqp.Consumer = partial(Intake, sender)
         gc.freeze()  # The libraries' objects live for good, and would slow every collection.
         # Most of what a step makes is freed by the next, so frequent collections find nothing.
         gc.set_threshold(20_000, 10, 10)

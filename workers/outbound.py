@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from holdover.broker.publisher import Publisher
-from holdover.broker.settings import TIMEOUT_SECONDS
+from holdover.broker.transport_options import TIMEOUT_SECONDS
 from holdover.ledger.sweeps import LostWorker
 from holdover.ledger.transaction import Message
 from holdover.workers.names import node_name

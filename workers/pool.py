@@ -22,6 +22,11 @@ class AttemptPool(TaskPool):  # type: ignore[misc]
         self.executor = ThreadPoolExecutor(1, thread_name_prefix="holdover-reporter")
         self._running = 0
         self._changed = threading.Condition()
+        self.on_slot_freed: Callable[[], object] = lambda: None
+
+    @property
+    def free_slots(self) -> int:
+        return max(0, int(self.limit) - self._running)
 
     def on_apply(
         self,
@@ -42,6 +47,7 @@ class AttemptPool(TaskPool):  # type: ignore[misc]
                 callback((failed, value, time.monotonic() - began))
             finally:
                 self._count(-1)
+                self.on_slot_freed()
 
         self._count(+1)
         accept_callback(os.getpid(), began)

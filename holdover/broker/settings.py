@@ -1,35 +1,44 @@
 """The Celery settings that producers, workers and Flower share."""
 
 from typing import Any
-from urllib.parse import urlsplit
 
 from celery import Celery
 from kombu import Queue as CeleryQueue
 from kombu.transport import TRANSPORT_ALIASES
 
+from holdover.broker.addresses import Address, Kind, broker_address
+from holdover.broker.celery_table import user_settings
+from holdover.broker.connections import Connection, NamedConnection
+from holdover.broker.tls import tls_options
+from holdover.broker.transport_options import TIMEOUT_SECONDS, transport_options
 from holdover.config import Config
-from holdover.config.folders import make_state_folder
-from holdover.errors import ConfigError
+from holdover.digest import digest
 from holdover.ledger import queues
 
-TIMEOUT_SECONDS = 2
-
 TRANSPORT_ALIASES["embedded"] = "holdover.broker.embedded:Transport"
-_SCHEMES = ("redis", "rediss", "redis+socket")
+_LONGEST_QUEUE_NAME_BYTES = 255  # AMQP's limit.
 
 
-class _App(Celery):  # type: ignore[misc]
-    """Keeps to its own broker. In Celery's settings, a host application's variables come first."""
+class App(Celery):  # type: ignore[misc]
+    """Keeps its broker's address out of Celery's settings.
+
+    There a host application's variables come first, and Flower shows what they hold.
+    """
+
+    address: Address
 
     def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
-        return super().connection_for_read(url or self.conf["holdover_broker"], **options)
+        return super().connection_for_read(";".join(self.address.urls), **options)
 
     def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
-        return super().connection_for_write(url or self.conf["holdover_broker"], **options)
+        return super().connection_for_write(";".join(self.address.urls), **options)
 
 
 def queue_name(config: Config, queue: str) -> str:
-    return f"{config.namespace}.{queue}"
+    name = f"{config.namespace}.{queue}"
+    if len(name.encode()) > _LONGEST_QUEUE_NAME_BYTES:
+        return f"{config.namespace}.{digest(queue)}.{queues.kind(queue)}"
+    return name
 
 
 def celery_queue(config: Config, queue: str) -> CeleryQueue:
@@ -41,49 +50,33 @@ def task_name(queue: str) -> str:
     return f"holdover.{queues.kind(queue)}"
 
 
-def celery_app(config: Config) -> Celery:
+def celery_app(config: Config) -> App:
     config.environment.require("namespace")
-    url, options = _connection(config)
+    address, given = broker_address(config), user_settings(config)
+    tls = tls_options(config, address, given.pop("broker_use_ssl", None))
+    options = given.pop("broker_transport_options", {})
+    settings = {
+        "broker_transport_options": transport_options(config, address.kind, options, tls),
+        "broker_use_ssl": tls or False,
+        "broker_connection_timeout": TIMEOUT_SECONDS,
+        "broker_connection_retry_on_startup": True,
+        "broker_connection_max_retries": None,
+        "broker_channel_error_retry": True,
+        "task_queues": [celery_queue(config, queue) for queue in queues.SHARED],
+        "task_default_queue": queue_name(config, queues.RUN),
+        "task_ignore_result": True,
+        "task_publish_retry": False,
+        "accept_content": ["json"],
+        "worker_send_task_events": True,
+    }
+    if address.kind is Kind.RABBITMQ:
+        # An exclusive queue would keep a worker from starting while a namesake, or its own lost
+        # connection, holds it. RabbitMQ 4 wants any other queue durable. Unused, it expires.
+        settings |= {"control_queue_exclusive": False, "control_queue_durable": True}
     # A producer may be an application whose own Celery app must stay the current one. Without a
     # source, Celery would also read that application's CELERY_CONFIG_MODULE.
-    app = _App("holdover", set_as_current=False, fixups=[], config_source={"holdover_broker": url})
-    app.conf.update(
-        broker_url=url,
-        broker_read_url=url,
-        broker_write_url=url,
-        broker_transport_options=options,
-        broker_connection_timeout=TIMEOUT_SECONDS,
-        broker_connection_retry_on_startup=True,
-        broker_connection_max_retries=None,
-        broker_channel_error_retry=True,
-        task_queues=[celery_queue(config, queue) for queue in queues.SHARED],
-        task_default_queue=queue_name(config, queues.RUN),
-        task_ignore_result=True,
-        task_publish_retry=False,
-        accept_content=["json"],
-    )
+    app = App("holdover", set_as_current=False, fixups=[], config_source=settings | given)
+    app.address = address
+    app.amqp.Connection = NamedConnection if tls.get("server_hostname", "") is None else Connection
     app.backend_cls = "disabled"
     return app
-
-
-def _connection(config: Config) -> tuple[str, dict[str, Any]]:
-    if config.broker is None:
-        return "embedded://localhost", {"folder": str(make_state_folder(config) / "broker")}
-    config.environment.require("broker")
-    try:
-        address = urlsplit(config.broker)
-        valid = address.scheme in _SCHEMES and address.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise ConfigError(
-            f"{config.path}, broker: write redis://HOST:PORT/NUMBER, "
-            "or leave it out for the embedded broker."
-        )
-    return config.broker, {
-        "queue_order_strategy": "holdover.broker.order:ResumedFirst",
-        "priority_steps": [0],
-        "socket_connect_timeout": TIMEOUT_SECONDS,
-        "socket_timeout": TIMEOUT_SECONDS,
-        "socket_keepalive": True,
-    }

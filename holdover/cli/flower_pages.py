@@ -1,11 +1,14 @@
-"""The pages that stand in for those of Flower that would be errors."""
+"""The pages that stand in for those of Flower that would be errors or empty."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
+from flower.api.tasks import GetQueueLengths
 from flower.views.broker import BrokerView
 from flower.views.workers import WorkerView
+from tornado.options import options
 
 from holdover.broker.publisher import Publisher
 from holdover.broker.settings import queue_name
@@ -15,8 +18,10 @@ from holdover.ledger import queues
 
 def own_pages(config: Config, prefix: str) -> list[tuple[str, type, dict[str, Any]]]:
     pages: list[tuple[str, type, dict[str, Any]]] = [(f"{prefix}/worker/(.+)", _WorkerView, {})]
-    if config.broker is None:
-        pages.append((f"{prefix}/broker", _EmbeddedBrokerView, {"queues": _EmbeddedQueues(config)}))
+    if not options.broker_api:
+        counted = {"queues": _Queues(config)}
+        pages.append((f"{prefix}/broker", _BrokerView, counted))
+        pages.append((f"{prefix}/api/queues/length", _QueueLengths, counted))
     return pages
 
 
@@ -30,22 +35,33 @@ class _WorkerView(WorkerView):  # type: ignore[misc]
             super().write_error(status_code, **details)
 
 
-class _EmbeddedQueues:
+class _Queues:
     def __init__(self, config: Config) -> None:
         self._config, self._publisher = config, Publisher(config)
 
     async def queues(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        return await asyncio.to_thread(self._count)
+
+    def _count(self) -> list[dict[str, Any]]:
         return [
             {"name": queue_name(self._config, queue), "messages": self._publisher.length(queue)}
             for queue in queues.served_by(self._config.agents)
         ]
 
 
-class _EmbeddedBrokerView(BrokerView):  # type: ignore[misc]
-    """Flower's own page is an error for any broker but RabbitMQ and Redis."""
+class _Counting:
+    """Flower cannot count on the embedded broker, nor on RabbitMQ without its management API."""
 
-    def initialize(self, queues: _EmbeddedQueues) -> None:
+    def initialize(self, queues: _Queues) -> None:
         self._queues = queues
 
-    def get_broker(self) -> _EmbeddedQueues:
+    def get_broker(self) -> _Queues:
         return self._queues
+
+
+class _BrokerView(_Counting, BrokerView):  # type: ignore[misc]
+    pass
+
+
+class _QueueLengths(_Counting, GetQueueLengths):  # type: ignore[misc]
+    pass
