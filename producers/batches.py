@@ -2,8 +2,10 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
+from holdover import tracing
 from holdover.config import Config
 from holdover.errors import Conflict, HoldoverError, InvalidInput, suggest
 from holdover.ledger import submissions
@@ -13,6 +15,8 @@ from holdover.producers.jobs import checked_job
 from holdover.records import Submitted
 
 FIELDS = ("operation_id", "agent", "prompt", "input", "user", "thread", "context")
+# Nobody could read a trace of more. Each job of a larger batch begins its own.
+MOST_JOBS_IN_A_TRACE = 100
 
 
 def submit_all(
@@ -23,8 +27,11 @@ def submit_all(
     timing: Timing | None,
 ) -> Submitted:
     """All that can be checked is checked before the write, for which other writers may wait."""
-    with _naming_the_job():
+    with _naming_the_job(), tracing.Span("submit", "PRODUCER", {}).as_current() as span:
         jobs = list(_checked(config, given, timing))
+        span.note({"holdover.jobs": len(jobs)})
+        if len(jobs) <= MOST_JOBS_IN_A_TRACE and (parent := tracing.traceparent()):
+            jobs = [replace(job, traceparent=parent) for job in jobs]
         new = database.read(submissions.count_new, jobs)
         if new:
             new = database.write(submissions.submit, jobs, progress)

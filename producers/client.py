@@ -15,7 +15,7 @@ from holdover.ledger.database import Database
 from holdover.ledger.transaction import Message
 from holdover.limits import check_name
 from holdover.producers.batches import submit_all
-from holdover.producers.jobs import checked_job
+from holdover.producers.jobs import checked_job, traced
 from holdover.producers.moments import Moment, checked_timing
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker
 
@@ -103,12 +103,13 @@ class Client:
             replace=replace,
             timing=checked_timing(at, deadline),
         )
-        if connection is not None:
-            return joining.submit(connection, self._whereabouts(), job, replace)
-        if replace:
-            self._writable.write(submissions.replace, job)
-        else:
-            self._writable.write(submissions.submit, [job])
+        with traced(job) as job:
+            if connection is not None:
+                return joining.submit(connection, self._whereabouts(), job, replace)
+            if replace:
+                self._writable.write(submissions.replace, job)
+            else:
+                self._writable.write(submissions.submit, [job])
         return self.status(job.operation_id)
 
     def submit_many(

@@ -1,8 +1,12 @@
 """Turns what a producer hands in into a checked submission."""
 
+import contextlib
+import dataclasses
 import uuid
+from collections.abc import Iterator
 from typing import Any
 
+from holdover import tracing
 from holdover.config import Config
 from holdover.errors import InvalidInput
 from holdover.ledger.submissions import Submission, Timing
@@ -37,6 +41,14 @@ def checked_job(
         check_context(context)
     state = _graph_input(prompt, input)
     return Submission(operation_id, agent, state, user, thread, context or None, timing)
+
+
+@contextlib.contextmanager
+def traced(job: Submission) -> Iterator[Submission]:
+    """Submit within the block: the job's attempts are then children of its span."""
+    about = {"holdover.operation.id": job.operation_id, "gen_ai.agent.name": job.agent}
+    with tracing.Span(f"submit {job.agent}", "PRODUCER", about).as_current():
+        yield dataclasses.replace(job, traceparent=tracing.traceparent())
 
 
 def _graph_input(prompt: str | None, state: dict[str, Any] | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import httpx2
 from pydantic import TypeAdapter
 
+from holdover import tracing
 from holdover.errors import ConfigError, HoldoverError, InvalidInput, Unavailable
 from holdover.limits import check_name
 from holdover.producers.client import Client, check_names, checked_limit
@@ -142,8 +143,11 @@ class RemoteClient(Client):
     def _request(self, method: str, path: str, body: Any = None, /, **query: Any) -> Any:
         check_names(None, query.get("user"))
         given = {name: str(value) for name, value in query.items() if value is not None}
+        headers = {"traceparent": parent} if (parent := tracing.traceparent()) else None
         try:
-            response = self._http.request(method, f"api/{path}", params=given, content=_json(body))
+            response = self._http.request(
+                method, f"api/{path}", params=given, content=_json(body), headers=headers
+            )
         except httpx2.TransportError as error:
             raise Unavailable(
                 f"Cannot reach {self._http.base_url.host}: {error}. Check the address, or retry."

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import math
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 from langgraph.runtime import Runtime
 
+from holdover import tracing
 from holdover.ledger import attempts, calls, checkpoints, consents
 from holdover.ledger.transaction import LeaseLost
 from holdover.tasks import threads
@@ -30,6 +32,28 @@ OUTCOMES = ("completed", "parked", "handed back", "backed off", FAILED, _LEASE_L
 
 async def execute(attempt: Attempt, agents: Agents) -> str:
     """Returns how the attempt ended, in words that hold nothing of the job's content."""
+    claim, services = attempt.claim, attempt.services
+    about: tracing.Attributes = {
+        "holdover.operation.id": claim.lease.operation_id,
+        "holdover.attempt": claim.lease.token,
+        "gen_ai.agent.name": claim.agent,
+    }
+    with (
+        tracing.continuing(claim.traceparent),
+        tracing.Span(f"attempt {claim.agent}", "CONSUMER", about).as_current() as span,
+    ):
+        if traceparent := tracing.traceparent():
+            attempt.log = attempt.log.bind(trace_id=traceparent.split("-")[1])
+            if claim.traceparent is None:
+                services.writer.submit(attempts.begin_trace, claim.lease, traceparent)
+        services.metrics.attempt_started(claim)
+        outcome = await _run_and_record(attempt, agents)
+        services.metrics.attempt_ended(claim.agent, outcome)
+        span.note({"holdover.outcome": outcome}, error=FAILED if outcome == FAILED else None)
+    return outcome
+
+
+async def _run_and_record(attempt: Attempt, agents: Agents) -> str:
     attempt.log.info("attempt started", agent=attempt.claim.agent)
     if attempt.claim.answers and attempt.claim.resumed_token == attempt.lease.token - 1:
         attempt.services.witness.resumed()
@@ -103,7 +127,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
 async def _built(attempt: Attempt, builder: Builder) -> Agent:
     """Building lists the tools of the agent's servers, which may be down."""
     outages, message = attempt.services.outages, "An MCP server of the agent is down or busy."
-    with outages.trying(builder, attempt.lease.operation_id, message):
+    with outages.trying(builder, attempt.claim, message):
         agent = await builder.current()
     outages.answered(builder)
     return agent
@@ -151,8 +175,9 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
         case HandBack():
             await write(attempts.hand_back, lease)
             return "handed back"
-        case BackOff(_, seconds):
+        case BackOff(_, seconds, has_tried):
             patience = settings.retry_for_seconds or attempt.services.config.retry_for_seconds
+            patience = patience if has_tried else math.inf
             message = _message(attempt, ending)
             goes_on = await write(attempts.back_off, lease, message, seconds, patience)
             return "backed off" if goes_on else FAILED

@@ -13,3 +13,7 @@ log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
     wrapper_class=structlog.stdlib.BoundLogger,
     context_class=dict,
 ).bind()
+
+# What stdio servers write to stderr. While this is disabled, they share the process's own.
+server_output = logging.getLogger("holdover.stdio")
+server_output.disabled = True

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
+from holdover import tracing
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
 from holdover.errors import ConfigError, NotFound, Unavailable
@@ -18,10 +19,12 @@ from holdover.tasks.boundaries import Witness
 from holdover.tasks.endings import HandBack
 from holdover.tasks.execution import execute
 from holdover.tasks.log import log
+from holdover.tasks.mcp import spans
 from holdover.tasks.services import Services
 from holdover.workers.courier import Courier
 from holdover.workers.heartbeat import Heartbeat
 from holdover.workers.outbound import Outbound
+from holdover.workers.pruner import Pruner
 from holdover.workers.roster import Roster
 from holdover.workers.scheduler import Scheduler
 from holdover.workers.solitude import Solitude
@@ -65,6 +68,7 @@ class Host:
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
         self._sweeper = Sweeper(database, self._outbound, self._identity, self._metrics)
         self._scheduler = Scheduler(database, config.schedules, name)
+        self._pruner = Pruner(database, config, name)
         self._couriers = [Courier(database, config, webhook, name) for webhook in config.webhooks]
         self._winding_down = False
         self._out_of_time = asyncio.Event()
@@ -95,9 +99,12 @@ class Host:
 
             settings = self._config.monitoring
             self._monitoring_port = MonitoringPort(settings, self, self._metrics.registry)
+        spans.silence()
+        tracing.traceparent()  # Loads the exporter now, and not on the loop.
         self._heartbeat.start()
         self._sweeper.start()
         self._scheduler.start()
+        self._pruner.start()
         for courier in self._couriers:
             courier.start()
         self._log.info(
@@ -167,6 +174,7 @@ class Host:
     async def _wind_down(self) -> None:
         self._log.info("worker stopping", running=len(self._roster.attempts()))
         self._scheduler.stop()
+        self._pruner.stop()
         for attempt in self._roster.attempts():
             attempt.stop(HandBack())
         await asyncio.sleep(self._config.shutdown_seconds)
@@ -180,6 +188,7 @@ class Host:
     def close(self) -> None:
         self._sweeper.stop()
         self._scheduler.stop()
+        self._pruner.stop()
         for courier in self._couriers:
             courier.stop()
         self._heartbeat.stop()
@@ -187,6 +196,7 @@ class Host:
             self._services.database.write(workers.stop, self._identity)
         self._services.close()
         self._outbound.close()
+        tracing.flush()
         if self._monitoring_port:
             self._monitoring_port.close()
         self._log.info("worker stopped")

@@ -1,7 +1,8 @@
-"""The log of a worker or of `serve`: a line for each thing that happened, and what it befell."""
+"""The log of a worker or of `serve`: one line for each thing that happened."""
 
 import json
 import logging
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 import structlog
 
 from holdover.config import Config
+from holdover.tasks.log import server_output
 
 _CELERY_CHATTER = ("celery.app.trace", "celery.worker.strategy")
 
@@ -49,6 +51,11 @@ def _capture_what_bypasses_logging() -> None:
     sys.excepthook = uncaught
     threading.excepthook = lambda caught: uncaught(*caught)
     sys.unraisablehook = lambda it: uncaught(it.exc_type, it.exc_value, it.exc_traceback)
+    server_output.disabled = False
+    # FastMCP gives itself a handler when it is imported, which may be before this or after.
+    os.environ["FASTMCP_LOG_ENABLED"] = "false"
+    logging.getLogger("fastmcp").handlers.clear()
+    logging.getLogger("fastmcp").propagate = True
     # Celery prints "Warm shutdown" from a signal handler. The worker logs that it is stopping.
     if celery_worker := sys.modules.get("celery.apps.worker"):
         vars(celery_worker)["safe_say"] = lambda *_, **__: None

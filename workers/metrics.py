@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from itertools import product
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 from holdover.config import Config
 from holdover.ledger.attempts import Claim
@@ -23,6 +23,8 @@ _NO_SERVER = "(local)"
 
 class PrometheusMetrics(Metrics):
     def __init__(self, config: Config, worker: Identity, running: Callable[[], int]) -> None:
+        # They would double the number of series.
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         agents = sorted(worker.agents)
         self._gauge("worker_slots", "Attempts that it can run at once.").set(worker.concurrency)

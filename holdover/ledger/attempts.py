@@ -22,7 +22,9 @@ _SHORTEST_BACKOFF_SECONDS = 1
 _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 86400
 
-_INPUT = select(inputs.c.input, inputs.c.context).where(inputs.c.operation_id == bindparam("id"))
+_INPUT = select(inputs.c.input, inputs.c.context, inputs.c.traceparent).where(
+    inputs.c.operation_id == bindparam("id")
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Claim:
     thread_id: str
     input: dict[str, Any]
     context: dict[str, Any]
+    traceparent: str | None
     calls: Mapping[str, CallRecord]
     answers: Mapping[str, Answer]
     resumed_token: int
@@ -63,7 +66,7 @@ def claim(
     if operation.deaths >= DEATHS_TO_SUSPECT and _runs_a_suspect(tx, worker):
         lifecycle.make_due(tx, operation, _SHORTEST_BACKOFF_SECONDS)
         return None
-    job_input, context = tx.connection.execute(_INPUT, {"id": operation_id}).one()
+    job_input, context, traceparent = tx.connection.execute(_INPUT, {"id": operation_id}).one()
     first = operation.token == 0
     token = operation.token + 1
     claimed = Claim(
@@ -74,6 +77,7 @@ def claim(
         thread_id=operation.thread_id,
         input=job_input,
         context=context or {},
+        traceparent=traceparent,
         calls={} if first else calls.of_operation(tx, operation_id),
         answers={} if first else questions.answers_in_force(tx, operation_id),
         resumed_token=operation.resumed_token,
@@ -92,6 +96,12 @@ def claim(
         started_at=tx.now,
     )
     return claimed
+
+
+def begin_trace(tx: Transaction, lease: Lease, traceparent: str) -> None:
+    """For a job that was submitted outside of any trace. Later attempts join this one."""
+    tx.fence(lease)
+    tx.update(inputs, operation_id=lease.operation_id, traceparent=traceparent)
 
 
 def record_model_call(tx: Transaction, lease: Lease, usage: Usage) -> None:

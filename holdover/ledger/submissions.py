@@ -13,7 +13,7 @@ from sqlalchemy import Select, select
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, HoldoverError, InvalidInput
 from holdover.ledger import bulk, lifecycle, queues, workers
-from holdover.ledger.tables import events, inputs, json_text, operations, threads
+from holdover.ledger.tables import events, inputs, json_text, operations, pruned_threads, threads
 from holdover.ledger.transaction import Message, Transaction
 from holdover.records import Status
 
@@ -51,6 +51,8 @@ class Submission:
     context: dict[str, Any] | None = None
     # No part of the fingerprint: a span means another time whenever it is submitted again.
     timing: Timing | None = None
+    # Nor is this. The operation stays in the trace of its first submit.
+    traceparent: str | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -78,6 +80,7 @@ def count_new(tx: Transaction, jobs: Sequence[Submission]) -> int:
     for start, chunk in _chunks(jobs):
         known, owners = _existing(tx, chunk), _thread_owners(tx, _threads_of(tx, chunk))
         _check_all(start, chunk, known, owners)
+        _refuse_pruned_threads(tx, start, chunk, known)
         new += sum(job.operation_id not in known for job in chunk)
     return new
 
@@ -112,6 +115,7 @@ def _chunks(jobs: Iterable[Submission]) -> Iterator[tuple[int, list[Submission]]
 def _submit_chunk(tx: Transaction, start: int, jobs: Sequence[Submission]) -> int:
     owners, busy_threads = _lock_threads(tx, jobs)
     known = _existing(tx, jobs)
+    _refuse_pruned_threads(tx, start, jobs, known)
     new: dict[str, Submission] = {}
     for job in jobs:
         if job.operation_id not in known:
@@ -143,6 +147,23 @@ def _check_all(start: int, jobs: Sequence[Submission], known: _Owners, owners: _
         except HoldoverError as refusal:
             refusal.index = index
             raise
+
+
+def _refuse_pruned_threads(
+    tx: Transaction, start: int, jobs: Sequence[Submission], known: _Owners
+) -> None:
+    """The agent would answer as if nothing had been said."""
+    names = {job.thread for job in jobs if job.thread and job.operation_id not in known}
+    found = select(pruned_threads).where(bulk.among(tx, pruned_threads.c.thread, names))
+    pruned = set(tx.execute(found).scalars()) if names else set()
+    for index, job in enumerate(jobs, start):
+        if job.thread in pruned and job.operation_id not in known:
+            refusal = Conflict(
+                f"The thread {job.thread!r} was pruned, and its conversation is gone. "
+                "Choose another thread."
+            )
+            refusal.index = index
+            raise refusal
 
 
 def _check_same(job: Submission, user: str | None, fingerprint: str) -> None:
@@ -240,8 +261,11 @@ def _insert_operations(
 
 
 def _insert_details(tx: Transaction, jobs: Sequence[Submission]) -> None:
-    given = ((job.operation_id, json_text(job.input), json_text(job.context)) for job in jobs)
-    bulk.insert_new(tx, inputs, ["operation_id", "input", "context"], given, {})
+    given = (
+        (job.operation_id, json_text(job.input), json_text(job.context), job.traceparent)
+        for job in jobs
+    )
+    bulk.insert_new(tx, inputs, ["operation_id", "input", "context", "traceparent"], given, {})
     data = (
         (
             job.operation_id,

@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
+from holdover import tracing
 from holdover.config import Config
 from holdover.producers.web import api, consent, inbox, login, oidc_login, problems, streams
 from holdover.producers.web.gate import Gate
@@ -33,6 +34,7 @@ def create_app(config: Config) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with site.client:
             yield
+        tracing.flush()  # Uvicorn ends by raising the signal again.
 
     app = FastAPI(
         title="Holdover",
@@ -43,6 +45,8 @@ def create_app(config: Config) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         lifespan=lifespan,
+        # Its spans would hold the secrets of login links and OAuth callbacks.
+        telemetry={"tracing": False, "logs": False},
     )
     app.state.site = site
     problems.install(app)

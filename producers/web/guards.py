@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from holdover import tracing
 from holdover.limits import MAX_INPUT_BYTES, too_large
 from holdover.producers.web import problems
 
@@ -70,7 +71,9 @@ class Guards:
                     headers.setdefault(name, value)
             await send(message)
 
-        length = Headers(scope=scope).get("content-length", "")
+        given = Headers(scope=scope)
+        length = given.get("content-length", "")
         is_too_large = length.isdigit() and int(length) > left
         answer = problems.respond(Request(scope), 413, refusal) if is_too_large else self._app
-        await answer(scope, limited, with_headers)
+        with tracing.continuing(given.get("traceparent")):
+            await answer(scope, limited, with_headers)

@@ -50,9 +50,8 @@ class LedgerMetrics(Collector):
         yield _gauge("open_questions", "Questions that wait for an answer.", "type", counts)
         yield _gauge("oldest_question_age_seconds", "The longest such wait.", "type", ages)
 
-        lines = Lines.of(config)
-        limits = {census.ANY_USER: lines.per_user, **lines.named}
-        held = {line: 0 for line, limit in limits.items() if limit} | found.held
+        limited = [line for line, limit in Lines.of(config).named.items() if limit]
+        held = dict.fromkeys([census.ANY_USER, *limited], 0) | found.held
         yield _gauge("held_by_limit", "Jobs or calls that a limit holds back.", "limit", held)
         yield GaugeMetricFamily("holdover_workers", "Workers with a live lease.", found.workers)
 

@@ -25,6 +25,7 @@ class Reading(Generic[T]):
         self._lock = threading.Lock()
         self._taker: threading.Thread | None = None
         self._value: T | None = None
+        self._is_failing = False
         self._good_until = float("-inf")
 
     def get(self) -> T | None:
@@ -41,9 +42,10 @@ class Reading(Generic[T]):
     def _renew(self) -> None:
         began, rest = time.monotonic(), 0.0
         try:
-            self._value = self._take()
+            self._value, self._is_failing = self._take(), False
             rest = min((time.monotonic() - began) * _REST_PER_SECOND_OF_WORK, self._most_seconds)
         except Exception as error:
-            self._value = None
-            log.warning("%s", error, exc_info=not isinstance(error, Unavailable))
+            if not self._is_failing:
+                log.warning("%s", error, exc_info=not isinstance(error, Unavailable))
+            self._value, self._is_failing = None, True
         self._good_until = time.monotonic() + max(rest, self._least_seconds)

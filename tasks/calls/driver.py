@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import Any
 
+from holdover import tracing
 from holdover.config.imports import import_named
 from holdover.hooks import Call, Happened, NotHappened
 from holdover.ledger import calls, consents
@@ -20,7 +21,7 @@ from holdover.tasks.attempt import Attempt, steady_seconds
 from holdover.tasks.calls import asks, pacing, sizes, steps
 from holdover.tasks.calls.places import Places
 from holdover.tasks.calls.progress import Progress
-from holdover.tasks.calls.target import Hook, Request, Target
+from holdover.tasks.calls.target import Hook, Request, Send, Target
 from holdover.tasks.endings import BackOff, Fail, Halted, HandBack, Park
 from holdover.tasks.failures import THEN_RETRY, halt_for
 from holdover.tasks.loops import call_function
@@ -99,7 +100,8 @@ class Driver:
                 return
             witness.intended(call)
             conversation = _Conversation(attempt, self._target, call, request.get("asked", ""))
-            response = await send(
+            response = await self._observed(
+                send,
                 Request(
                     arguments=_arguments(call),
                     meta=_meta(attempt.lease.operation_id, call),
@@ -110,7 +112,7 @@ class Driver:
                     on_send=lambda: witness.sent(call),
                     reply=conversation.reply,
                     on_progress=self._progress.report,
-                )
+                ),
             )
             response = sizes.within_limit(response)
             witness.responded(call, response)
@@ -122,11 +124,25 @@ class Driver:
                 message = self._services.config.environment.for_record(response.body["message"])
                 response = replace(response, body=response.body | {"message": message})
             self._remember(await write(calls.end_round, attempt.lease, call, response))
-        is_error = response.outcome is Outcome.RESULT and response.body.get("isError")
-        outcome = "error" if is_error else str(response.outcome)
-        self._log.info("tool called", round=len(call.rounds), outcome=outcome)
+        self._log.info("tool called", round=len(call.rounds), outcome=_outcome(response))
         if response.outcome is Outcome.NOT_RUN and self._call.result is None:
             raise Halted(HandBack() if attempt.stopped.is_set() else self._not_run(response))
+
+    async def _observed(self, send: Send, request: Request) -> Response:
+        target, began = self._target, steady_seconds()
+        about: tracing.Attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": target.name,
+            "gen_ai.tool.call.id": self._call.call_id,
+            "holdover.round": len(self._call.rounds),
+        }
+        with tracing.Span(f"execute_tool {target.name}", "CLIENT", about).as_current() as span:
+            response = await send(request)
+            outcome, seconds = _outcome(response), steady_seconds() - began
+            went_well = outcome in (Outcome.RESULT, Outcome.INPUT_REQUIRED)
+            span.note({"holdover.outcome": outcome}, error=None if went_well else outcome)
+        self._services.metrics.tool_called(self._attempt.claim.agent, target, outcome, seconds)
+        return response
 
     def _not_run(self, response: Response) -> Park | BackOff | Fail:
         if wanted := response.body.get("consent"):
@@ -216,6 +232,11 @@ class _Conversation:
             return None
         self.asked = asked
         return steps.reply_with(answer)
+
+
+def _outcome(response: Response) -> str:
+    is_error = response.outcome is Outcome.RESULT and response.body.get("isError")
+    return "error" if is_error else str(response.outcome)
 
 
 def _meta(operation_id: str, call: CallRecord) -> dict[str, Any]:

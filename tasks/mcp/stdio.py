@@ -14,10 +14,12 @@ from mcp import types
 from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
+from holdover.tasks.log import server_output
 from holdover.tasks.mcp import wire
 
 _CHUNK_BYTES = 2**18
 _EXIT_SECONDS = 2
+_STDERR = 2
 # The keeper leads the server's process group, and reads a pipe that only the worker writes to. The
 # system closes that pipe however the worker ends. The keeper then ends the group, itself included.
 _KEEPER = "trap '' HUP INT TERM TTIN TTOU; read _; kill -s TERM 0; sleep 1; kill -s KILL 0"
@@ -30,6 +32,25 @@ class _Pipes(asyncio.subprocess.SubprocessStreamProtocol):
         super().__init__(_CHUNK_BYTES, asyncio.get_running_loop())
         self._on_exit = on_exit
         self._exited = asyncio.Event()
+        self._unlogged = b""
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        if fd == _STDERR and isinstance(data, bytes):
+            self._log(data)
+        else:
+            super().pipe_data_received(fd, data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == _STDERR:
+            self._log(b"\n")
+        super().pipe_connection_lost(fd, exc)
+
+    def _log(self, data: bytes) -> None:
+        """Whole lines, or half of a secret would pass."""
+        *lines, rest = (self._unlogged + data).split(b"\n")
+        self._unlogged = rest[:_CHUNK_BYTES]
+        for line in filter(bytes.strip, lines):
+            server_output.info("%s", line.decode(errors="replace"))
 
     def process_exited(self) -> None:
         super().process_exited()
@@ -78,7 +99,8 @@ async def _running(
         process, pipes = await asyncio.get_running_loop().subprocess_exec(
             lambda: _Pipes(on_exit=end_group),
             *command,
-            stderr=sys.__stderr__,  # Under Celery, sys.stderr is a proxy without a descriptor.
+            # Under Celery, sys.stderr is a proxy without a descriptor.
+            stderr=sys.__stderr__ if server_output.disabled else subprocess.PIPE,
             env=environment | dict(variables),
             cwd=folder,
             process_group=keeper.pid,

@@ -1,0 +1,19 @@
+"""Keeps the MCP libraries' own spans out of a worker's traces."""
+
+import os
+import sys
+
+from mcp.shared import _otel
+from opentelemetry.trace import NoOpTracer
+
+
+def silence() -> None:
+    """They record the texts of errors, which quote arguments.
+
+    The SDK still puts the current span's `traceparent` in `_meta`, and that span is then ours.
+    """
+    _otel._tracer = NoOpTracer()
+    # FastMCP is loaded only for a `target`, which may be a server that runs in this process.
+    mode = os.environ.setdefault("FASTMCP_TELEMETRY_MODE", "propagation_only")
+    if fastmcp := sys.modules.get("fastmcp"):
+        fastmcp.settings.telemetry_mode = mode
