@@ -3,16 +3,14 @@
 import asyncio
 import contextlib
 import math
-from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 from langgraph.runtime import Runtime
 
 from holdover import tracing
-from holdover.ledger import attempts, calls, checkpoints, consents
+from holdover.ledger import attempts, consents
 from holdover.ledger.transaction import LeaseLost
-from holdover.tasks import threads
 from holdover.tasks.agents import Agent, Agents, Builder
 from holdover.tasks.attempt import Attempt
 from holdover.tasks.checkpoints.attempt_saver import SAVER_KEY, AttemptSaver
@@ -22,6 +20,7 @@ from holdover.tasks.graphs.context import context_of, for_schema
 from holdover.tasks.graphs.positions import current_attempt
 from holdover.tasks.graphs.store import LedgerStore
 from holdover.tasks.halts import SIBLINGS_START_WITHIN_SECONDS
+from holdover.tasks.inputs import graph_input
 from holdover.tasks.model_calls import ModelCalls
 from holdover.tasks.results import result_of
 
@@ -102,7 +101,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
         }
         config: RunnableConfig = {"configurable": context | own, "callbacks": [model_calls]}
         output = await agent.graph.ainvoke(
-            await _input(attempt, agent, saver, config),
+            await graph_input(attempt, agent, saver, config),
             config,
             context=for_schema(agent.graph.context_schema, context),
             durability="sync",
@@ -131,35 +130,6 @@ async def _built(attempt: Attempt, builder: Builder) -> Agent:
         agent = await builder.current()
     outages.answered(builder)
     return agent
-
-
-async def _input(
-    attempt: Attempt, agent: Agent, saver: AttemptSaver, config: RunnableConfig
-) -> dict[str, Any] | None:
-    """None goes on from the last checkpoint, if that is this operation's own."""
-    claim, database = attempt.claim, attempt.services.database
-    if saver.starts_empty:
-        return claim.input
-    last = await asyncio.to_thread(database.read, checkpoints.last_of_thread, claim.thread_id)
-    if last is None:
-        return claim.input
-    checkpoint_id, operation_id = last
-    if operation_id == claim.lease.operation_id:
-        subgraphs: dict[str, bool] = await asyncio.to_thread(
-            database.read, checkpoints.subgraphs_of, claim.thread_id, operation_id
-        )
-        saver.paths.remember(subgraphs)
-        return None
-    # Named by its ID, the state lacks the unfinished step's writes, which new input discards.
-    at_last = {**config["configurable"], "checkpoint_id": checkpoint_id}
-    state = await agent.graph.aget_state({"configurable": at_last})
-    messages = state.values.get("messages") if isinstance(state.values, dict) else None
-    if not (left_open := threads.open_calls(messages)):
-        return claim.input
-    records = await asyncio.to_thread(database.read, calls.of_operation, operation_id)
-    latest = [each for each in records.values() if each.place.checkpoint_id == checkpoint_id]
-    closing = threads.closing_messages(left_open, latest, agent.targets)
-    return threads.after_closing(closing, claim.input)
 
 
 async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -> str:

@@ -8,7 +8,8 @@ from tests.support.services import Postgres, Redis
 from tests.support.web import Web
 
 # A developer's own settings must not reach the tests.
-for name in [name for name in os.environ if name.startswith(("HOLDOVER_", "CELERY_", "FLOWER_"))]:
+OWN = ("HOLDOVER_", "CELERY_", "FLOWER_", "OTEL_")
+for name in [name for name in os.environ if name.startswith(OWN)]:
     del os.environ[name]
 # A shell's background job ignores Ctrl-C, and so would the commands that the tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)

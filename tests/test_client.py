@@ -171,7 +171,7 @@ def test_a_malformed_job_is_refused(embedded, job):
         embedded.submit("clerk", **job)
 
 
-@pytest.mark.parametrize("broker", ["amqp://127.0.0.1", "redis://127.0.0.1:port", "${NOT_SET}"])
+@pytest.mark.parametrize("broker", ["kafka://127.0.0.1", "redis://127.0.0.1:port", "${NOT_SET}"])
 def test_a_bad_broker_setting_refuses_a_submit_before_it_is_stored_but_not_a_look(tmp_path, broker):
     with Client(parse_config(AGENTS | {"broker": broker}, tmp_path / "holdover.toml")) as client:
         with pytest.raises(ConfigError, match="broker"):

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from mcp.client.oauth import InMemoryOAuthStore, OAuthError
 
+from holdover.broker.addresses import broker_address
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
 from holdover.config.imports import import_named
@@ -109,7 +110,7 @@ class _Checks:
                     f"It cannot be reached: {publisher.fault}. "
                     "Check that it is up, and that `broker` in the config is right."
                 )
-        return f"{'Redis' if self._config.broker else 'Embedded'}. New jobs waiting: {length}."
+        return f"{broker_address(self._config).kind}. New jobs waiting: {length}."
 
     def server(self, name: str) -> str:
         settings = self._config.server(name)

@@ -1,6 +1,7 @@
 """Starts the processes of `holdover up`, shows what they say, and ends them all."""
 
 import contextlib
+import re
 import signal
 import time
 from collections.abc import Iterator, Sequence
@@ -58,8 +59,10 @@ class Supervisor:
             finally:
                 self._stop_all()
 
-    def _start(self, name: str, *words: str) -> Child:
-        self._children.append(child := Child(name, self._config, *words))
+    def _start(self, name: str, command: str, *options: str) -> Child:
+        if command != "flower":  # They would all want the config's port.
+            options += ("--monitoring-port=0",)
+        self._children.append(child := Child(name, self._config, command, *options))
         return child
 
     def _look_at_start(self, pages: Sequence[Child], workers: Sequence[Child]) -> None:
@@ -149,11 +152,9 @@ class Supervisor:
 
 
 def _address(page: Child) -> str:
-    """Empty until it is ready."""
-    ready = _PAGES[page.name][1]
-    return next(
-        (line.removeprefix(ready) for line in page.first_lines if line.startswith(ready)), ""
-    )
+    """Empty until it is ready. The line may be within a JSON record."""
+    found = re.search(re.escape(_PAGES[page.name][1]) + r'([^"\n]+)', "\n".join(page.first_lines))
+    return found[1] if found else ""
 
 
 def _show_log(child: Child) -> None:

@@ -11,7 +11,7 @@ import pytest
 
 from holdover import Client
 from tests.support.docs import blocks, example
-from tests.support.processes import Process, until
+from tests.support.processes import Process, free_port, until
 
 
 class Shell:
@@ -61,6 +61,9 @@ def shell(tmp_path, monkeypatch):
 
 def test_the_tutorial_works_as_written(shell, capsys):
     for language, text in blocks("docs/tutorial.md"):
+        if "holdover up" in text:  # Settings for production must not keep it from starting.
+            with open("holdover.toml", "a") as config:
+                config.write(f'[monitoring]\nlog_format = "json"\nport = {free_port()}\n')
         shell.follow(language, text)
         if "holdover up" in text:
             until(lambda: "Ctrl-C" in shell.deployment.output, "up")

@@ -12,7 +12,7 @@ from tests.ledger.driver import ask
 from tests.web.served import served  # noqa: F401
 
 SECRET = "for-ann-and-her-approver"
-OPEN = re.compile(r"/(health|login(/.*)?|static)")
+OPEN = re.compile(r"/(health|ready|login(/.*)?|static)")
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,41 @@
+"""What an attempt's graph is invoked with, given what its thread holds."""
+
+import asyncio
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from holdover.ledger import calls, checkpoints
+from holdover.tasks import threads
+from holdover.tasks.agents import Agent
+from holdover.tasks.attempt import Attempt
+from holdover.tasks.checkpoints.attempt_saver import AttemptSaver
+
+
+async def graph_input(
+    attempt: Attempt, agent: Agent, saver: AttemptSaver, config: RunnableConfig
+) -> dict[str, Any] | None:
+    """None goes on from the last checkpoint, if that is this operation's own."""
+    claim, database = attempt.claim, attempt.services.database
+    if saver.starts_empty:
+        return claim.input
+    last = await asyncio.to_thread(database.read, checkpoints.last_of_thread, claim.thread_id)
+    if last is None:
+        return claim.input
+    checkpoint_id, operation_id = last
+    if operation_id == claim.lease.operation_id:
+        subgraphs: dict[str, bool] = await asyncio.to_thread(
+            database.read, checkpoints.subgraphs_of, claim.thread_id, operation_id
+        )
+        saver.paths.remember(subgraphs)
+        return None
+    # Named by its ID, the state lacks the unfinished step's writes, which new input discards.
+    at_last = {**config["configurable"], "checkpoint_id": checkpoint_id}
+    state = await agent.graph.aget_state({"configurable": at_last})
+    messages = state.values.get("messages") if isinstance(state.values, dict) else None
+    if not (left_open := threads.open_calls(messages)):
+        return claim.input
+    records = await asyncio.to_thread(database.read, calls.of_operation, operation_id)
+    latest = [each for each in records.values() if each.place.checkpoint_id == checkpoint_id]
+    closing = threads.closing_messages(left_open, latest, agent.targets)
+    return threads.after_closing(closing, claim.input)
