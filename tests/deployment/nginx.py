@@ -28,7 +28,9 @@ class Nginx(Process):
             shutil.chown(self.folder, user)
             shutil.chown(log, user)
         words = [word.replace("/config", str(self.folder)) for word in command[1:]]
-        super().__init__([program("nginx", "nginx"), *words], log, user=user)
+        # Debian puts it where only root's PATH leads.
+        nginx = shutil.which("nginx", path="/usr/sbin") or program("nginx", "nginx")
+        super().__init__([nginx, *words], log, user=user)
         until(lambda: self.popen.poll() is not None or accepts(address, 8080), "nginx")
         assert self.popen.poll() is None, self.output
 

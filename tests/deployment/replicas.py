@@ -51,6 +51,8 @@ def _serve(app, address, folder):
     journal = Journal(folder)
 
     async def noting(scope, receive, send):
+        unsent = []
+
         async def reading():
             message = await receive()
             if b'"tools/call"' in message.get("body", b""):
@@ -60,7 +62,11 @@ def _serve(app, address, folder):
         async def writing(message):
             if message.get("status") == 404:
                 journal.write("unknown-session")
-            await send(message)
+            unsent.append(message)
+            # Until a response has begun, nginx could still try another replica.
+            if message["type"] != "http.response.start" or scope["method"] != "POST":
+                while unsent:
+                    await send(unsent.pop(0))
 
         await app(scope, reading, writing)
 

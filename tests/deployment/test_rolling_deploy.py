@@ -6,17 +6,35 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from benchmarks.forks import Fork
 from holdover import Status
 from tests.support.processes import until
 from tests.support.project import call, completed
 
-_AT_ONCE = 8
+# More jobs than the workers have slots for, so that none of them idles.
+_AT_ONCE = 10
+
+
+@pytest.fixture
+def start_worker(project, on_servers):
+    """Forks, which need no time for imports. Each reads the config as it is then."""
+
+    def start(name):
+        project.client  # noqa: B018 - the ledger must exist
+        log, config = project.folder / f"{name}.log", project.config().path
+        project.processes.append(worker := Fork(log, "benchmarks.preloaded:work", config, name, 2))
+        project.ready(worker)
+        return worker
+
+    return start
 
 
 def keep_busy(project, jobs, enough):
     """Each job makes two calls that are not safe to repeat."""
     numbers = itertools.count()
-    while not enough.wait(0.1):
+    while not enough.wait(0.03):
         if sum(len(project.client.list(status=each)) for each in ("queued", "running")) < _AT_ONCE:
             job = f"job-{next(numbers)}"
             project.submit(*(call("transfer", to=f"{job} {n}") for n in (1, 2)), id=job)
@@ -40,14 +58,13 @@ def stop_with_calls_in_flight(project, name, worker):
     until(lambda: "worker stopping" in worker.output, "the signal to arrive")
     assert jobs <= in_flight()
     project.journal.open("after-effect")
-    assert worker.wait() == 0
+    until(lambda: worker.exit_code is not None, f"{name} to exit")
+    assert worker.exit_code == 0
     return jobs
 
 
-def test_no_job_fails_and_no_call_is_left_in_doubt(project, on_servers):
-    # The load has more jobs than two workers have slots for, so that none of them idles.
-    old = {name: project.worker(name, concurrency=2) for name in ("old-1", "old-2")}
-    project.ready(*old.values())
+def test_no_job_fails_and_no_call_is_left_in_doubt(project, start_worker):
+    old = {name: start_worker(name) for name in ("old-1", "old-2")}
     project.settings["agents"]["newcomer"] = project.agent
     project.client.config.agents.update(project.config().agents)
     project.client.submit("newcomer", project.plan(call("transfer", to="new")), operation_id="new")
@@ -59,7 +76,7 @@ def test_no_job_fails_and_no_call_is_left_in_doubt(project, on_servers):
             until(lambda: jobs and project.client.status(jobs[0]).status.finished, "a first job")
             assert project.client.status("new").status is Status.QUEUED
             for number, (name, worker) in enumerate(old.items(), 1):
-                project.ready(project.worker(f"new-{number}", concurrency=2))
+                start_worker(f"new-{number}")
                 interrupted |= stop_with_calls_in_flight(project, name, worker)
         finally:
             enough.set()

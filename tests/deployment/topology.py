@@ -69,15 +69,10 @@ class Topology:
 
     def docker(self, *words):
         by_id = {each.id: each for each in self.containers}
-        match words:
+        match [word for word in words if word != "-T"]:
             case "compose", "ps", "-q", service:
                 return "\n".join(each.id for each in self.of(service))
-            case ("compose", "exec", "-T", service, *command) | (
-                "compose",
-                "exec",
-                service,
-                *command,
-            ):
+            case "compose", "exec", service, *command:
                 done = self._exec(self.of(service)[0], command)
                 assert done.returncode == 0, done.stderr
                 return done.stdout.strip()
