@@ -30,7 +30,7 @@ def provider() -> "TracerProvider | None":
     try:
         return _exporting_provider()
     except ImportError:
-        log.warning("No traces are sent. For those: pip install 'holdover[opentelemetry]'")
+        log.warning("No traces are sent. Install Holdover with its extra `opentelemetry`.")
     except Exception as error:
         log.warning("No traces are sent. Mend the OTEL_* variables: %s", error)
     return None

@@ -4,7 +4,7 @@ import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import httpx2
@@ -50,6 +50,12 @@ async def over_sse(endpoint: Endpoint) -> AsyncIterator[Any]:
         yield streams
 
 
+@cache
+def _default_tls() -> ssl.SSLContext:
+    """Loading the certificates takes most of a megabyte, and each user has a client."""
+    return httpx2.create_ssl_context()
+
+
 def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
     options: dict[str, Any] = {
         "headers": dict(endpoint.headers),
@@ -60,7 +66,7 @@ def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
         http = endpoint.client_factory(**options)
     else:
         http = httpx2.AsyncClient(
-            verify=True if endpoint.verify is None else endpoint.verify,
+            verify=_default_tls() if endpoint.verify is None else endpoint.verify,
             # Servers close idle connections after as little as 2 s. A request that meets such a
             # close has an unknown outcome, so connections are given up first.
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),

@@ -56,7 +56,7 @@ def test_a_submit_loads_nothing_for_monitoring_unless_asked(project):
 @pytest.mark.parametrize(
     ("variables", "advice"),
     [
-        ({}, "pip install 'holdover[opentelemetry]'"),
+        ({}, "its extra `opentelemetry`"),
         ({"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}, "must be http/protobuf"),
         ({"OTEL_SDK_DISABLED": "true"}, None),
         ({"OTEL_TRACES_EXPORTER": "none"}, None),
