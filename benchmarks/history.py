@@ -139,7 +139,7 @@ def _add_work(rows: _Rows, ending: str) -> None:
     for number, kind in enumerate(["submitted", "claimed", "model_called", ending], 1):
         data = _json({"agent": "clerk", "worker": "w1"})
         rows.add(tables.events, **its, number=str(number), at=at, kind=f"'{kind}'", data=data)
-    rows.add(tables.attempts, **its, token="1", worker="'w1'", started_at=at, ended_at=at)
+    rows.add(tables.attempts, **its, token="1", started_at=at)
     rows.add(
         tables.calls,
         **its,

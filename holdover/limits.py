@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from holdover.errors import InvalidInput
@@ -26,6 +27,13 @@ def check_name(what: str, name: str) -> None:
         raise InvalidInput(
             f"The {what} {name!r} holds {found[0]!r}, which is not printable. Take it out."
         )
+
+
+def check_given(names: Mapping[str, str | None]) -> None:
+    """`check_name` for each that is not None."""
+    for what, name in names.items():
+        if name is not None:
+            check_name(what, name)
 
 
 def check_value(what: str, value: Any) -> None:

@@ -132,6 +132,11 @@ class Worker:
     seen_at: datetime
 
 
+def who(user: str | None, by: str | None) -> str:
+    """Who acted, from an event's `user` and `by`."""
+    return f"{by}, for {user}" if user and by and by != user else by or user or "the operator"
+
+
 def to_json(value: Any) -> Any:
     """A record, or a list of them, as plain JSON values."""
     if is_dataclass(value):

@@ -13,7 +13,7 @@ from holdover.errors import ConfigError, InvalidInput, suggest
 from holdover.ledger import answers, controls, joining, schema, submissions, views, workers
 from holdover.ledger.database import Database
 from holdover.ledger.transaction import Message
-from holdover.limits import check_name
+from holdover.limits import check_given
 from holdover.producers.batches import submit_all
 from holdover.producers.jobs import checked_job, traced
 from holdover.producers.moments import Moment, checked_timing
@@ -264,9 +264,7 @@ def polling_pauses(operation_id: str, timeout: float | None) -> Iterator[float]:
 
 
 def check_names(operation_id: str | None, user: str | None, **others: str | None) -> None:
-    for what, name in {"operation ID": operation_id, "user": user, **others}.items():
-        if name is not None:
-            check_name(what, name)
+    check_given({"operation ID": operation_id, "user": user, **others})
 
 
 def checked_limit(limit: int) -> int:

@@ -10,7 +10,7 @@ from holdover import tracing
 from holdover.config import Config
 from holdover.errors import InvalidInput
 from holdover.ledger.submissions import Submission, Timing
-from holdover.limits import check_context, check_name, check_value
+from holdover.limits import check_context, check_given, check_value
 
 
 def checked_job(
@@ -29,9 +29,7 @@ def checked_job(
     config.check_agent(agent)
     if operation_id is None:
         operation_id = f"op_{uuid.uuid4().hex[:16]}"
-    for what, name in {"operation ID": operation_id, "user": user, "thread": thread}.items():
-        if name is not None:
-            check_name(what, name)
+    check_given({"operation ID": operation_id, "user": user, "thread": thread})
     if replace and thread is None:
         raise InvalidInput("To replace a thread's unfinished operations, name the thread.")
     if context is not None:

@@ -19,6 +19,7 @@ from holdover.terminal.output import Styled, print_json, say, say_labelled, styl
 from holdover.terminal.program import new_program, run_program
 from holdover.terminal.prompts import is_interactive
 from holdover.terminal.text import local_time
+from holdover.terminal.unserved import warn_if_no_worker, warn_if_unserved
 
 # 1 is a refusal, and 2 a mistake in the command line.
 EXIT_CODES = {
@@ -137,29 +138,11 @@ def _submit_file(client: Client, path: str, timing: dict[str, Any], as_json: boo
 
     submitted, agents = submit_file(client, path, **timing)
     if submitted.new:
-        _warn_if_unserved(client, agents, "the jobs wait")
+        warn_if_unserved(client, agents, "the jobs wait")
     if as_json:
         print_json(submitted)
     else:
         say_labelled("Submitted", f"{submitted.new:,} new, {submitted.existing:,} already there")
-
-
-def warn_if_no_worker(client: Client, operation: Operation) -> None:
-    if operation.status is Status.QUEUED:
-        _warn_if_unserved(client, {operation.agent}, "the job waits")
-
-
-def _warn_if_unserved(client: Client, agents: set[str], effect: str) -> None:
-    alive = [worker for worker in client.workers() if worker.status == "alive"]
-    if not (unserved := agents.difference(*(worker.agents for worker in alive))):
-        return
-    start = f"`{command_line(client.config, 'up')}` or `{command_line(client.config, 'worker')}`"
-    cause = (
-        f"No live worker has the agent {min(unserved)!r} (a worker reads its config at its start)"
-        if alive
-        else "No worker is running"
-    )
-    say(Styled(f"{cause}, so {effect}. Start one with {start}.", "yellow"), err=True)
 
 
 def read_job(

@@ -31,7 +31,7 @@ from holdover.tasks.graphs.sources import opened
 from holdover.tasks.graphs.store import is_placeholder, open_store
 from holdover.tasks.mcp.servers import Servers
 from holdover.tasks.mcp.targets import ServerTool, targets_of
-from holdover.tasks.pool import Pool
+from holdover.tasks.per_user import PerUser
 from holdover.tasks.single_flight import SingleFlight
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -117,7 +117,7 @@ class Agents:
         self._servers = servers
         self._sources = sources
         self._tool_names: dict[str, Collection[str]] = {}
-        self._per_user = Pool[Builder]()
+        self._per_user = PerUser[Builder]()
         self._shared = {
             name: Builder(partial(self._build, name, None))
             for name in sources

@@ -139,6 +139,7 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
             await write(attempts.complete, lease, result)
             return "completed"
         case Park(asks):
+            # `attempts.park`, less any consent that has been given meanwhile.
             await write(consents.park, lease, asks, checkpoint_id, settings.question_ttl_seconds)
             attempt.services.witness.parked()
             return "parked"

@@ -17,8 +17,7 @@ from holdover.config.imports import import_named
 from holdover.credentials.keyring import Keyring
 from holdover.credentials.oauth import OAuth, explain
 from holdover.errors import Unavailable
-from holdover.ledger import schema, workers
-from holdover.ledger.database import Database
+from holdover.ledger import queues, schema, workers
 from holdover.tasks.agents import Agents, load_source, per_user_servers
 from holdover.tasks.calls.local import LOCAL_TOOLS
 from holdover.tasks.calls.target import Target
@@ -98,14 +97,13 @@ class _Checks:
         return str(self._config.path)
 
     def database(self) -> str:
-        with contextlib.closing(Database(self._config)) as database:
-            schema.require_current(database)
+        with schema.open_current(self._config) as database:
             alive = sum(each.status == "alive" for each in database.write(workers.everyone))
         return f"{database.address} is up to date. Workers alive: {alive}."
 
     def broker(self) -> str:
         with contextlib.closing(Publisher(self._config)) as publisher:
-            if (length := publisher.length("run")) is None:
+            if (length := publisher.length(queues.RUN)) is None:
                 raise Unavailable(
                     f"It cannot be reached: {publisher.fault}. "
                     "Check that it is up, and that `broker` in the config is right."

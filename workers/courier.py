@@ -1,19 +1,19 @@
 """Every worker delivers the outbox. The ledger decides which of them takes a row."""
 
 import asyncio
-import threading
 import time
 from dataclasses import dataclass
 
 import httpx2
 
 from holdover.config import Config
-from holdover.errors import Unavailable
 from holdover.ledger import outbox
 from holdover.ledger.database import Database
 from holdover.ledger.outbox import Delivery
+from holdover.tasks.failures import retry_after_seconds
 from holdover.tasks.log import log
 from holdover.workers import webhook_messages
+from holdover.workers.chores import Chore
 
 _PAUSE_SECONDS = 0.5
 _AT_ONCE = 32
@@ -26,26 +26,19 @@ class _Failure:
     retry_after_seconds: float = 0
 
 
-class Courier:
+class Courier(Chore):
     """For one webhook, on a thread of its own: a receiver that hangs holds up nothing else."""
 
     def __init__(self, database: Database, config: Config, name: str, worker: str) -> None:
+        super().__init__(log.bind(worker=worker, webhook=name), _PAUSE_SECONDS)
         self._database = database
         self._name = name
         self._webhook = config.webhooks[name]
         self._public_address = config.public_address
         self._tls = httpx2.create_ssl_context()  # Too slow to make for each pass.
-        self._log = log.bind(worker=worker, webhook=name)
-        self._stopped = threading.Event()
 
-    def start(self) -> None:
-        threading.Thread(target=self._keep_delivering, name="holdover-courier", daemon=True).start()
-
-    def stop(self) -> None:
-        self._stopped.set()
-
-    def deliver_due(self) -> int:
-        """One pass. Returns how many deliveries it tried."""
+    def one_pass(self) -> int:
+        """Returns how many deliveries it tried."""
         if not self._database.read(outbox.has_due, self._name):
             return 0
         seconds = self._webhook.timeout_seconds + _TIME_TO_SETTLE_SECONDS
@@ -82,15 +75,14 @@ class Courier:
             ):
                 if response.is_success:
                     return None
-                wait = response.headers.get("retry-after", "")
-                seconds = float(wait) if wait.isdecimal() else 0
+                seconds = retry_after_seconds(response.headers.get("retry-after"))
                 return _Failure(f"HTTP {response.status_code}", seconds)
         except (TimeoutError, OSError, httpx2.HTTPError, httpx2.InvalidURL) as error:
             return _Failure(type(error).__name__)  # Its text may hold the address, and so a token.
 
     def _report(self, delivery: Delivery, failure: _Failure) -> None:
         about = self._log.bind(
-            operation_id=delivery.event.operation_id,
+            operation=delivery.event.operation_id,
             kind=delivery.event.kind,
             tries=delivery.tries,
             cause=failure.cause,
@@ -99,14 +91,3 @@ class Courier:
             about.error("gave up on telling a webhook of an event")
         else:
             about.warning("a webhook did not take an event, and will be tried again")
-
-    def _keep_delivering(self) -> None:
-        while not self._stopped.is_set():
-            try:
-                if self.deliver_due():
-                    continue
-            except Unavailable:  # The heartbeat reports that.
-                pass
-            except Exception:
-                self._log.exception("the outbox could not be delivered")
-            self._stopped.wait(_PAUSE_SECONDS)

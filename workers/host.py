@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from holdover.tasks.execution import execute
 from holdover.tasks.log import log
 from holdover.tasks.mcp import spans
 from holdover.tasks.services import Services
+from holdover.workers.chores import Chore
 from holdover.workers.courier import Courier
 from holdover.workers.heartbeat import Heartbeat
 from holdover.workers.outbound import Outbound
@@ -67,9 +68,7 @@ class Host:
         self._solitude = Solitude(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
         self._sweeper = Sweeper(database, self._outbound, self._identity, self._metrics)
-        self._scheduler = Scheduler(database, config.schedules, name)
-        self._pruner = Pruner(database, config, name)
-        self._couriers = [Courier(database, config, webhook, name) for webhook in config.webhooks]
+        self._chores = list(_chores(database, config, name))
         self._winding_down = False
         self._out_of_time = asyncio.Event()
 
@@ -103,10 +102,8 @@ class Host:
         tracing.traceparent()  # Loads the exporter now, and not on the loop.
         self._heartbeat.start()
         self._sweeper.start()
-        self._scheduler.start()
-        self._pruner.start()
-        for courier in self._couriers:
-            courier.start()
+        for chore in self._chores:
+            chore.start()
         self._log.info(
             "worker ready",
             agents=",".join(sorted(self._identity.agents)),
@@ -126,9 +123,6 @@ class Host:
     def begin(self, operation_id: str, task_id: str) -> Future[str]:
         """From any thread. It gives how the attempt ended."""
         return asyncio.run_coroutine_threadsafe(self._in_a_slot(operation_id, task_id), self._loop)
-
-    def run(self, operation_id: str, task_id: str) -> str:
-        return self.begin(operation_id, task_id).result()
 
     async def _in_a_slot(self, operation_id: str, task_id: str) -> str:
         # Celery takes a message only for a free slot, but loses count when it connects anew.
@@ -173,8 +167,6 @@ class Host:
 
     async def _wind_down(self) -> None:
         self._log.info("worker stopping", running=len(self._roster.attempts()))
-        self._scheduler.stop()
-        self._pruner.stop()
         for attempt in self._roster.attempts():
             attempt.stop(HandBack())
         await asyncio.sleep(self._config.shutdown_seconds)
@@ -187,10 +179,8 @@ class Host:
 
     def close(self) -> None:
         self._sweeper.stop()
-        self._scheduler.stop()
-        self._pruner.stop()
-        for courier in self._couriers:
-            courier.stop()
+        for chore in self._chores:
+            chore.stop()
         self._heartbeat.stop()
         with contextlib.suppress(Unavailable):
             self._services.database.write(workers.stop, self._identity)
@@ -200,3 +190,12 @@ class Host:
         if self._monitoring_port:
             self._monitoring_port.close()
         self._log.info("worker stopped")
+
+
+def _chores(database: Database, config: Config, worker: str) -> Iterator[Chore]:
+    if config.schedules:
+        yield Scheduler(database, config.schedules, worker)
+    if config.retention_days is not None:
+        yield Pruner(database, config, worker)
+    for webhook in config.webhooks:
+        yield Courier(database, config, webhook, worker)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 
 from holdover.config import Config
-from holdover.limits import check_name
 from holdover.tasks.boundaries import Witness
 from holdover.workers.celery_worker import worker_app
 from holdover.workers.names import node_name
@@ -19,7 +18,6 @@ def run_worker(
     witness: Witness | None = None,
 ) -> None:
     name = name or f"worker-{os.getpid()}"
-    check_name("worker's name", name)
     worker = worker_app(config, witness, agents).Worker(
         hostname=node_name(name),
         concurrency=concurrency,

@@ -1,49 +1,34 @@
 """Every worker submits the config's schedules. The ledger decides which of them is first."""
 
-import threading
 from collections.abc import Mapping
 
 from holdover.config.schedules import ScheduleConfig
-from holdover.errors import HoldoverError, Unavailable
+from holdover.errors import HoldoverError
 from holdover.ledger import schedules
 from holdover.ledger.database import Database
 from holdover.tasks.log import log
+from holdover.workers.chores import Chore
 
 _PAUSE_SECONDS = 1
 
 
-class Scheduler:
+class Scheduler(Chore):
     """Apart from the sweeper, which must not wait for a thread that a producer has locked."""
 
     def __init__(
         self, database: Database, wanted: Mapping[str, ScheduleConfig], worker: str
     ) -> None:
+        super().__init__(log.bind(worker=worker), _PAUSE_SECONDS)
         self._database = database
         self._wanted = wanted
-        self._log = log.bind(worker=worker)
-        self._stopped = threading.Event()
 
-    def start(self) -> None:
-        if self._wanted:
-            threading.Thread(target=self._keep_time, name="holdover-scheduler", daemon=True).start()
-
-    def stop(self) -> None:
-        self._stopped.set()
-
-    def submit_due(self) -> None:
+    def one_pass(self) -> int:
+        submitted = 0
         for name in self._database.read(schedules.needing_attention, self._wanted):
             outcome = self._database.write(schedules.advance, name, self._wanted[name])
             if isinstance(outcome, HoldoverError):
                 self._log.error("a tick was refused", schedule=name, error=str(outcome))
             elif outcome:
-                self._log.info("tick submitted", schedule=name, operation_id=outcome)
-
-    def _keep_time(self) -> None:
-        while not self._stopped.is_set():
-            try:
-                self.submit_due()
-            except Unavailable:  # The heartbeat reports that.
-                pass
-            except Exception:
-                self._log.exception("the schedules could not be checked")
-            self._stopped.wait(_PAUSE_SECONDS)
+                self._log.info("tick submitted", schedule=name, operation=outcome)
+                submitted += 1
+        return submitted

@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from celery.app.defaults import SETTING_KEYS
-from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
+from pydantic import NonNegativeInt, PositiveInt, TypeAdapter, ValidationError
 
 from holdover.config import Config
+from holdover.config.tables import Seconds, Text
 from holdover.errors import ConfigError, suggest
-
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Name = Annotated[str, Field(min_length=1)]
 
 _SETTINGS: dict[str, Any] = {
     "broker_connection_timeout": Seconds,
@@ -23,12 +21,12 @@ _SETTINGS: dict[str, Any] = {
     "broker_pool_limit": PositiveInt,
     "broker_transport_options": dict[str, Any],
     "broker_use_ssl": bool | dict[str, Any],
-    "control_exchange": Name,
+    "control_exchange": Text,
     "control_queue_expires": Seconds,
     "control_queue_ttl": Seconds,
-    "event_exchange": Name,
+    "event_exchange": Text,
     "event_queue_expires": Seconds,
-    "event_queue_prefix": Name,
+    "event_queue_prefix": Text,
     "event_queue_ttl": Seconds,
     "task_send_sent_event": bool,
     "worker_concurrency": PositiveInt,

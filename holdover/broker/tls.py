@@ -4,13 +4,14 @@ import ssl
 from typing import Any, Literal
 
 from holdover.broker.addresses import Address, Kind
-from holdover.broker.celery_table import Name, checked, refusal
+from holdover.broker.celery_table import checked, refusal
 from holdover.config import Config
+from holdover.config.tables import Text
 
 _KEY = "broker_use_ssl"
 _FILES = ("ca_certs", "certfile", "keyfile")
 _OPTIONS: dict[str, Any] = {
-    **dict.fromkeys([*_FILES, "ciphers"], Name),
+    **dict.fromkeys([*_FILES, "ciphers"], Text),
     "cert_reqs": Literal["required", "none", "CERT_REQUIRED", "CERT_NONE"],
     "check_hostname": bool,
 }
@@ -43,7 +44,7 @@ def _read(config: Config, address: Address, table: dict[str, Any]) -> dict[str, 
     # Celery spells these with ssl_ for Redis and without for RabbitMQ. Here either will do.
     types = _OPTIONS | {f"ssl_{name}": kind for name, kind in _OPTIONS.items()}
     if address.kind is Kind.RABBITMQ:
-        types["server_hostname"] = Name
+        types["server_hostname"] = Text
     options = {}
     for key, value in checked(config, f"{_KEY}.", table, types).items():
         name = key.removeprefix("ssl_")

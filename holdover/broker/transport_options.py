@@ -5,9 +5,10 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from holdover.broker.addresses import Kind
-from holdover.broker.celery_table import Name, Seconds, checked, refusal
+from holdover.broker.celery_table import checked, refusal
 from holdover.config import Config
 from holdover.config.folders import make_state_folder
+from holdover.config.tables import Seconds, Text
 
 TIMEOUT_SECONDS = 2
 
@@ -30,7 +31,7 @@ _SOCKET_TYPES = {
     "socket_keepalive": bool,
 }
 _REDIS_TYPES = _SOCKET_TYPES | {
-    "client_name": Name,
+    "client_name": Text,
     "global_keyprefix": str,
     "health_check_interval": PositiveInt,
     "max_connections": PositiveInt,
@@ -41,7 +42,7 @@ _TYPES: dict[Kind, dict[str, Any]] = {
     Kind.EMBEDDED: {},
     Kind.REDIS: _REDIS_TYPES,
     Kind.SENTINEL: _REDIS_TYPES
-    | {"master_name": Name, "min_other_sentinels": NonNegativeInt, "sentinel_kwargs": dict},
+    | {"master_name": Text, "min_other_sentinels": NonNegativeInt, "sentinel_kwargs": dict},
     Kind.RABBITMQ: {
         "client_properties": dict[str, str],
         "confirm_publish": bool,
@@ -49,7 +50,7 @@ _TYPES: dict[Kind, dict[str, Any]] = {
         "write_timeout": Seconds,
     },
 }
-_SENTINEL_TYPES = _SOCKET_TYPES | {"username": Name, "password": Name, "ssl": bool}
+_SENTINEL_TYPES = _SOCKET_TYPES | {"username": Text, "password": Text, "ssl": bool}
 
 
 def transport_options(

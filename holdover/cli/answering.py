@@ -6,11 +6,11 @@ import typer
 
 from holdover.producers.client import Client
 from holdover.producers.field_values import read_words
-from holdover.producers.submit import warn_if_no_worker
 from holdover.terminal.operations import print_change
 from holdover.terminal.options import ConfigOption, JsonOption, LimitOption, UserOption
 from holdover.terminal.output import print_json, say
 from holdover.terminal.questions import print_answer_commands, print_question
+from holdover.terminal.unserved import warn_if_no_worker
 
 
 def questions(

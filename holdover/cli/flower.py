@@ -7,7 +7,7 @@ import typer
 from holdover.config import load_config
 from holdover.terminal.options import ConfigOption
 
-DEFAULT_PORT = 5555
+FLOWER_PORT = 5555
 LOOPBACK = "127.0.0.1"
 # `holdover up` reads the address from the line that begins so.
 READY = "Flower is at "
@@ -28,7 +28,7 @@ def flower(
             metavar="PORT",
             min=0,
             max=65535,
-            help=f"Default: {DEFAULT_PORT}. With 0, any free one.",
+            help=f"Default: {FLOWER_PORT}. With 0, any free one.",
         ),
     ] = None,
     address: Annotated[

@@ -8,7 +8,7 @@ from flower import command
 from tornado.options import Error as OptionError
 from tornado.options import options
 
-from holdover.cli.flower import DEFAULT_PORT, LOOPBACK
+from holdover.cli.flower import FLOWER_PORT, LOOPBACK
 from holdover.errors import ConfigError, suggest
 
 # `args` is the operation ID, and `result` how the attempt ended.
@@ -18,7 +18,7 @@ _TASK_COLUMNS = "name,args,state,result,worker,received,runtime"
 def apply_options(words: Sequence[str]) -> None:
     for word in words:
         _check_known(word)
-    options.address, options.port, options.tasks_columns = LOOPBACK, DEFAULT_PORT, _TASK_COLUMNS
+    options.address, options.port, options.tasks_columns = LOOPBACK, FLOWER_PORT, _TASK_COLUMNS
     try:
         command.apply_env_options()
         command.apply_options("holdover flower", words)

@@ -1,16 +1,13 @@
 """`holdover keys`: who may use the HTTP API and the inbox."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Annotated
 
 import typer
 
 from holdover.config import Config, load_config
 from holdover.ledger import identities, schema
-from holdover.ledger.database import Database
 from holdover.ledger.identities import Principal, Role
-from holdover.limits import check_name
+from holdover.limits import check_given, check_name
 from holdover.records import to_json
 from holdover.terminal.options import ConfigOption, JsonOption
 from holdover.terminal.output import print_json, print_table, say
@@ -40,8 +37,8 @@ def create(
     if service == (operator or user is not None):
         raise typer.BadParameter("Give --user USER, --service or --operator.")
     role: Role = "service" if service else "operator" if operator else "user"
-    _check_names(user=user, name=name)
-    with _ledger(load_config(config)) as database:
+    check_given({"user": user, "name": name})
+    with schema.open_current(load_config(config)) as database:
         key, secret = database.write(identities.create_key, role, user, name)
     if as_json:
         print_json(to_json(key) | {"key": secret})
@@ -53,7 +50,7 @@ def create(
 @keys.command("list")
 def list_keys(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """List the keys, without their secrets."""
-    with _ledger(load_config(config)) as database:
+    with schema.open_current(load_config(config)) as database:
         found = database.read(identities.all_keys)
     if as_json:
         print_json(found)
@@ -72,7 +69,7 @@ def revoke(
 ) -> None:
     """End a key, and the browser sessions that were begun with it."""
     check_name("key's ID", key_id)
-    with _ledger(load_config(config)) as database:
+    with schema.open_current(load_config(config)) as database:
         database.write(identities.revoke_key, key_id)
     say(f"Key {key_id} is revoked.")
 
@@ -85,7 +82,7 @@ def link(
     config: ConfigOption = None,
 ) -> None:
     """Make a link that logs a browser in once, within the hour. Default: as an operator."""
-    _check_names(user=user)
+    check_given({"user": user})
     address = login_link(load_config(config), user, operator=operator or user is None)
     print_json({"url": address}) if as_json else say(address)
 
@@ -99,26 +96,13 @@ def logout(
     """End browser sessions, and login links that have not been used."""
     if everyone == (user is not None):
         raise typer.BadParameter("Give either --user USER or --all.")
-    _check_names(user=user)
-    with _ledger(load_config(config)) as database:
+    check_given({"user": user})
+    with schema.open_current(load_config(config)) as database:
         say(f"Sessions and links ended: {database.write(identities.end_sessions, user)}.")
 
 
 def login_link(config: Config, user: str | None = None, *, operator: bool = True) -> str:
     principal = Principal("operator" if operator else "user", user, user or "the operator")
-    with _ledger(config) as database:
+    with schema.open_current(config) as database:
         secret = database.write(identities.create_link, principal)
     return f"{config.public_address}/login/link?token={secret}"
-
-
-def _check_names(**names: str | None) -> None:
-    for what, name in names.items():
-        if name is not None:
-            check_name(what, name)
-
-
-@contextlib.contextmanager
-def _ledger(config: Config) -> Iterator[Database]:
-    with contextlib.closing(Database(config)) as database:
-        schema.require_current(database)
-        yield database

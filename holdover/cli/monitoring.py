@@ -7,7 +7,7 @@ import typer
 from holdover.config import Config
 from holdover.errors import InvalidInput
 
-MonitoringPort = Annotated[
+MonitoringPortOption = Annotated[
     int | None,
     typer.Option(
         "--monitoring-port",
@@ -17,7 +17,7 @@ MonitoringPort = Annotated[
         help="Serve /health, /ready and /metrics there. With 0, nowhere.",
     ),
 ]
-MonitoringAddress = Annotated[
+MonitoringAddressOption = Annotated[
     str | None,
     typer.Option(
         "--monitoring-address", metavar="ADDRESS", help="Where that listens. Default: 127.0.0.1."

@@ -9,7 +9,6 @@ import typer
 from holdover.config import Config, load_config
 from holdover.errors import InvalidInput
 from holdover.ledger import pruning, retention, schema
-from holdover.ledger.database import Database
 from holdover.ledger.holds import Wait
 from holdover.producers.moments import typed_here
 from holdover.records import to_json
@@ -44,8 +43,7 @@ def prune(
     """Delete the content of operations that finished long ago. Their IDs stay."""
     settings = load_config(config)
     age = _age(settings, older_than)
-    with contextlib.closing(Database(settings)) as database:
-        schema.require_current(database)
+    with schema.open_current(settings) as database:
         rules = retention.rules_for(database, settings, age, with_unknown_calls=with_unknown_calls)
         if dry_run:
             old, pruned, kept = database.read(pruning.count_old, rules), 0, {}

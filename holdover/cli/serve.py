@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from holdover.cli.flower import LOOPBACK
-from holdover.cli.monitoring import MonitoringAddress, MonitoringPort, with_monitoring
+from holdover.cli.monitoring import MonitoringAddressOption, MonitoringPortOption, with_monitoring
 from holdover.config import load_config
 from holdover.config.folders import make_state_folder
-from holdover.config.schema import DEFAULT_PORT, PORT_FILE
+from holdover.config.schema import INBOX_PORT, PORT_FILE
 from holdover.errors import HoldoverError
 from holdover.terminal.options import ConfigOption
 from holdover.terminal.output import say
@@ -22,12 +22,12 @@ READY = "The inbox and the API are at "
 def serve(
     port: Annotated[
         int, typer.Option("--port", metavar="PORT", min=0, max=65535, help="With 0, any free one.")
-    ] = DEFAULT_PORT,
+    ] = INBOX_PORT,
     address: Annotated[
         str, typer.Option("--address", metavar="ADDRESS", help="Where to listen.")
     ] = LOOPBACK,
-    monitoring_port: MonitoringPort = None,
-    monitoring_address: MonitoringAddress = None,
+    monitoring_port: MonitoringPortOption = None,
+    monitoring_address: MonitoringAddressOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Run the HTTP API and the inbox."""

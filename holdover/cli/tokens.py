@@ -1,6 +1,5 @@
 """`holdover tokens`: the OAuth tokens that users have given for MCP servers."""
 
-import contextlib
 from typing import Annotated
 
 import typer
@@ -8,7 +7,6 @@ import typer
 from holdover.config import load_config
 from holdover.ledger import schema
 from holdover.ledger import tokens as stored
-from holdover.ledger.database import Database
 from holdover.limits import check_name
 from holdover.terminal.options import ConfigOption, JsonOption
 from holdover.terminal.output import print_json, say
@@ -30,8 +28,7 @@ def rotate(
     from holdover.credentials.keyring import Keyring
 
     settings = load_config(config)
-    with contextlib.closing(Database(settings)) as database:
-        schema.require_current(database)
+    with schema.open_current(settings) as database:
         done = rotation.rotate(database, Keyring(settings), drop_unreadable=drop_unreadable)
     if as_json:
         print_json(done)
@@ -45,7 +42,6 @@ def forget(
 ) -> None:
     """Delete a user's tokens. Their next job asks for consent again."""
     check_name("user", user)
-    with contextlib.closing(Database(load_config(config))) as database:
-        schema.require_current(database)
+    with schema.open_current(load_config(config)) as database:
         found = database.write(stored.forget, user)
     say(f"The tokens of {user} are deleted." if found else f"{user} has no tokens.")

@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from holdover.cli.flower import DEFAULT_PORT, LOOPBACK
+from holdover.cli.flower import FLOWER_PORT, LOOPBACK
 from holdover.cli.supervisor import Supervisor, living_workers
 from holdover.config import load_config
-from holdover.config.schema import DEFAULT_PORT as INBOX_PORT
+from holdover.config.schema import INBOX_PORT
 from holdover.ledger import schema
 from holdover.ledger.database import Database
 from holdover.producers.client import Client
@@ -29,7 +29,7 @@ def up(
             metavar="PORT",
             min=0,
             max=65535,
-            help=f"Flower's. Default: {DEFAULT_PORT} or, if that is busy, any free one.",
+            help=f"Flower's. Default: {FLOWER_PORT} or, if that is busy, any free one.",
         ),
     ] = None,
     inbox_port: Annotated[
@@ -52,9 +52,7 @@ def up(
     inbox_port = _free_port(INBOX_PORT) if inbox_port is None else inbox_port
     with Client(settings) as client:
         names = _unused_names(client, workers)
-        Supervisor(client).run(
-            names, _free_port(DEFAULT_PORT) if port is None else port, inbox_port
-        )
+        Supervisor(client).run(names, _free_port(FLOWER_PORT) if port is None else port, inbox_port)
 
 
 def _unused_names(client: Client, count: int) -> list[str]:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from holdover.cli.monitoring import MonitoringAddress, MonitoringPort, with_monitoring
+from holdover.cli.monitoring import MonitoringAddressOption, MonitoringPortOption, with_monitoring
 from holdover.config import load_config
-from holdover.limits import check_name
+from holdover.limits import check_given
 from holdover.producers.client import Client
 from holdover.terminal.hints import command_line
 from holdover.terminal.options import ConfigOption, JsonOption
@@ -26,14 +26,13 @@ def worker(
         list[str] | None,
         typer.Option("--agents", metavar="A,B", help="Run only these agents' jobs."),
     ] = None,
-    monitoring_port: MonitoringPort = None,
-    monitoring_address: MonitoringAddress = None,
+    monitoring_port: MonitoringPortOption = None,
+    monitoring_address: MonitoringAddressOption = None,
     config: ConfigOption = None,
 ) -> None:
     """Run a worker. On SIGTERM or Ctrl-C it hands its jobs back."""
     settings = with_monitoring(load_config(config), monitoring_port, monitoring_address)
-    if name is not None:
-        check_name("worker's name", name)
+    check_given({"worker's name": name})
     chosen = [agent.strip() for listed in agents or () for agent in listed.split(",")]
     for agent in chosen:
         settings.check_agent(agent)

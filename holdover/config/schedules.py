@@ -9,7 +9,7 @@ from pydantic import AfterValidator, model_validator
 
 from holdover.config.tables import Table, Text, invalid
 from holdover.errors import InvalidInput, suggest
-from holdover.limits import check_context, check_name, check_value
+from holdover.limits import check_context, check_given, check_value
 
 # Recent ticks are looked for first, so that a long downtime is not walked minute by minute.
 _LOOK_BACK = (timedelta(hours=1), timedelta(days=2), timedelta(days=64))
@@ -55,9 +55,7 @@ class ScheduleConfig(Table):
         if (self.prompt is None) == (self.input is None):
             raise invalid("set either prompt or input")
         try:
-            for what, name in {"user": self.user, "thread": self.thread}.items():
-                if name is not None:
-                    check_name(what, name)
+            check_given({"user": self.user, "thread": self.thread})
             check_value("input", self.graph_input)
             check_value("context", self.context)
             check_context(self.context)

@@ -37,7 +37,7 @@ def _origin(address: str) -> str:
     return address
 
 
-DEFAULT_PORT = 8470
+INBOX_PORT = 8470
 # In the state folder: the port that `holdover serve` last took, if there is no public_url.
 PORT_FILE = "port"
 
@@ -108,7 +108,7 @@ class Config(Table):
         if self.public_url:
             return self.public_url
         file = self.state_folder / PORT_FILE
-        return f"http://127.0.0.1:{file.read_text() if file.exists() else DEFAULT_PORT}"
+        return f"http://127.0.0.1:{file.read_text() if file.exists() else INBOX_PORT}"
 
     @property
     def state_folder(self) -> Path:

@@ -91,7 +91,6 @@ def claim(
         attempts,
         operation_id=operation_id,
         token=token,
-        worker=worker.name,
         task_id=task_id,
         started_at=tx.now,
     )

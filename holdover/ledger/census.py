@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Select, case, func, select
 
+from holdover.ledger.lines import USER
 from holdover.ledger.questions import IS_OPEN
 from holdover.ledger.tables import operations, questions, tickets, workers
 from holdover.ledger.tickets import ADMITTED
@@ -12,7 +13,7 @@ from holdover.ledger.transaction import Transaction
 from holdover.ledger.workers import IS_ALIVE
 
 # All users' lines count as one, as there is no end to them.
-ANY_USER = "user"
+ANY_USER = USER.strip()
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def take(tx: Transaction) -> Census:
     agent = operations.c.agent.concat("").label("of")
     due = select(agent, func.count(), func.min(operations.c.due_at))
     asked = select(questions.c.request_type, func.count(), func.min(questions.c.asked_at))
-    line = case((tickets.c.line.startswith(f"{ANY_USER} "), ANY_USER), else_=tickets.c.line)
+    line = case((tickets.c.line.startswith(USER), ANY_USER), else_=tickets.c.line)
     held = select(line.label("of"), func.count()).where(tickets.c.rank > ADMITTED).group_by("of")
     living = select(func.count()).where(IS_ALIVE, workers.c.lease_ends_at > tx.now)
     return Census(

@@ -6,7 +6,7 @@ from sqlalchemy import Row, select, text
 
 from holdover.errors import Conflict
 from holdover.ledger import queues, tickets
-from holdover.ledger.tables import UNFINISHED_SQL, attempts, inboxes, operations, questions, threads
+from holdover.ledger.tables import UNFINISHED_SQL, inboxes, operations, questions, threads
 from holdover.ledger.transaction import Locked, Message, Transaction
 from holdover.records import Status
 
@@ -26,7 +26,6 @@ _NEXT = {
     Status.COMPLETED: set(),
     Status.CANCELLED: set(),
 }
-UNFINISHED = [status for status in Status if not status.finished]
 IS_UNFINISHED = text(UNFINISHED_SQL)
 
 
@@ -36,13 +35,6 @@ def move(tx: Transaction, operation: Locked, status: Status, event: str, **data:
     if status not in _NEXT[was]:
         raise Conflict(f"Operation {operation.operation_id!r} is {was}, and cannot be {status}.")
     if was is Status.RUNNING:
-        tx.update(
-            attempts,
-            operation_id=operation.operation_id,
-            token=operation.token,
-            ended_at=tx.now,
-            outcome=event,
-        )
         tx.change(operation, worker_id=None)
     tx.change(operation, status=status, updated_at=tx.now, due_at=None, published_at=None)
     tx.record(operation, event, status=status, **data)

@@ -15,7 +15,7 @@ def _of_agent(agent: str) -> str:
     return f"agent {agent}"
 
 
-_USER = "user "
+USER = "user "
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class Lines:
 
     def of_job(self, agent: str, user: str | None) -> list[str]:
         """The user's comes first, so that nobody has more than their share of the agent's."""
-        wanted = [_of_agent(agent)] if user is None else [_USER + user, _of_agent(agent)]
+        wanted = [_of_agent(agent)] if user is None else [USER + user, _of_agent(agent)]
         return [line for line in wanted if self.limit(line)]
 
     def limit(self, line: str) -> int | None:
-        return self.per_user if line.startswith(_USER) else self.named.get(line)
+        return self.per_user if line.startswith(USER) else self.named.get(line)
 
     def knows(self, line: str) -> bool:
-        return line.startswith(_USER) or line in self.named
+        return line.startswith(USER) or line in self.named

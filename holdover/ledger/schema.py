@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection, func, inspect, text
 from sqlalchemy.exc import DatabaseError
 
+from holdover.config import Config
 from holdover.errors import ConfigError, Unavailable
 from holdover.ledger.database import Database
 
@@ -29,10 +30,17 @@ def require_current(database: Database) -> None:
         raise ConfigError(f"The database {database.address} {state}. Run: holdover migrate")
 
 
+@contextlib.contextmanager
+def open_current(config: Config) -> Iterator[Database]:
+    with contextlib.closing(Database(config)) as database:
+        require_current(database)
+        yield database
+
+
 def migrate(database: Database) -> bool:
     """Bring the schema up to date. False if it was already."""
     from alembic import command
-    from alembic.config import Config
+    from alembic.config import Config as AlembicConfig
 
     if _known_revision(database) == REVISIONS[-1]:
         return False
@@ -40,7 +48,7 @@ def migrate(database: Database) -> bool:
         # Another migration may have had the lock first, and may have been a newer release's.
         if _checked(database, _revision(connection)) == REVISIONS[-1]:
             return False
-        settings = Config(attributes={"connection": connection})
+        settings = AlembicConfig(attributes={"connection": connection})
         settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(settings, "head")
     return True

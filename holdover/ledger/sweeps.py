@@ -14,14 +14,13 @@ from holdover.ledger import life_locks, lifecycle, questions, tables, tickets, t
 from holdover.ledger.attempts import DEATHS_TO_FAIL
 from holdover.ledger.tables import attempts, operations, workers
 from holdover.ledger.transaction import Locked, Transaction
-from holdover.ledger.workers import IS_ALIVE, any_has
+from holdover.ledger.workers import IS_ALIVE, REMEMBER_SECONDS, any_has
 
 CUT_LEASE_SECONDS = 1
 # How long a message may take from the commit to the queue, or from the queue to the claim.
 _TRANSIT_SECONDS = 2
 _FULL_QUEUE = 1000
 _ROWS_PER_SWEEP = 500
-_REMEMBER_WORKERS_SECONDS = 86400
 # More than one, because the worker that watches may be frozen.
 _NEIGHBOURS = 3
 
@@ -156,7 +155,7 @@ def _recover(tx: Transaction, operation: Locked, worker: str, *, ran_alone: bool
 
 
 def forget_old_workers(tx: Transaction) -> None:
-    old = workers.c.lease_ends_at < tx.after(-_REMEMBER_WORKERS_SECONDS)
+    old = workers.c.lease_ends_at < tx.after(-REMEMBER_SECONDS)
     tx.execute(workers.delete().where(old, ~_HAS_JOBS))
 
 

@@ -246,11 +246,8 @@ attempts = Table(
     metadata,
     _operation_id(primary_key=True),
     Column("token", Integer, primary_key=True),
-    Column("worker", Text, nullable=False),
     Column("task_id", Text),
     Column("started_at", Moment, nullable=False),
-    Column("ended_at", Moment),
-    Column("outcome", Text),
 )
 
 calls = Table(

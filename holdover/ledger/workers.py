@@ -16,6 +16,7 @@ from holdover.records import Worker
 
 # A literal, because a bound parameter would keep the planner from the partial index.
 IS_ALIVE = workers.c.status == literal_column("'alive'")
+REMEMBER_SECONDS = 86400
 _NOTICEABLE_WAIT = timedelta(seconds=0.5)
 
 
@@ -92,6 +93,7 @@ def everyone(tx: Transaction) -> list[Worker]:
     running = select(func.count()).where(operations.c.worker_id == workers.c.worker_id)
     found = select(workers, running.scalar_subquery().label("running"))
     rows = tx.execute(found.order_by(workers.c.started_at)).all()
+    rows = [row for row in rows if row.running or row.lease_ends_at >= tx.after(-REMEMBER_SECONDS)]
     gone = {row.worker_id for row in rows if row.lease_ends_at <= tx.now}
     gone |= life_locks.freed(tx, {row.worker_id for row in rows if row.holds_lock} - gone)
     return [

@@ -52,19 +52,17 @@ def print_question(question: Question, *, err: bool = False) -> None:
         say_labelled(label, value, err=err)
 
 
-def print_answer_commands(
-    config: Config, question: Question, user: str | None = None, *, err: bool = False
-) -> None:
+def print_answer_commands(config: Config, question: Question, user: str | None = None) -> None:
     if question.request_type == "consent":
         address = f"{config.public_address}/consent/{question.question_id}"
-        say(f"  {question.user} gives consent in a browser, logged in at {address}", err=err)
+        say(f"  {question.user} gives consent in a browser, logged in at {address}")
     for action in question.actions:
         words = [command_line(config, "answer", question.question_id, action, user=user)]
         fills_in = action == "accept" and question.request_type != "approval"
         schema = question.action_schemas.get(action, question.schema if fills_in else {})
         words += [quoted(f"{field.name}=...") for field in fields_of(schema) if field.required]
         comment = f"  # {said}" if (said := meaning(question, action)) else ""
-        say("  ", " ".join(words), Styled(comment, dim=True), err=err)
+        say("  ", " ".join(words), Styled(comment, dim=True))
 
 
 def describe_field(field: Field) -> str:

@@ -14,12 +14,12 @@ _JOINERS = "\u200c\u200d"
 _SHORT_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 
 
-def visible(text: str, *, keep: str = "") -> str:
+def visible(text: str) -> str:
     """`text` with an escape for each character that a terminal would obey or hide."""
 
     def escape(match: re.Match[str]) -> str:
         character = match[0]
-        if character in keep + _JOINERS or unicodedata.category(character) not in _UNSEEN:
+        if character in _JOINERS or unicodedata.category(character) not in _UNSEEN:
             return character
         code = ord(character)
         long = f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"

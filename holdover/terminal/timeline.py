@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from holdover.records import Event
+from holdover.records import Event, who
 from holdover.terminal.output import STATUS_COLOURS, Styled, say
 from holdover.terminal.text import as_json, shortened
 
@@ -49,11 +49,10 @@ def describe(event: Event) -> str:
 
 
 def _detail(kind: str, data: dict[str, Any]) -> str:
-    user, by = data.get("user"), data.get("by")
-    who = f"{by}, for {user}" if user and by and by != user else by or user or "the operator"
+    actor = who(data.get("user"), data.get("by"))
     match kind, data:
         case "submitted", {"agent": agent}:
-            return f"to {agent}, by {who}"
+            return f"to {agent}, by {actor}"
         case "claimed", {"worker": worker, "attempt": attempt}:
             return f"attempt {attempt}, on {worker}"
         case "model_called", {"input_tokens": read, "output_tokens": written}:
@@ -78,7 +77,7 @@ def _detail(kind: str, data: dict[str, Any]) -> str:
             return "waits for an answer, on no worker"
         case "answered", {"question_id": question, "action": action}:
             content = f" {as_json(data['content'])}" if data.get("content") else ""
-            return f"{question}, by {who}: {action}{content}"
+            return f"{question}, by {actor}: {action}{content}"
         case "resumed", _:
             return "no question is open, so it is queued again"
         case "question_expired", {"question_id": question}:
@@ -92,7 +91,7 @@ def _detail(kind: str, data: dict[str, Any]) -> str:
         case "worker_lost", {"worker": worker, "attempt": attempt}:
             return f"{worker} was lost in attempt {attempt}, so it is queued again"
         case "retried" | "cancelled", _:
-            return f"by {who}"
+            return f"by {actor}"
         case "pruned", {"status": status}:
             return f"it had ended as {status}. Its input, outcome and history were deleted"
         case "completed", _:

@@ -1,6 +1,6 @@
 """For your own tests: run an agent in process, with a scripted model and a crash of your choice.
 
-pytest finds the `run_agent` fixture by itself. It is described in docs/testing.md.
+pytest finds the `run_agent` fixture by itself. It is described in docs/proving.md.
 """
 
 from holdover.tasks.boundaries import Boundary

@@ -83,7 +83,3 @@ def moment(at: datetime, style: str = "minute") -> Markup:
 def operation_url(operation_id: str, action: str = "") -> str:
     """The ID goes in the query, as a browser resolves a path's `..` however it is escaped."""
     return f"/operation{action and '/'}{action}?id={quote(operation_id, safe='')}"
-
-
-def who(user: str | None, by: str | None) -> str:
-    return f"{by}, for {user}" if user and by and by != user else by or user or "the operator"

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from holdover.errors import Forbidden
 from holdover.producers.web import display
 from holdover.producers.web.site import TheCaller
+from holdover.records import who
 
 templates = Environment(
     loader=PackageLoader("holdover.producers.web"),
@@ -25,7 +26,7 @@ templates.filters.update(
     marked=display.marked,
     moment=display.moment,
     operation_url=display.operation_url,
-    who=display.who,
+    who=who,
 )
 
 

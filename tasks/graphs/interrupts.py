@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from holdover.digest import digest
 from holdover.ledger.asks import Ask
+from holdover.schemas import moved
 from holdover.tasks.endings import Park
 from holdover.tasks.graphs import reviews
 from holdover.tasks.graphs.positions import Position, here
@@ -55,7 +56,7 @@ def _plain(payload: Any, schema: dict[str, Any] | None) -> Request:
     details = payload if isinstance(payload, dict) else {}
     texts = [payload, *(details.get(key) for key in _TEXT_KEYS)]
     message = next((text for text in texts if isinstance(text, str)), None)
-    fields = {"value": _moved(schema or {}, "#/properties/value")}
+    fields = {"value": moved(schema or {}, "#/properties/value")}
     ask = Ask(
         key="",
         request_type="interrupt",
@@ -65,18 +66,6 @@ def _plain(payload: Any, schema: dict[str, Any] | None) -> Request:
         arguments=details,
     )
     return Request([ask], lambda answers: plain(answers[0].content["value"]))
-
-
-def _moved(schema: Any, root: str) -> Any:
-    """The schema with its local references mended for its new place."""
-    if isinstance(schema, list):
-        return [_moved(each, root) for each in schema]
-    if not isinstance(schema, dict):
-        return schema
-    moved = {key: _moved(each, root) for key, each in schema.items()}
-    if isinstance(reference := schema.get("$ref"), str) and reference.partition("/")[0] == "#":
-        moved["$ref"] = root + reference[1:]
-    return moved
 
 
 def _drift(position: Position, place: str) -> str:

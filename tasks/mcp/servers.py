@@ -9,7 +9,7 @@ from holdover.config import Config
 from holdover.ledger.database import Database
 from holdover.tasks.mcp.credentials import Credentials
 from holdover.tasks.mcp.server import Server
-from holdover.tasks.pool import Pool
+from holdover.tasks.per_user import PerUser
 
 _CLOSING_SECONDS = 5
 
@@ -20,7 +20,7 @@ class Servers:
         self._config = config
         self._credentials = Credentials(config, database)
         self._shared: dict[tuple[str, asyncio.AbstractEventLoop], Server] = {}
-        self._per_user = defaultdict[asyncio.AbstractEventLoop, Pool[Server]](Pool)
+        self._per_user = defaultdict[asyncio.AbstractEventLoop, PerUser[Server]](PerUser)
 
     def use(self, name: str, user: str | None) -> AbstractContextManager[Server]:
         """For use on the running loop."""
@@ -42,8 +42,8 @@ class Servers:
             for (_, loop), server in self._shared.items()
         ]
         closing += [
-            asyncio.run_coroutine_threadsafe(pool.close(), loop)
-            for loop, pool in self._per_user.items()
+            asyncio.run_coroutine_threadsafe(kept.close(), loop)
+            for loop, kept in self._per_user.items()
         ]
         for future in closing:
             with contextlib.suppress(TimeoutError):

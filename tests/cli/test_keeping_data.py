@@ -31,7 +31,7 @@ def test_nothing_is_pruned_unless_somebody_says_how_old(run, stage, question_id)
     assert "--older-than 30d, or set retention_days" in run("prune").refusal
     for span in ("30", "soon", "-1d", "2020-01-01", "999999999w", "40000d", ""):
         assert "takes a span" in run("prune", f"--older-than={span}").refusal
-    assert Pruner(stage.database, stage.client.config, "w").prune() == 0
+    assert Pruner(stage.database, stage.client.config, "w").one_pass() == 0
     assert run("prune", "--older-than", "1h", "--json").json["pruned"] == 0
     assert "up to 2 operations" in run("prune", "--older-than", "0s", "--dry-run").out
     assert stage.client.status("op").result.text == "All done."

@@ -7,7 +7,7 @@ import pytest
 
 from holdover import Status
 from holdover.errors import ConfigError
-from holdover.tasks import pool
+from holdover.tasks import per_user
 from holdover.tasks.mcp.session import Session
 from holdover.testing.runner import run
 from holdover.workers.checkup import check_up
@@ -108,7 +108,7 @@ def test_users_have_their_own_tools_and_idle_ones_are_let_go(project, provide, m
     def open_sessions():
         return {each for each in gc.get_objects() if type(each) is Session and each.is_open}
 
-    monkeypatch.setattr(pool, "MOST_IDLE", 2)
+    monkeypatch.setattr(per_user, "MOST_IDLE", 2)
     project.agent["factory"] = f"{__name__}:build"
     before = open_sessions()
     for user in ("ann", "bob"):
@@ -117,7 +117,7 @@ def test_users_have_their_own_tools_and_idle_ones_are_let_go(project, provide, m
     for user in "cdef":
         pay(project, user, user)
     until(lambda: len(graphs) == len(open_sessions() - before) == 2, "the oldest to be closed")
-    monkeypatch.setattr(pool, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(per_user, "IDLE_SECONDS", 0.05)
     for user in "ef":
         pay(project, f"{user}-again", user)
     until(lambda: not graphs and not open_sessions() - before, "the idle to be closed")

@@ -196,7 +196,7 @@ def test_a_threads_storage_grows_in_line_with_its_length(project, deploy, create
     for turn in range(1, 201):
         prompt = f"Question {turn}, of some length. " * 10
         project.client.submit("teller", prompt, operation_id=str(turn), thread="t")
-        assert project.host.run(str(turn), "task") == "completed"
+        assert project.host.begin(str(turn), "task").result() == "completed"
         sizes[turn] = stored_bytes()
     assert sizes[200] / 200 <= 1.2 * sizes[short] / short
 

@@ -55,8 +55,7 @@ def test_a_message_for_no_operation_is_not_found(ledger):
 def test_every_claim_is_an_attempt_with_a_greater_token(ledger):
     ledger.write(attempts.hand_back, ledger.start())
     ledger.write(attempts.complete, ledger.claim().lease, DONE)
-    ended = [(row.token, row.outcome) for row in ledger.rows(tables.attempts)]
-    assert ended == [(1, "handed_back"), (2, "completed")]
+    assert [row.token for row in ledger.rows(tables.attempts)] == [1, 2]
     assert ledger.take_messages() == [("op", "run"), ("op", "resume")]
 
 

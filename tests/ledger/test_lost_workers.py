@@ -3,7 +3,7 @@ import sys
 import pytest
 from sqlalchemy import text
 
-from holdover.ledger import attempts, calls, controls, life_locks, sweeps, workers
+from holdover.ledger import attempts, calls, controls, life_locks, sweeps, tables, workers
 from holdover.ledger.transaction import Lease
 from holdover.ledger.workers import Identity
 from tests.ledger.driver import DONE, LEASE_SECONDS, result
@@ -98,8 +98,9 @@ def test_old_workers_are_forgotten_unless_they_hold_jobs(ledger):
     ledger.new_worker("idle")
     ledger.start()
     ledger.pass_time(2 * 86400)
-    ledger.write(sweeps.forget_old_workers)
     assert [worker.name for worker in ledger.read(workers.everyone)] == [ledger.worker.name]
+    ledger.write(sweeps.forget_old_workers)
+    assert [row.name for row in ledger.rows(tables.workers)] == [ledger.worker.name]
 
 
 def test_a_sweep_passes_over_a_locked_operation_and_comes_back_for_it(postgres_ledger):

@@ -29,7 +29,7 @@ def test_a_restore_repeats_later_calls_and_keeps_the_id_only_of_those_decided(pr
         project.answer()
         for job in ("job", "undecided"):
             project.text(job)
-        project.host.run("cancelled", "task")
+        project.host.begin("cancelled", "task").result()
 
     go_on()
     project.stop_host()

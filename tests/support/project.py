@@ -107,15 +107,18 @@ class Project:
             self._host.close()
         self._host = self._hosted = None
 
+    def _offer(self, id):
+        return self.host.begin(id, "task").result()
+
     def attempt(self, id="job"):
         """Wait until the operation is due, and run one attempt."""
         before = self.client.status(id).attempts
-        until(lambda: self.host.run(id, "task") and self.client.status(id).attempts > before)
+        until(lambda: self._offer(id) and self.client.status(id).attempts > before)
         return self.client.status(id)
 
     def run(self, id="job"):
         """Run attempts until the operation ends or asks."""
-        until(lambda: self.host.run(id, "task") and self.client.status(id).status.settled)
+        until(lambda: self._offer(id) and self.client.status(id).status.settled)
         return self.client.status(id)
 
     def text(self, id="job"):

@@ -28,7 +28,7 @@ def test_one_broken_agent_does_not_stop_the_others(project):
     project.client.submit("broken", "hello", operation_id="left")
     project.submit()
     project.text()
-    assert project.host.run("left", "task").startswith("skipped")
+    assert project.host.begin("left", "task").result().startswith("skipped")
     assert [worker.agents for worker in project.client.workers()] == [["teller"]]
 
 

@@ -89,12 +89,12 @@ def test_a_receiver_that_is_down_for_a_minute_loses_no_event(driver, subscribe, 
     driver.write(attempts.fail, driver.start("fails"), "No.")
     tried = 0
     for _ in range(20):
-        tried += courier.deliver_due()
+        tried += courier.one_pass()
         driver.pass_time(3)
     assert 3 * 3 <= tried <= 3 * 5
     receiver.start()
     driver.pass_time(80)
-    courier.deliver_due()
+    courier.one_pass()
     assert sorted((m["data"]["operation_id"], m["type"]) for m in receiver.messages()) == [
         ("asks", "operation.asked"),
         ("ends", "operation.completed"),
@@ -112,7 +112,7 @@ def test_a_question_comes_with_its_link_and_its_people_but_no_text(driver, subsc
     ]
     questions = driver.park(driver.start(), *asks)
     driver.write(attempts.complete, driver.start("unwanted"), DONE)
-    assert courier.deliver_due() == 3
+    assert courier.one_pass() == 3
     assert receiver.messages(NEWER) == receiver.messages(SECRET)
     assert {m["data"]["link"]: m["data"]["answerers"] for m in receiver.messages()} == {
         f"https://inbox.example/questions/{question.question_id}": people
@@ -128,7 +128,7 @@ def test_text_is_sent_where_the_config_asks_for_it(driver, subscribe, receiver):
     driver.park(driver.start("asks"), ask(message="Pay?"))
     driver.write(attempts.complete, driver.start("ends"), DONE)
     driver.write(attempts.fail, driver.start("fails"), "No.")
-    courier.deliver_due()
+    courier.one_pass()
     assert {m["data"]["text"] for m in receiver.messages()} == {"Pay?", "done", "No."}
 
 
@@ -139,7 +139,7 @@ def test_a_late_answer_tells_of_the_new_question_and_needs_no_secret(driver, sub
     driver.pass_time(TTL_SECONDS + 1)
     with pytest.raises(Conflict, match="asked anew"):
         driver.answer(question)
-    courier.deliver_due()
+    courier.one_pass()
     told = {message["data"]["question_id"] for message in receiver.messages()}
     assert told == {question.question_id, driver.operation().questions[0].question_id}
 
@@ -149,7 +149,7 @@ def test_an_expired_operation_is_told_as_failed(driver, subscribe, receiver):
     driver.park(driver.start())
     for _ in range(3):
         driver.let_questions_expire()
-    courier.deliver_due()
+    courier.one_pass()
     (message,) = receiver.messages()
     assert (message["type"], message["data"]["status"]) == ("operation.failed", "expired")
 
@@ -164,7 +164,7 @@ def test_an_event_that_is_rolled_back_is_not_told(driver, subscribe):
 
     with pytest.raises(RuntimeError):
         driver.write(complete_and_crash)
-    assert courier.deliver_due() == 0
+    assert courier.one_pass() == 0
 
 
 def test_retries_keep_their_id_follow_no_redirect_and_honour_retry_after(
@@ -173,15 +173,15 @@ def test_retries_keep_their_id_follow_no_redirect_and_honour_retry_after(
     courier, (receiver, elsewhere) = subscribe(timeout_seconds=0.5), receivers
     driver.write(attempts.complete, driver.start(), DONE)
     receiver.respond = lambda _: (307, {}, {"location": elsewhere.url, "retry-after": "600"})
-    assert courier.deliver_due() == 1
+    assert courier.one_pass() == 1
     driver.pass_time(590)
-    assert courier.deliver_due() == 0
+    assert courier.one_pass() == 0
     receiver.hang()
     driver.pass_time(11)
-    assert courier.deliver_due() == 1
+    assert courier.one_pass() == 1
     receiver.released.set()
     driver.pass_time(11)
-    assert courier.deliver_due() == 1
+    assert courier.one_pass() == 1
     until(lambda: len(receiver.requests) == 3)
     assert len({(each.headers["webhook-id"], each.body) for each in receiver.requests}) == 1
     assert elsewhere.requests == []

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from holdover.digest import digest
 from holdover.producers.fields import Field, Schema, fields_of
 from holdover.producers.web.display import hides_something, json_text
+from holdover.schemas import moved
 
 Kind = Literal["line", "date", "text", "any", "json", "one", "many", "group", "fixed"]
 
@@ -48,7 +49,7 @@ class Builder:
     """With `arguments` it builds an editor for them. Without, fields begin at their defaults."""
 
     def __init__(self, schema: Schema, arguments: dict[str, Any] | None = None) -> None:
-        self._root = _rerooted(schema)
+        self._root = moved(schema, "#/root")
         self._arguments = arguments
         self._left = _MOST_CONTROLS
         self._options_left = _MOST_OPTIONS
@@ -151,15 +152,3 @@ def _is_date(text: str) -> bool:
         return not text or date.fromisoformat(text).isoformat() == text
     except ValueError:
         return False
-
-
-def _rerooted(schema: Any) -> Any:
-    """The schema with its references leading to where `standalone` puts it."""
-    if isinstance(schema, list):
-        return [_rerooted(each) for each in schema]
-    if not isinstance(schema, dict):
-        return schema
-    moved = {key: _rerooted(each) for key, each in schema.items()}
-    if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#"):
-        moved["$ref"] = f"#/root{reference[1:]}"
-    return moved

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from holdover.producers.web.display import json_text, who
+from holdover.producers.web.display import json_text
 from holdover.producers.web.inbox import wording
-from holdover.records import Event
+from holdover.records import Event, who
 
 _LONGEST_DETAIL = 600
 _OUTCOMES = {

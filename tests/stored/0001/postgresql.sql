@@ -76,10 +76,9 @@ CREATE TABLE holdover_sessions ( hash TEXT NOT NULL, kind TEXT NOT NULL, role TE
   (hash), CONSTRAINT holdover_session_has_its_user CHECK (role <> 'user' OR "user" IS NOT NULL),
   FOREIGN KEY(key_id) REFERENCES holdover_keys (key_id) );
 CREATE INDEX ix_holdover_sessions_expires_at ON holdover_sessions (expires_at);
-CREATE TABLE holdover_attempts ( operation_id TEXT NOT NULL, token INTEGER NOT NULL, worker TEXT NOT
-  NULL, task_id TEXT, started_at TIMESTAMP WITH TIME ZONE NOT NULL, ended_at TIMESTAMP WITH TIME
-  ZONE, outcome TEXT, PRIMARY KEY (operation_id, token), FOREIGN KEY(operation_id) REFERENCES
-  holdover_operations (operation_id) );
+CREATE TABLE holdover_attempts ( operation_id TEXT NOT NULL, token INTEGER NOT NULL, task_id TEXT,
+  started_at TIMESTAMP WITH TIME ZONE NOT NULL, PRIMARY KEY (operation_id, token), FOREIGN
+  KEY(operation_id) REFERENCES holdover_operations (operation_id) );
 CREATE TABLE holdover_calls ( call_id TEXT NOT NULL, operation_id TEXT NOT NULL, place TEXT NOT
   NULL, name TEXT NOT NULL, arguments TEXT NOT NULL, safety TEXT NOT NULL, result TEXT, PRIMARY KEY
   (call_id), FOREIGN KEY(operation_id) REFERENCES holdover_operations (operation_id) );

@@ -334,11 +334,8 @@ def upgrade() -> None:
         "holdover_attempts",
         sa.Column("operation_id", sa.Text(), nullable=False),
         sa.Column("token", sa.Integer(), nullable=False),
-        sa.Column("worker", sa.Text(), nullable=False),
         sa.Column("task_id", sa.Text(), nullable=True),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("ended_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("outcome", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(
             ["operation_id"],
             ["holdover_operations.operation_id"],

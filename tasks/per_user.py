@@ -20,7 +20,7 @@ class Closable(Protocol):
 T = TypeVar("T", bound=Closable)
 
 
-class Pool(Generic[T]):
+class PerUser(Generic[T]):
     """For use on one loop."""
 
     def __init__(self) -> None:

@@ -1,0 +1,15 @@
+"""Puts one JSON schema within another."""
+
+from typing import Any
+
+
+def moved(schema: Any, root: str) -> Any:
+    """The schema with its local references mended for its new place."""
+    if isinstance(schema, list):
+        return [moved(each, root) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    mended = {key: moved(each, root) for key, each in schema.items()}
+    if isinstance(reference := schema.get("$ref"), str) and reference.partition("/")[0] == "#":
+        mended["$ref"] = root + reference[1:]
+    return mended
