@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -69,6 +70,7 @@ class _Hooks:
         self._config = config
         self._witness = witness
         self._agents = agents
+        self._exiting = threading.Lock()
 
     def start(self, sender: Any, **_: Any) -> None:
         configure_logs(self._config, debug=sender.loglevel == logging.DEBUG, file=sender.logfile)
@@ -90,8 +92,11 @@ class _Hooks:
 
     def wind_down(self, **_: Any) -> None:
         self.host.wind_down()
+        # Celery's own thread may be waiting for a silent broker, for ever.
+        threading.Timer(self.host.longest_wind_down_seconds + 1, self.exit).start()
 
     def exit(self, **_: Any) -> None:
+        self._exiting.acquire()
         self.host.close()
         logging.shutdown()
         sys.stdout.flush()

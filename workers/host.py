@@ -159,6 +159,10 @@ class Host:
                     return await execute(attempt, self._agents)
             return await execute(attempt, self._agents)
 
+    @property
+    def longest_wind_down_seconds(self) -> float:
+        return self._config.shutdown_seconds + _LAST_WRITES_SECONDS
+
     def wind_down(self) -> None:
         """Claim no more, drop model calls, and give tool calls in flight time to finish."""
         if not self._winding_down:

@@ -89,8 +89,8 @@ class PrometheusMetrics(Metrics):
         self._tokens.labels(agent, "input").inc(max(usage.input_tokens, 0))
         self._tokens.labels(agent, "output").inc(max(usage.output_tokens, 0))
 
-    def worker_lost(self, jobs: int) -> None:
-        self._workers_lost.inc()
+    def worker_lost(self, jobs: int, *, is_news: bool) -> None:
+        self._workers_lost.inc(is_news)
         self._takeovers.inc(jobs)
 
     def _gauge(self, name: str, about: str) -> Gauge:

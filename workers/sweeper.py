@@ -75,9 +75,10 @@ class Sweeper:
         for worker_id in missing:
             if worker_id == self._identity.worker_id:
                 continue  # It is not lost, and its heartbeat is about to say so.
-            if lost := self._database.write(sweeps.recover_worker, worker_id):
+            lost = self._database.write(sweeps.recover_worker, worker_id)
+            if lost and (lost.is_news or lost.attempts):
                 self._log.warning("worker lost", lost=lost.name, jobs=len(lost.attempts))
-                self._metrics.worker_lost(len(lost.attempts))
+                self._metrics.worker_lost(len(lost.attempts), is_news=lost.is_news)
                 self._outbound.report_lost(lost)
 
     def _missing_workers(self, tx: Transaction) -> list[str]:

@@ -1,4 +1,4 @@
-"""kombu's connection, mended in two places."""
+"""kombu's connection, mended."""
 
 from typing import Any
 
@@ -8,6 +8,12 @@ from kombu.utils.url import maybe_sanitize_url
 
 
 class Connection(kombu.Connection):  # type: ignore[misc]
+    def channel(self) -> Any:
+        channel = super().channel()
+        # On losing Redis, kombu would report running attempts' messages as lost, and dump them.
+        channel.do_restore = False
+        return channel
+
     def info(self) -> dict[str, Any]:
         """Flower shows this, and Celery takes out only the main password."""
         info: dict[str, Any] = super().info()

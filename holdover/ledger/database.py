@@ -39,6 +39,8 @@ _BEGIN = "SELECT clock_timestamp()" + "".join(
 _DEADLOCK = "40P01"
 _DEADLOCK_PAUSE_SECONDS = 0.1
 _TRIES = 3
+# A job that one line admits may join the next. The caller must not wait for a long chain.
+_ROUNDS_OF_ADMITTING = 4
 
 log = logging.getLogger(__name__)
 
@@ -83,18 +85,21 @@ class Database:
 
     def follow_up(self, committed: Transaction) -> None:
         """Publish, and admit who is next in line. What is left undone, a sweep does later."""
-        stirred: set[str] = set()
         try:
-            while True:
-                if committed.messages:
-                    self._publish(committed.messages)
-                stirred.update(filter(self._lines.limit, committed.stirred))
-                if not stirred:
-                    return
-                lines = [stirred.pop() for _ in range(min(len(stirred), turns.LINES_AT_ONCE))]
-                committed, _ = self._commit(turns.admit, lines)
+            stirred = self._announce(committed)
+            for _ in range(_ROUNDS_OF_ADMITTING):
+                lines, stirred = sorted(stirred), set()
+                for start in range(0, len(lines), turns.LINES_AT_ONCE):
+                    tx, _ = self._commit(turns.admit, lines[start : start + turns.LINES_AT_ONCE])
+                    stirred |= self._announce(tx)
         except Exception as error:  # The caller's own write stands, and must not be made again.
             log.warning("The next jobs wait for a sweep. %s", error)
+
+    def _announce(self, committed: Transaction) -> set[str]:
+        """Publishes its messages, and gives the lines that it has stirred."""
+        if committed.messages:
+            self._publish(committed.messages)
+        return set(filter(self._lines.limit, committed.stirred))
 
     def _commit(
         self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs

@@ -16,6 +16,8 @@ T = TypeVar("T")
 def rules_for(
     database: Database, config: Config, age: timedelta, *, with_unknown_calls: bool = False
 ) -> Rules:
+    for name in config.schedules:  # Under its unexpanded name, a thread would count as unused.
+        config.environment.require("schedules", name, "thread")
     scheduled = {each.thread for each in config.schedules.values() if each.thread is not None}
     return Rules(database.read(pruning.ago, age), scheduled, with_unknown_calls)
 

@@ -84,6 +84,8 @@ class LostWorker:
     name: str
     host: str
     attempts: Sequence[LostAttempt]
+    # False if another sweep has found it lost already.
+    is_news: bool
 
 
 def missing_workers(tx: Transaction) -> list[str]:
@@ -132,7 +134,7 @@ def recover_worker(tx: Transaction, worker_id: str) -> LostWorker | None:
         tx.update(workers, worker_id=worker_id, status="lost")
     tickets.give_up_for_worker(tx, worker_id)
     life_locks.remove_lock_file(tx, worker_id)
-    return LostWorker(worker.name, worker.host, lost)
+    return LostWorker(worker.name, worker.host, lost, is_news=worker.status == "alive")
 
 
 def _recover(tx: Transaction, operation: Locked, worker: str, *, ran_alone: bool) -> LostAttempt:

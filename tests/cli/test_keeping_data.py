@@ -37,6 +37,12 @@ def test_nothing_is_pruned_unless_somebody_says_how_old(run, stage, question_id)
     assert stage.client.status("op").result.text == "All done."
 
 
+def test_a_schedules_thread_must_be_known_before_anything_is_pruned(run, stage, folder):
+    schedule = 'cron = "0 9 1 * *"\nagent = "clerk"\nprompt = "Report"\nthread = "${UNSET_STAGE}"'
+    (folder / "holdover.toml").write_text(f"{CONFIG}\n[schedules.monthly]\n{schedule}")
+    assert "UNSET_STAGE" in run("prune", "--older-than", "0s").refusal
+
+
 def test_a_worker_prunes_by_retention_days(run, stage, folder, question_id):
     (folder / "holdover.toml").write_text(f"retention_days = 0.000001\n{CONFIG}")
     until(lambda: run("prune", "--dry-run", "--json").json["old_enough"] == 2)

@@ -58,7 +58,8 @@ def test_a_silent_workers_jobs_move_to_the_resume_queue(ledger):
     assert ledger.lose().attempts == [sweeps.LostAttempt("op", 1, "celery-task")]
     assert (ledger.take_messages(), statuses(ledger)) == ([("op", "resume")], ["lost"])
     assert ledger.read(sweeps.missing_workers) == []
-    assert ledger.lose().attempts == []
+    again = ledger.lose()
+    assert (again.attempts, again.is_news) == ([], False)
     assert ledger.claim(worker=ledger.new_worker()).lease == Lease("op", 2)
 
 

@@ -1,6 +1,6 @@
 """Runs an attempt while the test goes on."""
 
 
-def in_background(project, id="job"):
+def start_attempt(project, id="job"):
     """The future of how the attempt ended."""
     return project.host.begin(id, "task")

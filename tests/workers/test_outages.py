@@ -1,5 +1,7 @@
 """The database or the broker goes away under a real worker, and comes back."""
 
+import signal
+
 import pytest
 
 from tests.support.processes import until
@@ -41,3 +43,18 @@ def test_what_was_accepted_while_redis_was_down_runs_once_it_is_back(project, re
     completed(project.wait())
     completed(project.wait("new"))
     assert sorted(project.effects("to")) == [("answered",), ("new",)]
+
+
+@pytest.mark.usefixtures("on_servers")
+def test_a_worker_stops_in_order_though_redis_has_gone_silent(project, redis):
+    project.settings["shutdown_seconds"] = 1
+    project.journal.close("turn-0")
+    project.submit()
+    worker = project.worker("only")
+    project.journal.wait_for("turn-0")
+    redis.process.send(signal.SIGSTOP)
+    project.submit(id="new")  # It takes as long as the broker's timeout, as the worker's events do.
+    worker.send(signal.SIGTERM)
+    assert (worker.wait(), project.events("handed_back") != []) == (0, True)
+    assert [each.status for each in project.client.workers()] == ["stopped"]
+    assert "EMERGENCY" not in worker.output
