@@ -30,7 +30,7 @@ def anyio_backend():
 
 @pytest.fixture(scope="session")
 def postgres():
-    server = Postgres()
+    server = Postgres("autovacuum=off")  # Or query plans would depend on when it last came by.
     yield server
     server.remove()
 

@@ -15,6 +15,7 @@ from tests.ledger.driver import DONE, ask, call
 STREAM = Stream("t", "")
 FENCED_WRITES = {
     attempts.record_model_call: [Usage(1, 1, 1)],
+    attempts.begin_trace: ["00-trace"],
     attempts.complete: [DONE],
     attempts.fail: ["no"],
     attempts.park: [[ask()], "cp", 60],

@@ -13,6 +13,14 @@ from tests.support.processes import until
 FINISHED, PARKED, QUEUED = 12000, 3000, 9000
 
 
+@pytest.fixture
+def new_ledger(database_url, tmp_path):
+    """Without the dead rows of other tests, which sway the planner."""
+    with Driver(database_url, tmp_path) as ledger:
+        schema.migrate(ledger.database)
+        yield ledger
+
+
 @pytest.mark.parametrize(
     ("database_url", "stale"),
     [("sqlite", False), ("postgresql", False), ("postgresql", True)],
@@ -39,16 +47,12 @@ def test_no_use_walks_through_a_large_ledger(database_url, stale, tmp_path):
         assert too_costly(filled.uses_with_backlog(QUEUED)) == {}
 
 
-def test_a_large_submit_to_a_new_ledger_does_not_read_what_it_has_written(
-    database_url, tmp_path, monkeypatch
-):
+def test_a_large_submit_to_a_new_ledger_does_not_read_what_it_has_written(new_ledger, monkeypatch):
     monkeypatch.setattr(submissions, "_JOBS_PER_STATEMENT", 50)
     jobs = [job(f"op{n}") for n in range(2000)]
-    with Driver(database_url, tmp_path) as ledger:
-        schema.migrate(ledger.database)
-        ledger.read(submissions.count_new, jobs)  # Its plans are made while the ledger is empty.
-        read = reads(ledger.database, lambda: ledger.write(submissions.submit, jobs))
-    assert read < len(jobs) * (1000 if database_url.startswith("sqlite") else 10)
+    new_ledger.read(submissions.count_new, jobs)  # Its plans are made while the ledger is empty.
+    read = reads(new_ledger.database, lambda: new_ledger.write(submissions.submit, jobs))
+    assert read < len(jobs) * (1000 if new_ledger.url.startswith("sqlite") else 10)
 
 
 def test_a_long_line_is_not_walked_through(database_url, tmp_path):
@@ -72,7 +76,9 @@ def test_a_long_line_is_not_walked_through(database_url, tmp_path):
         assert reads(ledger.database, one_job) < (4000 if "sqlite" in database_url else 300)
 
 
-def test_ending_an_operation_does_not_read_its_threads_past(ledger):
+def test_ending_an_operation_does_not_read_its_threads_past(new_ledger):
+    ledger = new_ledger
+
     def read_to_end(name):
         lease = ledger.start(name, thread="t")
         return reads(ledger.database, lambda: ledger.write(attempts.complete, lease, DONE))

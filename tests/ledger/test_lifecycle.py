@@ -10,8 +10,8 @@ from holdover.records import Result, Status, Usage
 from tests.ledger.driver import DONE, at_once, result
 
 ALLOWED = {
-    "queued": {"running", "cancelled"},
-    "running": {"completed", "failed", "queued", "waiting_for_input", "cancelled"},
+    "queued": {"running", "cancelled", "expired"},
+    "running": {"completed", "failed", "queued", "waiting_for_input", "cancelled", "expired"},
     "waiting_for_input": {"queued", "expired", "cancelled"},
     "failed": {"queued"},
     "expired": {"queued"},

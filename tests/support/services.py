@@ -24,7 +24,8 @@ def program(name, package):
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, *settings):
+        self.settings = [f"--{setting}" for setting in settings]
         self.programs = Path(program("initdb", "postgresql")).resolve().parent
         self.port = free_port()
         # Not under pytest's folder, which is closed to PostgreSQL's user when root runs the tests.
@@ -41,7 +42,8 @@ class Postgres:
 
     def start(self):
         command = [self.programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", self.port]
-        self.process = Process([*command, "-k", ""], self.folder / "log", **self.options)
+        command += ["-k", "", *self.settings]
+        self.process = Process(command, self.folder / "log", **self.options)
         until(self._is_ready, "PostgreSQL")
 
     def crash(self):
