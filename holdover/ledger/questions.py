@@ -33,6 +33,7 @@ def put(
 ) -> None:
     question_id = f"q_{secrets.token_hex(8)}"
     expires = ask.request_type != "reconcile"
+    expires_at = min(filter(None, [tx.after(ttl_seconds), operation.deadline])) if expires else None
     tx.record(
         operation,
         "asked",
@@ -54,7 +55,7 @@ def put(
         times_asked=times_asked,
         ttl_seconds=ttl_seconds if expires else None,
         asked_at=tx.now,
-        expires_at=tx.after(ttl_seconds) if expires else None,
+        expires_at=expires_at,
     )
     for user in who_may_answer(ask, operation.user):
         tx.insert(
@@ -82,6 +83,7 @@ def close(tx: Transaction, question_ids: Sequence[str], status: str) -> None:
 
 def expire_due(tx: Transaction, operation: Locked) -> None:
     """Ask anew what has waited too long. After the last time, the operation expires."""
+    lifecycle.expire_if_overdue(tx, operation)
     due = [row for row in open_of(tx, operation) if row.expires_at and row.expires_at <= tx.now]
     close(tx, [row.question_id for row in due], "expired")
     for row in due:

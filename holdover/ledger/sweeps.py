@@ -169,7 +169,6 @@ def out_of_time(tx: Transaction) -> list[str]:
 
 def expire(tx: Transaction, operation_ids: Sequence[str]) -> None:
     for operation in tx.lock(operation_ids, skip_locked=True):
-        lifecycle.expire_if_overdue(tx, operation)
         questions.expire_due(tx, operation)
 
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from holdover import InvalidInput
+from holdover import Conflict, InvalidInput
 from holdover.ledger import attempts, calls, controls, sweeps
 from holdover.ledger.submissions import Timing
 from holdover.ledger.transaction import LeaseLost
@@ -66,6 +66,15 @@ def test_past_the_deadline_nothing_is_claimed_or_sent_though_no_sweep_has_come(l
     assert ledger.write(calls.end_round, lease, sent, result("paid")).result
     with pytest.raises(LeaseLost):
         ledger.send(lease)
+
+
+def test_a_question_is_open_until_the_deadline_and_takes_no_answer_after_it(ledger):
+    (question,) = ledger.park(ledger.start(timing=Timing(None, MINUTE)))
+    assert question.expires_at == ledger.operation().deadline
+    ledger.pass_time(61)
+    with pytest.raises(Conflict, match="is expired"):
+        ledger.answer(question)
+    assert ledger.kinds().count("asked") == 1
 
 
 def test_a_job_that_expired_behind_another_is_retried_behind_it(ledger):
