@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
@@ -22,6 +22,8 @@ Subject = TypeVar("Subject", Lease, str)
 _BUSY_BATCH, _LARGEST_BATCH = 3, 200
 _GATHER_SECONDS_PER_WRITE, _LONGEST_GATHER_SECONDS = 0.001, 0.015
 _OUTAGE_PAUSE_SECONDS = 0.25
+# SQLite's writers do not queue: each looks every 100 ms. With no gap, no heartbeat would get in.
+_LONGEST_STRETCH_SECONDS, _GAP_SECONDS = 1, 0.11
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,7 @@ class Writer:
         self._database = database
         self._queue: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._closed = False
+        self._busy_since = self._batch_began = self._batch_ended = 0.0
         threading.Thread(target=self._serve, name="holdover-writer", daemon=True).start()
 
     def submit(
@@ -89,12 +92,25 @@ class Writer:
             while len(waiting) < _LARGEST_BATCH and not self._queue.empty():
                 waiting.append(self._queue.get())
             if batch := [write for write in waiting if write]:
-                self._settle(batch)
+                with self._leaving_gaps():
+                    self._settle(batch)
             if len(batch) < len(waiting):
                 return
             # A commit costs as much as many rows, so a busy worker lets its writes gather.
             if _BUSY_BATCH <= len(batch) < _LARGEST_BATCH:
                 time.sleep(min(_LONGEST_GATHER_SECONDS, len(batch) * _GATHER_SECONDS_PER_WRITE))
+
+    @contextlib.contextmanager
+    def _leaving_gaps(self) -> Iterator[None]:
+        now = time.monotonic()
+        ample_seconds = min(_GAP_SECONDS, (self._batch_ended - self._batch_began) / 4)
+        if now - self._batch_ended >= ample_seconds:
+            self._busy_since = now
+        yield
+        self._batch_began, self._batch_ended = now, time.monotonic()
+        is_long = self._batch_ended - self._busy_since > _LONGEST_STRETCH_SECONDS
+        if is_long and self._database.engine.dialect.name == "sqlite":
+            time.sleep(_GAP_SECONDS)
 
     def _settle(self, batch: list[_Write]) -> None:
         try:

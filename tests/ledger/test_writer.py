@@ -79,6 +79,22 @@ async def test_a_large_batch_is_sent_in_statements_of_a_few_megabytes(postgres_l
         assert (stored.arguments, len(stored.rounds)) == (large, 1)
 
 
+def test_a_writer_that_is_never_idle_lets_a_heartbeat_in(ledger, writer):
+    worker, writing, done = ledger.worker, threading.Event(), threading.Event()
+
+    def slowly(tx, _):
+        writing.set()
+        if not done.wait(0.5):
+            writer.submit(slowly, "none")
+
+    writer.submit(slowly, "none")
+    writing.wait()
+    try:
+        assert ledger.beat(worker) == set()
+    finally:
+        done.set()
+
+
 async def test_a_whole_thread_can_run_in_one_commit(ledger, writer):
     ledger.submit("a", thread="t")
     ledger.submit("b", thread="t")
