@@ -70,7 +70,7 @@ class Host:
         self._sweeper = Sweeper(database, self._outbound, self._identity, self._metrics)
         self._chores = list(_chores(database, config, name))
         self._winding_down = False
-        self._out_of_time = asyncio.Event()
+        self._out_of_time: asyncio.Future[None] = self._loop.create_future()
 
     def _load_agents(self, names: Sequence[str]) -> dict[str, Any]:
         self._config.require_top_level()
@@ -134,9 +134,8 @@ class Host:
         if self._winding_down:
             return _SKIPPED
         work = asyncio.create_task(self._claim_and_execute(operation_id, task_id))
-        out_of_time = asyncio.create_task(self._out_of_time.wait())
-        await asyncio.wait([work, out_of_time], return_when=asyncio.FIRST_COMPLETED)
-        out_of_time.cancel()
+        ends: list[asyncio.Future[Any]] = [work, self._out_of_time]
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         return work.result() if work.done() else "handed back"
 
     async def _claim_and_execute(self, operation_id: str, task_id: str) -> str:
@@ -179,7 +178,7 @@ class Host:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LAST_WRITES_SECONDS):
                 await asyncio.gather(*handing_back, return_exceptions=True)
-        self._out_of_time.set()
+        self._out_of_time.set_result(None)
 
     def close(self) -> None:
         self._sweeper.stop()
