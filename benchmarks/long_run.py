@@ -17,7 +17,7 @@ from benchmarks.stack import Stack
 
 _SAMPLES = 200
 _FEWEST_JOBS = 1000
-# By how much each may grow from the second quarter of the jobs to the last, and still be level.
+# By how much each may grow from the first half of the jobs to the last quarter, and still be level.
 _ALLOWANCES = {"memory (RSS), MB": 5, "threads": 2, "connections": 5, "other file handles": 2}
 
 
@@ -70,7 +70,9 @@ def main() -> int:
     on = EMBEDDED if options.embedded else SERVERS
     print(f"{options.jobs} jobs on one worker ({on}), in {seconds:.0f} s:")
     print(", ".join(f"{count} {kind}" for kind, count in mix.finished.most_common()) + ".")
-    print(f"Medians of {len(samples)} samples. Growth is from the second quarter to the last.\n")
+    print(
+        f"Medians of {len(samples)} samples. Growth is from the first half to the last quarter.\n"
+    )
     print(table(found))
     return 0 if all(each.is_level for each in found.values()) else 1
 

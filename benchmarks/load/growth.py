@@ -14,7 +14,7 @@ class Growth:
 
 
 def growth(samples: Sequence[float], allowance: float) -> Growth:
-    """The first quarter does not count: pools and caches fill in it."""
+    """Against the higher of the first two quarters: pools fill in the first, and may dip later."""
     edges = [len(samples) * part // 4 for part in range(5)]
     quarters = [statistics.median(samples[start:end]) for start, end in itertools.pairwise(edges)]
-    return Growth(quarters, max(samples), is_level=quarters[3] - quarters[1] <= allowance)
+    return Growth(quarters, max(samples), is_level=quarters[3] - max(quarters[:2]) <= allowance)

@@ -1,6 +1,5 @@
 """Each user's own consent, against an authorization server and a protected FastMCP server."""
 
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -138,12 +137,13 @@ def test_two_workers_never_spend_one_refresh_token(project, either_stack, person
     authority.refused.clear()
     authority.may_refresh.clear()
     try:
-        with ThreadPoolExecutor() as threads:
-            for id, host in {"a": project.host, "b": other}.items():
-                project.submit(call("pay"), id=id, user="ann")
-                threads.submit(host.run, id, "task")
-            until(lambda: len(authority.refused) >= 2 and authority.spent, "both to be refused")
-            authority.may_refresh.set()
+        attempts = []
+        for id, host in {"a": project.host, "b": other}.items():
+            project.submit(call("pay"), id=id, user="ann")
+            attempts.append(host.begin(id, "task"))
+        until(lambda: len(authority.refused) >= 2 and authority.spent, "both to be refused")
+        authority.may_refresh.set()
+        assert [attempt.result() for attempt in attempts] == ["completed"] * 2
     finally:
         other.close()
     assert [completed(project.client.status(id)) for id in "ab"] == ["pay by ann"] * 2

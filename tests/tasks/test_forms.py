@@ -1,6 +1,5 @@
 """Calls in which the server asks something."""
 
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -116,11 +115,10 @@ def test_a_cancelled_job_does_not_reply_to_an_older_servers_question(project):
     project.question()
     project.journal.close("before-question")
     project.answer(value="Ann")
-    with ThreadPoolExecutor() as pool:
-        attempt = pool.submit(project.host.run, "job", "task")
-        project.journal.wait_for("before-question", times=2)
-        project.client.cancel("job")
-        project.journal.open("before-question")
-        attempt.result()
+    attempt = project.host.begin("job", "task")
+    project.journal.wait_for("before-question", times=2)
+    project.client.cancel("job")
+    project.journal.open("before-question")
+    attempt.result()
     assert project.effects() == []
     assert project.client.status("job").unknown_calls == []

@@ -1,6 +1,5 @@
 """A job fails for its workers' deaths only if nothing else can have caused the last."""
 
-from concurrent.futures import ThreadPoolExecutor
 
 from holdover import Status
 from holdover.ledger import sweeps, tables
@@ -37,10 +36,9 @@ def test_the_worker_hands_its_other_jobs_back_before_a_last_try(project, tmp_pat
             die_with(ledger, "suspect")
     project.journal.close("turn-1")
     project.submit(call("transfer", to="a"), id="neighbour")
-    with ThreadPoolExecutor() as pool:
-        neighbour = pool.submit(project.host.run, "neighbour", "task")
-        project.journal.wait_for("turn-1")
-        completed(project.run("suspect"))
-        assert neighbour.result() == "handed back"
+    neighbour = project.host.begin("neighbour", "task")
+    project.journal.wait_for("turn-1")
+    completed(project.run("suspect"))
+    assert neighbour.result() == "handed back"
     project.journal.open("turn-1")
     assert (project.text("neighbour"), len(project.effects())) == ("sent 10 to a", 1)
