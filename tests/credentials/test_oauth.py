@@ -1,6 +1,5 @@
 """Each user's own consent, against an authorization server and a protected FastMCP server."""
 
-
 import pytest
 
 from holdover import Status

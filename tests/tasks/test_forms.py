@@ -1,6 +1,5 @@
 """Calls in which the server asks something."""
 
-
 import pytest
 
 from tests.support.project import call

@@ -1,6 +1,5 @@
 """A job fails for its workers' deaths only if nothing else can have caused the last."""
 
-
 from holdover import Status
 from holdover.ledger import sweeps, tables
 from tests.ledger.driver import Driver
