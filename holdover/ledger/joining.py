@@ -46,7 +46,6 @@ def submit(
             submissions.replace(tx, job)
         else:
             submissions.submit(tx, [job])
-        tx.flush()
         # Nothing may be published before the commit, which only sweepers get to see.
         if unsent := [message.operation_id for message in tx.messages]:
             chosen = operations.update().where(operations.c.operation_id.in_(unsent))

@@ -75,10 +75,15 @@ def expire_if_overdue(tx: Transaction, operation: Locked) -> None:
 
 def make_due(tx: Transaction, operation: Locked, after_seconds: float = 0) -> None:
     """Have a queued operation published: with this commit, or later by a sweeper."""
+    if set_due(tx, operation, after_seconds):
+        publish(tx, operation)
+
+
+def set_due(tx: Transaction, operation: Locked, after_seconds: float = 0) -> bool:
+    """No sooner than its start, and unpublished. Returns whether that is now."""
     due_at = max(tx.after(after_seconds), operation.start_at or tx.now)
     tx.change(operation, due_at=due_at, published_at=None)
-    if due_at <= tx.now:
-        publish(tx, operation)
+    return due_at <= tx.now
 
 
 def publish(tx: Transaction, operation: Locked) -> None:

@@ -1,11 +1,20 @@
 """Chooses a page of a list by way of the right index, which neither planner finds alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Executable, Integer, bindparam, select, text, union_all
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Integer,
+    bindparam,
+    literal_column,
+    select,
+    text,
+    union_all,
+)
 
 from holdover.ledger.tables import operations
 from holdover.ledger.transaction import Transaction
@@ -26,6 +35,18 @@ def in_index_order(tx: Transaction, page: Executable) -> Sequence[str]:
     found = tx.execute(page).scalars().all()
     tx.execute(_SORTING)
     return found
+
+
+def next_value(column: ColumnElement[str], *among: ColumnElement[bool]) -> Executable:
+    """The statement that `distinct_values` steps with."""
+    following = select(column).where(column > bindparam("after"), *among)
+    return following.order_by(column).limit(literal_column("1"))
+
+
+def distinct_values(tx: Transaction, step: Executable, after: str = "") -> Iterator[str]:
+    """One look into the index for each, where DISTINCT would read all of it."""
+    while after := tx.execute(step, {"after": after}).scalar() or "":
+        yield after
 
 
 def newest(

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Row, Select, select
 
-from holdover.ledger import bulk, holds, questions, tables
+from holdover.ledger import bulk, holds, listings, questions, tables
 from holdover.ledger.tables import events, operations, outbox
 from holdover.ledger.transaction import Transaction
 from holdover.records import Event, Question
@@ -73,9 +73,7 @@ def lock_undelivered(tx: Transaction, operation_ids: Collection[str]) -> set[str
 
 def drop_abandoned(tx: Transaction) -> bool:
     """Some rows of a webhook that has left the config, if no worker has tried them for days."""
-    webhook = ""
-    following = select(outbox.c.webhook).order_by(outbox.c.webhook).limit(1)
-    while webhook := tx.execute(following.where(outbox.c.webhook > webhook)).scalar() or "":
+    for webhook in listings.distinct_values(tx, listings.next_value(outbox.c.webhook)):
         if webhook not in tx.webhooks:
             old = _due(tx, webhook).where(outbox.c.due_at < tx.after(-_ABANDONED_AFTER_SECONDS))
             some = old.limit(_DROPPED_AT_ONCE).with_for_update(skip_locked=True)

@@ -154,8 +154,10 @@ def _refuse_pruned_threads(
 ) -> None:
     """The agent would answer as if nothing had been said."""
     names = {job.thread for job in jobs if job.thread and job.operation_id not in known}
+    if not names:
+        return
     found = select(pruned_threads).where(bulk.among(tx, pruned_threads.c.thread, names))
-    pruned = set(tx.execute(found).scalars()) if names else set()
+    pruned = set(tx.execute(found).scalars())
     for index, job in enumerate(jobs, start):
         if job.thread in pruned and job.operation_id not in known:
             refusal = Conflict(
@@ -256,7 +258,7 @@ def _insert_operations(
         if is_first and len(tx.messages) < _PUBLISHED_AT_ONCE:
             lifecycle.make_due(tx, operation)
         elif is_first:
-            tx.change(operation, due_at=max(tx.now, operation.start_at or tx.now))
+            lifecycle.set_due(tx, operation)
     return created
 
 

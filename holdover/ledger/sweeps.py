@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, literal_column, select, union_all
 
-from holdover.ledger import life_locks, lifecycle, questions, tables, tickets, turns
+from holdover.ledger import life_locks, lifecycle, listings, questions, tables, tickets, turns
 from holdover.ledger.attempts import DEATHS_TO_FAIL
 from holdover.ledger.tables import attempts, operations, workers
 from holdover.ledger.transaction import Locked, Transaction
@@ -49,12 +49,7 @@ _OVERDUE = (
     .order_by(operations.c.deadline)
     .limit(literal_column(str(_ROWS_PER_SWEEP)))
 )
-_NEXT_QUEUE = (
-    select(operations.c.queue)
-    .where(operations.c.queue > bindparam("after"), operations.c.due_at.is_not(None))
-    .order_by(operations.c.queue)
-    .limit(literal_column("1"))
-)
+_NEXT_QUEUE = listings.next_value(operations.c.queue, operations.c.due_at.is_not(None))
 # In the order of the index. With a limit and no order, PostgreSQL would try its luck in the table.
 _DUE = (
     select(operations.c.due_at)
@@ -187,11 +182,11 @@ def set_aside(tx: Transaction, operation_ids: Sequence[str]) -> None:
 
 
 def queues_with_due(tx: Transaction, among: Collection[str]) -> list[str]:
-    found, queue = [], ""
-    while queue := tx.execute(_NEXT_QUEUE, {"after": queue}).scalar() or "":
-        if queue in among and tx.execute(_HAS_DUE, {"queue": queue, "now": tx.now}).scalar():
-            found.append(queue)
-    return found
+    return [
+        queue
+        for queue in listings.distinct_values(tx, _NEXT_QUEUE)
+        if queue in among and tx.execute(_HAS_DUE, {"queue": queue, "now": tx.now}).scalar()
+    ]
 
 
 def unpublished(tx: Transaction, queue: str, length: int) -> list[str]:

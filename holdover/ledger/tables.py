@@ -67,11 +67,9 @@ Serial = BigInteger().with_variant(Integer, "sqlite")
 metadata = MetaData()
 
 # SQLite uses a partial index only for a query that repeats its condition word for word.
-UNFINISHED_SQL = "status IN ('queued', 'running', 'waiting_for_input')"
-PRUNABLE_SQL = (
-    "status NOT IN ('queued', 'running', 'waiting_for_input') "
-    "AND pruned_at IS NULL AND pruning_waits_for IS NULL"
-)
+_UNFINISHED = "('queued', 'running', 'waiting_for_input')"
+UNFINISHED_SQL = f"status IN {_UNFINISHED}"
+PRUNABLE_SQL = f"status NOT IN {_UNFINISHED} AND pruned_at IS NULL AND pruning_waits_for IS NULL"
 
 
 def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:

@@ -40,7 +40,8 @@ def is_out_of_order(tx: Transaction, operation: Locked) -> bool:
 
     It could then wait for a job that waits for it.
     """
-    held = operation.tickets or {}
+    if not (held := operation.tickets):
+        return False
     wanted = tx.lines.of_job(operation.agent, operation.user)
     return any(then in held and not held.get(first) for first, then in pairwise(wanted))
 

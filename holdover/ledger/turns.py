@@ -1,10 +1,11 @@
 """Admits the first in each line, as far as its limit has room."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from sqlalchemy import bindparam, func, literal_column, select
 
-from holdover.ledger import lifecycle, queues, tables, tickets
+from holdover.ledger import lifecycle, listings, queues, tables, tickets
 from holdover.ledger.tables import operations
 from holdover.ledger.tickets import ADMITTED
 from holdover.ledger.transaction import Locked, Transaction
@@ -25,12 +26,7 @@ _WAITING = (
     .order_by(_TICKET.rank, _TICKET.number)
     .limit(bindparam("most"))
 )
-_NEXT_LINE = (
-    select(_TICKET.line)
-    .where(_TICKET.line > bindparam("after"), _TICKET.rank > literal_column(str(ADMITTED)))
-    .order_by(_TICKET.line)
-    .limit(literal_column("1"))
-)
+_NEXT_LINE = listings.next_value(_TICKET.line, _TICKET.rank > literal_column(str(ADMITTED)))
 # Looked up one by one: a join would leave the planner free to begin with all operations.
 _ADMITTED_AND_PASSED_ON = select(
     _TICKET.operation_id,
@@ -63,12 +59,8 @@ def admit(tx: Transaction, lines: Sequence[str]) -> None:
 
 def next_lines(tx: Transaction, after: str) -> tuple[list[str], str]:
     """The next few lines in which somebody waits, and where to go on from."""
-    found: list[str] = []
-    for _ in range(_LINES_PER_SWEEP):
-        if (line := tx.execute(_NEXT_LINE, {"after": after}).scalar()) is None:
-            return found, ""
-        found.append(after := line)
-    return found, after
+    found = list(islice(listings.distinct_values(tx, _NEXT_LINE, after), _LINES_PER_SWEEP))
+    return found, found[-1] if len(found) == _LINES_PER_SWEEP else ""
 
 
 def with_room(tx: Transaction, lines: Sequence[str]) -> list[str]:
