@@ -1,11 +1,9 @@
 """Whether one worker's memory, threads, connections and file handles level off over many jobs."""
 
 import argparse
-import contextlib
 import os
 import time
 from collections.abc import Mapping
-from pathlib import Path
 
 from benchmarks.interrupts import run_command
 from benchmarks.load import gauges
@@ -22,10 +20,7 @@ _ALLOWANCES = {"memory (RSS), MB": 5, "threads": 2, "connections": 5, "other fil
 
 
 def sample(pid: int) -> dict[str, float]:
-    handles = []
-    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            handles.append(os.readlink(descriptor))
+    handles = gauges.open_files(pid)
     sockets = sum(each.startswith("socket:") for each in handles)
     threads = len(os.listdir(f"/proc/{pid}/task"))
     found = gauges.megabytes(pid, "Rss"), threads, sockets, len(handles) - sockets

@@ -80,8 +80,8 @@ class Heartbeat:
 
     def _keep_beating(self) -> None:
         usual = min(self._services.config.lease_seconds / 3, _LONGEST_PAUSE_SECONDS)
-        pause = usual
         while True:
+            pause = _OUTAGE_PAUSE_SECONDS if self._is_failing else usual
             self._lock.watch(pause)
             with self._beating:
                 if self._stopped:
@@ -90,12 +90,12 @@ class Heartbeat:
                 self.check_loop(pause)
                 try:
                     self.beat()
-                    pause, self._is_failing = usual, False
+                    self._is_failing = False
                 except Exception as error:
                     if not self._is_failing:
                         trace = not isinstance(error, Unavailable)
                         self._log.warning("no heartbeat", error=str(error), exc_info=trace)
-                    pause, self._is_failing = _OUTAGE_PAUSE_SECONDS, True
+                    self._is_failing = True
 
 
 def _stacks() -> str:

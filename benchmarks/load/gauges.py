@@ -29,14 +29,14 @@ def megabytes(pid: int, measure: Literal["Pss", "Rss"]) -> float:
 def connections_to_port(pid: int, port: int) -> int:
     rows = [line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()]
     sockets = {f"socket:[{row[9]}]" for row in rows if row[2].endswith(f":{port:04X}")}
-    return sum(each in sockets for each in _open_files(pid))
+    return sum(each in sockets for each in open_files(pid))
 
 
 def connections_to_file(pid: int, path: Path) -> int:
-    return _open_files(pid).count(str(path.resolve()))
+    return open_files(pid).count(str(path.resolve()))
 
 
-def _open_files(pid: int) -> list[str]:
+def open_files(pid: int) -> list[str]:
     found = []
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
