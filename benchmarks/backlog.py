@@ -10,8 +10,8 @@ from benchmarks.load.figures import Figures, positive
 from benchmarks.load.systems import STACKS, Holdover
 from benchmarks.stack import Stack
 from holdover.broker.publisher import Publisher
-from holdover.ledger.transaction import Message
-from holdover.workers.celery_worker import DEFAULT_CONCURRENCY
+from holdover.ledger.sql.transaction import Message
+from holdover.workers.celery.app import DEFAULT_CONCURRENCY
 
 _MOST_OVERTAKERS = 50
 _TITLES = {

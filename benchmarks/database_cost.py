@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import event, text
 
-from holdover.ledger.database import Database
+from holdover.ledger.connection.database import Database
 
 _ROWS_READ = (
     "SELECT sum(pg_stat_get_tuples_returned(oid)) FROM pg_class WHERE relname ~ '^holdover'"

@@ -3,12 +3,13 @@
 import contextlib
 from typing import Self, cast
 
-from holdover.ledger import tables, workers
-from holdover.ledger.database import Database
-from holdover.ledger.life_locks import life_lock
-from holdover.ledger.sweeps import LostWorker
-from holdover.workers.outbound import Outbound
-from holdover.workers.sweeper import Sweeper
+from holdover.ledger.connection.database import Database
+from holdover.ledger.execution.sweeps import LostWorker
+from holdover.ledger.fleet import workers
+from holdover.ledger.fleet.life_locks import life_lock
+from holdover.ledger.sql import tables
+from holdover.workers.background_publisher import BackgroundPublisher
+from holdover.workers.maintenance.sweeper import Sweeper
 from tests.ledger.driver import LEASE_SECONDS, Driver, database_at
 
 HEARTBEAT_SECONDS = 5
@@ -28,7 +29,7 @@ class Broker:
 
 
 def sweeper_of(database: Database, identity: workers.Identity, broker: Broker) -> Sweeper:
-    return Sweeper(database, cast(Outbound, broker), identity)
+    return Sweeper(database, cast(BackgroundPublisher, broker), identity)
 
 
 class Fleet:

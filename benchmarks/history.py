@@ -12,9 +12,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Table
 
-from holdover.ledger import tables
-from holdover.ledger.asks import Ask
-from holdover.ledger.database import Database
+from holdover.ledger.connection.database import Database
+from holdover.ledger.questions.asks import Ask
+from holdover.ledger.sql import tables
 
 _WORDS = "Read the ticket, look up the last orders of the customer, and draft a reply."
 # SQLite slows down as its write-ahead log grows.

@@ -17,7 +17,7 @@ from benchmarks.database_cost import cpu_seconds, reads, server_pids, spread
 from benchmarks.interrupts import run_command
 from benchmarks.ledger_uses import FilledLedger, Uses
 from benchmarks.stack import Stack
-from holdover.ledger import schema
+from holdover.ledger.connection import schema
 from tests.ledger.driver import Driver
 from tests.support.processes import until
 

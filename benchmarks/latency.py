@@ -13,7 +13,7 @@ from benchmarks.load.figures import Figures, positive
 from benchmarks.load.systems import FLOOR, STACKS, Holdover, System, start
 from benchmarks.stack import Stack
 from holdover.broker.embedded import Transport
-from holdover.workers.celery_worker import DEFAULT_CONCURRENCY
+from holdover.workers.celery.app import DEFAULT_CONCURRENCY
 
 _WARM_UPS = 3
 _TITLES = {"submit": "submit to first model call, ms", "answer": "answer to next round, ms"}

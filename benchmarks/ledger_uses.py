@@ -8,8 +8,12 @@ from sqlalchemy import text
 
 from benchmarks import history
 from benchmarks.fleet import Broker, sweeper_of
-from holdover.ledger import attempts, calls, checkpoints, consents, views, workers
-from holdover.ledger.checkpoints import CheckpointRow, WritesRow
+from holdover.ledger import views
+from holdover.ledger.execution import attempts, calls
+from holdover.ledger.fleet import workers
+from holdover.ledger.questions import consents
+from holdover.ledger.state import checkpoints
+from holdover.ledger.state.checkpoints import CheckpointRow, WritesRow
 from holdover.records import Status
 from tests.ledger.driver import DONE, Driver, result
 from tests.ledger.driver import call as a_call

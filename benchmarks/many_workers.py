@@ -9,7 +9,7 @@ from benchmarks.database_cost import cpu_seconds, reads, server_pids, spread
 from benchmarks.fleet import HEARTBEAT_SECONDS, Fleet
 from benchmarks.interrupts import run_command
 from benchmarks.stack import Stack
-from holdover.ledger import schema
+from holdover.ledger.connection import schema
 from tests.ledger.driver import Driver
 
 SIZES = (5, 25, 50)

@@ -16,8 +16,8 @@ from benchmarks.forks import Fork
 from benchmarks.interrupts import uninterrupted
 from holdover import Client
 from holdover.config import load_config
-from holdover.ledger import schema
-from holdover.ledger.database import Database
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
 from tests.support.processes import Process
 from tests.support.services import Postgres, Redis
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from holdover.digest import digest
 from holdover.errors import InvalidInput, suggest
-from holdover.limits import check_value
+from holdover.input_checks import check_value
 from holdover.producers.validation import BrokenSchema, violations
 from holdover.records import Question
 

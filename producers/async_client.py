@@ -6,7 +6,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from holdover.errors import InvalidInput
-from holdover.ledger import joining
+from holdover.ledger.requests import caller_transactions
 from holdover.producers.client import Client, ConfigSource, polling_pauses
 from holdover.producers.jobs import checked_job, traced
 from holdover.producers.moments import Moment, checked_timing
@@ -89,9 +89,9 @@ class AsyncClient:
             )
         fields["timing"] = checked_timing(at, deadline)
         job = await asyncio.to_thread(checked_job, client.config, agent, prompt, **fields)
-        ledger = await asyncio.to_thread(client._whereabouts)
+        ledger = await asyncio.to_thread(client._ledger_identity)
         with traced(job) as job:
-            return await connection.run_sync(joining.submit, ledger, job, replace)
+            return await connection.run_sync(caller_transactions.submit, ledger, job, replace)
 
     async def wait(
         self, operation_id: str, *, timeout: float | None = None, user: str | None = None

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from holdover import tracing
 from holdover.config import Config
 from holdover.errors import Conflict, HoldoverError, InvalidInput, suggest
-from holdover.ledger import submissions
-from holdover.ledger.database import Database
-from holdover.ledger.submissions import Submission, Timing
+from holdover.ledger.connection.database import Database
+from holdover.ledger.requests import submissions
+from holdover.ledger.requests.submissions import Submission, Timing
 from holdover.producers.jobs import checked_job
 from holdover.records import Submitted
+from holdover.telemetry import tracing
 
 FIELDS = ("operation_id", "agent", "prompt", "input", "user", "thread", "context")
 # Nobody could read a trace of more. Each job of a larger batch begins its own.

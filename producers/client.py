@@ -10,10 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from holdover.config import Config, load_config
 from holdover.errors import ConfigError, InvalidInput, suggest
-from holdover.ledger import answers, controls, joining, schema, submissions, views, workers
-from holdover.ledger.database import Database
-from holdover.ledger.transaction import Message
-from holdover.limits import check_given
+from holdover.input_checks import check_given
+from holdover.ledger import views
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
+from holdover.ledger.fleet import workers
+from holdover.ledger.questions import answers
+from holdover.ledger.requests import caller_transactions, controls, submissions
+from holdover.ledger.sql.transaction import Message
 from holdover.producers.batches import submit_all
 from holdover.producers.jobs import checked_job, traced
 from holdover.producers.moments import Moment, checked_timing
@@ -105,7 +109,7 @@ class Client:
         )
         with traced(job) as job:
             if connection is not None:
-                return joining.submit(connection, self._whereabouts(), job, replace)
+                return caller_transactions.submit(connection, self._ledger_identity(), job, replace)
             if replace:
                 self._writable.write(submissions.replace, job)
             else:
@@ -224,8 +228,8 @@ class Client:
         """The living workers, and those that ended within the last day."""
         return self._database.read(workers.everyone)
 
-    def _whereabouts(self) -> joining.Whereabouts:
-        return self._database.read(joining.whereabouts)
+    def _ledger_identity(self) -> caller_transactions.LedgerIdentity:
+        return self._database.read(caller_transactions.ledger_identity)
 
     @cached_property
     def _database(self) -> Database:

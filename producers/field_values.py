@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from holdover.errors import InvalidInput
-from holdover.limits import parse_json
+from holdover.input_checks import parse_json
 from holdover.producers.fields import Field, Schema, field_named, item_of
 
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from holdover.errors import InvalidInput
-from holdover.limits import parse_json
+from holdover.input_checks import parse_json
 from holdover.producers import job_tables
 from holdover.producers.job_tables import BadLine, field_name
 from holdover.producers.sources import read_bytes

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from itertools import islice, zip_longest
 
 from holdover.errors import InvalidInput
-from holdover.limits import MAX_INPUT_BYTES
+from holdover.input_checks import MAX_INPUT_BYTES
 from holdover.producers.batches import FIELDS
 
 log = logging.getLogger(__name__)

@@ -6,11 +6,11 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
-from holdover import tracing
 from holdover.config import Config
 from holdover.errors import InvalidInput
-from holdover.ledger.submissions import Submission, Timing
-from holdover.limits import check_context, check_given, check_value
+from holdover.input_checks import check_context, check_given, check_value
+from holdover.ledger.requests.submissions import Submission, Timing
+from holdover.telemetry import tracing
 
 
 def checked_job(

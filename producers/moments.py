@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from holdover.errors import InvalidInput
-from holdover.ledger.submissions import Timing
+from holdover.ledger.requests.submissions import Timing
 
 Moment = datetime | timedelta | str
 

@@ -11,13 +11,13 @@ from urllib.parse import quote
 import httpx2
 from pydantic import TypeAdapter
 
-from holdover import tracing
 from holdover.errors import ConfigError, HoldoverError, InvalidInput, Unavailable
-from holdover.limits import check_name
+from holdover.input_checks import check_name
 from holdover.producers.client import Client, check_names, checked_limit
 from holdover.producers.moments import Moment, as_text
 from holdover.producers.statuses import refusal_for
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker
+from holdover.telemetry import tracing
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ import json
 import sys
 
 from holdover.errors import InvalidInput
-from holdover.limits import MAX_INPUT_BYTES, too_large
+from holdover.input_checks import MAX_INPUT_BYTES, too_large
 
 STDIN = "-"
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from holdover.errors import InvalidInput
-from holdover.limits import parse_json
+from holdover.input_checks import parse_json
 from holdover.producers.client import Client
 from holdover.producers.moments import typed_here
 from holdover.producers.sources import STDIN, read_text

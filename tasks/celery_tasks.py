@@ -10,7 +10,7 @@ from typing import Any
 from holdover.broker.settings import task_name
 from holdover.ledger import queues
 from holdover.tasks.execution import FAILED
-from holdover.tasks.log import log
+from holdover.telemetry.log import log
 
 ended_attempt: ContextVar[Future[str] | None] = ContextVar("ended_attempt", default=None)
 

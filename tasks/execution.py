@@ -8,21 +8,21 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 from langgraph.runtime import Runtime
 
-from holdover import tracing
-from holdover.ledger import attempts, consents
-from holdover.ledger.transaction import LeaseLost
-from holdover.tasks.agents import Agent, Agents, Builder
-from holdover.tasks.attempt import Attempt
-from holdover.tasks.checkpoints.attempt_saver import SAVER_KEY, AttemptSaver
-from holdover.tasks.endings import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
-from holdover.tasks.failures import halt_for
-from holdover.tasks.graphs.context import context_of, for_schema
-from holdover.tasks.graphs.positions import current_attempt
-from holdover.tasks.graphs.store import LedgerStore
-from holdover.tasks.halts import SIBLINGS_START_WITHIN_SECONDS
-from holdover.tasks.inputs import graph_input
-from holdover.tasks.model_calls import ModelCalls
-from holdover.tasks.results import result_of
+from holdover.ledger.execution import attempts
+from holdover.ledger.sql.transaction import LeaseLost
+from holdover.tasks.agents.building import Agent, Agents, Builder
+from holdover.tasks.agents.context import context_of, for_schema
+from holdover.tasks.agents.inputs import graph_input
+from holdover.tasks.agents.store import LedgerStore
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.attempt.positions import current_attempt
+from holdover.tasks.endings.failures import halt_for
+from holdover.tasks.endings.kinds import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
+from holdover.tasks.endings.results import result_of
+from holdover.tasks.graphs.attempt_saver import SAVER_KEY, AttemptSaver
+from holdover.tasks.models.model_calls import ModelCalls
+from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
+from holdover.telemetry import tracing
 
 FAILED = "failed"
 _LEASE_LOST = "lease lost or cancelled"
@@ -55,7 +55,7 @@ async def execute(attempt: Attempt, agents: Agents) -> str:
 async def _run_and_record(attempt: Attempt, agents: Agents) -> str:
     attempt.log.info("attempt started", agent=attempt.claim.agent)
     if attempt.claim.answers and attempt.claim.resumed_token == attempt.lease.token - 1:
-        attempt.services.witness.resumed()
+        attempt.services.fault_points.resumed()
     saver = AttemptSaver(attempt)
     ending = await _until_it_ends(attempt, agents, saver)
     try:
@@ -125,10 +125,10 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
 
 async def _built(attempt: Attempt, builder: Builder) -> Agent:
     """Building lists the tools of the agent's servers, which may be down."""
-    outages, message = attempt.services.outages, "An MCP server of the agent is down or busy."
-    with outages.trying(builder, attempt.claim, message):
+    breaker, message = attempt.services.breaker, "An MCP server of the agent is down or busy."
+    with breaker.trying(builder, attempt.claim, message):
         agent = await builder.current()
-    outages.answered(builder)
+    breaker.answered(builder)
     return agent
 
 
@@ -139,9 +139,8 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
             await write(attempts.complete, lease, result)
             return "completed"
         case Park(asks):
-            # `attempts.park`, less any consent that has been given meanwhile.
-            await write(consents.park, lease, asks, checkpoint_id, settings.question_ttl_seconds)
-            attempt.services.witness.parked()
+            await write(attempts.park, lease, asks, checkpoint_id, settings.question_ttl_seconds)
+            attempt.services.fault_points.parked()
             return "parked"
         case HandBack():
             await write(attempts.hand_back, lease)

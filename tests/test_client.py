@@ -8,8 +8,9 @@ import pytest
 
 from holdover import AsyncClient, Client, ConfigError, Conflict, InvalidInput, NotFound
 from holdover.config import parse_config
-from holdover.ledger import attempts, schema
-from holdover.limits import parse_json
+from holdover.input_checks import parse_json
+from holdover.ledger.connection import schema
+from holdover.ledger.execution import attempts
 from holdover.records import to_json
 from tests.ledger.driver import DONE, Driver, ask, at_once
 

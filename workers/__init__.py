@@ -9,7 +9,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'holdover.workers' has no attribute {name!r}")
     from holdover.config import load_config
     from holdover.errors import HoldoverError
-    from holdover.workers.celery_worker import worker_app
+    from holdover.workers.celery.app import worker_app
 
     try:
         globals()["app"] = app = worker_app(load_config())

@@ -17,14 +17,16 @@ from holdover.config.imports import import_named
 from holdover.credentials.keyring import Keyring
 from holdover.credentials.oauth import OAuth, explain
 from holdover.errors import Unavailable
-from holdover.ledger import queues, schema, workers
-from holdover.tasks.agents import Agents, load_source, per_user_servers
-from holdover.tasks.calls.local import LOCAL_TOOLS
+from holdover.ledger import queues
+from holdover.ledger.connection import schema
+from holdover.ledger.fleet import workers
+from holdover.tasks.agents.building import Agents, load_source, per_user_servers
 from holdover.tasks.calls.target import Target
-from holdover.tasks.failures import THEN_RETRY, halt_for
-from holdover.tasks.loops import start_loop, stop_loop
+from holdover.tasks.concurrency.loops import start_loop, stop_loop
+from holdover.tasks.endings.failures import THEN_RETRY, halt_for
 from holdover.tasks.mcp.servers import Servers
-from holdover.tasks.mcp.targets import targets_of
+from holdover.tasks.tools.local import LOCAL_TOOLS
+from holdover.tasks.tools.remote import targets_of
 
 T = TypeVar("T")
 

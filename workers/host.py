@@ -6,33 +6,36 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
-from holdover import tracing
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
 from holdover.errors import ConfigError, NotFound, Unavailable
-from holdover.ledger import attempts, queues, schema, workers
-from holdover.ledger.database import Database
-from holdover.ledger.workers import Identity
-from holdover.tasks.agents import Agents, load_source
-from holdover.tasks.attempt import Attempt
-from holdover.tasks.boundaries import Witness
-from holdover.tasks.endings import HandBack
+from holdover.ledger import queues
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
+from holdover.ledger.execution import attempts
+from holdover.ledger.fleet import workers
+from holdover.ledger.fleet.workers import Identity
+from holdover.tasks.agents.building import Agents, load_source
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.attempt.fault_points import FaultPoints
+from holdover.tasks.attempt.services import Services
+from holdover.tasks.endings.kinds import HandBack
 from holdover.tasks.execution import execute
-from holdover.tasks.log import log
 from holdover.tasks.mcp import spans
-from holdover.tasks.services import Services
-from holdover.workers.chores import Chore
-from holdover.workers.courier import Courier
-from holdover.workers.heartbeat import Heartbeat
-from holdover.workers.outbound import Outbound
-from holdover.workers.pruner import Pruner
+from holdover.telemetry import tracing
+from holdover.telemetry.log import log
+from holdover.workers.background_publisher import BackgroundPublisher
+from holdover.workers.maintenance.heartbeat import Heartbeat
+from holdover.workers.maintenance.periodic import Chore
+from holdover.workers.maintenance.pruner import Pruner
+from holdover.workers.maintenance.scheduler import Scheduler
+from holdover.workers.maintenance.sweeper import Sweeper
+from holdover.workers.maintenance.webhook_sender import WebhookSender
+from holdover.workers.quarantine import Quarantine
 from holdover.workers.roster import Roster
-from holdover.workers.scheduler import Scheduler
-from holdover.workers.solitude import Solitude
-from holdover.workers.sweeper import Sweeper
 
 if TYPE_CHECKING:
-    from holdover.monitoring_port import MonitoringPort
+    from holdover.telemetry.monitoring_port import MonitoringPort
     from holdover.workers.metrics import PrometheusMetrics
 
 _SKIPPED = "skipped: nothing to claim"
@@ -46,14 +49,14 @@ class Host:
         config: Config,
         name: str,
         concurrency: int,
-        witness: Witness | None = None,
+        fault_points: FaultPoints | None = None,
         agents: Sequence[str] = (),
     ) -> None:
         """With no `agents` it runs all. Raises HoldoverError if it could run nothing."""
         self._config = config
         self._log = log.bind(worker=name)
-        self._outbound = Outbound(Publisher(config))
-        database = Database(config, self._outbound.publish)
+        self._publisher = BackgroundPublisher(Publisher(config))
+        database = Database(config, self._publisher.publish)
         schema.require_current(database)
         sources = self._load_agents(agents or list(config.agents))
         self.queues = queues.served_by(sources)
@@ -61,13 +64,13 @@ class Host:
         self._roster = Roster()
         self._metrics = self._prometheus_metrics() if config.monitoring.port else None
         self._monitoring_port: MonitoringPort | None = None
-        self._services = Services(config, database, witness or Witness(), self._metrics)
+        self._services = Services(config, database, fault_points or FaultPoints(), self._metrics)
         self._loop = self._services.loop
         self._agents = Agents(config, self._services.servers, sources)
         self._slots = asyncio.Semaphore(concurrency)
-        self._solitude = Solitude(self._roster)
+        self._quarantine = Quarantine(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
-        self._sweeper = Sweeper(database, self._outbound, self._identity, self._metrics)
+        self._sweeper = Sweeper(database, self._publisher, self._identity, self._metrics)
         self._chores = list(_chores(database, config, name))
         self._winding_down = False
         self._out_of_time: asyncio.Future[None] = self._loop.create_future()
@@ -94,7 +97,7 @@ class Host:
 
     def start(self) -> None:
         if self._metrics:
-            from holdover.monitoring_port import MonitoringPort
+            from holdover.telemetry.monitoring_port import MonitoringPort
 
             settings = self._config.monitoring
             self._monitoring_port = MonitoringPort(settings, self, self._metrics.registry)
@@ -130,7 +133,7 @@ class Host:
             return await self._run(operation_id, task_id)
 
     async def _run(self, operation_id: str, task_id: str) -> str:
-        await self._solitude.wait_until_over()
+        await self._quarantine.wait_until_over()
         if self._winding_down:
             return _SKIPPED
         work = asyncio.create_task(self._claim_and_execute(operation_id, task_id))
@@ -151,10 +154,10 @@ class Host:
             name, valid_until = self._identity.name, self._heartbeat.valid_until
             attempt = Attempt(claim, self._services, name, valid_until)
             enrol(attempt)
-            if self._winding_down or self._solitude.is_kept:
+            if self._winding_down or self._quarantine.is_kept:
                 attempt.stop(HandBack())
             elif claim.is_last_try:
-                async with self._solitude.kept_for(attempt, self._config.shutdown_seconds):
+                async with self._quarantine.kept_for(attempt, self._config.shutdown_seconds):
                     return await execute(attempt, self._agents)
             return await execute(attempt, self._agents)
 
@@ -188,7 +191,7 @@ class Host:
         with contextlib.suppress(Unavailable):
             self._services.database.write(workers.stop, self._identity)
         self._services.close()
-        self._outbound.close()
+        self._publisher.close()
         tracing.flush()
         if self._monitoring_port:
             self._monitoring_port.close()
@@ -201,4 +204,4 @@ def _chores(database: Database, config: Config, worker: str) -> Iterator[Chore]:
     if config.retention_days is not None:
         yield Pruner(database, config, worker)
     for webhook in config.webhooks:
-        yield Courier(database, config, webhook, worker)
+        yield WebhookSender(database, config, webhook, worker)

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 
 from holdover.config import Config
-from holdover.tasks.boundaries import Witness
-from holdover.workers.celery_worker import worker_app
+from holdover.tasks.attempt.fault_points import FaultPoints
+from holdover.workers.celery.app import worker_app
 from holdover.workers.names import node_name
 
 
@@ -15,10 +15,10 @@ def run_worker(
     name: str | None = None,
     concurrency: int | None = None,
     agents: Sequence[str] = (),
-    witness: Witness | None = None,
+    fault_points: FaultPoints | None = None,
 ) -> None:
     name = name or f"worker-{os.getpid()}"
-    worker = worker_app(config, witness, agents).Worker(
+    worker = worker_app(config, fault_points, agents).Worker(
         hostname=node_name(name),
         concurrency=concurrency,
         quiet=True,

@@ -6,13 +6,13 @@ from itertools import product
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
 
 from holdover.config import Config
-from holdover.ledger.attempts import Claim
-from holdover.ledger.call_records import IN_DOUBT, Outcome
-from holdover.ledger.workers import Identity
+from holdover.ledger.calls.records import IN_DOUBT, Outcome
+from holdover.ledger.execution.attempts import Claim
+from holdover.ledger.fleet.workers import Identity
 from holdover.records import Usage
+from holdover.tasks.attempt.metrics import Metrics
 from holdover.tasks.calls.target import Target
 from holdover.tasks.execution import OUTCOMES
-from holdover.tasks.metrics import Metrics
 
 # A server may offer each user other tools.
 MOST_TOOLS = 200

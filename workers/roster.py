@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from holdover.tasks.attempt import Attempt
+from holdover.tasks.attempt.attempt import Attempt
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.load.mixed_agent import BREAK, STUMBLE
 from benchmarks.stack import Stack
 from holdover import Operation, Status
-from holdover.tasks.per_user import MOST_IDLE
+from holdover.tasks.concurrency.per_user import MOST_IDLE
 from tests.support.processes import PATIENCE_SECONDS, free_port, until
 
 _AGENT = "benchmarks.load.mixed_agent"

@@ -11,7 +11,7 @@ from kombu.exceptions import ChannelError
 from holdover.broker.addresses import Kind
 from holdover.broker.settings import celery_app, queue_name, task_name
 from holdover.config import Config
-from holdover.ledger.transaction import Message
+from holdover.ledger.sql.transaction import Message
 
 T = TypeVar("T")
 

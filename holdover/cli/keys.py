@@ -5,9 +5,10 @@ from typing import Annotated
 import typer
 
 from holdover.config import Config, load_config
-from holdover.ledger import identities, schema
-from holdover.ledger.identities import Principal, Role
-from holdover.limits import check_given, check_name
+from holdover.input_checks import check_given, check_name
+from holdover.ledger.auth import identities
+from holdover.ledger.auth.identities import Principal, Role
+from holdover.ledger.connection import schema
 from holdover.records import to_json
 from holdover.terminal.options import ConfigOption, JsonOption
 from holdover.terminal.output import print_json, print_table, say

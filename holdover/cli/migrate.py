@@ -3,8 +3,8 @@
 import contextlib
 
 from holdover.config import load_config
-from holdover.ledger import schema
-from holdover.ledger.database import Database
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
 from holdover.terminal.options import ConfigOption, JsonOption
 from holdover.terminal.output import print_json, say
 

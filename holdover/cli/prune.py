@@ -8,8 +8,9 @@ import typer
 
 from holdover.config import Config, load_config
 from holdover.errors import InvalidInput
-from holdover.ledger import pruning, retention, schema
-from holdover.ledger.holds import Wait
+from holdover.ledger.connection import schema
+from holdover.ledger.retention import passes, pruning
+from holdover.ledger.sql.tables import Hold
 from holdover.producers.moments import typed_here
 from holdover.records import to_json
 from holdover.terminal.options import ConfigOption, JsonOption
@@ -18,10 +19,10 @@ from holdover.terminal.text import local_time
 
 _LONGEST_AGE = timedelta(days=36500)
 _WHY_KEPT = {
-    Wait.THREAD: "that a thread still needs",
-    Wait.SCHEDULE: "that a schedule's thread still needs",
-    Wait.WEBHOOK: "that a webhook has yet to hear of",
-    Wait.UNKNOWN_CALLS: "with calls of unknown outcome. --with-unknown-calls prunes them too",
+    Hold.THREAD: "that a thread still needs",
+    Hold.SCHEDULE: "that a schedule's thread still needs",
+    Hold.WEBHOOK: "that a webhook has yet to hear of",
+    Hold.UNKNOWN_CALLS: "with calls of unknown outcome. --with-unknown-calls prunes them too",
 }
 
 
@@ -44,11 +45,11 @@ def prune(
     settings = load_config(config)
     age = _age(settings, older_than)
     with schema.open_current(settings) as database:
-        rules = retention.rules_for(database, settings, age, with_unknown_calls=with_unknown_calls)
+        rules = passes.rules_for(database, settings, age, with_unknown_calls=with_unknown_calls)
         if dry_run:
             old, pruned, kept = database.read(pruning.count_old, rules), 0, {}
         else:
-            pruned = sum(retention.prune(database, rules))
+            pruned = sum(passes.prune(database, rules))
             kept = database.read(pruning.count_waiting, rules)
             old = pruned + database.read(pruning.count_old, rules)
     before = rules.changed_before

@@ -43,7 +43,7 @@ def serve(
         (make_state_folder(settings) / PORT_FILE).write_text(str(listener.getsockname()[1]))
 
     from holdover.producers.web.server import WebServer
-    from holdover.workers.logs import configure_logs
+    from holdover.telemetry.log_format import configure_logs
 
     configure_logs(settings)
     server = WebServer(settings)

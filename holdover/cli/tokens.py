@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from holdover.config import load_config
-from holdover.ledger import schema
-from holdover.ledger import tokens as stored
-from holdover.limits import check_name
+from holdover.input_checks import check_name
+from holdover.ledger.auth import tokens as stored
+from holdover.ledger.connection import schema
 from holdover.terminal.options import ConfigOption, JsonOption
 from holdover.terminal.output import print_json, say
 from holdover.terminal.program import new_program

@@ -11,8 +11,8 @@ from holdover.cli.flower import FLOWER_PORT, LOOPBACK
 from holdover.cli.supervisor import Supervisor, living_workers
 from holdover.config import load_config
 from holdover.config.schema import INBOX_PORT
-from holdover.ledger import schema
-from holdover.ledger.database import Database
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
 from holdover.producers.client import Client
 from holdover.terminal.options import ConfigOption
 from holdover.terminal.output import say

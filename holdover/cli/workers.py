@@ -6,7 +6,7 @@ import typer
 
 from holdover.cli.monitoring import MonitoringAddressOption, MonitoringPortOption, with_monitoring
 from holdover.config import load_config
-from holdover.limits import check_given
+from holdover.input_checks import check_given
 from holdover.producers.client import Client
 from holdover.terminal.hints import command_line
 from holdover.terminal.options import ConfigOption, JsonOption

@@ -9,7 +9,7 @@ from pydantic import (
 
 from holdover.config.tables import Count, Seconds, Table, Text, invalid
 from holdover.errors import InvalidInput
-from holdover.limits import check_context
+from holdover.input_checks import check_context
 
 
 def _context(context: dict[str, Any]) -> dict[str, Any]:

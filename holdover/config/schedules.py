@@ -9,7 +9,7 @@ from pydantic import AfterValidator, model_validator
 
 from holdover.config.tables import Table, Text, invalid
 from holdover.errors import InvalidInput, suggest
-from holdover.limits import check_context, check_given, check_value
+from holdover.input_checks import check_context, check_given, check_value
 
 # Recent ticks are looked for first, so that a long downtime is not walked minute by minute.
 _LOOK_BACK = (timedelta(hours=1), timedelta(days=2), timedelta(days=64))

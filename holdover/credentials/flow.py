@@ -14,7 +14,7 @@ from holdover.credentials.keyring import Keyring
 from holdover.credentials.oauth import OAuth, explain, own_cause
 from holdover.credentials.store import TokenStore
 from holdover.errors import ConfigError, Conflict, Forbidden, HoldoverError, Unavailable
-from holdover.ledger.database import Database
+from holdover.ledger.connection.database import Database
 
 _AGAIN = "Your jobs go on waiting. To try again, open the question in your inbox."
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from holdover.credentials.keyring import Keyring, Unreadable
-from holdover.ledger import tokens
-from holdover.ledger.database import Database
+from holdover.ledger.auth import tokens
+from holdover.ledger.connection.database import Database
 
 
 @dataclass(frozen=True)

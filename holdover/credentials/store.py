@@ -8,8 +8,8 @@ import asyncio
 from mcp.client.oauth import StoreKey
 
 from holdover.credentials.keyring import Keyring
-from holdover.ledger import tokens
-from holdover.ledger.database import Database
+from holdover.ledger.auth import tokens
+from holdover.ledger.connection.database import Database
 
 
 class TokenStore:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from holdover.drill.trial import Sends, Trial
-from holdover.tasks.boundaries import Boundary
+from holdover.tasks.attempt.fault_points import Boundary
 from holdover.terminal.output import Part, Styled, print_table, say, styled_status
 
 MOMENTS = {

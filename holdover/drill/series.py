@@ -7,7 +7,7 @@ from holdover.config import Config
 from holdover.drill.answering import answer
 from holdover.drill.report import MOMENTS
 from holdover.drill.trial import Job, Trial, run_trial
-from holdover.tasks.boundaries import Boundary
+from holdover.tasks.attempt.fault_points import Boundary
 from holdover.terminal.output import say
 
 # The first of them shows in which round the tool has its effect.

@@ -13,7 +13,7 @@ from holdover.producers.client import Client
 from holdover.records import Event, Operation, Question, Status
 from holdover.scratch.child import Child
 from holdover.scratch.crew import open_crew, require_running, until
-from holdover.tasks.boundaries import Boundary
+from holdover.tasks.attempt.fault_points import Boundary
 
 _PATIENCE_SECONDS = 1800
 

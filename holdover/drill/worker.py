@@ -5,8 +5,8 @@ import signal
 import sys
 
 from holdover.drill.plan import Plan
-from holdover.ledger.call_records import CallRecord
-from holdover.tasks.boundaries import Boundary, Tripwire
+from holdover.ledger.calls.records import CallRecord
+from holdover.tasks.attempt.fault_points import Boundary, Tripwire
 from holdover.workers.launch import run_worker
 
 
@@ -22,7 +22,7 @@ def main(name: str, plan: Plan) -> None:
         lambda call: plan.note_send(call.call_id, call.name),
         crash,
     )
-    run_worker(plan.config(), name=name, concurrency=1, witness=tripwire)
+    run_worker(plan.config(), name=name, concurrency=1, fault_points=tripwire)
 
 
 if __name__ == "__main__":

@@ -5,9 +5,10 @@ from typing import Any
 from sqlalchemy import Row, select, text
 
 from holdover.errors import Conflict
-from holdover.ledger import queues, tickets
-from holdover.ledger.tables import UNFINISHED_SQL, inboxes, operations, questions, threads
-from holdover.ledger.transaction import Locked, Message, Transaction
+from holdover.ledger import queues
+from holdover.ledger.limits import tickets
+from holdover.ledger.sql.tables import UNFINISHED_SQL, inboxes, operations, questions, threads
+from holdover.ledger.sql.transaction import Locked, Message, Transaction
 from holdover.records import Status
 
 _NEXT = {

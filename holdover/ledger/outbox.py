@@ -10,9 +10,10 @@ from typing import Any
 
 from sqlalchemy import Row, Select, select
 
-from holdover.ledger import bulk, holds, listings, questions, tables
-from holdover.ledger.tables import events, operations, outbox
-from holdover.ledger.transaction import Transaction
+from holdover.ledger.questions import asking
+from holdover.ledger.sql import bulk, listings, tables
+from holdover.ledger.sql.tables import Hold, events, operations, outbox
+from holdover.ledger.sql.transaction import Transaction
 from holdover.records import Event, Question
 
 # With these pauses, about three days.
@@ -89,7 +90,7 @@ def _remove(tx: Transaction, delivery_ids: Sequence[str]) -> None:
     removing = outbox.delete().where(outbox.c.delivery_id.in_(delivery_ids))
     names = set(tx.execute(removing.returning(outbox.c.operation_id)).scalars())
     # An expression, so that the operations are found by ID and not among all that wait.
-    waits = operations.c.pruning_waits_for.concat("") == holds.Wait.WEBHOOK
+    waits = operations.c.pruning_waits_for.concat("") == Hold.WEBHOOK
     theirs = operations.update().where(bulk.among(tx, operations.c.operation_id, names), waits)
     tx.execute(theirs.values(pruning_waits_for=None))
 
@@ -114,7 +115,7 @@ def _delivery(tx: Transaction, row: Row[*tuple[Any, ...]]) -> Delivery:
     question = None
     if event.kind == "asked":
         its = tables.questions.c.question_id == event.data["question_id"]
-        asked = tx.execute(questions.WITH_THEIR_OPERATIONS.where(its)).one()
-        question = questions.to_question(asked)
+        asked = tx.execute(asking.WITH_THEIR_OPERATIONS.where(its)).one()
+        question = asking.to_question(asked)
     text = found.result["text"] if event.kind == "completed" else None
     return Delivery(row.delivery_id, row.tries + 1, event, found.agent, found.user, question, text)

@@ -7,15 +7,17 @@ from typing import Any
 
 from sqlalchemy import Select, select, tuple_
 
-from holdover.ledger import answers, bulk, calls, listings, tables
-from holdover.ledger.questions import (
+from holdover.ledger.calls import recorded
+from holdover.ledger.questions import answers
+from holdover.ledger.questions.asking import (
     HAPPENS_TO_BE_OPEN,
     IS_OPEN,
     WITH_THEIR_OPERATIONS,
     to_question,
 )
-from holdover.ledger.tables import events, inboxes, operations, workers
-from holdover.ledger.transaction import Transaction, no_such_operation
+from holdover.ledger.sql import bulk, listings, tables
+from holdover.ledger.sql.tables import events, inboxes, operations, workers
+from holdover.ledger.sql.transaction import Transaction, no_such_operation
 from holdover.records import Event, Failure, Operation, Question, Result, Status, UnknownCall, Usage
 
 _OPERATIONS = select(operations, workers.c.name.label("worker")).outerjoin(
@@ -139,6 +141,6 @@ def _unknown_calls_of(
 ) -> dict[str, list[UnknownCall]]:
     found = defaultdict[str, list[UnknownCall]](list)
     if operation_ids:
-        for row in calls.unknown_of(tx, operation_ids):
+        for row in recorded.unknown_of(tx, operation_ids):
             found[row.operation_id].append(UnknownCall(row.call_id, row.name, row.arguments))
     return found

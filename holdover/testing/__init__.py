@@ -3,7 +3,7 @@
 pytest finds the `run_agent` fixture by itself. It is described in docs/proving.md.
 """
 
-from holdover.tasks.boundaries import Boundary
+from holdover.tasks.attempt.fault_points import Boundary
 from holdover.testing.script import Run, ToolCall, tool_call
 
 BOUNDARIES = [boundary.value for boundary in Boundary]

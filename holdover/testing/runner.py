@@ -7,11 +7,11 @@ from typing import Any, get_args
 
 from holdover.config import Config
 from holdover.errors import InvalidInput, suggest
-from holdover.ledger.call_records import CallRecord
+from holdover.ledger.calls.records import CallRecord
 from holdover.producers.client import Client
 from holdover.records import Operation, Question, RequestType
-from holdover.tasks.agents import load_source
-from holdover.tasks.boundaries import Boundary, Tripwire
+from holdover.tasks.agents.building import load_source
+from holdover.tasks.attempt.fault_points import Boundary, Tripwire
 from holdover.testing.script import Run, ToolCall
 from holdover.testing.scripted_model import Script, StandIn, Turn
 from holdover.testing.worker import HurriedDatabase, Worker

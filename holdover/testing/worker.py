@@ -8,14 +8,15 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from holdover.config import Config
-from holdover.ledger import attempts, sweeps, workers
-from holdover.ledger.database import Database
-from holdover.ledger.transaction import Transaction
-from holdover.tasks.agents import Agents
-from holdover.tasks.attempt import Attempt
-from holdover.tasks.boundaries import Witness
+from holdover.ledger.connection.database import Database
+from holdover.ledger.execution import attempts, sweeps
+from holdover.ledger.fleet import workers
+from holdover.ledger.sql.transaction import Transaction
+from holdover.tasks.agents.building import Agents
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.attempt.fault_points import FaultPoints
+from holdover.tasks.attempt.services import Services
 from holdover.tasks.execution import execute
-from holdover.tasks.services import Services
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -43,14 +44,14 @@ class Worker:
         config: Config,
         database: Database,
         sources: dict[str, Any],
-        witness: Callable[[Callable[[object], None]], Witness],
+        fault_points: Callable[[Callable[[object], None]], FaultPoints],
     ) -> None:
-        """`witness` is given the function that crashes this worker."""
+        """`fault_points` is given the function that crashes this worker."""
         self.tool_names: set[str] = set()
         self._crashed: Future[None] = Future()
         self._database = database
         self._identity = workers.Identity("test", frozenset(sources), 1)
-        self._services = Services(config, database, witness(self._crash))
+        self._services = Services(config, database, fault_points(self._crash))
         self._agents = Agents(config, self._services.servers, sources)
         self._attempt: Attempt | None = None
         database.write(workers.beat, self._identity, config.lease_seconds, False)

@@ -9,12 +9,12 @@ from fastapi import FastAPI
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
-from holdover import tracing
 from holdover.config import Config
 from holdover.producers.web import api, consent, inbox, login, oidc_login, problems, streams
 from holdover.producers.web.gate import Gate
 from holdover.producers.web.guards import Guards
 from holdover.producers.web.site import Site
+from holdover.telemetry import tracing
 
 _ROUTERS = [
     api.router,

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Request, Response
 
 from holdover.digest import digest
 from holdover.errors import Forbidden
-from holdover.ledger import consents
-from holdover.limits import check_name
+from holdover.input_checks import check_name
+from holdover.ledger.questions import consents
 from holdover.producers.web.pages import page
 from holdover.producers.web.site import Caller, TheCaller
 

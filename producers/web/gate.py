@@ -8,8 +8,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from holdover.errors import HoldoverError
-from holdover.ledger import identities
-from holdover.ledger.identities import Principal
+from holdover.ledger.auth import identities
+from holdover.ledger.auth.identities import Principal
 from holdover.producers.web import oidc_admission, oidc_tokens, problems
 from holdover.producers.web.oidc_provider import NotProved
 from holdover.producers.web.site import Caller, Site

@@ -8,9 +8,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from holdover import tracing
-from holdover.limits import MAX_INPUT_BYTES, too_large
+from holdover.input_checks import MAX_INPUT_BYTES, too_large
 from holdover.producers.web import problems
+from holdover.telemetry import tracing
 
 # An input at its limit must fit, with its JSON around it.
 LARGEST_BODY_BYTES = MAX_INPUT_BYTES + 2**19

@@ -8,8 +8,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from holdover.ledger import identities
-from holdover.ledger.identities import Principal
+from holdover.ledger.auth import identities
+from holdover.ledger.auth.identities import Principal
 from holdover.producers.web.pages import page, require_csrf
 from holdover.producers.web.site import Site, TheCaller, TheSite
 

@@ -6,9 +6,9 @@ from typing import get_args
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from holdover.ledger import census
-from holdover.ledger.census import Census, Waiting
-from holdover.ledger.lines import Lines
+from holdover.ledger import statistics
+from holdover.ledger.limits.lines import Lines
+from holdover.ledger.statistics import Statistics, Waiting
 from holdover.producers.web.readings import Reading
 from holdover.producers.web.site import Site
 from holdover.records import RequestType, Status
@@ -21,7 +21,7 @@ class LedgerMetrics(Collector):
     def __init__(self, site: Site) -> None:
         self._site = site
         self._census = Reading(
-            lambda: site.database.read(census.take), _LEAST_KEPT_SECONDS, _MOST_KEPT_SECONDS
+            lambda: site.database.read(statistics.take), _LEAST_KEPT_SECONDS, _MOST_KEPT_SECONDS
         )
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -31,7 +31,7 @@ class LedgerMetrics(Collector):
         if found:
             yield from self._gauges(found)
 
-    def _gauges(self, found: Census) -> Iterator[GaugeMetricFamily]:
+    def _gauges(self, found: Statistics) -> Iterator[GaugeMetricFamily]:
         config = self._site.config
         agents = sorted({*config.agents, *(agent for agent, _ in found.operations)})
         operations = GaugeMetricFamily(
@@ -51,7 +51,7 @@ class LedgerMetrics(Collector):
         yield _gauge("oldest_question_age_seconds", "The longest such wait.", "type", ages)
 
         limited = [line for line, limit in Lines.of(config).named.items() if limit]
-        held = dict.fromkeys([census.ANY_USER, *limited], 0) | found.held
+        held = dict.fromkeys([statistics.ANY_USER, *limited], 0) | found.held
         yield _gauge("held_by_limit", "Jobs or calls that a limit holds back.", "limit", held)
         yield GaugeMetricFamily("holdover_workers", "Workers with a live lease.", found.workers)
 

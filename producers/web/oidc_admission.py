@@ -5,8 +5,8 @@ from typing import Any
 
 from holdover.config.oidc import OidcConfig
 from holdover.errors import Forbidden, InvalidInput
-from holdover.ledger.identities import Principal
-from holdover.limits import check_name
+from holdover.input_checks import check_name
+from holdover.ledger.auth.identities import Principal
 
 
 def claims_needed(settings: OidcConfig) -> list[list[str]]:

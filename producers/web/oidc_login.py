@@ -16,7 +16,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
 from holdover.errors import Forbidden, NotFound
-from holdover.ledger.identities import Principal
+from holdover.ledger.auth.identities import Principal
 from holdover.producers.web import login, oidc_admission, oidc_tokens
 from holdover.producers.web.oidc_provider import NotProved, Provider
 from holdover.producers.web.site import Site, TheSite

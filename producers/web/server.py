@@ -32,8 +32,8 @@ class WebServer(uvicorn.Server):
     def _open_monitoring_port(self) -> None:
         from prometheus_client import CollectorRegistry
 
-        from holdover.monitoring_port import MonitoringPort
         from holdover.producers.web.metrics import LedgerMetrics
+        from holdover.telemetry.monitoring_port import MonitoringPort
 
         registry = CollectorRegistry()
         registry.register(LedgerMetrics(self._site))

@@ -9,9 +9,9 @@ from fastapi import Depends, Request
 from holdover.config import Config
 from holdover.digest import digest
 from holdover.errors import Forbidden, InvalidInput
-from holdover.ledger import census
-from holdover.ledger.database import Database
-from holdover.ledger.identities import Principal
+from holdover.ledger import statistics
+from holdover.ledger.auth.identities import Principal
+from holdover.ledger.connection.database import Database
 from holdover.producers.client import Client
 from holdover.producers.web.oidc_provider import Provider
 from holdover.producers.web.readings import Reading
@@ -28,7 +28,7 @@ class Site:
         # Cookies ignore ports, so two projects on one laptop must not share a name.
         prefix = "__Host-" if self.is_https else ""
         self.cookie = f"{prefix}holdover-{digest(config.public_address)[:8]}"
-        self.reaches_ledger = Reading(lambda: self.database.read(census.is_there), 1, 1)
+        self.reaches_ledger = Reading(lambda: self.database.read(statistics.is_there), 1, 1)
 
     def why_not_ready(self) -> str | None:
         return None if self.reaches_ledger.get() else "the ledger cannot be reached"

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from holdover.digest import digest
-from holdover.ledger.asks import Ask, reconcile_key
-from holdover.ledger.call_records import CallRecord, Round
+from holdover.ledger.calls.records import CallRecord, Round
+from holdover.ledger.questions.asks import Ask, reconcile_key
 from holdover.tasks.calls.target import Target
 
 Elicitation = dict[str, Any]

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from holdover.ledger.call_records import Outcome, Response, text_result
+from holdover.ledger.calls.records import Outcome, Response, text_result
 
 MOST_RESULT_BYTES = 32 * 2**20
 

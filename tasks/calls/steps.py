@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from holdover.ledger.asks import Answer
-from holdover.ledger.call_records import CallRecord, Outcome, Response, Round, Safety, text_result
+from holdover.ledger.calls.records import CallRecord, Outcome, Response, Round, Safety, text_result
+from holdover.ledger.questions.asks import Answer
 from holdover.tasks.calls import asks
 from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.target import Target
-from holdover.tasks.endings import BackOff, Fail, Halt, Park
-from holdover.tasks.failures import THEN_RETRY
+from holdover.tasks.endings.failures import THEN_RETRY
+from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Park
 
 MOST_RESTARTS = 3
 MOST_ROUNDS = 1000

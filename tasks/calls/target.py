@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from holdover.config import ToolConfig
-from holdover.ledger.call_records import Response, Safety
+from holdover.ledger.calls.records import Response, Safety
 
 if TYPE_CHECKING:
-    from holdover.tasks.services import Services
+    from holdover.tasks.attempt.services import Services
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,11 @@ from langgraph.checkpoint.base import (
     get_checkpoint_id,
 )
 
-from holdover.ledger import checkpoints
-from holdover.ledger.checkpoints import CheckpointRow, Stream, WritesRow
-from holdover.ledger.database import Database
-from holdover.ledger.transaction import Lease, Transaction
-from holdover.ledger.writer import Writer
+from holdover.ledger.connection.database import Database
+from holdover.ledger.connection.writer import Writer
+from holdover.ledger.sql.transaction import Lease, Transaction
+from holdover.ledger.state import checkpoints
+from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.tasks.checkpoints import deltas
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 

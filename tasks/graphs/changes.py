@@ -8,8 +8,8 @@ from langgraph.channels import EphemeralValue
 from langgraph.pregel._loop import PregelLoop
 from langgraph.types import Send
 
-from holdover.tasks.checkpoints.attempt_saver import AttemptSaver
-from holdover.tasks.graphs.paths import is_within, parts
+from holdover.tasks.graphs.attempt_saver import AttemptSaver
+from holdover.tasks.replay.paths import is_within, parts
 
 _TRIGGER = "branch:to:"
 _ROLL_BACK = "Put the graph back as it was, and `holdover retry` finishes the job."

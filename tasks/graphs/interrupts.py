@@ -12,13 +12,13 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from holdover.digest import digest
-from holdover.ledger.asks import Ask
+from holdover.ledger.questions.asks import Ask
 from holdover.schemas import moved
-from holdover.tasks.endings import Park
+from holdover.tasks.attempt.positions import Position, here
+from holdover.tasks.endings.kinds import Park
+from holdover.tasks.endings.results import plain
 from holdover.tasks.graphs import reviews
-from holdover.tasks.graphs.positions import Position, here
 from holdover.tasks.graphs.reviews import Request
-from holdover.tasks.results import plain
 
 _TEXT_KEYS = ("question", "message", "prompt", "instruction", "description")
 _CHANGED = (

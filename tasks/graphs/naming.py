@@ -6,11 +6,11 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from holdover.tasks.checkpoints.attempt_saver import AttemptSaver
-from holdover.tasks.endings import Fail, Halted
-from holdover.tasks.graphs.fingerprints import fingerprint
-from holdover.tasks.graphs.paths import scope_of
-from holdover.tasks.graphs.positions import run_in
+from holdover.tasks.attempt.positions import run_in
+from holdover.tasks.endings.kinds import Fail, Halted
+from holdover.tasks.graphs.attempt_saver import AttemptSaver
+from holdover.tasks.replay.fingerprints import fingerprint
+from holdover.tasks.replay.paths import scope_of
 
 SWAPPED = Fail(
     "A node ran again and began its subgraphs in another order, so one was given another's "

@@ -13,8 +13,8 @@ from langgraph import types
 from langgraph._internal._constants import CONFIG_KEY_SCRATCHPAD
 from langgraph.pregel import _retry, main
 
+from holdover.tasks.attempt.positions import saver_in
 from holdover.tasks.graphs import interrupts
-from holdover.tasks.graphs.positions import saver_in
 from holdover.tasks.graphs.steering import SteeredAsyncLoop, SteeredSyncLoop
 
 _stock_interrupt = FunctionType(types.interrupt.__code__, vars(types))

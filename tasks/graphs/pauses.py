@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from langgraph.constants import TAG_HIDDEN
 from langgraph.types import PregelExecutableTask
 
-from holdover.ledger.asks import Ask
+from holdover.ledger.questions.asks import Ask
 
 
 def named(nodes: Sequence[str], tasks: Iterable[PregelExecutableTask]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from holdover.ledger.asks import Answer, Ask
+from holdover.ledger.questions.asks import Answer, Ask
 from holdover.tasks.calls.target import Target
 
 _TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array"}

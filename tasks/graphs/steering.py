@@ -12,13 +12,12 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
 from langgraph.types import Command
 
-from holdover.tasks import threads
-from holdover.tasks.checkpoints.attempt_saver import AttemptSaver
-from holdover.tasks.endings import Fail, Halt, Halted, Park
-from holdover.tasks.graphs import changes, pauses
-from holdover.tasks.graphs.fingerprints import fingerprint
+from holdover.tasks.attempt.positions import UNSTABLE_KEY, saver_in
+from holdover.tasks.endings.kinds import Fail, Halt, Halted, Park
+from holdover.tasks.graphs import changes, open_calls, pauses
+from holdover.tasks.graphs.attempt_saver import AttemptSaver
 from holdover.tasks.graphs.naming import SWAPPED, label_for
-from holdover.tasks.graphs.positions import UNSTABLE_KEY, saver_in
+from holdover.tasks.replay.fingerprints import fingerprint
 
 # In a checkpoint's metadata: the run that stored it, and the nodes that it is to pause after.
 _OWNER, _PAUSES_AFTER = "holdover_owner", "holdover_pauses_after"
@@ -101,8 +100,8 @@ class _Steered(PregelLoop):
         kept = self.channels.get("messages")
         if kept and kept.is_available() and isinstance(self.input, dict):
             # An earlier job may have ended in this subgraph, with calls open.
-            closing = threads.closing_messages(threads.open_calls(kept.get()), [], [])
-            self.input = threads.after_closing(closing, self.input)
+            closing = open_calls.closing_messages(open_calls.open_calls(kept.get()), [], [])
+            self.input = open_calls.after_closing(closing, self.input)
 
     def _index_of(self, caller: Any, order: int, call: Any) -> int:
         """A `@task` is known by its arguments, where LangGraph goes by the order of calls."""

@@ -7,9 +7,9 @@ import httpx2
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavailableError
 
 from holdover.credentials.oauth import explain, own_cause
-from holdover.ledger import consents
-from holdover.tasks.endings import BackOff, Fail, Park
-from holdover.tasks.failures import THEN_RETRY, halt_for
+from holdover.ledger.questions import consents
+from holdover.tasks.endings.failures import THEN_RETRY, halt_for
+from holdover.tasks.endings.kinds import BackOff, Fail, Park
 from holdover.tasks.mcp.delivery import delivery_of
 
 _MOST_SCOPES = 50

@@ -12,12 +12,12 @@ from holdover.credentials.keyring import Keyring
 from holdover.credentials.oauth import OAuth
 from holdover.credentials.store import TokenStore
 from holdover.errors import ConfigError, HoldoverError
-from holdover.ledger.database import Database
-from holdover.tasks.endings import BackOff
-from holdover.tasks.failures import halt_for
-from holdover.tasks.loops import call_function
+from holdover.ledger.connection.database import Database
+from holdover.tasks.concurrency.loops import call_function
+from holdover.tasks.concurrency.single_flight import SingleFlight
+from holdover.tasks.endings.failures import halt_for
+from holdover.tasks.endings.kinds import BackOff
 from holdover.tasks.mcp.auth import Credential
-from holdover.tasks.single_flight import SingleFlight
 
 ASK_PROVIDER_AGAIN_AFTER_SECONDS = 60
 _PROVIDER_TIMEOUT_SECONDS = 25

@@ -7,11 +7,11 @@ from typing import Any
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from holdover.ledger.call_records import Outcome, Response, text_result
+from holdover.ledger.calls.records import Outcome, Response, text_result
 from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.target import Request
-from holdover.tasks.endings import BackOff, Fail, Park
-from holdover.tasks.failures import advice_for, is_passing
+from holdover.tasks.endings.failures import advice_for, is_passing
+from holdover.tasks.endings.kinds import BackOff, Fail, Park
 from holdover.tasks.mcp.delivery import Delivery
 
 

@@ -11,13 +11,13 @@ from mcp import types
 
 from holdover.config import Config
 from holdover.errors import ConfigError
-from holdover.tasks.endings import BackOff, Fail, Halted, HandBack, Park
-from holdover.tasks.failures import THEN_RETRY, advice_for, is_passing
+from holdover.tasks.concurrency.single_flight import SingleFlight
+from holdover.tasks.endings.failures import THEN_RETRY, advice_for, is_passing
+from holdover.tasks.endings.kinds import BackOff, Fail, Halted, HandBack, Park
 from holdover.tasks.mcp.delivery import Delivery
 from holdover.tasks.mcp.responses import describe, innermost
 from holdover.tasks.mcp.routes import route_to
 from holdover.tasks.mcp.session import Session
-from holdover.tasks.single_flight import SingleFlight
 
 LIST_AGAIN_AFTER_SECONDS = 10
 _MOST_IDLE_SESSIONS = 16

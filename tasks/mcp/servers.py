@@ -6,10 +6,10 @@ from collections import defaultdict
 from contextlib import AbstractContextManager
 
 from holdover.config import Config
-from holdover.ledger.database import Database
+from holdover.ledger.connection.database import Database
+from holdover.tasks.concurrency.per_user import PerUser
 from holdover.tasks.mcp.credentials import Credentials
 from holdover.tasks.mcp.server import Server
-from holdover.tasks.per_user import PerUser
 
 _CLOSING_SECONDS = 5
 

@@ -9,7 +9,7 @@ import mcp
 from mcp import types
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from holdover.ledger.call_records import Response
+from holdover.ledger.calls.records import Response
 from holdover.tasks.calls.target import Request
 from holdover.tasks.mcp import delivery, responses
 from holdover.tasks.mcp.delivery import Delivery

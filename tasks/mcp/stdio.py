@@ -14,8 +14,8 @@ from mcp import types
 from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
-from holdover.tasks.log import server_output
 from holdover.tasks.mcp import wire
+from holdover.telemetry.log import server_output
 
 _CHUNK_BYTES = 2**18
 _EXIT_SECONDS = 2

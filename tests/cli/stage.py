@@ -1,9 +1,11 @@
 """Plays a worker's part, straight on the ledger."""
 
 from holdover import Client
-from holdover.ledger import attempts, schema, workers
-from holdover.ledger.asks import Ask
-from holdover.ledger.database import Database
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
+from holdover.ledger.execution import attempts
+from holdover.ledger.fleet import workers
+from holdover.ledger.questions.asks import Ask
 from holdover.records import Result
 from tests.support.processes import until
 

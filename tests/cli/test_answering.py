@@ -1,6 +1,6 @@
 import pytest
 
-from holdover.ledger.asks import Ask
+from holdover.ledger.questions.asks import Ask
 from tests.cli.stage import approval, form, reconcile
 
 SHOWING = [["questions"], ["status", "op"]]

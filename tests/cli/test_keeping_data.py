@@ -7,10 +7,10 @@ from starlette.testclient import TestClient
 
 from holdover.cli.program import program
 from holdover.config import load_config
-from holdover.ledger import identities
+from holdover.ledger.auth import identities
 from holdover.producers.watching import EventFeed
 from holdover.producers.web.app import create_app
-from holdover.workers.pruner import Pruner
+from holdover.workers.maintenance.pruner import Pruner
 from tests.cli.conftest import CONFIG
 from tests.cli.stage import form
 from tests.support.processes import until

@@ -1,6 +1,7 @@
 import pytest
 
-from holdover.ledger import questions, tables
+from holdover.ledger.questions import asking
+from holdover.ledger.sql import tables
 from tests.cli.stage import approval, form, reconcile
 
 ANSWER = "Answer ["
@@ -80,7 +81,7 @@ def test_a_question_that_is_answered_elsewhere_ends_its_prompt(stage, wait):
 def test_a_question_that_expires_is_put_anew(stage, wait):
     def expire(tx):
         tx.execute(tables.questions.update().values(expires_at=tx.now))
-        questions.expire_due(tx, tx.operation("op"))
+        asking.expire_due(tx, tx.operation("op"))
 
     stage.ask(approval())
     terminal = wait()

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from holdover.ledger import sweeps
-from holdover.limits import MAX_INPUT_BYTES
+from holdover.input_checks import MAX_INPUT_BYTES
+from holdover.ledger.execution import sweeps
 from holdover.producers import submit
 from tests.cli.stage import form
 from tests.support.processes import until

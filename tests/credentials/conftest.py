@@ -6,7 +6,7 @@ import httpx2
 import pytest
 from starlette.testclient import TestClient
 
-from holdover.ledger import identities
+from holdover.ledger.auth import identities
 from holdover.producers.web.app import create_app
 from tests.credentials.authority import Authority, protected_app, serving
 from tests.support.project import Project

@@ -4,7 +4,10 @@ import pytest
 
 from holdover import Status
 from holdover.errors import HoldoverError
-from holdover.ledger import answers, attempts, consents, tokens, workers
+from holdover.ledger.auth import tokens
+from holdover.ledger.execution import attempts
+from holdover.ledger.fleet import workers
+from holdover.ledger.questions import answers, consents
 from holdover.workers.checkup import check_up
 from holdover.workers.host import Host
 from tests.credentials.authority import CLIENT_SECRET
@@ -173,10 +176,10 @@ def test_consent_that_is_given_while_a_job_parks_is_not_asked_for_again(project,
     write(workers.beat, worker, 60, False)
     lease = write(attempts.claim, "job", worker).lease
     write(consents.note, "ann", "bank")
-    write(consents.park, lease, [consents.ask_for("bank")], None, 60)
+    write(attempts.park, lease, [consents.ask_for("bank")], None, 60)
     assert project.client.status("job").status is Status.QUEUED
     lease = write(attempts.claim, "job", worker).lease
-    write(consents.park, lease, [consents.ask_for("bank")], None, 60)
+    write(attempts.park, lease, [consents.ask_for("bank")], None, 60)
     assert asked(project.client.status("job")).request_type == "consent"
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from holdover import Status
 from holdover.errors import ConfigError
-from holdover.tasks import per_user
+from holdover.tasks.concurrency import per_user
 from holdover.tasks.mcp.session import Session
 from holdover.testing.runner import run
 from holdover.workers.checkup import check_up

@@ -11,22 +11,18 @@ from sqlalchemy import select, text
 
 from holdover.config import parse_config
 from holdover.errors import HoldoverError
-from holdover.ledger import (
-    answers,
-    attempts,
-    calls,
-    schema,
-    submissions,
-    sweeps,
-    tables,
-    views,
-    workers,
-)
-from holdover.ledger.asks import Ask, reconcile_key
-from holdover.ledger.call_records import CallRecord, Outcome, Place, Response, Safety, text_result
-from holdover.ledger.database import Database, begin
-from holdover.ledger.submissions import Submission
-from holdover.ledger.workers import Identity
+from holdover.ledger import views
+from holdover.ledger.calls.records import CallRecord, Outcome, Place, Response, Safety, text_result
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database, begin
+from holdover.ledger.execution import attempts, calls, sweeps
+from holdover.ledger.fleet import workers
+from holdover.ledger.fleet.workers import Identity
+from holdover.ledger.questions import answers
+from holdover.ledger.questions.asks import Ask, reconcile_key
+from holdover.ledger.requests import submissions
+from holdover.ledger.requests.submissions import Submission
+from holdover.ledger.sql import tables
 from holdover.records import Result
 from tests.support.processes import until
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import pytest
 
 from holdover.errors import Conflict
-from holdover.ledger import attempts, calls, checkpoints, controls, sweeps
-from holdover.ledger.asks import reconcile_key
-from holdover.ledger.call_records import CallRecord, Outcome, Response
-from holdover.ledger.checkpoints import CheckpointRow, Stream
-from holdover.ledger.transaction import Lease, LeaseLost
+from holdover.ledger.calls.records import CallRecord, Outcome, Response
+from holdover.ledger.execution import attempts, calls, sweeps
+from holdover.ledger.questions.asks import reconcile_key
+from holdover.ledger.requests import controls
+from holdover.ledger.sql.transaction import Lease, LeaseLost
+from holdover.ledger.state import checkpoints
+from holdover.ledger.state.checkpoints import CheckpointRow, Stream
 from holdover.records import Result
 from tests.ledger.driver import ask, call, result
 from tests.ledger.model import UNFINISHED, Asked, Call, Job, Model

@@ -5,7 +5,12 @@ import pytest
 from benchmarks.database_cost import reads
 from benchmarks.fleet import Broker, Fleet, sweeper_of
 from benchmarks.ledger_uses import FilledLedger
-from holdover.ledger import attempts, controls, schema, submissions, sweeps, tables, views, workers
+from holdover.ledger import views
+from holdover.ledger.connection import schema
+from holdover.ledger.execution import attempts, sweeps
+from holdover.ledger.fleet import workers
+from holdover.ledger.requests import controls, submissions
+from holdover.ledger.sql import tables
 from holdover.records import Status
 from tests.ledger.driver import DONE, Driver, ask, job
 from tests.support.processes import until
@@ -144,7 +149,7 @@ def test_a_worker_reads_no_more_among_many_than_among_few(ledger):
 @pytest.mark.parametrize("dead", [[0], [7], [2, 3, 4, 5, 6], [0, 1, 2, 3, 5, 6, 7]])
 def test_one_look_by_each_survivor_cuts_the_leases_of_all_who_died(ledger, monkeypatch, dead):
     monkeypatch.setattr("random.randint", lambda *_: 1000)  # No roll call comes by chance.
-    monkeypatch.setattr("holdover.workers.sweeper.steady_seconds", lambda: 0)
+    monkeypatch.setattr("holdover.workers.maintenance.sweeper.steady_seconds", lambda: 0)
     with Fleet(ledger, 8) as fleet:
         for sweeper in fleet.sweepers:
             sweeper.sweep()
@@ -167,7 +172,7 @@ def test_three_workers_watch_each_so_that_a_frozen_one_hides_no_death(ledger):
 
 
 def test_a_roll_call_finds_the_job_of_a_worker_that_is_nobodys_neighbour(ledger, monkeypatch):
-    monkeypatch.setattr("holdover.workers.sweeper.steady_seconds", lambda: 0)
+    monkeypatch.setattr("holdover.workers.maintenance.sweeper.steady_seconds", lambda: 0)
     with Fleet(ledger, 4) as fleet:
         sweeper = fleet.sweepers[0]
         sweeper.sweep()

@@ -5,7 +5,10 @@ import pytest
 from sqlalchemy.exc import IntegrityError
 
 from holdover.errors import Conflict, NotFound
-from holdover.ledger import attempts, calls, controls, lifecycle, tables
+from holdover.ledger import lifecycle
+from holdover.ledger.execution import attempts, calls
+from holdover.ledger.requests import controls
+from holdover.ledger.sql import tables
 from holdover.records import Result, Status, Usage
 from tests.ledger.driver import DONE, at_once, result
 

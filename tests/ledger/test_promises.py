@@ -9,8 +9,12 @@ from hypothesis import HealthCheck, Phase, note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from holdover.ledger import calls, checkpoints, questions, tables, views
-from holdover.ledger.transaction import Transaction
+from holdover.ledger import views
+from holdover.ledger.calls import recorded
+from holdover.ledger.questions import asking
+from holdover.ledger.sql import tables
+from holdover.ledger.sql.transaction import Transaction
+from holdover.ledger.state import checkpoints
 from tests.ledger.driver import Driver
 from tests.ledger.model import UNFINISHED
 from tests.ledger.moves import World
@@ -118,7 +122,7 @@ class Promises(RuleBasedStateMachine):
         """Whether a send is a blind repeat is checked as it is made."""
         stored = {
             call_id: (len(record.rounds), record.result and record.result["content"][0]["text"])
-            for call_id, record in calls.of_operation(tx, job.name).items()
+            for call_id, record in recorded.of_operation(tx, job.name).items()
         }
         assert stored == {name: (len(each.sends), each.result) for name, each in job.calls.items()}
         if job.status not in UNFINISHED:
@@ -126,7 +130,7 @@ class Promises(RuleBasedStateMachine):
             assert {each.call_id for each in shown.unknown_calls} == unknown
 
     def an_answer_reaches_only_its_question(self, tx, job, shown):
-        in_force = questions.answers_in_force(tx, job.name)
+        in_force = asking.answers_in_force(tx, job.name)
         assert {key: (each.action, each.content) for key, each in in_force.items()} == job.answers
         assert sorted(each.message for each in shown.questions) == sorted(job.open)
         for question in shown.questions:

@@ -7,11 +7,17 @@ from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
 from holdover.errors import Conflict
-from holdover.ledger import answers, attempts, calls, checkpoints, controls, sweeps, tables, workers
-from holdover.ledger.call_records import text_result
-from holdover.ledger.checkpoints import CheckpointRow, Stream
-from holdover.ledger.database import begin
-from holdover.ledger.transaction import Lease, LeaseLost
+from holdover.ledger.calls import recorded
+from holdover.ledger.calls.records import text_result
+from holdover.ledger.connection.database import begin
+from holdover.ledger.execution import attempts, calls, sweeps
+from holdover.ledger.fleet import workers
+from holdover.ledger.questions import answers
+from holdover.ledger.requests import controls
+from holdover.ledger.sql import tables
+from holdover.ledger.sql.transaction import Lease, LeaseLost
+from holdover.ledger.state import checkpoints
+from holdover.ledger.state.checkpoints import CheckpointRow, Stream
 from tests.ledger.driver import DONE, LEASE_SECONDS, TTL_SECONDS, reconcile_ask, result
 from tests.support.processes import until
 
@@ -53,7 +59,7 @@ def stored_answers(ledger):
 
 
 def stored_result(ledger):
-    return ledger.read(calls.get, "c1").result
+    return ledger.read(recorded.get, "c1").result
 
 
 @pytest.fixture

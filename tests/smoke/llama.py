@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.mcp.installs import from_pypi, installed
+from tests.tasks.mcp.installs import from_pypi, installed
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -15,7 +15,9 @@ from sqlalchemy import create_mock_engine, select
 from sqlalchemy.schema import CreateIndex, CreateTable
 
 from holdover import Client
-from holdover.ledger import retention, schema, tables
+from holdover.ledger.connection import schema
+from holdover.ledger.retention import passes
+from holdover.ledger.sql import tables
 from tests.stored import dumps
 from tests.support.processes import until
 
@@ -41,7 +43,7 @@ def live(client, folder):
     try:
         run("pruned", "charge")
         database = client._database
-        sum(retention.prune(database, retention.rules_for(database, client.config, timedelta())))
+        sum(passes.prune(database, passes.rules_for(database, client.config, timedelta())))
         run("completed", "charge")
         run("failed", "charge", "reviewed")
         run("interrupt", "charge", "reviewed")

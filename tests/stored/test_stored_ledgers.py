@@ -12,8 +12,8 @@ import pytest
 from holdover import Client
 from holdover.config import load_config
 from holdover.errors import Conflict
-from holdover.ledger import schema
-from holdover.ledger.database import Database
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
 from tests.stored import dumps
 
 FOUND = {

@@ -62,8 +62,8 @@ class Project:
     @property
     def client(self):
         if self._client is None:
-            from holdover.ledger import schema
-            from holdover.ledger.database import Database
+            from holdover.ledger.connection import schema
+            from holdover.ledger.connection.database import Database
 
             database = Database(self.config())
             schema.migrate(database)

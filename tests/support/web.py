@@ -2,7 +2,7 @@
 
 import httpx2
 
-from holdover.ledger import identities
+from holdover.ledger.auth import identities
 from tests.support.processes import free_port
 
 

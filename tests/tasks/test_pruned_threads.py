@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from holdover.ledger import retention
+from holdover.ledger.retention import passes
 from tests.support.processes import until
 from tests.support.project import call
 
@@ -13,8 +13,8 @@ def test_an_agent_remembers_what_pruned_operations_did_on_its_thread(project):
     project.client.cancel("second")
     project.submit(id="third", thread="t")
     database = project.client._database
-    rules = retention.rules_for(database, project.config(), timedelta())
-    assert sum(retention.prune(database, rules)) == 1
+    rules = passes.rules_for(database, project.config(), timedelta())
+    assert sum(passes.prune(database, rules)) == 1
     assert project.text("third").startswith("sent 10 to ann; sent 10 to bob; This call was begun")
 
 

@@ -11,9 +11,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from holdover.ledger import attempts, calls, sweeps, workers
-from holdover.ledger.call_records import Safety
-from holdover.ledger.workers import Identity
+from holdover.ledger.calls.records import Safety
+from holdover.ledger.execution import attempts, calls, sweeps
+from holdover.ledger.fleet import workers
+from holdover.ledger.fleet.workers import Identity
 from holdover.records import Result, Usage
 from tests.ledger.driver import ask, call, result
 from tests.support.project import ROOT

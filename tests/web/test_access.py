@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 from starlette.routing import Mount
 
-from holdover.ledger import identities
+from holdover.ledger.auth import identities
 from holdover.producers.web.app import _ROUTERS, create_app
 from tests.ledger.driver import ask
 from tests.web.served import served  # noqa: F401

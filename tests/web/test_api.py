@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from holdover import AsyncClient, Client, Conflict, Forbidden, InvalidInput, NotFound, Unavailable
-from holdover.ledger import attempts
+from holdover.ledger.execution import attempts
 from holdover.producers import remote_client
 from holdover.producers.web.guards import LARGEST_BODY_BYTES
 from tests.ledger.driver import DONE, ask

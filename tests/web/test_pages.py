@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from holdover.ledger import attempts, calls
+from holdover.ledger.execution import attempts, calls
 from holdover.producers.web.inbox import operations, questions
 from tests.ledger.driver import ask
 from tests.web.served import served  # noqa: F401

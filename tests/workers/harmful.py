@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from holdover.workers import heartbeat
+from holdover.workers.maintenance import heartbeat
 from tests.tasks.nodes import journal_of, saying, side_by_side
 
 

@@ -1,7 +1,7 @@
 """Limits and `--agents`, with real workers."""
 
 from holdover import Status
-from holdover.ledger import tables
+from holdover.ledger.sql import tables
 from tests.support.processes import until
 from tests.support.project import call, completed
 

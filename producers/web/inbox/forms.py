@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from holdover.errors import InvalidInput
-from holdover.limits import parse_json
+from holdover.input_checks import parse_json
 from holdover.producers.answer_rules import schema_for
 from holdover.producers.field_values import read_value
 from holdover.producers.web.inbox.controls import ABSENT, Builder, Control

@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from holdover.digest import digest
 from holdover.errors import NotFound
-from holdover.ledger.answers import may_answer
+from holdover.ledger.questions.answers import may_answer
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
 from holdover.producers.web.display import operation_url
 from holdover.producers.web.inbox import timeline, wording

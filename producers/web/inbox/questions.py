@@ -8,7 +8,7 @@ from fastapi.responses import RedirectResponse
 
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, InvalidInput, NotFound
-from holdover.ledger.closures import Closure, closure_of
+from holdover.ledger.questions.closures import Closure, closure_of
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
 from holdover.producers.web.inbox import wording
 from holdover.producers.web.inbox.forms import ActionForm, Submission, forms_of

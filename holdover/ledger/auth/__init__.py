@@ -1,0 +1,1 @@
+"""Keys, browser sessions and users' OAuth tokens."""

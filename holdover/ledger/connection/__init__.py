@@ -1,0 +1,1 @@
+"""Opens the database, runs transactions on it, and keeps its schema current."""

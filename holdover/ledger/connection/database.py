@@ -1,0 +1,192 @@
+"""Runs ledger functions, each in a transaction."""
+
+import contextlib
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection, select
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from holdover.config import Config
+from holdover.errors import Unavailable
+from holdover.ledger.connection.engines import database_url, for_reading, open_engine
+from holdover.ledger.limits import admission
+from holdover.ledger.limits.lines import Lines
+from holdover.ledger.sql.tables import events
+from holdover.ledger.sql.transaction import Message, Transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Work = Callable[Concatenate[Transaction, P], T]
+Publish = Callable[[Sequence[Message]], None]
+
+# Set for each transaction, because a pooler does not keep a session's settings.
+_SETTINGS = {
+    # Frees the rows that a frozen process has locked.
+    "idle_in_transaction_session_timeout": "5s",
+    # Rows are found by an index. A plan that was made while a table was small would read all of
+    # it, and go on doing so as it grows.
+    **dict.fromkeys(["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"),
+}
+_BEGIN = "SELECT clock_timestamp()" + "".join(
+    f", set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items()
+)
+_DEADLOCK = "40P01"
+_DEADLOCK_PAUSE_SECONDS = 0.1
+_TRIES = 3
+# A job that one line admits may join the next. The caller must not wait for a long chain.
+_ROUNDS_OF_ADMITTING = 4
+
+log = logging.getLogger(__name__)
+
+
+class CommitInDoubt(Unavailable):
+    """The connection broke during the commit. `Database.committed` can tell how it went."""
+
+    def __init__(self, message: str, transaction: Transaction, value: Any) -> None:
+        super().__init__(message)
+        self.transaction = transaction
+        self.value = value
+
+
+class Database:
+    def __init__(self, config: Config, publish: Publish = lambda messages: None) -> None:
+        """`publish` tells the broker, after each commit, which operations have become due."""
+        self.url = database_url(config)
+        self.engine = open_engine(self.url)
+        self._publish = publish
+        self._lines = Lines.of(config)
+        self._reader = for_reading(self.engine)
+        self._webhooks = {name: webhook.kinds for name, webhook in config.webhooks.items()}
+
+    @property
+    def address(self) -> str:
+        """Where the database is, without its password."""
+        return str(self.url.set(drivername=self.url.get_backend_name(), query={}))
+
+    def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        def once() -> T:
+            with self._reader.connect() as connection:
+                value = work(self.begin(connection), *args, **kwargs)
+                connection.commit()  # After a rollback, psycopg drops its prepared statements.
+                return value
+
+        return self._patiently(once)
+
+    def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        tx, value = self._commit(work, *args, **kwargs)
+        self.follow_up(tx)
+        return value
+
+    def follow_up(self, committed: Transaction) -> None:
+        """Publish, and admit who is next in line. What is left undone, a sweep does later."""
+        try:
+            stirred = self._announce(committed)
+            for _ in range(_ROUNDS_OF_ADMITTING):
+                lines, stirred = sorted(stirred), set()
+                for start in range(0, len(lines), admission.LINES_AT_ONCE):
+                    tx, _ = self._commit(
+                        admission.admit, lines[start : start + admission.LINES_AT_ONCE]
+                    )
+                    stirred |= self._announce(tx)
+        except Exception as error:  # The caller's own write stands, and must not be made again.
+            log.warning("The next jobs wait for a sweep. %s", error)
+
+    def _announce(self, committed: Transaction) -> set[str]:
+        """Publishes its messages, and gives the lines that it has stirred."""
+        if committed.messages:
+            self._publish(committed.messages)
+        return set(filter(self._lines.limit, committed.stirred))
+
+    def _commit(
+        self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> tuple[Transaction, T]:
+        def once() -> tuple[Transaction, T]:
+            with self.engine.connect() as connection:
+                tx = self.begin(connection)
+                value = work(tx, *args, **kwargs)
+                tx.flush()
+                try:
+                    connection.commit()
+                except DBAPIError as error:
+                    raise CommitInDoubt(self._explain(error), tx, value) from error
+                return tx, value
+
+        return self._patiently(once)
+
+    def begin(self, connection: Connection) -> Transaction:
+        tx = begin(connection)
+        tx.webhooks, tx.lines = self._webhooks, self._lines
+        return tx
+
+    def committed(self, doubted: Transaction) -> bool:
+        """Whether a commit in doubt went through. Its first event is the witness."""
+        if (event := doubted.first_event) is None:
+            return False
+
+        def look(tx: Transaction) -> bool:
+            tx.lock([event["operation_id"]])  # Waits for the doubted transaction, if it lives on.
+            same = (events.c[name] == event[name] for name in ("operation_id", "number", "at"))
+            return tx.execute(select(events.c.kind).where(*same)).first() is not None
+
+        return self.write(look)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextlib.contextmanager
+    def reporting_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, PoolTimeout) as error:
+            if _is_outage(error):
+                raise Unavailable(self._explain(error)) from error
+            raise
+
+    def _patiently(self, once: Callable[[], T]) -> T:
+        """Try again after a deadlock, or after finding that a pooled connection had died."""
+        with self.reporting_outages():
+            for _ in range(_TRIES - 1):
+                try:
+                    return once()
+                except DBAPIError as error:
+                    deadlock = getattr(error.orig, "sqlstate", None) == _DEADLOCK
+                    if not (deadlock or error.connection_invalidated):
+                        raise
+                    if deadlock:  # Or this one may take its first lock back before the other wakes.
+                        time.sleep(_DEADLOCK_PAUSE_SECONDS)
+            return once()
+
+    def _explain(self, error: DBAPIError | PoolTimeout) -> str:
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        remedy = "Check that it is up and that `database` in the config is right, then try again."
+        if _is_damage(error):
+            remedy = "The file is damaged, or is no ledger. Restore it, or name another `database`."
+        return f"Cannot use the database {self.address}: {cause}. {remedy}"
+
+
+def begin(connection: Connection) -> Transaction:
+    """Open a transaction on the database's clock, which for SQLite is this machine's."""
+    if connection.dialect.name == "sqlite":
+        connection.begin()
+        return Transaction(connection, datetime.now(UTC))
+    (now, *_) = connection.exec_driver_sql(_BEGIN).one()
+    return Transaction(connection, now.astimezone(UTC))
+
+
+def _is_damage(error: DBAPIError | PoolTimeout) -> bool:
+    code = getattr(getattr(error, "orig", None), "sqlite_errorcode", 0)
+    return code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _is_outage(error: DBAPIError | PoolTimeout) -> bool:
+    if isinstance(error, PoolTimeout) or error.connection_invalidated or _is_damage(error):
+        return True
+    # Class 54 is a row past one of PostgreSQL's limits, which no amount of waiting mends.
+    past_limit = str(getattr(error.orig, "sqlstate", "")).startswith("54")
+    return isinstance(error, OperationalError | InterfaceError) and not past_limit

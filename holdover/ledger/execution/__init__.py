@@ -1,0 +1,1 @@
+"""What workers write as they run operations, and what sweeps recover."""

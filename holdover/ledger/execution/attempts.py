@@ -1,0 +1,202 @@
+"""Claims an operation, and ends the attempt. A stale lease gets LeaseLost."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from holdover.ledger import lifecycle
+from holdover.ledger.calls import recorded
+from holdover.ledger.calls.records import CallRecord
+from holdover.ledger.execution import calls
+from holdover.ledger.fleet import workers
+from holdover.ledger.fleet.workers import Identity
+from holdover.ledger.limits import tickets
+from holdover.ledger.questions import asking, consents
+from holdover.ledger.questions.asks import Answer, Ask
+from holdover.ledger.sql.tables import attempts, inputs, operations
+from holdover.ledger.sql.transaction import Lease, Locked, Transaction
+from holdover.records import Result, Status, Usage
+
+DEATHS_TO_SUSPECT = 3
+DEATHS_TO_FAIL = 2 * DEATHS_TO_SUSPECT
+_SHORTEST_BACKOFF_SECONDS = 1
+_LONGEST_BACKOFF_SECONDS = 30
+_LONGEST_WAIT_SECONDS = 86400
+
+_INPUT = select(inputs.c.input, inputs.c.context, inputs.c.traceparent).where(
+    inputs.c.operation_id == bindparam("id")
+)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """All that an attempt knows at its start."""
+
+    lease: Lease
+    agent: str
+    user: str | None
+    thread: str | None
+    thread_id: str
+    input: dict[str, Any]
+    context: dict[str, Any]
+    traceparent: str | None
+    calls: Mapping[str, CallRecord]
+    answers: Mapping[str, Answer]
+    resumed_token: int
+    model_calls: int
+    claimed_at: datetime
+    # One more death fails it, so it runs alone: only then is the death known to be its doing.
+    is_last_try: bool
+
+
+def claim(
+    tx: Transaction, operation_id: str, worker: Identity, task_id: str | None = None
+) -> Claim | None:
+    """None unless the operation is due and this worker can run it. Messages may come twice."""
+    operation = tx.operation(operation_id)
+    lifecycle.expire_if_overdue(tx, operation)
+    if operation.due_at is None or operation.due_at > tx.now:
+        return None
+    if operation.agent not in worker.agents:
+        lifecycle.pass_on(tx, operation)
+        if operation.tickets and not workers.any_has(tx, operation.agent):
+            tickets.give_up(tx, operation)  # Or it would keep its user's other jobs waiting.
+        return None
+    if not tickets.take(tx, operation):
+        return None
+    if operation.deaths >= DEATHS_TO_SUSPECT and _runs_a_suspect(tx, worker):
+        lifecycle.make_due(tx, operation, _SHORTEST_BACKOFF_SECONDS)
+        return None
+    job_input, context, traceparent = tx.connection.execute(_INPUT, {"id": operation_id}).one()
+    first = operation.token == 0
+    token = operation.token + 1
+    claimed = Claim(
+        lease=Lease(operation_id, token),
+        agent=operation.agent,
+        user=operation.user,
+        thread=operation.thread,
+        thread_id=operation.thread_id,
+        input=job_input,
+        context=context or {},
+        traceparent=traceparent,
+        calls={} if first else recorded.of_operation(tx, operation_id),
+        answers={} if first else asking.answers_in_force(tx, operation_id),
+        resumed_token=operation.resumed_token,
+        model_calls=operation.model_calls,
+        claimed_at=tx.now,
+        is_last_try=operation.deaths >= DEATHS_TO_FAIL - 1,
+    )
+    lifecycle.move(tx, operation, Status.RUNNING, "claimed", attempt=token, worker=worker.name)
+    tx.change(operation, token=token, worker_id=worker.worker_id)
+    tx.insert(
+        attempts,
+        operation_id=operation_id,
+        token=token,
+        task_id=task_id,
+        started_at=tx.now,
+    )
+    return claimed
+
+
+def begin_trace(tx: Transaction, lease: Lease, traceparent: str) -> None:
+    """For a job that was submitted outside of any trace. Later attempts join this one."""
+    tx.fence(lease)
+    tx.update(inputs, operation_id=lease.operation_id, traceparent=traceparent)
+
+
+def record_model_call(tx: Transaction, lease: Lease, usage: Usage) -> None:
+    operation = tx.fence(lease)
+    tx.change(
+        operation,
+        model_calls=operation.model_calls + usage.model_calls,
+        input_tokens=operation.input_tokens + usage.input_tokens,
+        output_tokens=operation.output_tokens + usage.output_tokens,
+    )
+    tx.record(
+        operation,
+        "model_called",
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+    )
+
+
+def complete(tx: Transaction, lease: Lease, result: Result) -> None:
+    operation = tx.fence(lease)
+    tx.change(operation, result=vars(result))
+    lifecycle.move(tx, operation, Status.COMPLETED, "completed")
+
+
+def fail(tx: Transaction, lease: Lease, message: str) -> None:
+    lifecycle.fail(tx, tx.fence(lease), message)
+
+
+def park(
+    tx: Transaction,
+    lease: Lease,
+    asks: Sequence[Ask],
+    checkpoint_id: str | None,
+    ttl_seconds: float,
+) -> None:
+    operation = tx.fence(lease)
+    lifecycle.note_progress(tx, operation)
+    asks = [ask for ask in asks if not _is_answered_by_now(tx, lease, ask)]
+    if not asks:
+        lifecycle.requeue(tx, operation, "handed_back")
+        return
+    for ask in asks:
+        asking.put(tx, operation, ask, checkpoint_id, ttl_seconds)
+    lifecycle.move(tx, operation, Status.WAITING, "parked")
+
+
+def hand_back(tx: Transaction, lease: Lease) -> None:
+    lifecycle.requeue(tx, tx.fence(lease), "handed_back")
+
+
+def back_off(
+    tx: Transaction, lease: Lease, message: str, at_least_seconds: float, retry_for_seconds: float
+) -> bool:
+    """Try again after a passing error. False if it has lasted so long that the job failed."""
+    operation = tx.fence(lease)
+    since = operation.failing_since or tx.now
+    if (tx.now - since).total_seconds() >= retry_for_seconds:
+        lifecycle.fail(
+            tx,
+            operation,
+            f"Gave up after {retry_for_seconds:g} s of passing errors. The last: {message} "
+            "When that is mended, `holdover retry` goes on from here.",
+        )
+        return False
+    seconds = min(max(_backoff_seconds(operation), at_least_seconds), _LONGEST_WAIT_SECONDS)
+    tx.change(operation, failures=operation.failures + 1, failing_since=since)
+    lifecycle.requeue(
+        tx,
+        operation,
+        "backed_off",
+        after_seconds=seconds,
+        seconds=round(seconds, 1),
+        message=message,
+    )
+    return True
+
+
+def _is_answered_by_now(tx: Transaction, lease: Lease, ask: Ask) -> bool:
+    """A lost worker's result, or a user's consent, may have arrived since the attempt looked."""
+    if ask.request_type == "consent":
+        return consents.was_given_during(tx, lease, ask)
+    return calls.has_been_settled(tx, ask)
+
+
+def _backoff_seconds(operation: Locked) -> float:
+    ceiling = min(_LONGEST_BACKOFF_SECONDS, 1.5 * 2 ** min(operation.failures, 10))
+    return random.uniform(max(_SHORTEST_BACKOFF_SECONDS, ceiling / 2), ceiling)
+
+
+def _runs_a_suspect(tx: Transaction, worker: Identity) -> bool:
+    suspects = select(operations.c.number).where(
+        operations.c.worker_id == worker.worker_id, operations.c.deaths >= DEATHS_TO_SUSPECT
+    )
+    return tx.execute(suspects.limit(1)).first() is not None

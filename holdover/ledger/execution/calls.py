@@ -1,0 +1,113 @@
+"""Records tool calls: the intent before each request, and the response after it."""
+
+from dataclasses import replace
+from typing import Any
+
+from holdover.ledger.calls import recorded
+from holdover.ledger.calls.records import IN_DOUBT, CallRecord, Outcome, Response, Round
+from holdover.ledger.questions import asking
+from holdover.ledger.questions.asks import Ask, reconcile_key
+from holdover.ledger.retention import holds
+from holdover.ledger.sql.tables import Hold, calls, rounds
+from holdover.ledger.sql.transaction import Lease, LeaseLost, Transaction
+
+
+def begin_round(
+    tx: Transaction, lease: Lease, seen: CallRecord, request: dict[str, Any], timeout_seconds: float
+) -> tuple[CallRecord, bool]:
+    """Record the intent to send. False, with the call as it is now, if it has changed."""
+    operation = tx.fence(lease)
+    if (current := _refresh(tx, seen)) != seen:
+        return current, False
+    if not seen.delivered:  # Until a request has left, the arguments can still be edited.
+        tx.insert(
+            calls,
+            on_conflict="replace",
+            call_id=seen.call_id,
+            operation_id=lease.operation_id,
+            place=vars(seen.place),
+            name=seen.name,
+            arguments=seen.arguments,
+            safety=vars(seen.safety),
+        )
+    intent = Round(len(seen.rounds) + 1, lease.token, tx.now, tx.after(timeout_seconds), request)
+    tx.insert(rounds, call_id=seen.call_id, **vars(intent))
+    tx.record(operation, "call_sent", call_id=seen.call_id, tool=seen.name, round=intent.number)
+    return replace(seen, rounds=(*seen.rounds, intent)), True
+
+
+def begin_reply(tx: Transaction, lease: Lease, call: CallRecord) -> None:
+    """Record the intent to reply to a question that is asked while a request is live."""
+    tx.record(tx.fence(lease), "answer_sent", call_id=call.call_id, tool=call.name)
+
+
+def record_progress(tx: Transaction, lease: Lease, report: dict[str, Any]) -> None:
+    """Only the history shows it: a tool that reports for ever has not moved its job on."""
+    tx.record(tx.fence(lease), "call_progress", **report)
+
+
+def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Response) -> CallRecord:
+    """Record the response to the last round of `seen`. It is a fact, so it needs no live lease."""
+    operation = tx.operation(lease.operation_id)
+    if operation.pruned_at:
+        raise LeaseLost(lease.operation_id)
+    holds.release(tx, operation, Hold.UNKNOWN_CALLS)
+    late = not operation.is_under(lease)
+    number = len(seen.rounds)
+    is_only_sender = not late and number == 1 and seen.rounds[0].token == lease.token
+    call = seen if is_only_sender else recorded.get(tx, seen.call_id)
+    if not call.rounds[number - 1].in_doubt:
+        return call
+    is_final = response.outcome in (Outcome.RESULT, Outcome.REFUSED)
+    # A result is stored once, with the call, unless the call has another already.
+    keeps_result = is_final and call.result is None
+    changes: dict[str, Any] = {
+        "outcome": response.outcome,
+        "response": None if keeps_result else response.body,
+    }
+    tx.update(rounds, call_id=call.call_id, number=number, **changes)
+    ended = tuple(replace(r, **changes) if r.number == number else r for r in call.rounds)
+    call = replace(call, rounds=ended)
+    tx.record(
+        operation,
+        "call_returned",
+        call_id=call.call_id,
+        tool=call.name,
+        round=number,
+        outcome=response.outcome,
+        is_error=bool(response.body.get("isError")),
+        message=response.body.get("message"),
+        late=late,
+    )
+    if keeps_result:
+        call = recorded.store_result(tx, operation, call, response.body)
+    if late and response.outcome not in IN_DOUBT:
+        settled = range(1, len(call.rounds) + 1) if is_final else [number]
+        asking.withdraw(tx, operation, [reconcile_key(call.call_id, n) for n in settled])
+    return call
+
+
+def settle(
+    tx: Transaction, lease: Lease, call_id: str, result: dict[str, Any], event: str
+) -> CallRecord:
+    """Record a result that did not come from the tool, unless the real one has arrived."""
+    operation = tx.fence(lease)
+    call = recorded.get(tx, call_id)
+    if call.result is not None:
+        return call
+    tx.record(operation, event, call_id=call_id, tool=call.name)
+    return recorded.store_result(tx, operation, call, result)
+
+
+def has_been_settled(tx: Transaction, ask: Ask) -> bool:
+    """Whether `ask` is about an outcome that is known by now."""
+    if ask.request_type != "reconcile" or ask.call_id is None:
+        return False
+    call = recorded.get(tx, ask.call_id)
+    doubts = [reconcile_key(call.call_id, each.number) for each in call.rounds if each.in_doubt]
+    return call.result is not None or ask.key not in doubts
+
+
+def _refresh(tx: Transaction, seen: CallRecord) -> CallRecord:
+    """Only a round that has no response yet can change behind the lease holder's back."""
+    return recorded.get(tx, seen.call_id) if any(r.outcome is None for r in seen.rounds) else seen

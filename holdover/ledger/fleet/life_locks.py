@@ -1,0 +1,138 @@
+"""A lock that the system frees when a worker dies, so that death is seen sooner than silence."""
+
+import contextlib
+import fcntl
+import select
+import time
+from collections.abc import Collection
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+from sqlalchemy import Connection, func, text
+
+from holdover.ledger.connection.database import Database
+from holdover.ledger.connection.engines import is_pooled
+from holdover.ledger.sql.transaction import Transaction
+
+# The first half of each advisory lock's key, which sets Holdover's locks apart from others.
+_LOCK_CLASS = 0x486F6C64
+# Trying a lock costs the same however many there are, which reading pg_locks does not. A worker
+# that wants its lock back in that very instant goes without it until its next heartbeat.
+_FREE = text(
+    "SELECT key FROM unnest(CAST(:keys AS integer[])) AS key "
+    f"WHERE CASE WHEN pg_try_advisory_lock_shared({_LOCK_CLASS}, key) "
+    f"THEN pg_advisory_unlock_shared({_LOCK_CLASS}, key) END"
+)
+
+
+class LifeLock(Protocol):
+    def hold(self) -> bool:
+        """Take the lock unless it is held. False where such a lock cannot work."""
+
+    def watch(self, seconds: float) -> bool:
+        """Wait. True, and at once, if the lock is lost meanwhile."""
+
+    def release(self) -> None: ...
+
+
+def life_lock(database: Database, worker_id: str) -> LifeLock:
+    if database.engine.dialect.name == "sqlite":
+        return _FileLock(_lock_file(database.url.database, worker_id))
+    return _AdvisoryLock(database, _key(worker_id))
+
+
+def freed(tx: Transaction, worker_ids: Collection[str]) -> set[str]:
+    """Those of the workers whose lock nobody holds."""
+    if not worker_ids:
+        return set()
+    if tx.connection.dialect.name == "sqlite":
+        path = tx.connection.engine.url.database
+        return {each for each in worker_ids if _is_free(_lock_file(path, each))}
+    free = set(tx.execute(_FREE, {"keys": [_key(each) for each in worker_ids]}).scalars())
+    return {each for each in worker_ids if _key(each) in free}
+
+
+def remove_lock_file(tx: Transaction, worker_id: str) -> None:
+    if tx.connection.dialect.name == "sqlite":
+        _lock_file(tx.connection.engine.url.database, worker_id).unlink(missing_ok=True)
+
+
+class _FileLock:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file: IO[bytes] | None = None
+
+    def hold(self) -> bool:
+        if self._file is None or not self._path.exists():
+            self.release()
+            self._path.parent.mkdir(exist_ok=True)
+            self._file = self._path.open("wb")
+            fcntl.flock(self._file, fcntl.LOCK_EX)
+        return True
+
+    def watch(self, seconds: float) -> bool:
+        time.sleep(seconds)
+        return False
+
+    def release(self) -> None:
+        if self._file:
+            self._path.unlink(missing_ok=True)
+            self._file.close()
+            self._file = None
+
+
+class _AdvisoryLock:
+    def __init__(self, database: Database, key: int) -> None:
+        self._database = database
+        self._key = key
+        self._connection: Connection | None = None
+        self._cannot_work = False
+
+    def hold(self) -> bool:
+        if self._connection is None and not self._cannot_work:
+            with self._database.reporting_outages(), contextlib.ExitStack() as unless_held:
+                connection = unless_held.enter_context(self._database.engine.connect())
+                self._cannot_work = is_pooled(connection)
+                take = func.pg_try_advisory_lock(_LOCK_CLASS, self._key).select()
+                if not self._cannot_work and connection.execute(take).scalar():
+                    connection.commit()
+                    unless_held.pop_all()
+                    self._connection = connection
+        return self._connection is not None
+
+    def watch(self, seconds: float) -> bool:
+        if self._connection is None:
+            time.sleep(seconds)
+            return False
+        # The server says nothing on an idle connection, except that it is closing it.
+        driver: Any = self._connection.connection.driver_connection
+        poller = select.poll()
+        poller.register(driver.fileno(), select.POLLIN)
+        if lost := bool(poller.poll(seconds * 1000)):
+            self.release()
+        return lost
+
+    def release(self) -> None:
+        if self._connection:
+            self._connection.invalidate()
+            self._connection.close()
+            self._connection = None
+
+
+def _key(worker_id: str) -> int:
+    return int(worker_id[-8:], 16) >> 1
+
+
+def _lock_file(database_path: str | None, worker_id: str) -> Path:
+    return Path(f"{database_path}-workers", worker_id)
+
+
+def _is_free(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return True
+    except BlockingIOError:
+        return False
+    return True

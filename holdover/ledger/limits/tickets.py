@@ -1,0 +1,77 @@
+"""Joins and leaves the lines of limits. Neither locks a line: `turns.admit` follows the commit."""
+
+from itertools import pairwise
+
+from sqlalchemy import ColumnElement, select
+
+from holdover.ledger import queues
+from holdover.ledger.sql.tables import tickets
+from holdover.ledger.sql.transaction import Lease, Locked, Transaction
+
+# A ticket's rank. Jobs that have begun go before new ones.
+ADMITTED, _BEGUN, _NEW = range(3)
+
+
+def name_of(operation: Locked, line: str) -> str:
+    return f"{line}\n{operation.operation_id}"
+
+
+def take(tx: Transaction, operation: Locked) -> bool:
+    """Whether every limit has admitted a due job. If not, it waits in line, and is not due."""
+    if is_out_of_order(tx, operation):
+        give_up(tx, operation)
+    held = operation.tickets or {}
+    for line in tx.lines.of_job(operation.agent, operation.user):
+        if held.get(line):
+            continue
+        if line not in held:
+            rank = _NEW if queues.kind(operation.queue) == queues.RUN else _BEGUN
+            name, operation_id = name_of(operation, line), operation.operation_id
+            tx.insert(tickets, line=line, name=name, rank=rank, operation_id=operation_id)
+            tx.change(operation, tickets=held | {line: False})
+        tx.change(operation, due_at=None, published_at=None)
+        tx.stirred.add(line)
+        return False
+    return True
+
+
+def is_out_of_order(tx: Transaction, operation: Locked) -> bool:
+    """Whether it has passed over a line, whose limit is newer than its tickets.
+
+    It could then wait for a job that waits for it.
+    """
+    if not (held := operation.tickets):
+        return False
+    wanted = tx.lines.of_job(operation.agent, operation.user)
+    return any(then in held and not held.get(first) for first, then in pairwise(wanted))
+
+
+def give_up(tx: Transaction, operation: Locked) -> None:
+    if operation.tickets:
+        _delete(tx, tickets.c.name.in_([name_of(operation, line) for line in operation.tickets]))
+        tx.change(operation, tickets=None)
+
+
+def take_for_call(tx: Transaction, lease: Lease, line: str, name: str) -> None:
+    """The ticket is the worker's, as a call in flight outlasts the cancelling of its job."""
+    worker_id = tx.fence(lease).worker_id
+    tx.insert(tickets, on_conflict="ignore", line=line, name=name, rank=_BEGUN, worker_id=worker_id)
+    tx.stirred.add(line)
+
+
+def is_admitted(tx: Transaction, name: str) -> bool | None:
+    """None if the ticket is gone."""
+    rank = tx.execute(select(tickets.c.rank).filter_by(name=name)).scalar()
+    return None if rank is None else rank == ADMITTED
+
+
+def give_up_for_call(tx: Transaction, _operation_id: str, name: str) -> None:
+    _delete(tx, tickets.c.name == name)
+
+
+def give_up_for_worker(tx: Transaction, worker_id: str) -> None:
+    _delete(tx, tickets.c.worker_id == worker_id)
+
+
+def _delete(tx: Transaction, which: ColumnElement[bool]) -> None:
+    tx.stirred.update(tx.execute(tickets.delete().where(which).returning(tickets.c.line)).scalars())

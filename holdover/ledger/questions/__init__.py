@@ -1,0 +1,1 @@
+"""What operations ask of people, and their answers."""

@@ -1,0 +1,133 @@
+"""Takes a person's answer. It is the only way in which one reaches an operation."""
+
+from typing import Any
+
+from sqlalchemy import Row, select
+
+from holdover.digest import digest
+from holdover.errors import Conflict, Forbidden, NotFound
+from holdover.ledger.calls import recorded
+from holdover.ledger.calls.records import value_result
+from holdover.ledger.questions import asking
+from holdover.ledger.sql import tables
+from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.records import Question
+
+
+def question_for(tx: Transaction, question_id: str, user: str | None) -> Question:
+    """The question, open or not, if `user` may answer it. No user means the operator."""
+    found = asking.WITH_THEIR_OPERATIONS.where(tables.questions.c.question_id == question_id)
+    if (row := tx.execute(found).first()) is None:
+        raise _no_such_question(question_id)
+    if not row.ask:  # Pruning leaves only its ID, and so no approvers.
+        if user not in (None, row.user):
+            raise _no_such_question(question_id)
+        raise _pruned(question_id, row.operation_id)
+    question = asking.to_question(row)
+    if not may_answer(question, row.user, user):
+        if user != row.user:  # That it exists is no business of a stranger's.
+            raise _no_such_question(question_id)
+        raise Forbidden(f"{user!r} may not answer question {question_id}. {_who_may(question)}")
+    return question
+
+
+def may_answer(question: Question, owner: str | None, user: str | None) -> bool:
+    return user is None or user in asking.who_may_answer(question, owner)
+
+
+def answer(
+    tx: Transaction,
+    question: Question,
+    action: str,
+    content: dict[str, Any],
+    user: str | None,
+    by: str | None = None,
+) -> Conflict | None:
+    """Store a checked answer. A refusal is returned, not raised, so that an expiry is committed."""
+    refuse_consent(question)
+    operation = tx.operation(question.operation_id)
+    if operation.pruned_at:
+        return _pruned(question.question_id, question.operation_id)
+    asking.expire_due(tx, operation)
+    row = tx.execute(
+        select(tables.questions, tables.answers.c.action, tables.answers.c.content)
+        .outerjoin(tables.answers)
+        .where(tables.questions.c.question_id == question.question_id)
+    ).one()
+    if row.action is not None and digest(row.action, row.content) == digest(action, content):
+        return None
+    if row.status != "open":
+        return Conflict(f"Question {question.question_id} {_why_closed(tx, operation, row)}")
+    store(tx, operation, row.question_id, action, content, user, by)
+    if question.request_type == "reconcile" and action == "done":
+        result = content.get("result", "Done. A person confirmed that the call had its effect.")
+        recorded.store_result(
+            tx, operation, recorded.get(tx, row.ask["call_id"]), value_result(result)
+        )
+    asking.resume_if_answered(tx, operation)
+    return None
+
+
+def store(
+    tx: Transaction,
+    operation: Locked,
+    question_id: str,
+    action: str,
+    content: dict[str, Any],
+    user: str | None,
+    by: str | None,
+) -> None:
+    given: dict[str, Any] = {
+        "question_id": question_id,
+        "action": action,
+        "content": content,
+        "user": user,
+        "by": by,
+    }
+    asking.close(tx, [question_id], "answered")
+    tx.insert(tables.answers, **given, answered_at=tx.now)
+    tx.record(operation, "answered", **given)
+
+
+def refuse_consent(question: Question) -> None:
+    """Only the OAuth callback answers it."""
+    if question.request_type == "consent":
+        raise Forbidden(
+            f"Question {question.question_id} asks for consent, which takes no answer here. Only "
+            f"{question.user!r} can give it, logged in at /consent/{question.question_id} on the "
+            "address of `holdover serve`."
+        )
+
+
+def _no_such_question(question_id: str) -> NotFound:
+    return NotFound(
+        f"There is no question {question_id!r} for this user. See the open ones: holdover questions"
+    )
+
+
+def _pruned(question_id: str, operation_id: str) -> Conflict:
+    return Conflict(
+        f"Question {question_id} takes no answer any more: operation {operation_id!r} has "
+        "finished, and was pruned."
+    )
+
+
+def _who_may(question: Question) -> str:
+    if question.approvers:
+        return "It is for an operator, or for an approver of the tool who did not submit the job."
+    if question.request_type == "reconcile":
+        return "It is for an operator."
+    return "It is for the operation's user, or an operator."
+
+
+def _why_closed(tx: Transaction, operation: Locked, row: Row[*tuple[Any, ...]]) -> str:
+    if row.action is not None:
+        return f"has another answer already ({row.action}), and an answer cannot be changed."
+    state = f"Operation {operation.operation_id!r} is {operation.status}."
+    if row.status == "closed":
+        return f"takes no answer any more. {state}"
+    expired = f"expired at {row.expires_at:%Y-%m-%d %H:%M:%S} UTC."
+    for successor in asking.open_of(tx, operation):
+        if successor.key == row.key:
+            return f"{expired} It was asked anew: holdover answer {successor.question_id} ..."
+    return f"{expired} {state}"

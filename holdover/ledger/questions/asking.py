@@ -1,0 +1,155 @@
+"""The waiting records: asked, asked anew, expired and withdrawn."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Row, literal_column, select
+
+from holdover.ledger import lifecycle
+from holdover.ledger.questions.asks import Answer, Ask
+from holdover.ledger.sql.tables import answers, inboxes, operations, questions
+from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.records import Question, Status
+
+TIMES_TO_ASK = 3
+
+# A literal, because a bound parameter would keep the planner from the partial indexes.
+IS_OPEN = questions.c.status == literal_column("'open'")
+# For the questions of one operation. With IS_OPEN, statistics from a time when few were open would
+# have PostgreSQL read a whole partial index instead.
+HAPPENS_TO_BE_OPEN = questions.c.status.concat("") == "open"
+WITH_THEIR_OPERATIONS = select(questions, operations.c.user, operations.c.agent).join(operations)
+
+
+def put(
+    tx: Transaction,
+    operation: Locked,
+    ask: Ask,
+    checkpoint_id: str | None,
+    ttl_seconds: float,
+    times_asked: int = 1,
+) -> None:
+    question_id = f"q_{secrets.token_hex(8)}"
+    expires = ask.request_type != "reconcile"
+    expires_at = min(filter(None, [tx.after(ttl_seconds), operation.deadline])) if expires else None
+    tx.record(
+        operation,
+        "asked",
+        question_id=question_id,
+        request_type=ask.request_type,
+        message=ask.message,
+        tool=ask.tool,
+    )
+    tx.insert(
+        questions,
+        question_id=question_id,
+        operation_id=operation.operation_id,
+        number=operation.event_count,
+        key=ask.key,
+        request_type=ask.request_type,
+        ask=asdict(ask),
+        checkpoint_id=checkpoint_id,
+        status="open",
+        times_asked=times_asked,
+        ttl_seconds=ttl_seconds if expires else None,
+        asked_at=tx.now,
+        expires_at=expires_at,
+    )
+    for user in who_may_answer(ask, operation.user):
+        tx.insert(
+            inboxes,
+            question_id=question_id,
+            user=user,
+            asked_at=tx.now,
+            number=operation.event_count,
+        )
+
+
+def who_may_answer(asked: Ask | Question, owner: str | None) -> set[str]:
+    """Apart from operators."""
+    if asked.approvers or asked.request_type == "reconcile":
+        return {user for user in asked.approvers if user != owner}
+    return set() if owner is None else {owner}
+
+
+def close(tx: Transaction, question_ids: Sequence[str], status: str) -> None:
+    for question_id in question_ids:
+        tx.update(questions, question_id=question_id, status=status)
+    if question_ids:
+        tx.execute(inboxes.delete().where(inboxes.c.question_id.in_(question_ids)))
+
+
+def expire_due(tx: Transaction, operation: Locked) -> None:
+    """Ask anew what has waited too long. After the last time, the operation expires."""
+    lifecycle.expire_if_overdue(tx, operation)
+    due = [row for row in open_of(tx, operation) if row.expires_at and row.expires_at <= tx.now]
+    close(tx, [row.question_id for row in due], "expired")
+    for row in due:
+        tx.record(operation, "question_expired", question_id=row.question_id)
+    tx.flush()  # Only one question with a key may be open, and inserts are written first.
+    if any(row.times_asked >= TIMES_TO_ASK for row in due):
+        message = (
+            f"Nobody answered, though asked {TIMES_TO_ASK} times. `holdover retry` asks again."
+        )
+        lifecycle.expire(tx, operation, message)
+        return
+    for row in due:
+        put(tx, operation, Ask(**row.ask), row.checkpoint_id, row.ttl_seconds, row.times_asked + 1)
+
+
+def withdraw(tx: Transaction, operation: Locked, keys: Sequence[str]) -> None:
+    """Close questions that events have answered."""
+    for row in open_of(tx, operation):
+        if row.key in keys:
+            close(tx, [row.question_id], "closed")
+            tx.record(operation, "question_withdrawn", question_id=row.question_id)
+    resume_if_answered(tx, operation)
+
+
+def resume_if_answered(tx: Transaction, operation: Locked) -> None:
+    if operation.status is Status.WAITING and not open_of(tx, operation):
+        tx.change(operation, resumed_token=operation.token)
+        lifecycle.requeue(tx, operation, "resumed")
+
+
+def open_of(tx: Transaction, operation: Locked) -> Sequence[Row[*tuple[Any, ...]]]:
+    found = select(questions).where(
+        questions.c.operation_id == operation.operation_id, HAPPENS_TO_BE_OPEN
+    )
+    return tx.execute(found.order_by(questions.c.number)).all()
+
+
+def answers_in_force(tx: Transaction, operation_id: str) -> dict[str, Answer]:
+    """The operation's answers by key, in the order in which their questions were asked."""
+    found = (
+        select(questions.c.key, questions.c.ask, answers.c.action, answers.c.content)
+        .join(answers)
+        .where(questions.c.operation_id == operation_id, questions.c.status == "answered")
+        .order_by(questions.c.number)
+    )
+    return {row.key: Answer(Ask(**row.ask), row.action, row.content) for row in tx.execute(found)}
+
+
+def to_question(row: Row[*tuple[Any, ...]]) -> Question:
+    """`row` is one of `WITH_THEIR_OPERATIONS`."""
+    ask = Ask(**row.ask)
+    return Question(
+        question_id=row.question_id,
+        operation_id=row.operation_id,
+        request_type=ask.request_type,
+        message=ask.message,
+        schema=ask.schema,
+        url=ask.url,
+        tool=ask.tool,
+        arguments=ask.arguments,
+        actions=ask.actions,
+        action_schemas=ask.action_schemas,
+        approvers=ask.approvers,
+        checkpoint_id=row.checkpoint_id,
+        asked_at=row.asked_at,
+        expires_at=row.expires_at,
+        user=row.user,
+        agent=row.agent,
+    )

@@ -1,0 +1,1 @@
+"""What producers ask for: new jobs, ticks, cancelling and retrying."""

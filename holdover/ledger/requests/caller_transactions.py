@@ -1,0 +1,107 @@
+"""Submits inside a transaction that the caller owns, and that the caller commits or rolls back."""
+
+import os
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Connection, false, func, select, text
+
+from holdover.errors import InvalidInput
+from holdover.ledger import views
+from holdover.ledger.requests import submissions
+from holdover.ledger.requests.submissions import Submission
+from holdover.ledger.sql.tables import operations, threads
+from holdover.ledger.sql.transaction import Transaction
+from holdover.records import Operation
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+LedgerIdentity = tuple[Any, ...]
+
+# Addresses cannot be compared, as a server has many. The table's ID also covers the search path.
+_POSTGRESQL_IDENTITY = text(
+    "SELECT extract(epoch FROM pg_postmaster_start_time())::text, current_database()::text, "
+    f"to_regclass('{operations.name}')::oid::text"
+)
+
+
+def ledger_identity(tx: Transaction) -> LedgerIdentity:
+    """Equal for two connections only if they reach the same ledger."""
+    return _ledger_identity(tx.connection)
+
+
+def submit(
+    caller: "Connection | Session", ledger: LedgerIdentity, job: Submission, replace: bool
+) -> Operation:
+    """A refusal undoes only this submit. The caller's transaction goes on."""
+    connection = _connection_of(caller)
+    if _ledger_identity(connection) != ledger:
+        raise InvalidInput(
+            "The connection does not reach the ledger's tables, so no worker would see the job. "
+            "Set `database` in the config to the application's database, and run: holdover migrate"
+        )
+    tx = _join(connection, job)
+    with connection.begin_nested():
+        if replace:
+            submissions.replace(tx, job)
+        else:
+            submissions.submit(tx, [job])
+        # Nothing may be published before the commit, which only sweepers get to see.
+        if unsent := [message.operation_id for message in tx.messages]:
+            chosen = operations.update().where(operations.c.operation_id.in_(unsent))
+            tx.execute(chosen.values(published_at=None))
+        return views.operation(tx, job.operation_id)
+
+
+def _connection_of(caller: "Connection | Session") -> Connection:
+    if isinstance(caller, Connection):
+        return caller
+    from sqlalchemy.orm import Session, scoped_session  # Slow to load.
+
+    if isinstance(caller, Session | scoped_session):
+        return caller.connection()
+    raise InvalidInput(
+        f"The connection must be a SQLAlchemy Connection or Session, not {type(caller).__name__}. "
+        "AsyncClient takes an AsyncConnection or an AsyncSession."
+    )
+
+
+def _ledger_identity(connection: Connection) -> LedgerIdentity:
+    if connection.dialect.name == "postgresql":
+        return tuple(connection.execute(_POSTGRESQL_IDENTITY).one())
+    if connection.dialect.name == "sqlite":
+        main = connection.exec_driver_sql("PRAGMA database_list").all()[0]
+        return (main.file and os.path.realpath(main.file),)
+    return ()
+
+
+def _join(connection: Connection, job: Submission) -> Transaction:
+    pooled: Any = connection.connection
+    autocommits = connection.dialect.detect_autocommit_setting(pooled.dbapi_connection)
+    if connection.dialect.name == "sqlite":
+        if not pooled.driver_connection.in_transaction:
+            if autocommits or getattr(pooled.driver_connection, "autocommit", None) is True:
+                raise _no_transaction()
+            # The driver begins only at a write. Until then, releasing a savepoint would commit.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        # SQLite waits for the write lock only in a transaction that has not read yet.
+        connection.execute(threads.delete().where(false()))
+        return Transaction(connection, datetime.now(UTC))
+    if autocommits:
+        raise _no_transaction()
+    asked = select(func.clock_timestamp(), func.current_setting("transaction_isolation"))
+    now, isolation = connection.execute(asked).one()
+    if job.thread is not None and isolation in ("repeatable read", "serializable"):
+        raise InvalidInput(
+            f"A {isolation.upper()} transaction cannot see what is on the thread by now. "
+            "Submit a job that has a thread at READ COMMITTED."
+        )
+    return Transaction(connection, now.astimezone(UTC))
+
+
+def _no_transaction() -> InvalidInput:
+    return InvalidInput(
+        "The connection is in autocommit mode, so there is no transaction to join. "
+        "Pass one that is not, or leave `connection` out."
+    )

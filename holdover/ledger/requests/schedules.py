@@ -1,0 +1,59 @@
+"""How far each schedule has got, so that any number of workers make one operation of a tick."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, select
+
+from holdover.config.schedules import ScheduleConfig
+from holdover.errors import Conflict, Forbidden, HoldoverError
+from holdover.ledger.requests import submissions
+from holdover.ledger.requests.submissions import Submission
+from holdover.ledger.sql.tables import schedules
+from holdover.ledger.sql.transaction import Transaction
+
+
+def needing_attention(tx: Transaction, wanted: Mapping[str, ScheduleConfig]) -> list[str]:
+    """The schedules that are new or have a tick due. Locks and writes nothing."""
+    rows = tx.execute(select(schedules).where(schedules.c.name.in_(wanted))).all()
+    return [
+        name
+        for name, schedule in wanted.items()
+        if (start := _start([row for row in rows if row.name == name], schedule)) is None
+        or schedule.latest_tick(start, tx.now)
+    ]
+
+
+def advance(tx: Transaction, name: str, schedule: ScheduleConfig) -> str | HoldoverError | None:
+    """Submit the latest tick that is due, and return its operation ID or why it was refused."""
+    mine = select(schedules).where(schedules.c.name == name).order_by(schedules.c.timing)
+    start = _start(tx.execute(mine.with_for_update()).all(), schedule)
+    if start is None:
+        tx.insert(schedules, on_conflict="ignore", name=name, timing=schedule.timing, since=tx.now)
+        return None
+    if (tick := schedule.latest_tick(start, tx.now)) is None:
+        return None
+    tx.update(schedules, name=name, timing=schedule.timing, last_tick=tick)
+    job = Submission(
+        f"{name}:{tick:%Y-%m-%dT%H:%MZ}",
+        schedule.agent,
+        schedule.graph_input,
+        schedule.user,
+        schedule.thread,
+        schedule.context or None,
+    )
+    try:
+        submissions.count_new(tx, [job])
+    except (Conflict, Forbidden) as refusal:  # It would be refused for ever, so the tick is spent.
+        return refusal
+    return job.operation_id if submissions.submit(tx, [job]) else None
+
+
+def _start(rows: Sequence[Row[*tuple[Any, ...]]], schedule: ScheduleConfig) -> datetime | None:
+    """The moment after which ticks count, or None if this timing is new.
+
+    Ticks of other timings count too: going back to an old `cron` makes up for none of its ticks.
+    """
+    since = [row.since for row in rows if row.timing == schedule.timing]
+    return max(since + [row.last_tick for row in rows if row.last_tick]) if since else None

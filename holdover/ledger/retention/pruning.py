@@ -1,0 +1,137 @@
+"""Chooses the finished operations whose content may go. `erasing` deletes it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import func, select, text, tuple_
+
+from holdover.ledger import outbox
+from holdover.ledger.calls import recorded
+from holdover.ledger.retention import erasing, holds
+from holdover.ledger.sql import bulk, listings
+from holdover.ledger.sql.tables import PRUNABLE_SQL, Hold, operations, pruned_threads, threads
+from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.ledger.state import checkpoints
+
+OPERATIONS_PER_BATCH = 50
+
+# An operation's last change, and its number.
+Position = tuple[datetime, int]
+
+_WAITS_FOR = operations.c.pruning_waits_for
+
+
+@dataclass(frozen=True)
+class Rules:
+    changed_before: datetime
+    scheduled_threads: Collection[str]
+    with_unknown_calls: bool
+
+
+@dataclass(frozen=True)
+class Batch:
+    pruned: int
+    marked: int
+    last: Position
+
+
+def ago(tx: Transaction, span: timedelta) -> datetime:
+    return tx.now - span
+
+
+def reconsider(tx: Transaction, rules: Rules) -> int:
+    """Clear some of the marks that these rules do not bear out. Returns how many."""
+    cleared = holds.clear(tx, Hold.SCHEDULE, operations.c.thread.not_in(rules.scheduled_threads))
+    if rules.with_unknown_calls:
+        cleared += holds.clear(
+            tx, Hold.UNKNOWN_CALLS, operations.c.updated_at < rules.changed_before
+        )
+    return cleared
+
+
+def prune_next(tx: Transaction, rules: Rules, after: Position | None) -> Batch | None:
+    """Prune or mark the oldest few. It passes over an operation or a thread that is locked."""
+    if not (names := _lock_oldest(tx, rules, after)):
+        return None
+    batch = tx.lock(names)
+    last = select(*operations.c["updated_at", "number"]).filter_by(operation_id=names[-1])
+    changed_at, number = tx.execute(last).one()
+    ours = _lock_threads(tx, {each.thread for each in batch if each.thread is not None})
+    waits = dict.fromkeys(outbox.lock_undelivered(tx, names), Hold.WEBHOOK)
+    if not rules.with_unknown_calls:
+        doubted = (row for row in recorded.unknown_of(tx, names) if not row.safety["read_only"])
+        waits |= {row.operation_id: Hold.UNKNOWN_CALLS for row in doubted}
+    pruned, marked = [], 0
+    for operation in batch:
+        if operation.thread is not None and operation.thread not in ours:
+            continue
+        if hold := waits.get(operation.operation_id) or _prune(tx, operation, rules):
+            tx.change(operation, pruning_waits_for=hold)
+            marked += 1
+        else:
+            pruned.append(operation)
+    erasing.erase_records(tx, pruned)
+    return Batch(len(pruned), marked, (changed_at, number))
+
+
+def count_old(tx: Transaction, rules: Rules) -> int:
+    """The finished operations that are old enough, whether or not something holds them."""
+    old = select(func.count()).where(operations.c.updated_at < rules.changed_before)
+    marked = old.where(_WAITS_FOR.is_not(None), operations.c.pruned_at.is_(None))
+    return sum(tx.execute(each).scalar_one() for each in (old.where(text(PRUNABLE_SQL)), marked))
+
+
+def count_waiting(tx: Transaction, rules: Rules) -> dict[Hold, int]:
+    waiting = select(_WAITS_FOR, func.count()).where(
+        _WAITS_FOR.is_not(None),
+        operations.c.pruned_at.is_(None),
+        operations.c.updated_at < rules.changed_before,
+    )
+    return {Hold(hold): count for hold, count in tx.execute(waiting.group_by(_WAITS_FOR))}
+
+
+def _prune(tx: Transaction, operation: Locked, rules: Rules) -> Hold | None:
+    """Mark it as pruned, or say why its thread needs it.
+
+    A conversation's checkpoints build on each other, so they go with its last unpruned operation.
+    """
+    if (thread := operation.thread) is None:
+        tx.change(operation, pruned_at=tx.now, pruning_waits_for=Hold.CHECKPOINTS)
+        return None
+    # One that waited may have been overtaken, or be left alone by this one.
+    for hold in (Hold.THREAD, Hold.SCHEDULE):
+        holds.clear(tx, hold, operations.c.thread == thread)
+    if _count_unpruned(tx, thread, most=2) > 1:
+        last = checkpoints.last_of_thread(tx, operation.thread_id)
+        if last and last[1] == operation.operation_id:  # Its successor reads its calls.
+            return Hold.THREAD
+        tx.change(operation, pruned_at=tx.now)
+    elif thread in rules.scheduled_threads:
+        return Hold.SCHEDULE
+    else:
+        tx.change(operation, pruned_at=tx.now, pruning_waits_for=Hold.CHECKPOINTS)
+        tx.insert(pruned_threads, on_conflict="ignore", thread=thread)
+    return None
+
+
+def _lock_oldest(tx: Transaction, rules: Rules, after: Position | None) -> list[str]:
+    order = operations.c["updated_at", "number"]
+    old = select(operations.c.operation_id).where(
+        text(PRUNABLE_SQL), operations.c.updated_at < rules.changed_before
+    )
+    if after is not None:
+        old = old.where(tuple_(*order) > after)
+    page = old.order_by(*order).limit(OPERATIONS_PER_BATCH)
+    return list(listings.in_index_order(tx, page.with_for_update(key_share=True, skip_locked=True)))
+
+
+def _lock_threads(tx: Transaction, names: Collection[str]) -> set[str]:
+    """A submit holds the same lock, so a thread cannot go on and be pruned at once."""
+    wanted = select(threads.c.thread).where(bulk.among(tx, threads.c.thread, names))
+    return set(tx.execute(wanted.with_for_update(key_share=True, skip_locked=True)).scalars())
+
+
+def _count_unpruned(tx: Transaction, thread: str, most: int) -> int:
+    unpruned = select(operations.c.operation_id).filter_by(thread=thread, pruned_at=None)
+    return len(listings.in_index_order(tx, unpruned.order_by(operations.c.created_at).limit(most)))

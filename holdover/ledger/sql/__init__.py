@@ -1,0 +1,1 @@
+"""The tables, and the transaction through which they are read and written."""

@@ -1,0 +1,86 @@
+"""Passes many rows or names as one parameter, a JSON array that the database unpacks.
+
+Binding each value costs several times as much, and on SQLite every writer waits meanwhile.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Table,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    func,
+    literal_column,
+    select,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+from holdover.ledger.sql.transaction import Transaction
+
+Row = Sequence[str | None]
+
+_CHARACTERS_PER_STATEMENT = 2**22
+_FEW_NAMES = 3
+
+
+def insert_new(
+    tx: Transaction,
+    table: Table,
+    columns: Sequence[str],
+    rows: Iterable[Row],
+    shared: Mapping[str, Any],
+) -> list[str]:
+    """Insert in order, passing over rows that exist. Returns the first column of the new ones.
+
+    `rows` hold the text columns that differ, as stored. `shared` holds the values of the others.
+    """
+    source, position, cells = _unpacked(tx.connection.dialect.name, len(columns))
+    cells += [bindparam(name, value, table.c[name].type) for name, value in shared.items()]
+    # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
+    values = select(*cells).select_from(source).where(position.is_not(None)).order_by(position)
+    statement = tx.insert_new(table).from_select([*columns, *shared], values)
+    returning = statement.returning(table.c[columns[0]])
+    return [
+        key for batch in _batches(rows) for key in tx.execute(returning, {"rows": batch}).scalars()
+    ]
+
+
+def among(tx: Transaction, column: ColumnElement[str], names: Collection[str]) -> Any:
+    """As `column.in_`. For a long list of parameters, PostgreSQL would read the whole table."""
+    if len(names) <= _FEW_NAMES:
+        return column.in_(names)
+    listed = bindparam(None, json.dumps(list(names)), Text)
+    if tx.connection.dialect.name == "sqlite":
+        return column.in_(select(func.json_each(listed).table_valued("value").c.value))
+    elements = select(func.jsonb_array_elements_text(cast(listed, JSONB)))
+    return column == any_(func.array(elements.scalar_subquery()))
+
+
+def _unpacked(dialect: str, width: int) -> tuple[Any, ColumnElement[Any], list[Any]]:
+    rows = bindparam("rows", type_=Text)
+    if dialect == "sqlite":
+        source = func.json_each(rows).table_valued("value", "key")
+        paths = (literal_column(f"'$[{n}]'", Text) for n in range(width))
+        return source, source.c.key, [func.json_extract(source.c.value, path) for path in paths]
+    elements = func.jsonb_array_elements(cast(rows, JSONB))
+    source = elements.table_valued("value", with_ordinality="key").render_derived()
+    cell = source.c.value.op("->>")
+    return source, source.c.key, [cell(literal_column(str(n))) for n in range(width)]
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[str]:
+    batch: list[Row] = []
+    size = 0
+    for row in rows:
+        batch.append(row)
+        size += sum(map(len, filter(None, row)))
+        if size > _CHARACTERS_PER_STATEMENT:
+            yield json.dumps(batch)
+            batch, size = [], 0
+    if batch:
+        yield json.dumps(batch)

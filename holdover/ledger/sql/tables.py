@@ -1,0 +1,447 @@
+"""The schema. Names are prefixed so that the ledger can share an application's database."""
+
+import json
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    Dialect,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
+
+from holdover.records import Status
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"))
+
+
+def json_text(value: Any) -> str | None:
+    """A value as a `Json` column stores it."""
+    return None if value is None else _ENCODER.encode(value)
+
+
+class Json(TypeDecorator[Any]):
+    """JSON as ASCII text. PostgreSQL's own type refuses NUL, NaN and lone surrogates."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return json_text(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time in UTC. SQLite forgets the zone, and PostgreSQL answers in the session's."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+class Hold(StrEnum):
+    """What the pruning of an operation waits for."""
+
+    THREAD = "thread"
+    SCHEDULE = "schedule"
+    WEBHOOK = "webhook"
+    UNKNOWN_CALLS = "unknown_calls"
+    # It counts as pruned, and its checkpoints are being deleted.
+    CHECKPOINTS = "checkpoints"
+
+
+# SQLite numbers rows by itself only in a column of type INTEGER.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+metadata = MetaData()
+
+# SQLite uses a partial index only for a query that repeats its condition word for word.
+_UNFINISHED = "('queued', 'running', 'waiting_for_input')"
+UNFINISHED_SQL = f"status IN {_UNFINISHED}"
+PRUNABLE_SQL = f"status NOT IN {_UNFINISHED} AND pruned_at IS NULL AND pruning_waits_for IS NULL"
+
+
+def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(
+        name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where)
+    )
+
+
+def _operation_id(*, primary_key: bool = False) -> Column[str]:
+    return Column(
+        "operation_id",
+        Text,
+        ForeignKey("holdover_operations.operation_id"),
+        primary_key=primary_key,
+        nullable=False,
+    )
+
+
+threads = Table(
+    "holdover_threads",
+    metadata,
+    Column("thread", Text, primary_key=True),
+    Column("agent", Text, nullable=False),
+    Column("user", Text),
+)
+
+# Their conversations are gone, so they take no new operation.
+pruned_threads = Table(
+    "holdover_pruned_threads",
+    metadata,
+    Column("thread", Text, ForeignKey(threads.c.thread), primary_key=True),
+)
+
+operations = Table(
+    "holdover_operations",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("operation_id", Text, nullable=False, unique=True),
+    Column("agent", Text, nullable=False),
+    Column("user", Text),
+    Column("thread", Text, ForeignKey(threads.c.thread)),
+    # What the checkpoints are filed under: the thread, or else a random name.
+    Column("thread_id", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("queue", Text, nullable=False),
+    # Null unless the operation is queued, first on its thread, and in no line.
+    Column("due_at", Moment),
+    Column("published_at", Moment),
+    Column("start_at", Moment),
+    # Null once the operation has finished.
+    Column("deadline", Moment),
+    # For each line in which it has a ticket, whether it has been admitted.
+    Column("tickets", Json),
+    Column("token", Integer, nullable=False),
+    # The token when a person last answered or retried.
+    Column("resumed_token", Integer, nullable=False),
+    Column("worker_id", Text),
+    Column("event_count", Integer, nullable=False),
+    # These three count since the operation last made progress.
+    Column("deaths", Integer, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("failing_since", Moment),
+    Column("model_calls", Integer, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("result", Json),
+    Column("error", Json),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+    Column("pruned_at", Moment),
+    # Keeps the operation out of the pruners' way. Whoever removes that cause clears it.
+    Column("pruning_waits_for", Text),
+    CheckConstraint(
+        f"status IN ({', '.join(repr(status.value) for status in Status)})", "holdover_known_status"
+    ),
+    CheckConstraint("(status = 'running') = (worker_id IS NOT NULL)", "holdover_running_is_leased"),
+    CheckConstraint("status = 'queued' OR due_at IS NULL", "holdover_due_is_queued"),
+    CheckConstraint(f"pruned_at IS NULL OR NOT {UNFINISHED_SQL}", "holdover_pruned_is_finished"),
+    _partial_index("holdover_due", "queue", "published_at", "due_at", where="due_at IS NOT NULL"),
+    _partial_index("holdover_deadlines", "deadline", where="deadline IS NOT NULL"),
+    _partial_index("holdover_leased", "worker_id", where="worker_id IS NOT NULL"),
+    _partial_index("holdover_on_thread", "thread", "number", where="thread IS NOT NULL"),
+    _partial_index(
+        "holdover_one_at_a_time",
+        "thread",
+        where="thread IS NOT NULL AND status IN ('running', 'waiting_for_input')",
+        unique=True,
+    ),
+    _partial_index(
+        "holdover_unfinished_on_thread",
+        "thread",
+        "number",
+        where=f"thread IS NOT NULL AND {UNFINISHED_SQL}",
+    ),
+    _partial_index("holdover_by_user", "user", "status", "number", where='"user" IS NOT NULL'),
+    Index("holdover_by_agent", "agent", "status", "number"),
+    Index("holdover_by_status", "status", "number"),
+    Index("holdover_by_change", "updated_at"),
+    _partial_index("holdover_prunable", "updated_at", "number", where=PRUNABLE_SQL),
+    _partial_index(
+        "holdover_pruning_waits",
+        "pruning_waits_for",
+        "thread",
+        where="pruning_waits_for IS NOT NULL",
+    ),
+    _partial_index(
+        "holdover_unpruned_on_thread",
+        "thread",
+        "created_at",
+        where="thread IS NOT NULL AND pruned_at IS NULL",
+    ),
+)
+
+# Apart from the operation's row, which is rewritten at every step.
+inputs = Table(
+    "holdover_inputs",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("input", Json, nullable=False),
+    Column("context", Json),
+    # The W3C trace context of the submit.
+    Column("traceparent", Text),
+)
+
+# A job or a call that a limit has admitted, or that waits in its line.
+tickets = Table(
+    "holdover_tickets",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("line", Text, nullable=False),
+    Column("name", Text, nullable=False, unique=True),
+    # A job's ticket has the one, and a call's the other.
+    Column("operation_id", Text),
+    Column("worker_id", Text),
+    Column("rank", Integer, nullable=False),
+    Index("holdover_line", "line", "rank", "number"),
+    _partial_index("holdover_waiting_in", "line", "rank", "number", where="rank > 0"),
+    _partial_index("holdover_tickets_of", "worker_id", where="worker_id IS NOT NULL"),
+)
+
+events = Table(
+    "holdover_events",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("at", Moment, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("data", Json, nullable=False),
+)
+
+workers = Table(
+    "holdover_workers",
+    metadata,
+    Column("worker_id", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("host", Text, nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("agents", Json, nullable=False),
+    Column("concurrency", Integer, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("holds_lock", Boolean, nullable=False),
+    Column("started_at", Moment, nullable=False),
+    Column("seen_at", Moment, nullable=False),
+    # The end of every lease that the worker holds, so that one write renews them all.
+    Column("lease_ends_at", Moment, nullable=False),
+    _partial_index("holdover_alive", "worker_id", where="status = 'alive'"),
+)
+
+attempts = Table(
+    "holdover_attempts",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("token", Integer, primary_key=True),
+    Column("task_id", Text),
+    Column("started_at", Moment, nullable=False),
+)
+
+calls = Table(
+    "holdover_calls",
+    metadata,
+    Column("call_id", Text, primary_key=True),
+    _operation_id(),
+    Column("place", Json, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("arguments", Json, nullable=False),
+    Column("safety", Json, nullable=False),
+    Column("result", Json),
+    Index("holdover_calls_of", "operation_id"),
+)
+
+rounds = Table(
+    "holdover_rounds",
+    metadata,
+    Column("call_id", Text, ForeignKey(calls.c.call_id), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("token", Integer, nullable=False),
+    Column("sent_at", Moment, nullable=False),
+    Column("deadline", Moment, nullable=False),
+    Column("request", Json, nullable=False),
+    Column("outcome", Text),
+    Column("response", Json),
+)
+
+questions = Table(
+    "holdover_questions",
+    metadata,
+    Column("question_id", Text, primary_key=True),
+    _operation_id(),
+    Column("number", Integer, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("request_type", Text, nullable=False),
+    Column("ask", Json, nullable=False),
+    Column("checkpoint_id", Text),
+    Column("status", Text, nullable=False),
+    Column("times_asked", Integer, nullable=False),
+    Column("ttl_seconds", Float),
+    Column("asked_at", Moment, nullable=False),
+    Column("expires_at", Moment),
+    CheckConstraint(
+        "status IN ('open', 'answered', 'expired', 'closed')", "holdover_known_question_status"
+    ),
+    Index("holdover_questions_of", "operation_id", "number"),
+    _partial_index(
+        "holdover_asked_once", "operation_id", "key", where="status = 'open'", unique=True
+    ),
+    _partial_index("holdover_expiring", "expires_at", where="status = 'open'"),
+    _partial_index("holdover_open", "asked_at", "number", "question_id", where="status = 'open'"),
+)
+
+# A row for each user who may answer a question, for as long as it is open.
+inboxes = Table(
+    "holdover_inboxes",
+    metadata,
+    Column("question_id", Text, ForeignKey(questions.c.question_id), primary_key=True),
+    Column("user", Text, primary_key=True),
+    # The question's, so that a page is one range of the index.
+    Column("asked_at", Moment, nullable=False),
+    Column("number", Integer, nullable=False),
+    Index("holdover_inbox", "user", "asked_at", "number", "question_id"),
+)
+
+answers = Table(
+    "holdover_answers",
+    metadata,
+    Column("question_id", Text, ForeignKey(questions.c.question_id), primary_key=True),
+    Column("action", Text, nullable=False),
+    Column("content", Json, nullable=False),
+    Column("user", Text),
+    # Whose key or login it came with, if it came over HTTP.
+    Column("by", Text),
+    Column("answered_at", Moment, nullable=False),
+)
+
+checkpoints = Table(
+    "holdover_checkpoints",
+    metadata,
+    # The ledger's own order: a checkpoint's ID comes from the clock of the worker that made it.
+    Column("number", Serial, primary_key=True),
+    Column("thread_id", Text, nullable=False),
+    Column("namespace", Text, nullable=False),
+    Column("checkpoint_id", Text, nullable=False),
+    Column("parent_id", Text),
+    # The nearest ancestor that is stored whole. Those after it hold only what changed.
+    Column("base_id", Text, nullable=False),
+    Column("operation_id", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("holdover_checkpoint", "thread_id", "namespace", "checkpoint_id", unique=True),
+    Index("holdover_checkpoint_order", "thread_id", "namespace", "number"),
+)
+
+task_writes = Table(
+    "holdover_task_writes",
+    metadata,
+    Column("thread_id", Text, primary_key=True),
+    Column("namespace", Text, primary_key=True),
+    Column("checkpoint_id", Text, primary_key=True),
+    Column("task_id", Text, primary_key=True),
+    Column("task_path", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# One row for each cron and time zone that a schedule has had, as workers' configs may differ.
+schedules = Table(
+    "holdover_schedules",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("timing", Text, primary_key=True),
+    Column("since", Moment, nullable=False),
+    Column("last_tick", Moment),
+)
+
+# LangGraph's long-term store.
+store_items = Table(
+    "holdover_store_items",
+    metadata,
+    # In the order of bytes, so that all that lies below a namespace is one range.
+    Column("namespace", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", LargeBinary, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+)
+
+keys = Table(
+    "holdover_keys",
+    metadata,
+    Column("key_id", Text, primary_key=True),
+    Column("hash", Text, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    Column("user", Text),
+    Column("name", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("revoked_at", Moment),
+    CheckConstraint("role <> 'user' OR \"user\" IS NOT NULL", "holdover_key_has_its_user"),
+)
+
+sessions = Table(
+    "holdover_sessions",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    # A "session", or the "link" that begins one.
+    Column("kind", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("user", Text),
+    Column("name", Text, nullable=False),
+    Column("key_id", Text, ForeignKey(keys.c.key_id)),
+    Column("expires_at", Moment, nullable=False, index=True),
+    CheckConstraint("role <> 'user' OR \"user\" IS NOT NULL", "holdover_session_has_its_user"),
+)
+
+# An event that a webhook has yet to hear of.
+outbox = Table(
+    "holdover_outbox",
+    metadata,
+    Column("delivery_id", Text, primary_key=True),
+    Column("webhook", Text, nullable=False),
+    _operation_id(),
+    # The event's.
+    Column("number", Integer, nullable=False),
+    Column("tries", Integer, nullable=False),
+    Column("due_at", Moment, nullable=False),
+    Index("holdover_to_deliver", "webhook", "due_at"),
+    Index("holdover_outbox_of", "operation_id"),
+)
+
+# What MCP's OAuth client stores: users' tokens, and the flows that they have begun.
+tokens = Table(
+    "holdover_tokens",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("user", Text),
+    Column("sealed", LargeBinary, nullable=False),
+    Column("expires_at", Moment, index=True),
+)
+
+consents = Table(
+    "holdover_consents",
+    metadata,
+    Column("user", Text, primary_key=True),
+    Column("server", Text, primary_key=True),
+    Column("given_at", Moment),
+)

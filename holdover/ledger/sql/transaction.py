@@ -1,0 +1,218 @@
+"""One transaction: its clock, the operations that it has locked, and the rows that it will write.
+
+Writes are held back until something is read or the transaction ends. So the work of many
+attempts shares a few statements.
+"""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Executable, Table, Text, any_, bindparam, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from holdover.errors import NotFound
+from holdover.ledger.limits.lines import Lines
+from holdover.ledger.sql import flushing
+from holdover.ledger.sql.flushing import OnConflict, Row, Shape
+from holdover.ledger.sql.tables import events, operations, outbox
+from holdover.records import Status
+
+
+@dataclass(frozen=True)
+class Lease:
+    operation_id: str
+    token: int
+
+
+class LeaseLost(Exception):
+    """The operation was cancelled, is past its deadline, or has been claimed by another worker."""
+
+
+@dataclass(frozen=True)
+class Message:
+    """What the broker is told once the transaction has committed."""
+
+    operation_id: str
+    queue: str
+
+
+@dataclass(slots=True)
+class Locked:
+    """An operation's row, under this transaction's lock. Change it with `Transaction.change`."""
+
+    number: int
+    operation_id: str
+    agent: str
+    user: str | None
+    thread: str | None
+    thread_id: str
+    status: Status
+    queue: str
+    due_at: datetime | None
+    published_at: datetime | None
+    start_at: datetime | None
+    deadline: datetime | None
+    tickets: dict[str, bool] | None
+    token: int
+    resumed_token: int
+    worker_id: str | None
+    event_count: int
+    deaths: int
+    failures: int
+    failing_since: datetime | None
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    pruned_at: datetime | None
+    pruning_waits_for: str | None
+
+    def is_under(self, lease: Lease) -> bool:
+        return self.status is Status.RUNNING and self.token == lease.token
+
+    def is_overdue(self, now: datetime) -> bool:
+        return self.deadline is not None and self.deadline <= now
+
+
+_FIELDS = [field.name for field in fields(Locked)]
+
+
+class Transaction:
+    def __init__(self, connection: Connection, now: datetime) -> None:
+        self.connection = connection
+        self.now = now
+        self.messages: list[Message] = []
+        # The kinds of event that each webhook is told of.
+        self.webhooks: Mapping[str, set[str]] = {}
+        self.lines = Lines()
+        # The lines that may have room for somebody once this has committed.
+        self.stirred: set[str] = set()
+        self.first_event: Mapping[str, Any] | None = None
+        self._locked: dict[str, Locked] = {}
+        # By table, way of writing, and row.
+        self._inserts: dict[tuple[Table, Any, Hashable], Row] = {}
+        self._updates: dict[tuple[Table, Any, Hashable], Row] = {}
+
+    def after(self, seconds: float) -> datetime:
+        return self.now + timedelta(seconds=seconds)
+
+    # Operations
+
+    def lock(self, operation_ids: Iterable[str], *, skip_locked: bool = False) -> list[Locked]:
+        """Lock those that exist, always in one order, so that two transactions cannot deadlock."""
+        wanted = list(dict.fromkeys(operation_ids))
+        if missing := [name for name in wanted if name not in self._locked]:
+            for row in self.execute(
+                _locking(self.connection.dialect.name, skip_locked), {"ids": missing}
+            ):
+                operation = Locked(*row)
+                operation.status = Status(operation.status)
+                self._locked[operation.operation_id] = operation
+        return [self._locked[name] for name in wanted if name in self._locked]
+
+    def operation(self, operation_id: str) -> Locked:
+        if found := self.lock([operation_id]):
+            return found[0]
+        raise no_such_operation(operation_id)
+
+    def fence(self, lease: Lease) -> Locked:
+        """Lock the operation, and raise LeaseLost unless `lease` is still its lease."""
+        operation = self.operation(lease.operation_id)
+        if not operation.is_under(lease) or operation.is_overdue(self.now):
+            raise LeaseLost(lease.operation_id)
+        return operation
+
+    def change(self, operation: Locked, **values: Any) -> None:
+        for name, value in values.items():
+            if name in Locked.__slots__:
+                setattr(operation, name, value)
+        self.update(operations, number=operation.number, **values)
+
+    def record(self, operation: Locked, kind: str, **data: Any) -> None:
+        """Append an event to the operation's history, and to the outbox of each who wants it."""
+        self.change(operation, event_count=operation.event_count + 1)
+        event: dict[str, Any] = {
+            "operation_id": operation.operation_id,
+            "number": operation.event_count,
+            "at": self.now,
+            "kind": kind,
+            "data": data,
+        }
+        self.first_event = self.first_event or event
+        self.insert(events, **event)
+        for webhook, kinds in self.webhooks.items():
+            if kind in kinds:
+                self.insert(
+                    outbox,
+                    delivery_id=f"msg_{secrets.token_hex(16)}",
+                    webhook=webhook,
+                    operation_id=operation.operation_id,
+                    number=operation.event_count,
+                    tries=0,
+                    due_at=self.now,
+                )
+
+    # Rows
+
+    def insert(self, table: Table, /, *, on_conflict: OnConflict = "fail", **row: Any) -> None:
+        which = _key(table, row) if on_conflict == "replace" else len(self._inserts)
+        self._inserts[table, on_conflict, which] = row
+
+    def update(self, table: Table, /, **row: Any) -> None:
+        """`row` holds the primary key, and the columns to set."""
+        self._updates.setdefault((table, "update", _key(table, row)), {}).update(row)
+
+    def insert_of(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        """An INSERT that can be told what to do on a conflict."""
+        return _insert(self.connection.dialect.name, table)
+
+    def insert_new(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        """An INSERT that passes over rows that exist already."""
+        return self.insert_of(table).on_conflict_do_nothing()
+
+    def execute(
+        self, statement: Executable, parameters: Any = None
+    ) -> CursorResult[*tuple[Any, ...]]:
+        self.flush()
+        return self.connection.execute(statement, parameters)
+
+    def flush(self) -> None:
+        inserts, self._inserts = self._inserts, {}
+        updates, self._updates = self._updates, {}
+        for held in (inserts, updates):
+            shapes = defaultdict[Shape, list[Row]](list)
+            for (table, how, _), row in held.items():
+                shapes[table, how, tuple(sorted(row))].append(row)
+            if shapes:
+                flushing.write(self.connection, shapes)
+
+
+def no_such_operation(operation_id: str) -> NotFound:
+    return NotFound(f"There is no operation {operation_id!r}. See what there is: holdover list")
+
+
+@cache
+def _locking(dialect: str, skip_locked: bool) -> Executable:
+    named: Any = operations.c.operation_id.in_(bindparam("ids", expanding=True))
+    if dialect == "postgresql":  # One statement to prepare, however many there are.
+        named = operations.c.operation_id == any_(bindparam("ids", type_=postgresql.ARRAY(Text)))
+    wanted = select(*(operations.c[name] for name in _FIELDS)).where(named)
+    in_order = wanted.order_by(operations.c.number)
+    return in_order.with_for_update(key_share=True, skip_locked=skip_locked)
+
+
+def _key(table: Table, row: Row) -> Hashable:
+    return tuple(map(row.__getitem__, _key_names(table)))
+
+
+@cache
+def _key_names(table: Table) -> list[str]:
+    return [column.name for column in table.primary_key]
+
+
+def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)

@@ -1,0 +1,1 @@
+"""What graphs store: their checkpoints, and their long-term memory."""

@@ -1,0 +1,1 @@
+"""Logs, traces, and the port for health and metrics."""

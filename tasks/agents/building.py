@@ -1,0 +1,227 @@
+"""Builds each agent's graph, and builds it again only when its servers' tools have changed."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections import ChainMap, Counter
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from inspect import signature
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain.chat_models import init_chat_model
+from langchain_core.language_models import BaseChatModel
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+from langgraph.store.base import BaseStore
+from mcp import types
+
+from holdover.config import AgentConfig, Config
+from holdover.config.imports import import_named
+from holdover.errors import ConfigError, suggest
+from holdover.tasks.agents.sources import opened
+from holdover.tasks.agents.store import is_placeholder, open_store
+from holdover.tasks.calls.target import Target
+from holdover.tasks.concurrency.per_user import PerUser
+from holdover.tasks.concurrency.single_flight import SingleFlight
+from holdover.tasks.endings.kinds import Halted, Park, prevailing
+from holdover.tasks.graphs import patches
+from holdover.tasks.mcp.servers import Servers
+from holdover.tasks.tools.local import LOCAL_TOOLS
+from holdover.tasks.tools.recorded_tool import RecordedTool
+from holdover.tasks.tools.remote import ServerTool, targets_of
+
+Graph = Pregel[Any, Any, Any, Any]
+
+# Comparing lists of tools is cheap, but a busy worker would do it hundreds of times a second.
+_CHECK_AGAIN_AFTER_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Agent:
+    graph: Graph
+    server_tools: Mapping[str, Target]
+    # None stands for the ledger's.
+    store: BaseStore | None
+    listings: Sequence[object]
+
+    @property
+    def targets(self) -> Mapping[str, Target]:
+        """Its recorded tools by name. Any node may call a local one."""
+        return ChainMap[str, Any](self.server_tools, LOCAL_TOOLS)  # type: ignore[arg-type]
+
+
+def load_source(config: Config, name: str) -> Any:
+    """An agent's model or factory. Raises ConfigError for all that can be wrong before it runs."""
+    settings = config.agent(name)
+    hooks = [config.authorize, settings.store or config.store]
+    for server in settings.servers:
+        hooks.append(config.server(server).token_provider)
+        hooks += [tool.reconcile for tool in config.server(server).tools.values()]
+    for reference in filter(None, hooks):
+        import_named(config, reference)
+    if settings.factory:
+        return import_named(config, settings.factory)
+    return _load_model(config, name, settings)
+
+
+def per_user_servers(config: Config, agent: str) -> list[str]:
+    return [name for name in config.agents[agent].servers if config.servers[name].is_per_user]
+
+
+def _load_model(config: Config, name: str, settings: AgentConfig) -> BaseChatModel:
+    try:
+        model: BaseChatModel = init_chat_model(str(settings.model), **settings.model_options)
+    except Exception as error:
+        cause = config.environment.redact(" ".join(str(error).split())).rstrip(".")
+        raise ConfigError(
+            f"The agent {name!r} cannot use the model {settings.model!r}: {cause}."
+        ) from error
+    # Anthropic's client, unlike OpenAI's, would miss its key only at the first request.
+    key = getattr(model, "anthropic_api_key", None)
+    if key is not None and not (key.get_secret_value() or os.environ.get("ANTHROPIC_AUTH_TOKEN")):
+        raise ConfigError(
+            f"The agent {name!r} has no key for {settings.model!r}. Set ANTHROPIC_API_KEY."
+        )
+    return model
+
+
+class Builder:
+    """One agent's graph, for all users or for one."""
+
+    def __init__(self, build: Callable[["Builder"], Coroutine[Any, Any, Agent]]) -> None:
+        self.built: Agent | None = None
+        # What its factory has opened, if that is a context manager.
+        self.exits = contextlib.AsyncExitStack()
+        self._build = SingleFlight(partial(build, self))
+        self._checked_at = float("-inf")
+
+    async def current(self) -> Agent:
+        if self.built is None or time.monotonic() - self._checked_at > _CHECK_AGAIN_AFTER_SECONDS:
+            self.built = await self._build()
+            self._checked_at = time.monotonic()
+        return self.built
+
+    async def close(self) -> None:
+        await self.exits.aclose()
+
+
+class Agents:
+    def __init__(self, config: Config, servers: Servers, sources: dict[str, Any]) -> None:
+        patches.install()
+        self._config = config
+        self._stores: dict[str, BaseStore] = {}
+        self._servers = servers
+        self._sources = sources
+        self._tool_names: dict[str, Collection[str]] = {}
+        self._per_user = PerUser[Builder]()
+        self._shared = {
+            name: Builder(partial(self._build, name, None))
+            for name in sources
+            if not per_user_servers(config, name)
+        }
+
+    def use(self, name: str, user: str | None) -> contextlib.AbstractContextManager[Builder]:
+        """A server may show each user other tools, so then each user has a graph."""
+        if name in self._shared:
+            return contextlib.nullcontext(self._shared[name])
+        return self._per_user.use((name, user), lambda: Builder(partial(self._build, name, user)))
+
+    def tool_names(self, name: str) -> set[str]:
+        """As it was last built. Empty until then."""
+        return set(self._tool_names.get(name, ()))
+
+    async def _build(self, name: str, user: str | None, builder: Builder) -> Agent:
+        config = self._config
+        settings = config.agents[name]
+        listings = await self._listings(settings.servers, user)
+        if builder.built and builder.built.listings == listings:
+            return builder.built
+        targets: list[ServerTool] = []
+        for server, listing in zip(settings.servers, listings, strict=True):
+            targets += targets_of(server, config.server(server), listing)
+        targets = _chosen(name, settings.tools, targets)
+        if clash := [tool for tool, n in Counter(each.name for each in targets).items() if n > 1]:
+            raise ConfigError(f"Two tools of {name!r} are named {clash[0]}. Rename a server.")
+        tools = [RecordedTool.of(target) for target in targets]
+        graph = await _graph(name, settings, self._sources[name], tools, builder.exits)
+        _check_output(name, settings.output, graph)
+        store = await self._store(settings.store or config.store, graph)
+        builder.built = Agent(graph, {each.name: each for each in targets}, store, listings)
+        self._tool_names[name] = builder.built.targets
+        return builder.built
+
+    async def _listings(self, servers: Sequence[str], user: str | None) -> list[list[types.Tool]]:
+        """Every consent that is missing is asked for at once."""
+        consents: list[Park] = []
+
+        async def listing(name: str) -> list[types.Tool]:
+            try:
+                with self._servers.use(name, user) as server:
+                    return await server.tools()
+            except Halted as halted:
+                if not isinstance(halted.halt, Park):
+                    raise
+                consents.append(halted.halt)
+                return []
+
+        listings = await asyncio.gather(*map(listing, servers))
+        if consents:
+            raise Halted(prevailing(consents))
+        return listings
+
+    async def _store(self, reference: str | None, graph: Graph) -> BaseStore | None:
+        if reference is None:
+            return None if is_placeholder(graph.store) else graph.store
+        if reference not in self._stores:
+            source = import_named(self._config, reference)
+            self._stores[reference] = await open_store(reference, source)
+        return self._stores[reference]
+
+
+def _chosen(agent: str, wanted: list[str] | None, targets: list[ServerTool]) -> list[ServerTool]:
+    if wanted is None:
+        return targets
+    names = [{each.name, each.tool, f"{each.server}__{each.tool}"} for each in targets]
+    for name in wanted:
+        if not any(name in each for each in names):
+            nearest = suggest(name, [each.name for each in targets])
+            raise ConfigError(
+                f"agents.{agent}.tools has {name!r}, but its servers do not. {nearest}"
+            )
+    return [target for target, own in zip(targets, names, strict=True) if own & set(wanted)]
+
+
+def _check_output(agent: str, shown: list[str] | None, graph: Graph) -> None:
+    keys = graph.output_channels
+    for key in shown or ():
+        if not isinstance(keys, str) and key not in keys:
+            raise ConfigError(
+                f"agents.{agent}.output has {key!r}, but its graph does not. {suggest(key, keys)}"
+            )
+
+
+async def _graph(
+    name: str,
+    settings: AgentConfig,
+    source: Any,
+    tools: list[RecordedTool],
+    exits: contextlib.AsyncExitStack,
+) -> Graph:
+    if settings.factory is None:
+        return create_agent(source, tools, system_prompt=settings.system_prompt)
+    # LangGraph's own server calls a factory with a config, or with nothing.
+    first = next(iter(signature(source).parameters), None) if callable(source) else None
+    given = {"configurable": dict(settings.context)} if first == "config" else tools
+    made = await opened(source, Pregel, *([given] if first else []), exits=exits)
+    graph = made.compile() if isinstance(made, StateGraph) else made
+    if not isinstance(graph, Pregel):
+        raise ConfigError(
+            f"The factory {settings.factory!r} of the agent {name!r} gave "
+            f"{type(made).__name__}. It must give a StateGraph or a compiled graph."
+        )
+    # Each attempt brings its own saver, whatever the graph was compiled with.
+    return graph if graph.checkpointer is None else graph.copy({"checkpointer": None})

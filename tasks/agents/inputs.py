@@ -1,0 +1,42 @@
+"""What an attempt's graph is invoked with, given what its thread holds."""
+
+import asyncio
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from holdover.ledger.calls import recorded
+from holdover.ledger.state import checkpoints
+from holdover.tasks.agents.building import Agent
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.graphs import open_calls
+from holdover.tasks.graphs.attempt_saver import AttemptSaver
+
+
+async def graph_input(
+    attempt: Attempt, agent: Agent, saver: AttemptSaver, config: RunnableConfig
+) -> dict[str, Any] | None:
+    """None goes on from the last checkpoint, if that is this operation's own."""
+    claim, database = attempt.claim, attempt.services.database
+    if saver.starts_empty:
+        return claim.input
+    last = await asyncio.to_thread(database.read, checkpoints.last_of_thread, claim.thread_id)
+    if last is None:
+        return claim.input
+    checkpoint_id, operation_id = last
+    if operation_id == claim.lease.operation_id:
+        subgraphs: dict[str, bool] = await asyncio.to_thread(
+            database.read, checkpoints.subgraphs_of, claim.thread_id, operation_id
+        )
+        saver.paths.remember(subgraphs)
+        return None
+    # Named by its ID, the state lacks the unfinished step's writes, which new input discards.
+    at_last = {**config["configurable"], "checkpoint_id": checkpoint_id}
+    state = await agent.graph.aget_state({"configurable": at_last})
+    messages = state.values.get("messages") if isinstance(state.values, dict) else None
+    if not (left_open := open_calls.open_calls(messages)):
+        return claim.input
+    records = await asyncio.to_thread(database.read, recorded.of_operation, operation_id)
+    latest = [each for each in records.values() if each.place.checkpoint_id == checkpoint_id]
+    closing = open_calls.closing_messages(left_open, latest, agent.targets)
+    return open_calls.after_closing(closing, claim.input)

@@ -1,0 +1,1 @@
+"""One stretch of an operation on a worker, and what the worker lends it."""

@@ -1,0 +1,87 @@
+"""The moments at which a crash does the most harm, and a way to crash at one on purpose."""
+
+import asyncio
+from collections.abc import Callable
+from enum import StrEnum
+
+from holdover.ledger.calls.records import CallRecord, Outcome, Response
+
+# Long enough for a request to reach its tool.
+_RUNNING_AFTER_SECONDS = 0.02
+
+
+class Boundary(StrEnum):
+    BEFORE_REQUEST = "before_request"
+    DURING_CALL = "during_call"
+    AFTER_EFFECT = "after_effect"
+    DURING_QUESTION = "during_question"
+    AFTER_ANSWER = "after_answer"
+
+
+class FaultPoints:
+    """Is told of those moments, on the event loop. A worker in earnest has this one."""
+
+    def intended(self, call: CallRecord) -> None:
+        """The intent is recorded, and nothing has left."""
+
+    def sent(self, call: CallRecord) -> None:
+        """The request is leaving."""
+
+    def responded(self, call: CallRecord, response: Response) -> None:
+        """The response is here, and not recorded."""
+
+    def parked(self) -> None:
+        """The questions are recorded."""
+
+    def resumed(self) -> None:
+        """An answered operation is claimed, and its graph has not begun."""
+
+
+class Tripwire(FaultPoints):
+    """Reports every send, and crashes at a boundary: of `tool`, or of any that is not read-only.
+
+    A call that asks something has its effect in a later round, which `round_number` names.
+    """
+
+    def __init__(
+        self,
+        boundary: Boundary | None,
+        tool: str | None,
+        round_number: int,
+        on_send: Callable[[CallRecord], None],
+        crash: Callable[[CallRecord | None], None],
+    ) -> None:
+        self._boundary = boundary
+        self._tool = tool
+        self._round_number = round_number
+        self._on_send = on_send
+        self._crash = crash
+
+    def intended(self, call: CallRecord) -> None:
+        self._reach(Boundary.BEFORE_REQUEST, call)
+
+    def sent(self, call: CallRecord) -> None:
+        self._on_send(call)
+        loop = asyncio.get_running_loop()
+        loop.call_later(_RUNNING_AFTER_SECONDS, self._reach, Boundary.DURING_CALL, call)
+
+    def responded(self, call: CallRecord, response: Response) -> None:
+        if response.outcome is not Outcome.NOT_RUN:
+            self._reach(Boundary.DURING_CALL, call)  # The tool was quicker than the timer.
+        if response.outcome is Outcome.RESULT:
+            self._reach(Boundary.AFTER_EFFECT, call)
+
+    def parked(self) -> None:
+        self._reach(Boundary.DURING_QUESTION)
+
+    def resumed(self) -> None:
+        self._reach(Boundary.AFTER_ANSWER)
+
+    def _reach(self, boundary: Boundary, call: CallRecord | None = None) -> None:
+        if boundary is self._boundary and (call is None or self._aims_at(call)):
+            self._boundary = None
+            self._crash(call)
+
+    def _aims_at(self, call: CallRecord) -> bool:
+        is_the_tool = call.name == self._tool if self._tool else not call.safety.read_only
+        return is_the_tool and len(call.rounds) >= self._round_number

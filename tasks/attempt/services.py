@@ -1,0 +1,45 @@
+"""What all the attempts on a worker share."""
+
+import asyncio
+from functools import cached_property
+
+from holdover.config import Config
+from holdover.ledger.connection.database import Database
+from holdover.ledger.connection.writer import Writer
+from holdover.tasks.attempt.circuit_breaker import CircuitBreaker
+from holdover.tasks.attempt.fault_points import FaultPoints
+from holdover.tasks.attempt.metrics import Metrics
+from holdover.tasks.concurrency.loops import start_loop, stop_loop
+from holdover.tasks.mcp.servers import Servers
+
+
+class Services:
+    def __init__(
+        self,
+        config: Config,
+        database: Database,
+        fault_points: FaultPoints,
+        metrics: Metrics | None = None,
+    ) -> None:
+        self.config = config
+        self.database = database
+        self.fault_points = fault_points
+        self.metrics = metrics or Metrics()
+        self.writer = Writer(database)
+        self.loop = start_loop("holdover-loop")
+        self.servers = Servers(config, database)
+        self.breaker = CircuitBreaker()
+        # By loop and server.
+        self.room_for_calls: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}
+
+    @cached_property
+    def spare_loop(self) -> asyncio.AbstractEventLoop:
+        """For async code that calls a tool the sync way, and so blocks the main loop."""
+        return start_loop("holdover-spare")
+
+    def close(self) -> None:
+        self.servers.close()
+        self.writer.close()
+        self.database.close()
+        for loop in {self.loop, self.__dict__.get("spare_loop", self.loop)}:
+            stop_loop(loop)

@@ -1,0 +1,1 @@
+"""Event loops, and work that the attempts on a loop share."""

@@ -1,0 +1,1 @@
+"""How an attempt ends, and what an exception or an output means for that."""

@@ -1,0 +1,105 @@
+"""Tells passing errors from final ones."""
+
+import math
+import socket
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+from langchain_core.exceptions import ContextOverflowError, ModelError
+
+from holdover.errors import HoldoverError, Unavailable
+from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Halted
+
+THEN_RETRY = "When that is mended, `holdover retry` goes on from here."
+_TOO_LONG = "The conversation is too long for the model. Trim it, or use one with more context."
+# Providers bring their own HTTP libraries, so their errors are known by name.
+_NETWORK_ERRORS = {"NetworkError", "TimeoutException", "RemoteProtocolError", "APIConnectionError"}
+_OUT_OF_CREDIT = {"insufficient_quota", "billing_hard_limit_reached", "billing_error"}
+# A stream has had its status 200 by the time that it fails.
+_PASSING_IN_A_STREAM = {
+    "api_error",
+    "overloaded_error",
+    "rate_limit_error",
+    "rate_limit_exceeded",
+    "server_error",
+    "timeout_error",
+}
+
+
+def is_passing(status: int) -> bool:
+    return status in (408, 429) or status >= 500
+
+
+def retry_after_seconds(header: str | None) -> float:
+    """`Retry-After` holds seconds or a date."""
+    if not header:
+        return 0
+    try:
+        return max(0, seconds) if math.isfinite(seconds := float(header)) else 0
+    except ValueError:
+        try:
+            return max(0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
+        except (TypeError, ValueError):
+            return 0
+
+
+def halt_for(error: BaseException, doing: str = "The agent") -> Halt:
+    """What follows from an exception. `doing` names who raised it."""
+    if isinstance(error, BaseExceptionGroup):
+        return halt_for(error.exceptions[0], doing)
+    if isinstance(error, Halted):
+        return error.halt
+    if isinstance(error, Unavailable):
+        return BackOff(str(error))
+    if isinstance(error, HoldoverError):
+        return Fail(f"{error} {THEN_RETRY}")
+    detail = f"{type(error).__name__}: {str(error).rstrip('. ')}."
+    for cause in _causes(error):
+        response = getattr(cause, "response", None)
+        kinds = _kinds_of(cause)
+        status = getattr(cause, "status_code", None) or getattr(response, "status_code", None)
+        if isinstance(status, int) and status >= 400:
+            message = f"{doing} got HTTP {status}. {detail}"
+            if kinds & _OUT_OF_CREDIT:  # It may come as a 429, but no wait mends it.
+                return Fail(f"{message} The quota is used up. Check the billing. {THEN_RETRY}")
+            if isinstance(cause, ContextOverflowError) or "context_length_exceeded" in kinds:
+                return Fail(f"{message} {_TOO_LONG}")
+            if not is_passing(status):
+                return Fail(f"{message} {advice_for(status)}")
+            headers = getattr(response, "headers", None) or {}
+            return BackOff(message, retry_after_seconds(headers.get("retry-after")))
+        if _is_network_error(cause) or (isinstance(cause, ModelError) and cause.is_retryable):
+            return BackOff(f"{doing} got no answer. {detail}")
+        if kinds & _PASSING_IN_A_STREAM:
+            return BackOff(f"{doing} got an error in place of the rest of its answer. {detail}")
+    return Fail(f"{doing} raised {detail} {THEN_RETRY}")
+
+
+def advice_for(status: int) -> str:
+    if status in (401, 403):
+        return f"Check the key or token that workers send. {THEN_RETRY}"
+    if status == 404:
+        return f"Check the address and the name in the config. {THEN_RETRY}"
+    return THEN_RETRY
+
+
+def _kinds_of(error: BaseException) -> set[str]:
+    """The provider's own names for an error, from the body of its response."""
+    body = getattr(error, "body", None)
+    body = body.get("error", body) if isinstance(body, dict) else None
+    return {str(body.get(key)) for key in ("type", "code")} if isinstance(body, dict) else set()
+
+
+def _is_network_error(error: BaseException) -> bool:
+    by_name = any(kind.__name__ in _NETWORK_ERRORS for kind in type(error).__mro__)
+    return by_name or isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    seen: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in seen:
+        yield cause
+        seen.append(cause)
+        cause = cause.__cause__

@@ -1,0 +1,63 @@
+"""The ways in which an attempt ends."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from holdover.ledger.questions.asks import Ask
+from holdover.records import Result
+
+
+@dataclass(frozen=True)
+class Complete:
+    result: Result
+
+
+@dataclass(frozen=True)
+class Park:
+    asks: Sequence[Ask]
+
+
+@dataclass(frozen=True)
+class BackOff:
+    """A passing error."""
+
+    message: str
+    at_least_seconds: float = 0
+    # A job does not fail for what only other jobs have met.
+    has_tried: bool = True
+
+
+@dataclass(frozen=True)
+class Fail:
+    """A final error."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class HandBack:
+    """This worker cannot go on, through no fault of the job."""
+
+
+Halt = Park | BackOff | Fail | HandBack
+Ending = Complete | Halt
+
+
+class Halted(Exception):
+    """Carries a halt up to the code that can act on it."""
+
+    def __init__(self, halt: Halt) -> None:
+        super().__init__(halt)
+        self.halt = halt
+
+
+def prevailing(halts: Sequence[Halt]) -> Halt:
+    """What follows when parallel work halts for different reasons."""
+    for halt in halts:
+        if isinstance(halt, Fail):
+            return halt
+    asks = {ask.key: ask for halt in halts if isinstance(halt, Park) for ask in halt.asks}
+    if asks:
+        return Park(list(asks.values()))
+    waits = [halt for halt in halts if isinstance(halt, BackOff)]
+    return max(waits, key=lambda wait: wait.at_least_seconds) if waits else HandBack()

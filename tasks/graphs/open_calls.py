@@ -1,0 +1,59 @@
+"""Closes the tool calls that a cancelled or failed operation left open on its thread.
+
+Providers refuse a conversation in which a tool call has no result.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+
+from holdover.ledger.calls.records import CallRecord
+from holdover.tasks.calls.content import to_content
+
+_NOT_RUN = "This call was not run, because its job ended first."
+_BEGUN = "This call was begun and asked a question, but its job ended before it could finish."
+_UNFINISHED = (
+    "This call was cut off because its job ended. Its outcome is unknown: it may have had its "
+    "effect. Do not repeat it unless the user asks you to."
+)
+
+
+def open_calls(messages: Any) -> list[ToolCall]:
+    answered = set()
+    for message in reversed(messages if isinstance(messages, list) else []):
+        if isinstance(message, AIMessage):
+            return [call for call in message.tool_calls if call["id"] not in answered]
+        if not isinstance(message, ToolMessage):
+            break
+        answered.add(message.tool_call_id)
+    return []
+
+
+def closing_messages(
+    calls: Sequence[ToolCall], records: Collection[CallRecord], recorded_tools: Collection[str]
+) -> list[ToolMessage]:
+    """`records` are the calls that were made from the checkpoint at which the job ended."""
+    return [_closing(call, records, call["name"] in recorded_tools) for call in calls]
+
+
+def after_closing(closing: list[ToolMessage], graph_input: dict[str, Any]) -> dict[str, Any]:
+    if not closing:
+        return graph_input
+    given = graph_input.get("messages", [])
+    return graph_input | {"messages": closing + (given if isinstance(given, list) else [given])}
+
+
+def _closing(call: ToolCall, records: Collection[CallRecord], is_recorded: bool) -> ToolMessage:
+    names: dict[str, Any] = {"tool_call_id": call["id"], "name": call["name"]}
+    for record in records:
+        if (record.place.tool_call_id, record.name) != (call["id"], call["name"]):
+            continue
+        if record.result is not None:
+            status = "error" if record.result.get("isError") else "success"
+            return ToolMessage(to_content(record.result), status=status, **names)
+        if record.is_unknown:
+            return ToolMessage(_UNFINISHED, status="error", **names)
+        if record.may_have_had_an_effect:
+            return ToolMessage(_BEGUN, status="error", **names)
+    return ToolMessage(_NOT_RUN if is_recorded else _UNFINISHED, status="error", **names)

@@ -1,0 +1,1 @@
+"""Calls of language models, whichever node makes them."""

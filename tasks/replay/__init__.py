@@ -1,0 +1,1 @@
+"""Finds calls and subgraphs again when a node runs anew."""

@@ -1,0 +1,253 @@
+"""Takes one call from wherever it stands to its result, or to a halt."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+from holdover.config.imports import import_named
+from holdover.hooks import Call, Happened, NotHappened
+from holdover.ledger.calls.records import (
+    IN_DOUBT,
+    CallRecord,
+    Outcome,
+    Response,
+    Round,
+    value_result,
+)
+from holdover.ledger.execution import calls
+from holdover.ledger.questions import consents
+from holdover.ledger.sql.transaction import LeaseLost
+from holdover.tasks.attempt.attempt import Attempt, steady_seconds
+from holdover.tasks.calls import asks, sizes, steps
+from holdover.tasks.calls.target import Hook, Request, Send, Target
+from holdover.tasks.concurrency.loops import call_function
+from holdover.tasks.endings.failures import THEN_RETRY, halt_for
+from holdover.tasks.endings.kinds import BackOff, Fail, Halted, HandBack, Park
+from holdover.tasks.endings.results import plain
+from holdover.tasks.replay.places import Places
+from holdover.tasks.tools import pacing
+from holdover.tasks.tools.progress import Progress
+from holdover.telemetry import tracing
+
+
+class Driver:
+    def __init__(self, attempt: Attempt, places: Places, target: Target, call: CallRecord) -> None:
+        self._attempt = attempt
+        self._services = attempt.services
+        self._places = places
+        self._target = target
+        self._call = call
+        self._progress = Progress(attempt, call.call_id, target.name)
+        self._log = attempt.log.bind(tool=target.name, call=call.call_id)
+
+    async def result(self) -> dict[str, Any]:
+        """Raises Halted, or LeaseLost."""
+        while True:
+            match steps.next_step(self._call, self._facts()):
+                case steps.Finish(result) if self._call.result is None and self._call.delivered:
+                    await self._settle(result, "call_abandoned")
+                case steps.Finish(result):
+                    return result
+                case steps.Start(arguments):
+                    safety = self._target.safety
+                    self._call = replace(self._call, arguments=arguments, safety=safety)
+                    await self._send({})
+                case steps.Continue(request, pause_seconds):
+                    await asyncio.sleep(pause_seconds)
+                    await self._send(request)
+                case steps.Repeat(doubted):
+                    user = self._attempt.claim.user
+                    safety = await self._target.current_safety(self._services, user)
+                    if steps.is_safe_to_repeat(self._call, safety, self._attempt.now()):
+                        await self._send(doubted.request, is_repeat=True)
+                    else:
+                        await self._reconcile(doubted)
+                case steps.Reconcile(doubted):
+                    await self._reconcile(doubted)
+                case halt:
+                    raise Halted(halt)
+
+    def _facts(self) -> steps.Facts:
+        claim = self._attempt.claim
+        is_new = not self._call.delivered
+        return steps.Facts(
+            self._target,
+            claim.answers,
+            self._attempt.now(),
+            claim.lease.token,
+            claim.resumed_token,
+            has_doubtful_twin=is_new and self._places.doubtful_twin(self._call) is not None,
+            approves_everything=self._services.config.approves_everything,
+        )
+
+    def _remember(self, call: CallRecord) -> None:
+        self._call = self._places.records[call.call_id] = call
+
+    async def _send(self, request: dict[str, Any], *, is_repeat: bool = False) -> None:
+        async with pacing.turn(self._attempt, self._target):
+            await self._authorize()
+            await self._exchange(request, is_repeat)
+
+    async def _exchange(self, request: dict[str, Any], is_repeat: bool) -> None:
+        attempt, write = self._attempt, self._services.writer.write
+        seconds, fault_points = self._target.policy.timeout_seconds, self._services.fault_points
+        async with pacing.connect(attempt, self._target) as send:
+            if attempt.stopped.is_set():
+                raise Halted(HandBack())
+            # Taken first, so that the request has been given up by the deadline on record.
+            deadline = steady_seconds() + seconds
+            call, go = await write(calls.begin_round, attempt.lease, self._call, request, seconds)
+            self._remember(call)
+            if not go:
+                return
+            fault_points.intended(call)
+            conversation = _Conversation(attempt, self._target, call, request.get("asked", ""))
+            response = await self._observed(
+                send,
+                Request(
+                    arguments=_arguments(call),
+                    meta=_meta(attempt.lease.operation_id, call),
+                    state=request.get("state"),
+                    responses=request.get("responses"),
+                    timeout_seconds=deadline - steady_seconds(),
+                    may_send=lambda: attempt.may_send() and steady_seconds() < deadline,
+                    on_send=lambda: fault_points.sent(call),
+                    reply=conversation.reply,
+                    on_progress=self._progress.report,
+                ),
+            )
+            response = sizes.within_limit(response)
+            fault_points.responded(call, response)
+            if is_repeat:
+                response = steps.of_repeat(call, response)
+            if response.outcome is Outcome.INPUT_REQUIRED:
+                response = replace(response, body=response.body | {"asked": conversation.asked})
+            elif response.outcome is Outcome.NOT_RUN or response.outcome in IN_DOUBT:
+                message = self._services.config.environment.for_record(response.body["message"])
+                response = replace(response, body=response.body | {"message": message})
+            self._remember(await write(calls.end_round, attempt.lease, call, response))
+        self._log.info("tool called", round=len(call.rounds), outcome=_outcome(response))
+        if response.outcome is Outcome.NOT_RUN and self._call.result is None:
+            raise Halted(HandBack() if attempt.stopped.is_set() else self._not_run(response))
+
+    async def _observed(self, send: Send, request: Request) -> Response:
+        target, began = self._target, steady_seconds()
+        about: tracing.Attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": target.name,
+            "gen_ai.tool.call.id": self._call.call_id,
+            "holdover.round": len(self._call.rounds),
+        }
+        with tracing.Span(f"execute_tool {target.name}", "CLIENT", about).as_current() as span:
+            response = await send(request)
+            outcome, seconds = _outcome(response), steady_seconds() - began
+            went_well = outcome in (Outcome.RESULT, Outcome.INPUT_REQUIRED)
+            span.note({"holdover.outcome": outcome}, error=None if went_well else outcome)
+        self._services.metrics.tool_called(self._attempt.claim.agent, target, outcome, seconds)
+        return response
+
+    def _not_run(self, response: Response) -> Park | BackOff | Fail:
+        if wanted := response.body.get("consent"):
+            return Park([consents.ask_for(**wanted)])
+        what = f"A repeat of {self._target.name}" if self._call.is_unknown else self._target.name
+        message = f"{what} was not run. {response.body['message']}"
+        wait = response.body["retry_after_seconds"]
+        return Fail(message) if wait is None else BackOff(message, wait)
+
+    async def _authorize(self) -> None:
+        config = self._services.config
+        if config.authorize is None:
+            return
+        try:
+            allowed = await self._ask_hook(config.authorize)
+        except Exception as error:
+            raise Halted(halt_for(error, f"Authorizing {self._target.name}")) from error
+        if not allowed:
+            message = f"{config.authorize} does not allow this call of {self._target.name}."
+            raise Halted(Fail(f"{message} {THEN_RETRY}"))
+
+    async def _reconcile(self, doubted: Round) -> None:
+        attempt = self._attempt
+        wait = (doubted.deadline - attempt.now()).total_seconds()
+        match await self._verdict():
+            case Happened(found):
+                await self._settle(value_result(plain(found)), "call_reconciled")
+            case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
+                await self._send(steps.permitted(doubted))
+            case NotHappened():
+                message = (
+                    f"{self._target.name} has had no effect so far. Its request may be running "
+                    "until its timeout has passed, and then the reconciler is asked again."
+                )
+                raise Halted(BackOff(message, max(wait, 0)))
+            case _:
+                raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
+
+    async def _settle(self, result: dict[str, Any], event: str) -> None:
+        write, lease = self._services.writer.write, self._attempt.lease
+        self._remember(await write(calls.settle, lease, self._call.call_id, result, event))
+
+    async def _verdict(self) -> object:
+        if (reconciler := self._target.reconciler) is None:
+            return None
+        try:
+            return await self._ask_hook(reconciler)
+        except Exception as error:  # It cannot tell, then. A person can.
+            cause = self._services.config.environment.redact(repr(error))
+            self._log.warning("the reconciler raised", reconciler=str(reconciler), error=cause)
+            return None
+
+    async def _ask_hook(self, hook: Hook) -> object:
+        claim, target = self._attempt.claim, self._target
+        seen = Call(
+            operation_id=claim.lease.operation_id,
+            call_id=self._call.call_id,
+            user=claim.user,
+            server=target.server,
+            tool=target.tool,
+            arguments=plain(_arguments(self._call)),  # A copy: a hook must not change the call.
+        )
+        async with asyncio.timeout(target.policy.timeout_seconds):
+            function = import_named(self._services.config, hook) if isinstance(hook, str) else hook
+            return await call_function(function, seen)
+
+
+class _Conversation:
+    """Follows the questions of one request, replying to those that are asked while it is live."""
+
+    def __init__(self, attempt: Attempt, target: Target, call: CallRecord, asked: str) -> None:
+        self._attempt = attempt
+        self._target = target
+        self._call = call
+        self.asked = asked
+
+    async def reply(self, question: dict[str, Any]) -> dict[str, Any] | None:
+        attempt = self._attempt
+        found, asked = asks.elicitations(self._call, self._target, self.asked, {"": question})
+        if (answer := attempt.claim.answers.get(found[""].key)) is None:
+            return None
+        try:  # A reply lets the effect happen, so it is behind the fence as a request is.
+            await attempt.services.writer.write(calls.begin_reply, attempt.lease, self._call)
+        except LeaseLost:
+            return None
+        if not attempt.holds_lease():
+            return None
+        self.asked = asked
+        return steps.reply_with(answer)
+
+
+def _outcome(response: Response) -> str:
+    is_error = response.outcome is Outcome.RESULT and response.body.get("isError")
+    return "error" if is_error else str(response.outcome)
+
+
+def _meta(operation_id: str, call: CallRecord) -> dict[str, Any]:
+    meta = {"holdover/operation-id": operation_id, "holdover/call-id": call.call_id}
+    # A server that holds the call as unknown runs it once more for each permit.
+    permits = [each.request["permit"] for each in call.rounds if "permit" in each.request]
+    return meta | ({"holdover/permit": permits[-1]} if permits else {})
+
+
+def _arguments(call: CallRecord) -> dict[str, Any]:
+    key = call.safety.idempotency_argument
+    return call.arguments | ({key: call.call_id} if key else {})

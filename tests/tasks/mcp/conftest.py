@@ -1,0 +1,46 @@
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+from tests.tasks.mcp.gallery import Door, gallery
+from tests.tasks.mcp.loopback import serving_app
+
+RAW = Path(__file__).with_name("raw.py")
+
+
+@pytest.fixture(scope="session")
+def doors():
+    http, sse = Door(gallery.http_app()), Door(gallery.http_app(transport="sse"))
+    with serving_app(http) as http_origin, serving_app(sse) as sse_origin:
+        http.url, sse.url = f"{http_origin}/mcp", f"{sse_origin}/sse"
+        yield {"http": http, "sse": sse}
+
+
+@pytest.fixture(params=["http", "sse"])
+def door(request, doors):
+    door = doors[request.param]
+    door.kind = request.param
+    yield door
+    door.faults, door.token = [], None
+
+
+@pytest.fixture
+def use(project, monkeypatch):
+    """Replaces the project's server by a table, or by an object for `target` to name."""
+
+    def use(target=None, **table):
+        if target is not None:
+            module = types.ModuleType("my_servers")
+            module.server, table["target"] = target, "my_servers:server"
+            monkeypatch.setitem(sys.modules, "my_servers", module)
+        project.server.clear()
+        project.server.update(table)
+
+    return use
+
+
+@pytest.fixture
+def raw_stdio(project, use):
+    use(command=str(RAW), env={"CALLS": str(project.folder / "effect.jsonl")})

@@ -1,0 +1,1 @@
+"""The worker as Celery sees it: its app, its pool and its consumer."""

@@ -1,0 +1,1 @@
+"""What a worker does again and again, besides running attempts."""

@@ -1,0 +1,108 @@
+"""Renews the worker's leases, from a thread of its own, so that a busy loop loses none."""
+
+import os
+import sys
+import threading
+import traceback
+
+from holdover.errors import Unavailable
+from holdover.ledger.execution import attempts
+from holdover.ledger.fleet import workers
+from holdover.ledger.fleet.life_locks import life_lock
+from holdover.ledger.fleet.workers import Identity
+from holdover.tasks.attempt.attempt import steady_seconds
+from holdover.tasks.attempt.services import Services
+from holdover.tasks.endings.kinds import HandBack
+from holdover.telemetry.log import log
+from holdover.workers.roster import Roster
+
+UNHEALTHY_STALL_SECONDS = 60
+LONGEST_STALL_SECONDS = 300
+_LONGEST_PAUSE_SECONDS = 5
+_OUTAGE_PAUSE_SECONDS = 0.2
+
+
+class Heartbeat:
+    def __init__(self, services: Services, identity: Identity, roster: Roster) -> None:
+        self._services = services
+        self._identity = identity
+        self._roster = roster
+        self._log = log.bind(worker=identity.name)
+        self._lock = life_lock(services.database, identity.worker_id)
+        self._beating = threading.Lock()
+        self._stopped = False
+        self._stalled_seconds = 0.0
+        self._is_failing = False
+        self.valid_until = 0.0
+
+    @property
+    def is_loop_stalled(self) -> bool:
+        return self._stalled_seconds > UNHEALTHY_STALL_SECONDS
+
+    @property
+    def is_renewing(self) -> bool:
+        return not self._is_failing and steady_seconds() < self.valid_until
+
+    def start(self) -> None:
+        self.beat()
+        threading.Thread(target=self._keep_beating, name="holdover-heartbeat", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._beating.acquire(timeout=1):  # A beat under way would undo the worker's sign-off.
+            self._beating.release()
+
+    def beat(self) -> None:
+        services, seconds = self._services, self._services.config.lease_seconds
+        known, began = self._roster.attempts(), steady_seconds()
+        held = services.database.write(workers.beat, self._identity, seconds, self._lock.hold())
+        self.valid_until = began + seconds
+        for attempt in self._roster.attempts():
+            if attempt.lease in held:
+                attempt.valid_until = self.valid_until
+            elif attempt in known:
+                attempt.valid_until = 0
+                services.loop.call_soon_threadsafe(attempt.stop, HandBack())
+        live = self._roster.operation_ids()
+        for lease in held:
+            if lease.operation_id not in live:
+                message = "The attempt could not record how it ended. Its worker's log says why."
+                patience = services.config.retry_for_seconds
+                services.writer.submit(attempts.back_off, lease, message, 0, patience)
+
+    def check_loop(self, paused_seconds: float) -> None:
+        """Exit if the loop has stalled. Time in which the whole process stood still is no stall."""
+        self._services.loop.call_soon_threadsafe(setattr, self, "_stalled_seconds", 0.0)
+        self._stalled_seconds += paused_seconds
+        if self._stalled_seconds > LONGEST_STALL_SECONDS:
+            message = "a job has blocked the event loop for too long, so the worker exits"
+            self._log.error(message, exception=_stacks())
+            os._exit(1)
+
+    def _keep_beating(self) -> None:
+        usual = min(self._services.config.lease_seconds / 3, _LONGEST_PAUSE_SECONDS)
+        while True:
+            pause = _OUTAGE_PAUSE_SECONDS if self._is_failing else usual
+            self._lock.watch(pause)
+            with self._beating:
+                if self._stopped:
+                    self._lock.release()
+                    return
+                self.check_loop(pause)
+                try:
+                    self.beat()
+                    self._is_failing = False
+                except Exception as error:
+                    if not self._is_failing:
+                        trace = not isinstance(error, Unavailable)
+                        self._log.warning("no heartbeat", error=str(error), exc_info=trace)
+                    self._is_failing = True
+
+
+def _stacks() -> str:
+    frames = sys._current_frames()
+    return "".join(
+        f"Thread {thread.name}:\n{''.join(traceback.format_stack(frames[thread.ident]))}"
+        for thread in threading.enumerate()
+        if thread.ident in frames
+    )

@@ -1,0 +1,34 @@
+"""Every worker submits the config's schedules. The ledger decides which of them is first."""
+
+from collections.abc import Mapping
+
+from holdover.config.schedules import ScheduleConfig
+from holdover.errors import HoldoverError
+from holdover.ledger.connection.database import Database
+from holdover.ledger.requests import schedules
+from holdover.telemetry.log import log
+from holdover.workers.maintenance.periodic import Chore
+
+_PAUSE_SECONDS = 1
+
+
+class Scheduler(Chore):
+    """Apart from the sweeper, which must not wait for a thread that a producer has locked."""
+
+    def __init__(
+        self, database: Database, wanted: Mapping[str, ScheduleConfig], worker: str
+    ) -> None:
+        super().__init__(log.bind(worker=worker), _PAUSE_SECONDS)
+        self._database = database
+        self._wanted = wanted
+
+    def one_pass(self) -> int:
+        submitted = 0
+        for name in self._database.read(schedules.needing_attention, self._wanted):
+            outcome = self._database.write(schedules.advance, name, self._wanted[name])
+            if isinstance(outcome, HoldoverError):
+                self._log.error("a tick was refused", schedule=name, error=str(outcome))
+            elif outcome:
+                self._log.info("tick submitted", schedule=name, operation=outcome)
+                submitted += 1
+        return submitted

@@ -1,0 +1,59 @@
+"""What a webhook is sent, signed by the Standard Webhooks scheme."""
+
+import base64
+import hmac
+import json
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+from holdover.ledger.outbox import Delivery
+from holdover.ledger.questions.answers import may_answer
+from holdover.records import to_json
+
+_LONGEST_TEXT = 2000
+
+
+def body(delivery: Delivery, public_address: str, *, include_text: bool) -> bytes:
+    """Names and links. A receiver is often a chat room, where not everyone may see the job."""
+    event, question = delivery.event, delivery.question
+    data: dict[str, Any] = {
+        "operation_id": event.operation_id,
+        "event_number": event.number,
+        "agent": delivery.agent,
+        "user": delivery.user,
+    }
+    if question:
+        people = dict.fromkeys([delivery.user, *question.approvers])
+        kind = "asked"
+        data |= {
+            "question_id": question.question_id,
+            "request_type": question.request_type,
+            "tool": question.tool,
+            "answerers": [
+                user for user in people if user and may_answer(question, delivery.user, user)
+            ],
+            "expires_at": to_json(question.expires_at),
+            "link": f"{public_address}/questions/{question.question_id}",
+        }
+    else:
+        kind = "completed" if event.kind == "completed" else "failed"
+        data |= {
+            "status": event.data["status"],
+            "link": f"{public_address}/operation?id={quote(event.operation_id, safe='')}",
+        }
+    if include_text:
+        data["text"] = (delivery.result_text or event.data.get("message", ""))[:_LONGEST_TEXT]
+    message = {"type": f"operation.{kind}", "timestamp": to_json(event.at), "data": data}
+    return json.dumps(message, separators=(",", ":")).encode()
+
+
+def headers(delivery_id: str, sent_at: int, body: bytes, keys: Sequence[bytes]) -> dict[str, str]:
+    signed = f"{delivery_id}.{sent_at}.".encode() + body
+    signatures = (base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in keys)
+    return {
+        "content-type": "application/json",
+        "webhook-id": delivery_id,
+        "webhook-timestamp": str(sent_at),
+        "webhook-signature": " ".join(f"v1,{signature}" for signature in signatures),
+    }

@@ -1,0 +1,40 @@
+"""Clears the worker for a suspect's last try, so that no job fails for a neighbour's fault."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.endings.kinds import HandBack
+from holdover.workers.roster import Roster
+
+
+class Quarantine:
+    def __init__(self, roster: Roster) -> None:
+        self._roster = roster
+        self._over = asyncio.Event()
+        self._over.set()
+
+    @property
+    def is_kept(self) -> bool:
+        return not self._over.is_set()
+
+    async def wait_until_over(self) -> None:
+        while self.is_kept:
+            await self._over.wait()
+
+    @contextlib.asynccontextmanager
+    async def kept_for(self, attempt: Attempt, patience_seconds: float) -> AsyncIterator[None]:
+        """The others are handed back, once their tool calls have finished."""
+        self._over.clear()
+        try:
+            for other in self._roster.attempts():
+                if other is not attempt:
+                    other.stop(HandBack())
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(patience_seconds):
+                    while len(self._roster.operation_ids()) > 1:
+                        await asyncio.sleep(0.05)
+            yield
+        finally:
+            self._over.set()
