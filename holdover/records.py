@@ -25,6 +25,35 @@ class Status(StrEnum):
         return self.finished or self is Status.WAITING
 
 
+class EventKind(StrEnum):
+    """What an event tells of. The values are stored, so none may change."""
+
+    SUBMITTED = "submitted"
+    CLAIMED = "claimed"
+    MODEL_CALLED = "model_called"
+    CALL_SENT = "call_sent"
+    CALL_PROGRESS = "call_progress"
+    CALL_RETURNED = "call_returned"
+    CALL_RECONCILED = "call_reconciled"
+    CALL_ABANDONED = "call_abandoned"
+    ANSWER_SENT = "answer_sent"
+    ASKED = "asked"
+    PARKED = "parked"
+    ANSWERED = "answered"
+    RESUMED = "resumed"
+    QUESTION_EXPIRED = "question_expired"
+    QUESTION_WITHDRAWN = "question_withdrawn"
+    BACKED_OFF = "backed_off"
+    HANDED_BACK = "handed_back"
+    WORKER_LOST = "worker_lost"
+    RETRIED = "retried"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+    PRUNED = "pruned"
+
+
 RequestType = Literal["form", "url", "approval", "reconcile", "interrupt", "consent"]
 
 
@@ -114,6 +143,7 @@ class Event:
     operation_id: str
     number: int
     at: datetime
+    # An `EventKind`, or a kind that another release wrote.
     kind: str
     data: dict[str, Any]
 

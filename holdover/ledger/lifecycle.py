@@ -9,7 +9,7 @@ from holdover.ledger import queues
 from holdover.ledger.limits import tickets
 from holdover.ledger.sql.tables import UNFINISHED_SQL, inboxes, operations, questions, threads
 from holdover.ledger.sql.transaction import Locked, Message, Transaction
-from holdover.records import Status
+from holdover.records import EventKind, Status
 
 _NEXT = {
     Status.QUEUED: {Status.RUNNING, Status.CANCELLED, Status.EXPIRED},
@@ -30,7 +30,7 @@ _NEXT = {
 IS_UNFINISHED = text(UNFINISHED_SQL)
 
 
-def move(tx: Transaction, operation: Locked, status: Status, event: str, **data: Any) -> None:
+def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, **data: Any) -> None:
     """Change the status, record why, and end whatever the old status held open."""
     was = operation.status
     if status not in _NEXT[was]:
@@ -50,7 +50,7 @@ def move(tx: Transaction, operation: Locked, status: Status, event: str, **data:
 
 
 def requeue(
-    tx: Transaction, operation: Locked, event: str, *, after_seconds: float = 0, **data: Any
+    tx: Transaction, operation: Locked, event: EventKind, *, after_seconds: float = 0, **data: Any
 ) -> None:
     """Put the operation on the resume queue, now or after a while."""
     move(tx, operation, Status.QUEUED, event, **data)
@@ -60,12 +60,12 @@ def requeue(
 
 def fail(tx: Transaction, operation: Locked, message: str) -> None:
     tx.change(operation, error={"message": message})
-    move(tx, operation, Status.FAILED, "failed", message=message)
+    move(tx, operation, Status.FAILED, EventKind.FAILED, message=message)
 
 
 def expire(tx: Transaction, operation: Locked, message: str) -> None:
     tx.change(operation, error={"message": message})
-    move(tx, operation, Status.EXPIRED, "expired", message=message)
+    move(tx, operation, Status.EXPIRED, EventKind.EXPIRED, message=message)
 
 
 def expire_if_overdue(tx: Transaction, operation: Locked) -> None:

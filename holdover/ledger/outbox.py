@@ -14,7 +14,7 @@ from holdover.ledger.questions import asking
 from holdover.ledger.sql import bulk, listings, tables
 from holdover.ledger.sql.tables import Hold, events, operations, outbox
 from holdover.ledger.sql.transaction import Transaction
-from holdover.records import Event, Question
+from holdover.records import Event, EventKind, Question
 
 # With these pauses, about three days.
 MOST_TRIES = 90
@@ -113,9 +113,9 @@ def _delivery(tx: Transaction, row: Row[*tuple[Any, ...]]) -> Delivery:
     ).one()
     event = Event(row.operation_id, row.number, found.at, found.kind, found.data)
     question = None
-    if event.kind == "asked":
+    if event.kind == EventKind.ASKED:
         its = tables.questions.c.question_id == event.data["question_id"]
         asked = tx.execute(asking.WITH_THEIR_OPERATIONS.where(its)).one()
         question = asking.to_question(asked)
-    text = found.result["text"] if event.kind == "completed" else None
+    text = found.result["text"] if event.kind == EventKind.COMPLETED else None
     return Delivery(row.delivery_id, row.tries + 1, event, found.agent, found.user, question, text)

@@ -17,6 +17,7 @@ from holdover.ledger.calls.records import (
 from holdover.ledger.execution import calls
 from holdover.ledger.questions import consents
 from holdover.ledger.sql.transaction import LeaseLost
+from holdover.records import EventKind
 from holdover.tasks.attempt.attempt import Attempt, steady_seconds
 from holdover.tasks.calls import asks, sizes, steps
 from holdover.tasks.calls.target import Hook, Request, Send, Target
@@ -45,7 +46,7 @@ class Driver:
         while True:
             match steps.next_step(self._call, self._facts()):
                 case steps.Finish(result) if self._call.result is None and self._call.delivered:
-                    await self._settle(result, "call_abandoned")
+                    await self._settle(result, EventKind.CALL_ABANDONED)
                 case steps.Finish(result):
                     return result
                 case steps.Start(arguments):
@@ -171,7 +172,7 @@ class Driver:
         wait = (doubted.deadline - attempt.now()).total_seconds()
         match await self._verdict():
             case Happened(found):
-                await self._settle(value_result(plain(found)), "call_reconciled")
+                await self._settle(value_result(plain(found)), EventKind.CALL_RECONCILED)
             case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
                 await self._send(steps.permitted(doubted))
             case NotHappened():
@@ -183,7 +184,7 @@ class Driver:
             case _:
                 raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
 
-    async def _settle(self, result: dict[str, Any], event: str) -> None:
+    async def _settle(self, result: dict[str, Any], event: EventKind) -> None:
         write, lease = self._services.writer.write, self._attempt.lease
         self._remember(await write(calls.settle, lease, self._call.call_id, result, event))
 

@@ -19,7 +19,7 @@ from holdover.ledger.questions import asking, consents
 from holdover.ledger.questions.asks import Answer, Ask
 from holdover.ledger.sql.tables import attempts, inputs, operations
 from holdover.ledger.sql.transaction import Lease, Locked, Transaction
-from holdover.records import Result, Status, Usage
+from holdover.records import EventKind, Result, Status, Usage
 
 DEATHS_TO_SUSPECT = 3
 DEATHS_TO_FAIL = 2 * DEATHS_TO_SUSPECT
@@ -90,7 +90,9 @@ def claim(
         claimed_at=tx.now,
         is_last_try=operation.deaths >= DEATHS_TO_FAIL - 1,
     )
-    lifecycle.move(tx, operation, Status.RUNNING, "claimed", attempt=token, worker=worker.name)
+    lifecycle.move(
+        tx, operation, Status.RUNNING, EventKind.CLAIMED, attempt=token, worker=worker.name
+    )
     tx.change(operation, token=token, worker_id=worker.worker_id)
     tx.insert(
         attempts,
@@ -118,7 +120,7 @@ def record_model_call(tx: Transaction, lease: Lease, usage: Usage) -> None:
     )
     tx.record(
         operation,
-        "model_called",
+        EventKind.MODEL_CALLED,
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
     )
@@ -127,7 +129,7 @@ def record_model_call(tx: Transaction, lease: Lease, usage: Usage) -> None:
 def complete(tx: Transaction, lease: Lease, result: Result) -> None:
     operation = tx.fence(lease)
     tx.change(operation, result=vars(result))
-    lifecycle.move(tx, operation, Status.COMPLETED, "completed")
+    lifecycle.move(tx, operation, Status.COMPLETED, EventKind.COMPLETED)
 
 
 def fail(tx: Transaction, lease: Lease, message: str) -> None:
@@ -145,15 +147,15 @@ def park(
     lifecycle.note_progress(tx, operation)
     asks = [ask for ask in asks if not _is_answered_by_now(tx, lease, ask)]
     if not asks:
-        lifecycle.requeue(tx, operation, "handed_back")
+        lifecycle.requeue(tx, operation, EventKind.HANDED_BACK)
         return
     for ask in asks:
         asking.put(tx, operation, ask, checkpoint_id, ttl_seconds)
-    lifecycle.move(tx, operation, Status.WAITING, "parked")
+    lifecycle.move(tx, operation, Status.WAITING, EventKind.PARKED)
 
 
 def hand_back(tx: Transaction, lease: Lease) -> None:
-    lifecycle.requeue(tx, tx.fence(lease), "handed_back")
+    lifecycle.requeue(tx, tx.fence(lease), EventKind.HANDED_BACK)
 
 
 def back_off(
@@ -175,7 +177,7 @@ def back_off(
     lifecycle.requeue(
         tx,
         operation,
-        "backed_off",
+        EventKind.BACKED_OFF,
         after_seconds=seconds,
         seconds=round(seconds, 1),
         message=message,

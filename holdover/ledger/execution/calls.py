@@ -10,6 +10,7 @@ from holdover.ledger.questions.asks import Ask, reconcile_key
 from holdover.ledger.retention import holds
 from holdover.ledger.sql.tables import Hold, calls, rounds
 from holdover.ledger.sql.transaction import Lease, LeaseLost, Transaction
+from holdover.records import EventKind
 
 
 def begin_round(
@@ -32,18 +33,20 @@ def begin_round(
         )
     intent = Round(len(seen.rounds) + 1, lease.token, tx.now, tx.after(timeout_seconds), request)
     tx.insert(rounds, call_id=seen.call_id, **vars(intent))
-    tx.record(operation, "call_sent", call_id=seen.call_id, tool=seen.name, round=intent.number)
+    tx.record(
+        operation, EventKind.CALL_SENT, call_id=seen.call_id, tool=seen.name, round=intent.number
+    )
     return replace(seen, rounds=(*seen.rounds, intent)), True
 
 
 def begin_reply(tx: Transaction, lease: Lease, call: CallRecord) -> None:
     """Record the intent to reply to a question that is asked while a request is live."""
-    tx.record(tx.fence(lease), "answer_sent", call_id=call.call_id, tool=call.name)
+    tx.record(tx.fence(lease), EventKind.ANSWER_SENT, call_id=call.call_id, tool=call.name)
 
 
 def record_progress(tx: Transaction, lease: Lease, report: dict[str, Any]) -> None:
     """Only the history shows it: a tool that reports for ever has not moved its job on."""
-    tx.record(tx.fence(lease), "call_progress", **report)
+    tx.record(tx.fence(lease), EventKind.CALL_PROGRESS, **report)
 
 
 def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Response) -> CallRecord:
@@ -70,7 +73,7 @@ def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Respons
     call = replace(call, rounds=ended)
     tx.record(
         operation,
-        "call_returned",
+        EventKind.CALL_RETURNED,
         call_id=call.call_id,
         tool=call.name,
         round=number,
@@ -88,7 +91,7 @@ def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Respons
 
 
 def settle(
-    tx: Transaction, lease: Lease, call_id: str, result: dict[str, Any], event: str
+    tx: Transaction, lease: Lease, call_id: str, result: dict[str, Any], event: EventKind
 ) -> CallRecord:
     """Record a result that did not come from the tool, unless the real one has arrived."""
     operation = tx.fence(lease)

@@ -19,6 +19,7 @@ from holdover.ledger.questions import asking
 from holdover.ledger.sql import listings, tables
 from holdover.ledger.sql.tables import attempts, operations, workers
 from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.records import EventKind
 
 CUT_LEASE_SECONDS = 1
 # How long a message may take from the commit to the queue, or from the queue to the claim.
@@ -143,7 +144,9 @@ def _recover(tx: Transaction, operation: Locked, worker: str, *, ran_alone: bool
     lost = LostAttempt(operation.operation_id, operation.token, tx.execute(task).scalar())
     tx.change(operation, deaths=operation.deaths + 1)
     if operation.deaths < DEATHS_TO_FAIL or not ran_alone:
-        lifecycle.requeue(tx, operation, "worker_lost", worker=worker, attempt=operation.token)
+        lifecycle.requeue(
+            tx, operation, EventKind.WORKER_LOST, worker=worker, attempt=operation.token
+        )
     else:
         lifecycle.fail(
             tx,

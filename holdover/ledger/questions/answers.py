@@ -11,7 +11,7 @@ from holdover.ledger.calls.records import value_result
 from holdover.ledger.questions import asking
 from holdover.ledger.sql import tables
 from holdover.ledger.sql.transaction import Locked, Transaction
-from holdover.records import Question
+from holdover.records import EventKind, Question
 
 
 def question_for(tx: Transaction, question_id: str, user: str | None) -> Question:
@@ -86,7 +86,7 @@ def store(
     }
     asking.close(tx, [question_id], "answered")
     tx.insert(tables.answers, **given, answered_at=tx.now)
-    tx.record(operation, "answered", **given)
+    tx.record(operation, EventKind.ANSWERED, **given)
 
 
 def refuse_consent(question: Question) -> None:

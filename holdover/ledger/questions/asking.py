@@ -11,7 +11,7 @@ from holdover.ledger import lifecycle
 from holdover.ledger.questions.asks import Answer, Ask
 from holdover.ledger.sql.tables import answers, inboxes, operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction
-from holdover.records import Question, Status
+from holdover.records import EventKind, Question, Status
 
 TIMES_TO_ASK = 3
 
@@ -36,7 +36,7 @@ def put(
     expires_at = min(filter(None, [tx.after(ttl_seconds), operation.deadline])) if expires else None
     tx.record(
         operation,
-        "asked",
+        EventKind.ASKED,
         question_id=question_id,
         request_type=ask.request_type,
         message=ask.message,
@@ -87,7 +87,7 @@ def expire_due(tx: Transaction, operation: Locked) -> None:
     due = [row for row in open_of(tx, operation) if row.expires_at and row.expires_at <= tx.now]
     close(tx, [row.question_id for row in due], "expired")
     for row in due:
-        tx.record(operation, "question_expired", question_id=row.question_id)
+        tx.record(operation, EventKind.QUESTION_EXPIRED, question_id=row.question_id)
     tx.flush()  # Only one question with a key may be open, and inserts are written first.
     if any(row.times_asked >= TIMES_TO_ASK for row in due):
         message = (
@@ -104,14 +104,14 @@ def withdraw(tx: Transaction, operation: Locked, keys: Sequence[str]) -> None:
     for row in open_of(tx, operation):
         if row.key in keys:
             close(tx, [row.question_id], "closed")
-            tx.record(operation, "question_withdrawn", question_id=row.question_id)
+            tx.record(operation, EventKind.QUESTION_WITHDRAWN, question_id=row.question_id)
     resume_if_answered(tx, operation)
 
 
 def resume_if_answered(tx: Transaction, operation: Locked) -> None:
     if operation.status is Status.WAITING and not open_of(tx, operation):
         tx.change(operation, resumed_token=operation.token)
-        lifecycle.requeue(tx, operation, "resumed")
+        lifecycle.requeue(tx, operation, EventKind.RESUMED)
 
 
 def open_of(tx: Transaction, operation: Locked) -> Sequence[Row[*tuple[Any, ...]]]:

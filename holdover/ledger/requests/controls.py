@@ -7,7 +7,7 @@ from holdover.ledger import lifecycle
 from holdover.ledger.limits import tickets
 from holdover.ledger.sql.tables import answers, operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction, no_such_operation
-from holdover.records import Status
+from holdover.records import EventKind, Status
 
 
 def cancel(tx: Transaction, operation_id: str, user: str | None, by: str | None = None) -> None:
@@ -18,7 +18,7 @@ def cancel(tx: Transaction, operation_id: str, user: str | None, by: str | None 
         raise Conflict(
             f"Operation {operation_id!r} is {operation.status}, so there is nothing to cancel."
         )
-    lifecycle.move(tx, operation, Status.CANCELLED, "cancelled", user=user, by=by)
+    lifecycle.move(tx, operation, Status.CANCELLED, EventKind.CANCELLED, user=user, by=by)
 
 
 def retry(tx: Transaction, operation_id: str, user: str | None, by: str | None = None) -> None:
@@ -49,9 +49,9 @@ def retry(tx: Transaction, operation_id: str, user: str | None, by: str | None =
     tx.change(operation, error=None, resumed_token=operation.token, pruning_waits_for=None)
     lifecycle.note_progress(tx, operation)
     if _is_behind_another(tx, operation):  # Its deadline passed while it waited on its thread.
-        lifecycle.move(tx, operation, Status.QUEUED, "retried", user=user, by=by)
+        lifecycle.move(tx, operation, Status.QUEUED, EventKind.RETRIED, user=user, by=by)
     else:
-        lifecycle.requeue(tx, operation, "retried", user=user, by=by)
+        lifecycle.requeue(tx, operation, EventKind.RETRIED, user=user, by=by)
 
 
 def _is_behind_another(tx: Transaction, operation: Locked) -> bool:

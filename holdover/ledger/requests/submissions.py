@@ -24,7 +24,7 @@ from holdover.ledger.sql.tables import (
     threads,
 )
 from holdover.ledger.sql.transaction import Message, Transaction
-from holdover.records import Status
+from holdover.records import EventKind, Status
 
 _JOBS_PER_STATEMENT = 1000
 # Sweepers publish the rest as the queue drains, which keeps a large submit quick.
@@ -111,7 +111,7 @@ def replace(tx: Transaction, job: Submission) -> None:
     for operation in tx.lock(tx.execute(others.order_by(operations.c.number.desc())).scalars()):
         if not operation.status.finished:
             data = {"user": job.user, "replaced_by": job.operation_id}
-            lifecycle.move(tx, operation, Status.CANCELLED, "cancelled", **data)
+            lifecycle.move(tx, operation, Status.CANCELLED, EventKind.CANCELLED, **data)
 
 
 def _chunks(jobs: Iterable[Submission]) -> Iterator[tuple[int, list[Submission]]]:
@@ -284,5 +284,5 @@ def _insert_details(tx: Transaction, jobs: Sequence[Submission]) -> None:
         )
         for job in jobs
     )
-    first = {"number": 1, "at": tx.now, "kind": "submitted"}
+    first = {"number": 1, "at": tx.now, "kind": EventKind.SUBMITTED}
     bulk.insert_new(tx, events, ["operation_id", "data"], data, first)

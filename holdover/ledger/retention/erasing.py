@@ -19,6 +19,7 @@ from holdover.ledger.sql.tables import (
     task_writes,
 )
 from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.records import EventKind
 
 # A conversation can be of any length, so its checkpoints go in transactions of their own.
 ROWS_PER_BATCH = 1000
@@ -39,7 +40,7 @@ def erase_records(tx: Transaction, pruned: Sequence[Locked]) -> None:
     tx.execute(asked.values(ask={}, key="", checkpoint_id=None))
     for operation in pruned:
         tx.change(operation, result=None, error=None)
-        tx.record(operation, "pruned", status=operation.status)
+        tx.record(operation, EventKind.PRUNED, status=operation.status)
 
 
 def erase_checkpoints(tx: Transaction) -> bool:

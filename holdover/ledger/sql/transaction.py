@@ -20,7 +20,7 @@ from holdover.ledger.limits.lines import Lines
 from holdover.ledger.sql import flushing
 from holdover.ledger.sql.flushing import OnConflict, Row, Shape
 from holdover.ledger.sql.tables import events, operations, outbox
-from holdover.records import Status
+from holdover.records import EventKind, Status
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class Transaction:
                 setattr(operation, name, value)
         self.update(operations, number=operation.number, **values)
 
-    def record(self, operation: Locked, kind: str, **data: Any) -> None:
+    def record(self, operation: Locked, kind: EventKind, **data: Any) -> None:
         """Append an event to the operation's history, and to the outbox of each who wants it."""
         self.change(operation, event_count=operation.event_count + 1)
         event: dict[str, Any] = {
