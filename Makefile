@@ -4,13 +4,16 @@ PYTHON ?= python3
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 RUN := $(UV) run --no-sync
 
-.PHONY: demo test lint install dist
+.PHONY: demo test coverage lint install dist
 
 demo: install
 	$(RUN) holdover demo $(ARGS)
 
 test: install
 	$(RUN) pytest -n 2 $(ARGS)
+
+coverage: install
+	$(RUN) pytest -n 2 --cov $(ARGS)
 
 lint: install
 	$(RUN) ruff check

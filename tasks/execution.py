@@ -5,7 +5,6 @@ import contextlib
 import math
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 from langgraph.runtime import Runtime
 
 from holdover.ledger.execution import attempts
@@ -16,10 +15,11 @@ from holdover.tasks.agents.inputs import graph_input
 from holdover.tasks.agents.store import LedgerStore
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import current_attempt
+from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.endings.failures import halt_for
 from holdover.tasks.endings.kinds import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
 from holdover.tasks.endings.results import result_of
-from holdover.tasks.graphs.attempt_saver import SAVER_KEY, AttemptSaver
+from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME
 from holdover.tasks.models.model_calls import ModelCalls
 from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
 from holdover.telemetry import tracing
@@ -96,7 +96,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
         context = context_of(attempt)
         own = {
             "thread_id": attempt.claim.thread_id,
-            SAVER_KEY: saver,
+            CONFIG_KEY_CHECKPOINTER: saver,
             CONFIG_KEY_RUNTIME: Runtime(store=agent.store or LedgerStore(attempt)),
         }
         config: RunnableConfig = {"configurable": context | own, "callbacks": [model_calls]}

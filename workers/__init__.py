@@ -9,9 +9,11 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'holdover.workers' has no attribute {name!r}")
     from holdover.config import load_config
     from holdover.errors import HoldoverError
-    from holdover.workers.celery.app import worker_app
 
     try:
+        # This import refuses a library of an unfit version.
+        from holdover.workers.celery.app import worker_app
+
         globals()["app"] = app = worker_app(load_config())
     except HoldoverError as error:
         sys.exit(str(error))

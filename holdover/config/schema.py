@@ -69,8 +69,6 @@ class Config(Table):
 
     _path: Path = PrivateAttr()
     _environment: Environment = PrivateAttr()
-    _scratch_folder: Path | None = None
-    _approves_everything: bool = False
 
     @model_validator(mode="after")
     def _agents_name_known_servers(self) -> Self:
@@ -113,31 +111,7 @@ class Config(Table):
     @property
     def state_folder(self) -> Path:
         """Where the default database and the embedded broker keep their files."""
-        return self._scratch_folder or self.folder / ".holdover"
-
-    def on_scratch(self, folder: Path, *, approve_everything: bool = False) -> Self:
-        """The same agents and servers, on a ledger and a broker of their own in `folder`."""
-        dropped: dict[str, Any] = {
-            "database": None,
-            "broker": None,
-            "schedules": {},
-            "webhooks": {},
-            "celery": {},
-            "monitoring": MonitoringConfig(),
-        }
-        scratch = self.model_copy(update=dropped)
-        scratch._scratch_folder, scratch._approves_everything = folder, approve_everything
-        scratch._environment = self._environment.without(*dropped)
-        return scratch
-
-    @property
-    def is_scratch(self) -> bool:
-        return self._scratch_folder is not None
-
-    @property
-    def approves_everything(self) -> bool:
-        """For a drill of an agent that would ask nothing by itself."""
-        return self._approves_everything
+        return self.folder / ".holdover"
 
     @property
     def environment(self) -> Environment:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from holdover.config import Config, load_config
+from holdover.scratch.config import ScratchConfig
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,7 @@ class Plan:
         return cls(**json.loads(text))
 
     def config(self) -> Config:
-        config = load_config(self.config_file)
-        return config.on_scratch(Path(self.folder), approve_everything=self.approve_everything)
+        return ScratchConfig.of(load_config(self.config_file), Path(self.folder))
 
     def note_send(self, call_id: str, tool: str) -> None:
         """Kept apart from the ledger, which is what the drill puts to the test."""

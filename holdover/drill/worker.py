@@ -22,6 +22,7 @@ def main(name: str, plan: Plan) -> None:
         lambda call: plan.note_send(call.call_id, call.name),
         crash,
     )
+    tripwire.forces_approval = plan.approve_everything
     run_worker(plan.config(), name=name, concurrency=1, fault_points=tripwire)
 
 

@@ -20,11 +20,12 @@ def holdover_config() -> Path | None:
 def run_agent(holdover_config: Path | None, tmp_path: Path) -> Callable[..., Run]:
     """run_agent(agent, prompt, model=[...], answers={...}, crash="after_effect") -> Run"""
     from holdover.config import load_config
+    from holdover.scratch.config import ScratchConfig
     from holdover.testing.runner import run
 
     def run_on_scratch(*args: Any, **options: Any) -> Run:
         __tracebackhide__ = True
         folder = Path(tempfile.mkdtemp(prefix="holdover-", dir=tmp_path))
-        return run(load_config(holdover_config).on_scratch(folder), *args, **options)
+        return run(ScratchConfig.of(load_config(holdover_config), folder), *args, **options)
 
     return run_on_scratch

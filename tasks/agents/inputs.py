@@ -9,8 +9,8 @@ from holdover.ledger.calls import recorded
 from holdover.ledger.state import checkpoints
 from holdover.tasks.agents.building import Agent
 from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.graphs import open_calls
-from holdover.tasks.graphs.attempt_saver import AttemptSaver
 
 
 async def graph_input(
@@ -28,7 +28,7 @@ async def graph_input(
         subgraphs: dict[str, bool] = await asyncio.to_thread(
             database.read, checkpoints.subgraphs_of, claim.thread_id, operation_id
         )
-        saver.paths.remember(subgraphs)
+        attempt.paths.remember(subgraphs)
         return None
     # Named by its ID, the state lacks the unfinished step's writes, which new input discards.
     at_last = {**config["configurable"], "checkpoint_id": checkpoint_id}

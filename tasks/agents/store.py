@@ -16,7 +16,7 @@ from langgraph.store.base import (
     SearchItem,
     SearchOp,
 )
-from langgraph.store.memory import InMemoryStore, _compare_values, _does_match
+from langgraph.store.memory import InMemoryStore
 
 from holdover.errors import ConfigError
 from holdover.ledger.state import store
@@ -24,6 +24,7 @@ from holdover.ledger.state.store import StoredItem
 from holdover.tasks.agents.sources import opened
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.checkpoints.serializer import SERIALIZER
+from holdover.tasks.internals.langgraph import matches_namespace, passes_filter
 
 
 class LedgerStore(BaseStore):
@@ -54,7 +55,7 @@ class LedgerStore(BaseStore):
                 matching = {
                     namespace[:depth]
                     for namespace in self._read(store.namespaces)
-                    if all(_does_match(each, namespace) for each in conditions or ())
+                    if all(matches_namespace(each, namespace) for each in conditions or ())
                 }
                 return sorted(matching)[offset : offset + limit]
 
@@ -62,7 +63,7 @@ class LedgerStore(BaseStore):
         def wanted(item: StoredItem) -> bool:
             value = _fields(item)["value"]
             with contextlib.suppress(TypeError):  # An item that lacks the field has no order.
-                return all(_compare_values(value.get(k), v) for k, v in (op.filter or {}).items())
+                return all(passes_filter(value.get(k), v) for k, v in (op.filter or {}).items())
             return False
 
         span = slice(op.offset, op.offset + op.limit)

@@ -1,7 +1,6 @@
 """One stretch of an operation on this worker: what it knows, and whether it may go on."""
 
 import asyncio
-import time
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import Future
 from datetime import datetime, timedelta
@@ -10,18 +9,16 @@ from typing import Any, TypeVar
 from holdover.ledger.execution.attempts import Claim
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.calls.target import Target
+from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.concurrency.loops import running_loop
 from holdover.tasks.endings.kinds import Halt
 from holdover.tasks.replay.halts import Halts
+from holdover.tasks.replay.paths import Paths
+from holdover.tasks.replay.places import Places
 from holdover.telemetry.log import log
 
 T = TypeVar("T")
 Started = Future[T] | asyncio.Future[T]
-
-
-def steady_seconds() -> float:
-    """A monotonic clock that, where the system has one, also runs while the machine sleeps."""
-    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class Attempt:
@@ -34,6 +31,8 @@ class Attempt:
             operation=self.lease.operation_id, attempt=self.lease.token, worker=worker
         )
         self.halts = Halts()
+        self.paths = Paths()
+        self.places = Places(self.lease.operation_id, claim.calls)
         # The agent's recorded tools by name, once its graph is built.
         self.targets: Mapping[str, Target] = {}
         # The heartbeat moves this on for as long as the ledger says that the lease is held.

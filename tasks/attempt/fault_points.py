@@ -21,6 +21,9 @@ class Boundary(StrEnum):
 class FaultPoints:
     """Is told of those moments, on the event loop. A worker in earnest has this one."""
 
+    # Whether every call needs approval, so that any agent reaches the moments around a question.
+    forces_approval = False
+
     def intended(self, call: CallRecord) -> None:
         """The intent is recorded, and nothing has left."""
 

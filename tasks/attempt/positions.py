@@ -11,8 +11,9 @@ from langgraph.errors import GraphInterrupt
 from holdover.errors import HoldoverError
 from holdover.ledger.calls.records import Place
 from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.endings.kinds import Fail, Halt
-from holdover.tasks.graphs.attempt_saver import SAVER_KEY, AttemptSaver
+from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, runtime_in
 from holdover.tasks.replay.paths import scope_of
 
 # Set in the config of a subgraph that does not store each step, and so has new task IDs each time.
@@ -25,14 +26,10 @@ enclosing_tool: ContextVar[str | None] = ContextVar("holdover_tool", default=Non
 
 @dataclass(frozen=True)
 class Position:
-    saver: AttemptSaver
+    attempt: Attempt
     place: Place
     # Tells one try of a node from the next.
     run: Hashable
-
-    @property
-    def attempt(self) -> Attempt:
-        return self.saver.attempt
 
     @property
     def path(self) -> str:
@@ -46,22 +43,29 @@ class Position:
 
 
 def saver_in(config: RunnableConfig) -> AttemptSaver | None:
-    saver = config.get("configurable", {}).get(SAVER_KEY)
+    saver = config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER)
     return saver if isinstance(saver, AttemptSaver) else None
 
 
+def attempt_in(config: RunnableConfig) -> Attempt | None:
+    """The attempt whose graph has this config. LangGraph hands only the saver down to all of it."""
+    saver = saver_in(config)
+    return saver.attempt if saver else None
+
+
 def run_in(config: RunnableConfig) -> Hashable:
-    execution = config["configurable"]["__pregel_runtime"].execution_info
+    execution = runtime_in(config).execution_info
+    assert execution is not None
     return execution.node_first_attempt_time, execution.node_attempt
 
 
 def here(what: str) -> Position:
     """The position from which `what` is called. Raises unless it may go ahead."""
     config = ensure_config()
-    where, saver = config["configurable"], saver_in(config)
+    where, attempt = config["configurable"], attempt_in(config)
     if outer := enclosing_tool.get():
         _refuse(f"{what} was called within the tool {outer}. Call it from the node instead.")
-    if saver is None or where.get(UNSTABLE_KEY):
+    if attempt is None or where.get(UNSTABLE_KEY):
         _refuse(
             f"{what} was called from a place that Holdover cannot find again after a crash, so it "
             "was not run. Call it from a node of the agent's graph or of a subgraph, and give that "
@@ -69,10 +73,10 @@ def here(what: str) -> Position:
             "LangChain's ContextThreadPoolExecutor."
         )
     steps = where["checkpoint_map"]
-    task = saver.paths.of(where["checkpoint_ns"])
+    task = attempt.paths.of(where["checkpoint_ns"])
     place = Place(task, config["metadata"].get("lc_tool_call_id"), steps[""], [*steps.values()])
-    position = Position(saver, place, run_in(config))
-    if saver.attempt.stopped.is_set() or saver.attempt.halts.has_told(position.path):
+    position = Position(attempt, place, run_in(config))
+    if attempt.stopped.is_set() or attempt.halts.has_told(position.path):
         raise GraphInterrupt
     return position
 

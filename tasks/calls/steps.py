@@ -26,7 +26,7 @@ class Facts:
     token: int
     resumed_token: int
     has_doubtful_twin: bool = False
-    approves_everything: bool = False
+    is_approval_forced: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _before_sending(call: CallRecord, facts: Facts) -> Step:
             return _declined(target, answer, "It was not run.")
         return Start(answer.ask.arguments | answer.content)
     after_failure = facts.has_doubtful_twin and not target.harmless_by_hints
-    if target.policy.approval or facts.approves_everything or after_failure:
+    if target.policy.approval or facts.is_approval_forced or after_failure:
         return Park([asks.approval(call, target, after_failure=after_failure)])
     return Start(call.arguments)
 

@@ -11,25 +11,30 @@ from functools import cache, partial
 from typing import Any
 
 import ormsgpack
-from langgraph.checkpoint.serde import jsonplus
-from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptWrite
 from langgraph.types import Send
 from pydantic import BaseModel
 
 from holdover.tasks.checkpoints.classes import find_class, is_data_class
 from holdover.tasks.checkpoints.deltas import OCCASIONAL
+from holdover.tasks.internals.langgraph import (
+    MSGPACK_OPTIONS,
+    DeltaSnapshot,
+    TranscriptWrite,
+    pack_extension,
+    unpack_extension,
+)
 
 # These are stored, so they must never change. LangGraph's own begin at 0.
 _INTEGER, _INSTANCE, _DUMPED_MODEL, _SEND, _DEQUE = range(100, 105)
 _COLLECTIONS: dict[int, type] = {105: tuple, 106: set, 107: frozenset}
 _CODES = {kind: code for code, kind in _COLLECTIONS.items()}
-_OPTIONS = jsonplus._option | ormsgpack.OPT_PASSTHROUGH_BIG_INT | ormsgpack.OPT_PASSTHROUGH_TUPLE
+_OPTIONS = MSGPACK_OPTIONS | ormsgpack.OPT_PASSTHROUGH_BIG_INT | ormsgpack.OPT_PASSTHROUGH_TUPLE
 
 
 class Serializer:
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         try:
-            if type(obj) is _DeltaSnapshot:
+            if type(obj) is DeltaSnapshot:
                 return OCCASIONAL, _pack(obj.value)
             return "msgpack", _pack(obj)
         except ormsgpack.MsgpackEncodeError as error:
@@ -41,7 +46,7 @@ class Serializer:
 
         def restore(code: int, body: bytes) -> Any:
             if code < _INTEGER:
-                return jsonplus._msgpack_ext_hook(code, body)
+                return unpack_extension(code, body)
             try:
                 return _restore(code, unpack(body), find)
             except Exception as error:
@@ -51,7 +56,7 @@ class Serializer:
         value = unpack(data[1])
         if refusals:
             raise refusals[0]
-        return _DeltaSnapshot(value) if data[0] == OCCASIONAL else value
+        return DeltaSnapshot(value) if data[0] == OCCASIONAL else value
 
 
 SERIALIZER = Serializer()
@@ -71,8 +76,8 @@ def _extension(value: Any) -> Any:
         return ormsgpack.Ext(_CODES[kind], _pack(list(value)))
     if kind is deque:
         return ormsgpack.Ext(_DEQUE, _pack([list(value), value.maxlen]))
-    if not is_data_class(kind) or kind is _TranscriptWrite:  # LangGraph says what that one needs.
-        return jsonplus._msgpack_default(value)
+    if not is_data_class(kind) or kind is TranscriptWrite:  # LangGraph says what that one needs.
+        return pack_extension(value)
     name = [kind.__module__, kind.__qualname__]
     try:
         return ormsgpack.Ext(_INSTANCE, _pack([*name, _contents(value)]))

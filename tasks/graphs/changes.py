@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
-from langgraph._internal._constants import TASKS
 from langgraph.channels import EphemeralValue
-from langgraph.pregel._loop import PregelLoop
+from langgraph.checkpoint.serde.types import TASKS
 from langgraph.types import Send
 
-from holdover.tasks.graphs.attempt_saver import AttemptSaver
+from holdover.tasks.internals.langgraph import PregelLoop
 from holdover.tasks.replay.paths import is_within, parts
+from holdover.tasks.replay.places import Places
 
 _TRIGGER = "branch:to:"
 _ROLL_BACK = "Put the graph back as it was, and `holdover retry` finishes the job."
 
 
-def harmful(loop: PregelLoop, path: str, saver: AttemptSaver) -> str | None:
+def harmful(loop: PregelLoop, path: str, places: Places) -> str | None:
     """Why the graph cannot go on from its checkpoint. LangGraph would skip the node, or redo it."""
     pending: list[tuple[str, Any]] = [*loop.checkpoint["channel_values"].items()]
     pending += [(channel, value) for _, channel, value in loop.checkpoint_pending_writes]
@@ -31,7 +31,7 @@ def harmful(loop: PregelLoop, path: str, saver: AttemptSaver) -> str | None:
         is_due = node != channel and isinstance(loop.specs[channel], EphemeralValue)
         if is_due and node not in names:
             return f"The node {node!r} was deferred, and now would never run. {_ROLL_BACK}"
-    for call in saver.places.effects_within(path):
+    for call in places.effects_within(path):
         task = call.place.task
         if loop.checkpoint["id"] in call.place.steps and is_within(task, path):
             node, _, task_id = parts(task)[len(parts(path))].rpartition(":")

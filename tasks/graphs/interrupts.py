@@ -18,7 +18,7 @@ from holdover.tasks.attempt.positions import Position, here
 from holdover.tasks.endings.kinds import Park
 from holdover.tasks.endings.results import plain
 from holdover.tasks.graphs import reviews
-from holdover.tasks.graphs.reviews import Request
+from holdover.tasks.graphs.reviews import Inquiry
 
 _TEXT_KEYS = ("question", "message", "prompt", "instruction", "description")
 _CHANGED = (
@@ -32,18 +32,18 @@ def interrupt(value: Any, response_schema: Any) -> Any:
     is_json_schema = response_schema is None or isinstance(response_schema, dict)
     adapter = None if is_json_schema else TypeAdapter(response_schema)
     schema = adapter.json_schema() if adapter else response_schema
-    request = reviews.request_in(payload, schema, position.attempt.targets) or _plain(
+    inquiry = reviews.inquiry_in(payload, schema, position.attempt.targets) or _plain(
         payload, schema
     )
     place = f"interrupt/{digest(position.place.task, position.place.tool_call_id)}"
     shown = f"{place}/{digest(payload, schema)}"
-    key = f"{shown}/{position.saver.places.count(shown, position.run)}"
+    key = f"{shown}/{position.attempt.places.count(shown, position.run)}"
     answers, note = position.attempt.claim.answers, _drift(position, place)
     for tries in count():
-        asks = [_filed(ask, f"{key}/{tries}/{n}", note) for n, ask in enumerate(request.asks)]
+        asks = [_filed(ask, f"{key}/{tries}/{n}", note) for n, ask in enumerate(inquiry.asks)]
         if unanswered := [ask for ask in asks if ask.key not in answers]:
             position.halt(Park(unanswered))
-        response = request.respond([answers[ask.key] for ask in asks])
+        response = inquiry.respond([answers[ask.key] for ask in asks])
         try:
             return adapter.validate_python(response) if adapter else response
         except ValidationError as error:  # A validator can demand more than its schema says.
@@ -52,7 +52,7 @@ def interrupt(value: Any, response_schema: Any) -> Any:
     raise AssertionError
 
 
-def _plain(payload: Any, schema: dict[str, Any] | None) -> Request:
+def _plain(payload: Any, schema: dict[str, Any] | None) -> Inquiry:
     details = payload if isinstance(payload, dict) else {}
     texts = [payload, *(details.get(key) for key in _TEXT_KEYS)]
     message = next((text for text in texts if isinstance(text, str)), None)
@@ -65,13 +65,13 @@ def _plain(payload: Any, schema: dict[str, Any] | None) -> Request:
         schema={"type": "object", "properties": fields, "required": ["value"]},
         arguments=details,
     )
-    return Request([ask], lambda answers: plain(answers[0].content["value"]))
+    return Inquiry([ask], lambda answers: plain(answers[0].content["value"]))
 
 
 def _drift(position: Position, place: str) -> str:
     answered = (key for key in position.attempt.claim.answers if key.startswith(place))
     shown_before = {"/".join(key.split("/")[:3]) for key in answered}
-    places = position.saver.places
+    places = position.attempt.places
     return "" if all(places.has_counted(each, position.run) for each in shown_before) else _CHANGED
 
 

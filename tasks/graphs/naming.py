@@ -8,9 +8,8 @@ from langchain_core.messages import BaseMessage
 
 from holdover.tasks.attempt.positions import run_in
 from holdover.tasks.endings.kinds import Fail, Halted
-from holdover.tasks.graphs.attempt_saver import AttemptSaver
 from holdover.tasks.replay.fingerprints import fingerprint
-from holdover.tasks.replay.paths import scope_of
+from holdover.tasks.replay.paths import Paths, scope_of
 
 SWAPPED = Fail(
     "A node ran again and began its subgraphs in another order, so one was given another's "
@@ -21,10 +20,10 @@ _OWNER_TURNS_UP_WITHIN_SECONDS = 2
 
 
 def label_for(
-    saver: AttemptSaver, config: Any, nodes: Mapping[str, Any], graph_input: Any
+    paths: Paths, config: Any, nodes: Mapping[str, Any], graph_input: Any
 ) -> Generator[float, None, str]:
     """Yields the seconds to pause for. Raises Halted."""
-    paths, metadata, run = saver.paths, config["metadata"], run_in(config)
+    metadata, run = config["metadata"], run_in(config)
     task, scope = metadata["langgraph_checkpoint_ns"], scope_of(metadata.get("lc_tool_call_id"))
     keeps_state = config["configurable"]["checkpoint_ns"] != task  # It has checkpointer=True.
     what = fingerprint() if keeps_state else fingerprint(_likeness(metadata, nodes), graph_input)

@@ -12,7 +12,7 @@ _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}}
 
 
 @dataclass(frozen=True)
-class Request:
+class Inquiry:
     """What an interrupt asks, and how the answers become its response."""
 
     asks: Sequence[Ask]
@@ -62,9 +62,9 @@ class _Review:
         return "reject" if answer.action == "decline" and rejects else "respond", words
 
 
-def request_in(
+def inquiry_in(
     payload: Any, schema: dict[str, Any] | None, targets: Mapping[str, Target]
-) -> Request | None:
+) -> Inquiry | None:
     """None for a payload of any other shape."""
     try:
         reviews, shape = _read(payload, schema)
@@ -73,7 +73,7 @@ def request_in(
         return None
     if not asks or not all(ask.actions for ask in asks):
         return None
-    return Request(asks, lambda answers: shape(list(zip(reviews, answers, strict=True))))
+    return Inquiry(asks, lambda answers: shape(list(zip(reviews, answers, strict=True))))
 
 
 def _read(payload: Any, schema: Any) -> tuple[list[_Review], Callable[[Any], Any]]:

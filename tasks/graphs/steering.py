@@ -6,36 +6,35 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from typing import Any, NoReturn, Self
 
-from langgraph._internal._config import patch_configurable
-from langgraph._internal._constants import CONFIG_KEY_RESUMING, CONFIG_KEY_SCRATCHPAD, ERROR
+from langgraph.checkpoint.serde.types import ERROR
 from langgraph.errors import GraphInterrupt
-from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
 from langgraph.types import Command
 
+from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import UNSTABLE_KEY, saver_in
+from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.endings.kinds import Fail, Halt, Halted, Park
 from holdover.tasks.graphs import changes, open_calls, pauses
-from holdover.tasks.graphs.attempt_saver import AttemptSaver
 from holdover.tasks.graphs.naming import SWAPPED, label_for
+from holdover.tasks.internals.langgraph import (
+    CONFIG_KEY_RESUMING,
+    CONFIG_KEY_SCRATCHPAD,
+    AsyncPregelLoop,
+    HookedLoop,
+    SyncPregelLoop,
+    patch_configurable,
+)
 from holdover.tasks.replay.fingerprints import fingerprint
 
 # In a checkpoint's metadata: the run that stored it, and the nodes that it is to pause after.
 _OWNER, _PAUSES_AFTER = "holdover_owner", "holdover_pauses_after"
 
 
-class _Stored:
-    """LangGraph waits for a checkpoint even in a subgraph that stores none."""
-
-    def result(self) -> None: ...
-
-    def __await__(self) -> Generator[None, None, None]:
-        yield from ()
-
-
-class _Steered(PregelLoop):
+class _Steered(HookedLoop):
     """Outside an attempt it changes nothing."""
 
-    _saver: AttemptSaver | None = None
+    _attempt: Attempt | None = None
+    _saver: AttemptSaver
     _path = ""
 
     def __init__(self, graph_input: Any, **options: Any) -> None:
@@ -51,39 +50,41 @@ class _Steered(PregelLoop):
         if saver and (not is_stored or config["configurable"].get(UNSTABLE_KEY)):
             options["config"] = patch_configurable(config, {UNSTABLE_KEY: True})
             if options["checkpointer"] is None:
-                self._put_checkpoint_fut = _Stored()  # type: ignore[assignment]
+                self.await_no_checkpoint()
         elif saver:
-            self._saver = saver
+            self._saver, self._attempt = saver, saver.attempt
             # LangGraph's own pauses are skipped by any resume, also by one after a crash.
             self._before, options["interrupt_before"] = options["interrupt_before"], ()
             self._after, options["interrupt_after"] = options["interrupt_after"], ()
             if CONFIG_KEY_SCRATCHPAD in config["configurable"]:
-                options["config"] = yield from self._as_subgraph(saver, config)
+                options["config"] = yield from self._as_subgraph(saver.attempt, config)
         super().__init__(graph_input, **options)
         self._is_resumed = False
         self._tries: Counter[str] = Counter()
-        if self._saver:
-            self._saver.paths.enter(
+        if self._attempt:
+            self._attempt.paths.enter(
                 self.config["configurable"].get("checkpoint_ns", ""), self._path
             )
 
-    def _as_subgraph(self, saver: AttemptSaver, config: Any) -> Generator[float, None, Any]:
+    def _as_subgraph(self, attempt: Attempt, config: Any) -> Generator[float, None, Any]:
         task = config["metadata"]["langgraph_checkpoint_ns"]
-        self._path = saver.paths.of(task)
+        self._path = attempt.paths.of(task)
         try:
-            label = yield from label_for(saver, config, self._options["nodes"], self._graph_input)
+            label = yield from label_for(
+                attempt.paths, config, self._options["nodes"], self._graph_input
+            )
         except Halted as halted:
             self._halt(halted.halt)
         self._path += f"|{label}"
-        if saver.attempt.halts.has_told(self._path):
+        if attempt.halts.has_told(self._path):
             raise GraphInterrupt
         if config["configurable"]["checkpoint_ns"] != task:  # It keeps state under its own name.
             return config
         named = {"checkpoint_ns": f"{task}|{label}", CONFIG_KEY_SCRATCHPAD: None}
         return patch_configurable(config, named)
 
-    def _first(self, **options: Any) -> set[str] | None:
-        if self._saver:
+    def before_input(self) -> None:
+        if self._attempt:
             has_input = self.input is not None and not isinstance(self.input, Command)
             self._is_resumed = not has_input
             if self.is_nested and has_input:
@@ -91,11 +92,10 @@ class _Steered(PregelLoop):
                 self._is_resumed = self.checkpoint_metadata.get(_OWNER) == self._path
                 self.config["configurable"][CONFIG_KEY_RESUMING] = self._is_resumed
                 if not self._is_resumed:
-                    self._begin_anew(self._saver)
-        return super()._first(**options)
+                    self._begin_anew(self._attempt)
 
-    def _begin_anew(self, saver: AttemptSaver) -> None:
-        if saver.places.effects_within(self._path):
+    def _begin_anew(self, attempt: Attempt) -> None:
+        if attempt.places.effects_within(self._path):
             self._halt(SWAPPED)
         kept = self.channels.get("messages")
         if kept and kept.is_available() and isinstance(self.input, dict):
@@ -105,25 +105,25 @@ class _Steered(PregelLoop):
 
     def _index_of(self, caller: Any, order: int, call: Any) -> int:
         """A `@task` is known by its arguments, where LangGraph goes by the order of calls."""
-        if not (self._saver and call):
+        if not (self._attempt and call):
             return order
         self._tries[caller.id] += order == 0  # The order begins again with each try of the caller.
         what = fingerprint(getattr(call.func, "__name__", None), call.input)
         run = (self._identity, self._tries[caller.id])
-        return int(self._saver.paths.label(caller.id, "", run, what))
+        return int(self._attempt.paths.label(caller.id, "", run, what))
 
     def _come_to(self, task: Any) -> Any:
-        if self._saver and task:
-            paths = self._saver.paths
+        if self._attempt and task:
+            paths = self._attempt.paths
             paths.entered.add(paths.of(task.config["configurable"]["checkpoint_ns"]))
         return task
 
     def put_writes(self, task_id: str, writes: Any, *, cached: bool = False) -> None:
         # What a node makes of a halt must not reach its cache, which other jobs read.
-        attempt = self._saver and self._saver.attempt
+        attempt = self._attempt
         spoiled = attempt and (attempt.stopped.is_set() or attempt.halts.spoils_task(task_id))
         store = self.checkpointer_put_writes
-        if self._saver and self._are_never_read(task_id, writes):
+        if self._attempt and self._are_never_read(task_id, writes):
             self.checkpointer_put_writes = None
         try:
             super().put_writes(task_id, writes, cached=cached or bool(spoiled))
@@ -133,43 +133,43 @@ class _Steered(PregelLoop):
     def _are_never_read(self, task_id: str, writes: Any) -> bool:
         """Those of a step's only task: its checkpoint follows at once, and holds them."""
         is_alone = getattr(self, "tasks", {}).keys() == {task_id}
-        return is_alone and not self._delta_channel_names and all(w[0] != ERROR for w in writes)
+        return is_alone and not self.has_delta_channels and all(w[0] != ERROR for w in writes)
 
     def tick(self) -> bool:
         goes_on = super().tick()
-        if self._saver:
-            if self._is_resumed and (change := changes.harmful(self, self._path, self._saver)):
+        if self._attempt:
+            if self._is_resumed and (
+                change := changes.harmful(self, self._path, self._attempt.places)
+            ):
                 self._halt(Fail(change))
             self._is_resumed = False
             before = pauses.named(self._before, self.tasks.values())
             after: Any = self.checkpoint_metadata.get(_PAUSES_AFTER)
             if before or after:
                 ask = pauses.ask(self.checkpoint["id"], before, after or [])
-                if ask.key not in self._saver.attempt.claim.answers:
+                if ask.key not in self._attempt.claim.answers:
                     self._halt(Park([ask]))
         return goes_on
 
-    def _put_checkpoint(self, metadata: Any) -> None:
-        if self._saver and self.is_nested:
+    def before_checkpoint(self, metadata: Any) -> None:
+        if self._attempt and self.is_nested:
             metadata[_OWNER] = self._path
-        if self._saver and self._after and metadata.get("source") == "loop":
+        if self._attempt and self._after and metadata.get("source") == "loop":
             metadata[_PAUSES_AFTER] = pauses.named(self._after, self.tasks.values())
-        super()._put_checkpoint(metadata)
 
-    def _suppress_interrupt(self, kind: Any, error: Any, traceback: Any) -> bool | None:
-        halts = self._saver and self._saver.attempt.halts
+    def on_exit(self, error: BaseException | None) -> None:
+        halts = self._attempt and self._attempt.halts
         if halts and isinstance(error, GraphInterrupt) and not halts.reasons:
             # The root graph would return as if it had reached its end.
             message = "A node raised an interrupt of its own making. To ask, call interrupt()."
             halts.add(self._path, Fail(message))
-        if self._saver and self.is_nested and error is None:
+        if self._attempt and self.is_nested and error is None:
             self._saver.note_finished(self.checkpoint_config)
-        return super()._suppress_interrupt(kind, error, traceback)
 
     def _halt(self, halt: Halt) -> NoReturn:
-        assert self._saver is not None
-        self._saver.attempt.halts.add(self._path, halt)
-        self._saver.attempt.halts.tell(self._path)
+        assert self._attempt is not None
+        self._attempt.halts.add(self._path, halt)
+        self._attempt.halts.tell(self._path)
         raise GraphInterrupt
 
 

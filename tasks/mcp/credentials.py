@@ -55,11 +55,6 @@ class Credentials:
                 f"The MCP server {name!r} is used with each user's own OAuth consent, and this job "
                 "has no user. Submit it again under another ID, with --user."
             )
-        if self._config.is_scratch:
-            raise ConfigError(
-                f"The MCP server {name!r} needs its user's OAuth consent, which the ledger of a "
-                "drill or a test does not hold. Use a config that gives it a token_provider."
-            )
         return Credential(name, self._oauth.of(name, user), asks_consent=True)
 
     @cached_property

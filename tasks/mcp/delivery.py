@@ -9,6 +9,7 @@ import httpx2
 
 from holdover.tasks.endings.failures import retry_after_seconds
 from holdover.tasks.endings.kinds import BackOff, Fail, Park
+from holdover.tasks.internals.httpx2 import transports_of
 
 
 @dataclass
@@ -66,9 +67,8 @@ current: ContextVar[Delivery | None] = ContextVar("delivery", default=None)
 
 def watch(http: httpx2.AsyncClient) -> None:
     """Have the client tell the current delivery what becomes of its requests."""
-    transports = [http._transport, *filter(None, http._mounts.values())]
     # Any other transport may send without a trace, and silence would pass for "nothing left".
-    traces = all(type(each) is httpx2.AsyncHTTPTransport for each in transports)
+    traces = all(type(each) is httpx2.AsyncHTTPTransport for each in transports_of(http))
     http.event_hooks["request"].append(_trace if traces else _assume_sent)
     http.event_hooks["response"].insert(0, _on_response)
 

@@ -11,8 +11,8 @@ import httpx2
 from mcp.client.oauth import Challenge
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared._per_request_error import PerRequestError
 
+from holdover.tasks.internals.mcp import PerRequestError
 from holdover.tasks.mcp import delivery, wire
 
 _READERS = {"application/json": wire.body, "text/event-stream": wire.events}

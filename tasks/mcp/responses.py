@@ -9,7 +9,7 @@ from mcp.shared.exceptions import MCPError
 
 from holdover.ledger.calls.records import Outcome, Response, text_result
 from holdover.tasks.calls.content import to_text
-from holdover.tasks.calls.target import Request
+from holdover.tasks.calls.rounds import Request
 from holdover.tasks.endings.failures import advice_for, is_passing
 from holdover.tasks.endings.kinds import BackOff, Fail, Park
 from holdover.tasks.mcp.delivery import Delivery

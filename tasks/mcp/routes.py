@@ -80,11 +80,13 @@ def _to_object(target: Any, name: str, folder: Path) -> Route:
     from fastmcp.client.transports.config import MCPConfigTransport
     from fastmcp.mcp_config import MCPConfig
 
+    from holdover.tasks.internals.fastmcp import session_options_of
+
     if isinstance(target, ClientGroup):
         return _to_object(_member(target.clients, name), name, folder)
     if isinstance(target, Client):
         route = _to_object(target.transport, name, folder)
-        given: Mapping[str, Any] = target._session_kwargs
+        given = session_options_of(target)
         mode = {"auto": route.mode, "legacy": "legacy"}.get(target.mode, "modern")
         return replace(route, mode=mode, callbacks={key: given.get(key) for key in _KEPT_CALLBACKS})
     try:

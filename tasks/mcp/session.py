@@ -10,7 +10,8 @@ from mcp import types
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from holdover.ledger.calls.records import Response
-from holdover.tasks.calls.target import Request
+from holdover.tasks.calls.rounds import Request
+from holdover.tasks.internals.mcp import has_lost_its_server
 from holdover.tasks.mcp import delivery, responses
 from holdover.tasks.mcp.delivery import Delivery
 from holdover.tasks.mcp.routes import Route
@@ -63,10 +64,7 @@ class Session:
 
     @property
     def is_open(self) -> bool:
-        # Only the dispatcher knows that a stdio server has exited.
-        return not self._closing.is_set() and not getattr(
-            self._client.session._dispatcher, "_closed", False
-        )
+        return not self._closing.is_set() and not has_lost_its_server(self._client.session)
 
     def close(self) -> asyncio.Task[None] | None:
         self._closing.set()

@@ -3,8 +3,9 @@
 import os
 import sys
 
-from mcp.shared import _otel
 from opentelemetry.trace import NoOpTracer
+
+from holdover.tasks.internals.mcp import replace_tracer
 
 
 def silence() -> None:
@@ -12,7 +13,7 @@ def silence() -> None:
 
     The SDK still puts the current span's `traceparent` in `_meta`, and that span is then ours.
     """
-    _otel._tracer = NoOpTracer()
+    replace_tracer(NoOpTracer())
     # FastMCP is loaded only for a `target`, which may be a server that runs in this process.
     mode = os.environ.setdefault("FASTMCP_TELEMETRY_MODE", "propagation_only")
     if fastmcp := sys.modules.get("fastmcp"):

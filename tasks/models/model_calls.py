@@ -10,7 +10,8 @@ from langgraph.errors import GraphInterrupt
 
 from holdover.ledger.execution import attempts
 from holdover.records import Usage
-from holdover.tasks.attempt.attempt import Attempt, steady_seconds
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.endings.failures import halt_for
 from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Halted
 from holdover.tasks.models import openai_images

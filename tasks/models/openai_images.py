@@ -4,29 +4,21 @@ A tool cannot know which model will read its result, and a graph may build its m
 the request is mended where LangChain's OpenAI client makes it. The conversation stays as it is.
 """
 
-import functools
-import sys
 from itertools import groupby
 from typing import Any
+
+from holdover.tasks.internals.langchain import edit_openai_requests
 
 Message = dict[str, Any]
 
 
 def install() -> None:
-    """Does nothing in a process that has not loaded that client, which is slow to import."""
-    client = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", None)
-    if client is None or hasattr(make := client._get_request_payload, "moves_images"):
-        return
+    edit_openai_requests(_move_images)
 
-    @functools.wraps(make)
-    def make_payload(*args: Any, **kwargs: Any) -> Any:
-        payload = make(*args, **kwargs)
-        if "messages" in payload:  # The Responses API has `input`, and takes tools' images.
-            payload["messages"] = _with_images_moved(payload["messages"])
-        return payload
 
-    make_payload.moves_images = True  # type: ignore[attr-defined]
-    client._get_request_payload = make_payload
+def _move_images(payload: dict[str, Any]) -> None:
+    if "messages" in payload:  # The Responses API has `input`, and takes tools' images.
+        payload["messages"] = _with_images_moved(payload["messages"])
 
 
 def _with_images_moved(messages: list[Message]) -> list[Message]:

@@ -18,24 +18,26 @@ from holdover.ledger.execution import calls
 from holdover.ledger.questions import consents
 from holdover.ledger.sql.transaction import LeaseLost
 from holdover.records import EventKind
-from holdover.tasks.attempt.attempt import Attempt, steady_seconds
+from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.calls import asks, sizes, steps
-from holdover.tasks.calls.target import Hook, Request, Send, Target
+from holdover.tasks.calls.rounds import Request, Send
+from holdover.tasks.calls.target import Hook, Target
+from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.concurrency.loops import call_function
 from holdover.tasks.endings.failures import THEN_RETRY, halt_for
 from holdover.tasks.endings.kinds import BackOff, Fail, Halted, HandBack, Park
 from holdover.tasks.endings.results import plain
-from holdover.tasks.replay.places import Places
 from holdover.tasks.tools import pacing
+from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.progress import Progress
 from holdover.telemetry import tracing
 
 
 class Driver:
-    def __init__(self, attempt: Attempt, places: Places, target: Target, call: CallRecord) -> None:
+    def __init__(self, attempt: Attempt, target: Callee, call: CallRecord) -> None:
         self._attempt = attempt
         self._services = attempt.services
-        self._places = places
+        self._places = attempt.places
         self._target = target
         self._call = call
         self._progress = Progress(attempt, call.call_id, target.name)
@@ -57,8 +59,7 @@ class Driver:
                     await asyncio.sleep(pause_seconds)
                     await self._send(request)
                 case steps.Repeat(doubted):
-                    user = self._attempt.claim.user
-                    safety = await self._target.current_safety(self._services, user)
+                    safety = await self._target.current_safety(self._attempt)
                     if steps.is_safe_to_repeat(self._call, safety, self._attempt.now()):
                         await self._send(doubted.request, is_repeat=True)
                     else:
@@ -78,7 +79,7 @@ class Driver:
             claim.lease.token,
             claim.resumed_token,
             has_doubtful_twin=is_new and self._places.doubtful_twin(self._call) is not None,
-            approves_everything=self._services.config.approves_everything,
+            is_approval_forced=self._services.fault_points.forces_approval,
         )
 
     def _remember(self, call: CallRecord) -> None:

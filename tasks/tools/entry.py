@@ -9,22 +9,22 @@ from holdover.ledger.calls.records import CallRecord
 from holdover.ledger.sql.transaction import LeaseLost
 from holdover.tasks.attempt.attempt import Started
 from holdover.tasks.attempt.positions import Position, here
-from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.loops import running_loop
 from holdover.tasks.endings.failures import halt_for
 from holdover.tasks.endings.kinds import Fail, Halted, HandBack
 from holdover.tasks.endings.results import plain
 from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
+from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.driver import Driver
 
 REPLAY_PATIENCE_SECONDS = 10
 
 
-def call(target: Target, arguments: dict[str, Any]) -> dict[str, Any]:
+def call(target: Callee, arguments: dict[str, Any]) -> dict[str, Any]:
     return _unless_halted(_start(target, arguments, blocks=True).result())
 
 
-async def acall(target: Target, arguments: dict[str, Any]) -> dict[str, Any]:
+async def acall(target: Callee, arguments: dict[str, Any]) -> dict[str, Any]:
     started = asyncio.wrap_future(_start(target, arguments, blocks=False))
     return _unless_halted(await asyncio.shield(started))
 
@@ -36,25 +36,25 @@ def _unless_halted(result: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def _start(
-    target: Target, arguments: dict[str, Any], *, blocks: bool
+    target: Callee, arguments: dict[str, Any], *, blocks: bool
 ) -> Started[dict[str, Any] | None]:
     position = here(target.name)
     arguments = plain(arguments)
     arguments.pop(target.policy.idempotency_argument, None)
-    call_id = position.saver.places.identify(position.place, position.run, target.name, arguments)
+    call_id = position.attempt.places.identify(position.place, position.run, target.name, arguments)
     fresh = CallRecord(call_id, position.place, target.name, arguments, target.safety)
     services = position.attempt.services
     loop = services.spare_loop if blocks and running_loop() is services.loop else services.loop
     return position.attempt.start_call(_run(position, target, fresh), loop)
 
 
-async def _run(position: Position, target: Target, fresh: CallRecord) -> dict[str, Any] | None:
-    attempt, places = position.attempt, position.saver.places
+async def _run(position: Position, target: Callee, fresh: CallRecord) -> dict[str, Any] | None:
+    attempt = position.attempt
     try:
-        record = places.records.get(fresh.call_id, fresh)
+        record = attempt.places.records.get(fresh.call_id, fresh)
         if not record.delivered:
             await _await_replay(position, fresh)
-        return await Driver(attempt, places, target, record).result()
+        return await Driver(attempt, target, record).result()
     except LeaseLost:
         attempt.halts.add(position.path, HandBack())
     except Exception as error:
@@ -66,9 +66,12 @@ async def _run(position: Position, target: Target, fresh: CallRecord) -> dict[st
 
 async def _await_replay(position: Position, new: CallRecord) -> None:
     """A task may make a new call only once it has made its recorded ones again."""
-    saver, deadline = position.saver, asyncio.get_running_loop().time() + REPLAY_PATIENCE_SECONDS
-    while missing := saver.places.not_replayed(new.place.task, position.run, saver.paths.entered):
-        if saver.attempt.stopped.is_set():
+    attempt = position.attempt
+    deadline = asyncio.get_running_loop().time() + REPLAY_PATIENCE_SECONDS
+    while missing := attempt.places.not_replayed(
+        new.place.task, position.run, attempt.paths.entered
+    ):
+        if attempt.stopped.is_set():
             raise Halted(HandBack())
         if asyncio.get_running_loop().time() > deadline:
             raise Halted(

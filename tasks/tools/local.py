@@ -16,14 +16,17 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 from holdover.config import ToolConfig
 from holdover.errors import ConfigError
 from holdover.ledger.calls.records import Outcome, Response, Safety, text_result
+from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import enclosing_tool
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.calls.content import to_text
-from holdover.tasks.calls.target import Hook, Request, Send, Target
+from holdover.tasks.calls.rounds import Request, Send
+from holdover.tasks.calls.target import Hook
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 from holdover.tasks.concurrency.loops import call_function
 from holdover.tasks.endings.results import plain
 from holdover.tasks.tools import entry
+from holdover.tasks.tools.callee import Callee
 
 Function = Callable[..., Any]
 
@@ -32,7 +35,7 @@ LOCAL_TOOLS: dict[str, "LocalTool"] = {}
 
 
 @dataclass(frozen=True)
-class LocalTool(Target):
+class LocalTool(Callee):
     function: Function
     validator: Any
     own_reconciler: Hook | None
@@ -49,10 +52,10 @@ class LocalTool(Target):
         return {k: plain(v) for k, v in self.given.items() if k in self.schema["properties"]}
 
     @asynccontextmanager
-    async def connect(self, services: Services, user: str | None) -> AsyncIterator[Send]:
-        yield functools.partial(self._send, services)
+    async def connect(self, attempt: Attempt) -> AsyncIterator[Send]:
+        yield functools.partial(self._send, attempt.services)
 
-    async def current_safety(self, services: Services, user: str | None) -> Safety:
+    async def current_safety(self, attempt: Attempt) -> Safety:
         return self.safety
 
     async def _send(self, services: Services, request: Request) -> Response:

@@ -8,8 +8,10 @@ from collections.abc import AsyncIterator
 from holdover.ledger.calls.records import Outcome, Response
 from holdover.ledger.limits import lines, tickets
 from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.calls.target import Request, Send, Target
+from holdover.tasks.calls.rounds import Request, Send
+from holdover.tasks.calls.target import Target
 from holdover.tasks.endings.kinds import BackOff, Halted, HandBack
+from holdover.tasks.tools.callee import Callee
 
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 0.2
 # A call on the spare loop blocks the main one, and with it the calls that it would wait for.
@@ -50,11 +52,11 @@ async def _until_admitted(attempt: Attempt, ticket: str) -> None:
 
 
 @contextlib.asynccontextmanager
-async def connect(attempt: Attempt, target: Target) -> AsyncIterator[Send]:
+async def connect(attempt: Attempt, target: Callee) -> AsyncIterator[Send]:
     """As `target.connect`, unless the tool is known to be down."""
     services, user = attempt.services, attempt.claim.user
     if target.server is None:
-        async with target.connect(services, user) as send:
+        async with target.connect(attempt) as send:
             yield send
         return
     # One tool or one user's token may fail while the rest works.
@@ -71,5 +73,5 @@ async def connect(attempt: Attempt, target: Target) -> AsyncIterator[Send]:
         return response
 
     with breaker.trying(what, attempt.claim, message):
-        async with target.connect(services, user) as send:
+        async with target.connect(attempt) as send:
             yield send_and_note

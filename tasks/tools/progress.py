@@ -3,7 +3,8 @@
 import math
 
 from holdover.ledger.execution import calls
-from holdover.tasks.attempt.attempt import Attempt, steady_seconds
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.concurrency.clock import steady_seconds
 
 MOST_EVENTS = 100
 FIRST_PAUSE_SECONDS = 1.0

@@ -2,20 +2,21 @@
 
 from typing import Any, Literal, Self
 
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import ToolException
 from pydantic import Field, SkipValidation
 
 from holdover.tasks.calls.content import to_artifact, to_content, to_text
-from holdover.tasks.calls.target import Target
+from holdover.tasks.internals.langchain import WholeInputTool
 from holdover.tasks.tools import entry
+from holdover.tasks.tools.callee import Callee
 
 
-class RecordedTool(BaseTool):
-    target: SkipValidation[Target] = Field(exclude=True, repr=False)
+class RecordedTool(WholeInputTool):
+    target: SkipValidation[Callee] = Field(exclude=True, repr=False)
     response_format: Literal["content_and_artifact"] = "content_and_artifact"
 
     @classmethod
-    def of(cls, target: Target) -> Self:
+    def of(cls, target: Callee) -> Self:
         return cls(
             name=target.name,
             description=target.description,
@@ -23,12 +24,6 @@ class RecordedTool(BaseTool):
             handle_tool_error=True,
             target=target,
         )
-
-    def _to_args_and_kwargs(
-        self, tool_input: str | dict[str, Any], tool_call_id: str | None
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        # As keywords, arguments named `config` or `self` would collide with LangChain's own.
-        return (self._parse_input(tool_input, tool_call_id),), {}
 
     def _run(self, arguments: dict[str, Any]) -> tuple[Any, Any]:
         return _for_model(entry.call(self.target, arguments))

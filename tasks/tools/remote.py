@@ -13,25 +13,26 @@ from holdover.config import ServerConfig, ToolConfig
 from holdover.digest import digest
 from holdover.errors import ConfigError, suggest
 from holdover.ledger.calls.records import Safety
-from holdover.tasks.attempt.services import Services
-from holdover.tasks.calls.target import Send, Target
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.calls.rounds import Send
+from holdover.tasks.tools.callee import Callee
 
 _LONGEST_NAME = 64
 
 
 @dataclass(frozen=True)
-class ServerTool(Target):
+class ServerTool(Callee):
     server: str
 
     @asynccontextmanager
-    async def connect(self, services: Services, user: str | None) -> AsyncIterator[Send]:
+    async def connect(self, attempt: Attempt) -> AsyncIterator[Send]:
         # The attempt names the user, as a factory may keep the tools that it got for another.
-        with services.servers.use(self.server, user) as server:
+        with attempt.services.servers.use(self.server, attempt.claim.user) as server:
             async with server.session() as session:
                 yield partial(session.call, self.tool)
 
-    async def current_safety(self, services: Services, user: str | None) -> Safety:
-        with services.servers.use(self.server, user) as server:
+    async def current_safety(self, attempt: Attempt) -> Safety:
+        with attempt.services.servers.use(self.server, attempt.claim.user) as server:
             listing = await server.list_tools()
         for tool in listing:
             if tool.name == self.tool:

@@ -7,6 +7,7 @@ import pytest
 
 from holdover import Status
 from holdover.errors import ConfigError
+from holdover.scratch.config import ScratchConfig
 from holdover.tasks.concurrency import per_user
 from holdover.tasks.mcp.session import Session
 from holdover.testing.runner import run
@@ -138,7 +139,7 @@ def test_client_credentials_are_shared_by_all_users(project, authority):
 
 def test_a_provider_serves_a_scratch_run_and_oauth_says_why_it_cannot(project, provide, tmp_path):
     def run_once():
-        config = project.config().on_scratch(tmp_path / "scratch")
+        config = ScratchConfig.of(project.config(), tmp_path / "scratch")
         return run(config, "teller", project.plan(call("pay")), user="ann").operation
 
     assert run_once().result.text == "pay by ann"
@@ -146,7 +147,8 @@ def test_a_provider_serves_a_scratch_run_and_oauth_says_why_it_cannot(project, p
     assert check_up(project.config()).ok
     del project.server["token_provider"]
     project.server["oauth"] = {}
-    assert "a drill or a test" in run_once().error.message
+    with pytest.raises(ConfigError, match="a drill or a test"):
+        run_once()
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from holdover.ledger.execution import attempts
 from holdover.ledger.fleet import workers
 from holdover.ledger.fleet.life_locks import life_lock
 from holdover.ledger.fleet.workers import Identity
-from holdover.tasks.attempt.attempt import steady_seconds
 from holdover.tasks.attempt.services import Services
+from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.endings.kinds import HandBack
 from holdover.telemetry.log import log
 from holdover.workers.roster import Roster

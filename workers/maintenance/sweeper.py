@@ -11,8 +11,8 @@ from holdover.ledger.execution import sweeps
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.limits import admission
 from holdover.ledger.sql.transaction import Transaction
-from holdover.tasks.attempt.attempt import steady_seconds
 from holdover.tasks.attempt.metrics import Metrics
+from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.telemetry.log import log
 from holdover.workers.background_publisher import BackgroundPublisher
 

@@ -8,6 +8,7 @@ from holdover import ConfigError
 from holdover.config import parse_config
 from holdover.ledger.connection.database import Database
 from holdover.ledger.requests import schedules
+from holdover.scratch.config import ScratchConfig
 from tests.support.docs import example
 from tests.support.processes import until
 
@@ -55,7 +56,7 @@ def test_a_bad_schedule_is_refused(tmp_path, changes, cause):
 
 
 def test_a_scratch_ledger_has_no_schedules(tmp_path):
-    assert config(tmp_path).on_scratch(tmp_path).schedules == {}
+    assert ScratchConfig.of(config(tmp_path), tmp_path).schedules == {}
 
 
 def test_a_worker_runs_the_tick_that_it_missed(project):

@@ -14,6 +14,7 @@ from holdover.ledger import outbox
 from holdover.ledger.connection.database import Database
 from holdover.ledger.execution import attempts
 from holdover.ledger.sql import tables
+from holdover.scratch.config import ScratchConfig
 from holdover.workers.maintenance.webhook_sender import WebhookSender
 from tests.ledger.driver import DONE, TTL_SECONDS, Driver, MigratedDatabases, ask, at_once
 from tests.support.docs import example
@@ -253,7 +254,7 @@ def test_workers_need_the_secret_unless_they_are_on_scratch(tmp_path):
     settings = config(tmp_path, table)
     with pytest.raises(ConfigError, match=r"webhooks\.chat\.secret needs"):
         settings.require_top_level()
-    scratch = settings.on_scratch(tmp_path)
+    scratch = ScratchConfig.of(settings, tmp_path)
     scratch.require_top_level()
     assert scratch.webhooks == {}
 

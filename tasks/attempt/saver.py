@@ -1,7 +1,6 @@
 """The saver that a running graph gets. It stores nothing that came of a halt or an error."""
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import ERROR_SOURCE_NODE
 from langgraph.checkpoint.base import (
     ChannelVersions,
     Checkpoint,
@@ -15,19 +14,13 @@ from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.checkpoints.saver import LedgerSaver, Writes, stream_of
-from holdover.tasks.replay.paths import Paths
-from holdover.tasks.replay.places import Places
-
-# Under this key LangGraph hands a saver down to subgraphs and tools.
-SAVER_KEY = "__pregel_checkpointer"
+from holdover.tasks.internals.langgraph import ERROR_SOURCE_NODE
 
 
 class AttemptSaver(LedgerSaver):
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt.services.database, attempt.services.writer, attempt.lease)
         self.attempt = attempt
-        self.places = Places(attempt.lease.operation_id, attempt.claim.calls)
-        self.paths = Paths()
         self.starts_empty = attempt.lease.token == 1 and attempt.claim.thread is None
 
     @property
@@ -39,7 +32,7 @@ class AttemptSaver(LedgerSaver):
     def note_finished(self, config: RunnableConfig) -> None:
         """A subgraph has reached its end. Not awaited: it is committed before what follows."""
         stream = stream_of(config)
-        self.paths.remember({stream.namespace: True})
+        self.attempt.paths.remember({stream.namespace: True})
         self._writer.submit(checkpoints.note_finished, self._lease, stream)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -60,7 +53,7 @@ class AttemptSaver(LedgerSaver):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> CheckpointRow:
-        graph = self.paths.of(stream_of(config).namespace)
+        graph = self.attempt.paths.of(stream_of(config).namespace)
         if self.attempt.stopped.is_set() or self.attempt.halts.spoils_graph(graph):
             raise GraphInterrupt
         return super()._checkpoint_row(config, checkpoint, metadata, new_versions)

@@ -1,0 +1,35 @@
+"""A config's agents and servers, on a ledger and a broker of their own."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import PrivateAttr
+
+from holdover.config import Config, ServerConfig
+from holdover.errors import ConfigError
+
+_DROPPED = ("database", "broker", "schedules", "webhooks", "celery", "monitoring")
+
+
+class ScratchConfig(Config):
+    _state_folder: Path = PrivateAttr()
+
+    @classmethod
+    def of(cls, config: Config, folder: Path) -> Self:
+        kept: dict[str, Any] = {key: value for key, value in config if key not in _DROPPED}
+        scratch = cls.model_construct(**kept)
+        scratch._path, scratch._state_folder = config.path, folder
+        scratch._environment = config.environment.without(*_DROPPED)
+        return scratch
+
+    @property
+    def state_folder(self) -> Path:
+        return self._state_folder
+
+    def server(self, name: str) -> ServerConfig:
+        if (settings := super().server(name)).oauth is not None:
+            raise ConfigError(
+                f"The MCP server {name!r} needs its user's OAuth consent, which the ledger of a "
+                "drill or a test does not hold. Use a config that gives it a token_provider."
+            )
+        return settings

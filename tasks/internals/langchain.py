@@ -1,0 +1,45 @@
+"""LangChain's private names.
+
+A tool has no public way to take its arguments whole, and the OpenAI client has no hook between
+building a request and sending it.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from holdover.library_check import private_names_of, require_attributes
+
+with private_names_of("langchain-core"):
+    require_attributes(BaseTool, "_parse_input", "_to_args_and_kwargs")
+
+
+class WholeInputTool(BaseTool):
+    """Its `_run` gets one dict. As keywords, `config` or `self` would collide with LangChain's."""
+
+    def _to_args_and_kwargs(
+        self, tool_input: str | dict[str, Any], tool_call_id: str | None
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return (self._parse_input(tool_input, tool_call_id),), {}
+
+
+def edit_openai_requests(edit: Callable[[dict[str, Any]], None]) -> None:
+    """Does nothing in a process that has not loaded that client, which is slow to import."""
+    client = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", None)
+    if client is None:
+        return
+    with private_names_of("langchain-openai"):
+        make = client._get_request_payload
+    if hasattr(make, "is_edited"):
+        return
+
+    @functools.wraps(make)
+    def make_payload(*args: Any, **kwargs: Any) -> Any:
+        edit(payload := make(*args, **kwargs))
+        return payload
+
+    make_payload.is_edited = True  # type: ignore[attr-defined]
+    client._get_request_payload = make_payload

@@ -1,0 +1,133 @@
+"""LangGraph's private names.
+
+LangGraph has no public hook for naming a subgraph's run, for answering `interrupt()`, or for what a
+retry resets. Its serializer and its store keep the parts that ours build on private.
+"""
+
+from collections.abc import Callable, Generator
+from types import FunctionType
+from typing import Any
+
+import ormsgpack
+from langchain_core.runnables import RunnableConfig
+from langgraph import types
+from langgraph.runtime import Runtime
+
+from holdover.library_check import private_names_of, require_attributes
+
+with private_names_of("langgraph"):
+    from langgraph._internal._config import patch_configurable
+    from langgraph._internal._constants import (
+        CONFIG_KEY_CHECKPOINTER,
+        CONFIG_KEY_RESUMING,
+        CONFIG_KEY_RUNTIME,
+        CONFIG_KEY_SCRATCHPAD,
+        ERROR_SOURCE_NODE,
+    )
+    from langgraph.pregel import _retry, main
+    from langgraph.pregel._algo import LazyAtomicCounter
+    from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
+
+    _reset_interrupt_counter = _retry._reset_interrupt_counter
+    require_attributes(LazyAtomicCounter, "_counter")
+    require_attributes(
+        SyncPregelLoop, "_first", "_put_checkpoint", "_suppress_interrupt", "_delta_channel_names"
+    )
+
+with private_names_of("langgraph-checkpoint"):
+    from langgraph.checkpoint.serde.jsonplus import _msgpack_default, _msgpack_ext_hook, _option
+    from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptWrite
+    from langgraph.store.memory import _compare_values, _does_match
+
+__all__ = [
+    "CONFIG_KEY_CHECKPOINTER",
+    "CONFIG_KEY_RESUMING",
+    "CONFIG_KEY_RUNTIME",
+    "CONFIG_KEY_SCRATCHPAD",
+    "ERROR_SOURCE_NODE",
+    "AsyncPregelLoop",
+    "PregelLoop",
+    "SyncPregelLoop",
+    "patch_configurable",
+]
+
+DeltaSnapshot = _DeltaSnapshot
+TranscriptWrite = _TranscriptWrite
+MSGPACK_OPTIONS: int = _option
+pack_extension: Callable[[Any], str | ormsgpack.Ext] = _msgpack_default
+unpack_extension: Callable[[int, bytes], Any] = _msgpack_ext_hook
+passes_filter = _compare_values
+matches_namespace = _does_match
+
+stock_interrupt = FunctionType(types.interrupt.__code__, vars(types))
+
+
+class _Stored:
+    def result(self) -> None: ...
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
+class HookedLoop(PregelLoop):
+    """LangGraph's loop, with hooks in place of the private methods that a subclass would need."""
+
+    def before_input(self) -> None:
+        """The checkpoint is loaded, and the input is not yet applied."""
+
+    def before_checkpoint(self, metadata: Any) -> None: ...
+
+    def on_exit(self, error: BaseException | None) -> None: ...
+
+    @property
+    def has_delta_channels(self) -> bool:
+        return bool(self._delta_channel_names)
+
+    def await_no_checkpoint(self) -> None:
+        """LangGraph waits for a checkpoint even in a subgraph that stores none."""
+        self._put_checkpoint_fut = _Stored()  # type: ignore[assignment]
+
+    def _first(self, **options: Any) -> set[str] | None:
+        self.before_input()
+        return super()._first(**options)
+
+    def _put_checkpoint(self, metadata: Any) -> None:
+        self.before_checkpoint(metadata)
+        super()._put_checkpoint(metadata)
+
+    def _suppress_interrupt(self, kind: Any, error: Any, traceback: Any) -> bool | None:
+        self.on_exit(error)
+        return super()._suppress_interrupt(kind, error, traceback)
+
+
+def replace_loops(sync_loop: type[SyncPregelLoop], async_loop: type[AsyncPregelLoop]) -> None:
+    vars(main).update(SyncPregelLoop=sync_loop, AsyncPregelLoop=async_loop)
+
+
+def replace_interrupt(interrupt: Callable[[Any, Any], Any]) -> None:
+    """Its body is replaced and not its name, which any module may have imported already."""
+    vars(types).update(_holdover_interrupt=interrupt)
+    types.interrupt.__code__ = _interrupt_body.__code__
+
+
+def _interrupt_body(value: Any, *, response_schema: Any = None) -> Any:
+    return globals()["_holdover_interrupt"](value, response_schema)
+
+
+def recount_on_retry(applies: Callable[[RunnableConfig], object]) -> None:
+    """Has a retried node count its subgraphs and tasks from the start."""
+
+    def reset(config: RunnableConfig) -> RunnableConfig:
+        if applies(config):
+            scratchpad = config["configurable"][CONFIG_KEY_SCRATCHPAD]
+            # In place, because the runner keeps to the scratchpad of the first try.
+            scratchpad.call_counter._counter = scratchpad.subgraph_counter._counter = None
+        return _reset_interrupt_counter(config)
+
+    vars(_retry).update(_reset_interrupt_counter=reset)
+
+
+def runtime_in(config: RunnableConfig) -> Runtime[Any]:
+    """`get_runtime` reads only the current config, which is not always a subgraph's own."""
+    runtime: Runtime[Any] = config["configurable"][CONFIG_KEY_RUNTIME]
+    return runtime
