@@ -6,7 +6,7 @@ from holdover.ledger import queues
 
 
 class ResumedFirst(round_robin_cycle):  # type: ignore[misc]
-    """Answered jobs never wait behind new ones. Queues of one kind take turns."""
+    """Answered jobs never wait behind new ones. Queues of one kind are read round-robin."""
 
     def consume(self, n: int) -> list[str]:
         return sorted(self.items[:n], key=lambda name: queues.kind(name) != queues.RESUME)

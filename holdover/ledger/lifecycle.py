@@ -1,12 +1,13 @@
 """The life of an operation. Every change of status goes through `move`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import Row, select, text
 
 from holdover.errors import Conflict
 from holdover.ledger import queues
-from holdover.ledger.limits import tickets
+from holdover.ledger.limits import admission, tickets
 from holdover.ledger.sql.tables import UNFINISHED_SQL, inboxes, operations, questions, threads
 from holdover.ledger.sql.transaction import Locked, Message, Transaction
 from holdover.records import EventKind, Status
@@ -91,6 +92,16 @@ def publish(tx: Transaction, operation: Locked) -> None:
     """A job that a limit holds back gets no message, and so is in nobody's way."""
     if tickets.take(tx, operation):
         _send_message(tx, operation)
+
+
+def admit(tx: Transaction, lines: Sequence[str]) -> None:
+    """Let go on whoever these limits have room for. It needs a transaction of its own."""
+    admission.admit(tx, lines, _make_due_if_held)
+
+
+def _make_due_if_held(tx: Transaction, operation: Locked) -> None:
+    if operation.status is Status.QUEUED and operation.due_at is None:
+        make_due(tx, operation)
 
 
 def pass_on(tx: Transaction, operation: Locked) -> None:

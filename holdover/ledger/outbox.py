@@ -1,11 +1,12 @@
-"""Events that webhooks have yet to hear of. `Transaction.record` writes the rows.
+"""Events that webhooks have yet to hear of. A row is written with its event.
 
 Taking a row only puts it off, so the row of a worker that dies while sending comes due again.
 """
 
 import random
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Row, Select, select
@@ -13,7 +14,7 @@ from sqlalchemy import Row, Select, select
 from holdover.ledger.questions import asking
 from holdover.ledger.sql import bulk, listings, tables
 from holdover.ledger.sql.tables import Hold, events, operations, outbox
-from holdover.ledger.sql.transaction import Transaction
+from holdover.ledger.sql.transaction import Extension, Locked, Transaction
 from holdover.records import Event, EventKind, Question
 
 # With these pauses, about three days.
@@ -36,6 +37,25 @@ class Delivery:
     user: str | None
     question: Question | None
     result_text: str | None
+
+
+@dataclass(frozen=True)
+class Subscriptions(Extension):
+    # The kinds of event that each webhook is told of.
+    kinds: Mapping[str, set[str]] = field(default_factory=dict)
+
+    def on_event(self, tx: Transaction, operation: Locked, kind: EventKind) -> None:
+        for webhook, wanted in self.kinds.items():
+            if kind in wanted:
+                tx.insert(
+                    outbox,
+                    delivery_id=f"msg_{secrets.token_hex(16)}",
+                    webhook=webhook,
+                    operation_id=operation.operation_id,
+                    number=operation.event_count,
+                    tries=0,
+                    due_at=tx.now,
+                )
 
 
 def has_due(tx: Transaction, webhook: str) -> bool:
@@ -75,7 +95,7 @@ def lock_undelivered(tx: Transaction, operation_ids: Collection[str]) -> set[str
 def drop_abandoned(tx: Transaction) -> bool:
     """Some rows of a webhook that has left the config, if no worker has tried them for days."""
     for webhook in listings.distinct_values(tx, listings.next_value(outbox.c.webhook)):
-        if webhook not in tx.webhooks:
+        if webhook not in tx.extension(Subscriptions).kinds:
             old = _due(tx, webhook).where(outbox.c.due_at < tx.after(-_ABANDONED_AFTER_SECONDS))
             some = old.limit(_DROPPED_AT_ONCE).with_for_update(skip_locked=True)
             if ids := [row.delivery_id for row in tx.execute(some)]:

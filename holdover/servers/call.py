@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from holdover.servers import records
 from holdover.servers.database import Database
-from holdover.servers.requests import Request
+from holdover.servers.requests import CallRequest
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ class Call:
     """`id` is the same in every round and repeat, so it serves as an idempotency key."""
 
     def __init__(
-        self, request: Request, drafts: dict[str, Any], database: Database | None = None
+        self, request: CallRequest, drafts: dict[str, Any], database: Database | None = None
     ) -> None:
         self.id = request.call_id
         self.operation_id = request.operation_id

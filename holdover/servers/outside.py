@@ -14,7 +14,7 @@ from holdover.servers.call import Call, running_call
 from holdover.servers.cut_offs import cut_off_by
 from holdover.servers.database import Database
 from holdover.servers.records import Reply, Run, Wait
-from holdover.servers.requests import Request
+from holdover.servers.requests import CallRequest
 from holdover.servers.responses import failure, to_stored, unknown
 from holdover.servers.upkeep import Upkeep, log
 
@@ -26,7 +26,7 @@ _KEEP_TRYING_SECONDS = 900
 async def run_outside(
     database: Database,
     upkeep: Upkeep,
-    request: Request,
+    request: CallRequest,
     tool: Callable[[], Awaitable[ToolResult]],
     waited: Wait,
 ) -> Reply | Wait:

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from holdover.servers.database import lock, now
-from holdover.servers.requests import Request
+from holdover.servers.requests import CallRequest
 from holdover.servers.responses import Stored, refusal, to_stored, unknown
 from holdover.servers.tables import calls
 
@@ -36,7 +36,7 @@ class Wait:
 
 
 def admit(
-    connection: Connection, request: Request, lease_seconds: float | None, outwaited: Wait
+    connection: Connection, request: CallRequest, lease_seconds: float | None, outwaited: Wait
 ) -> Run | Reply | Wait:
     """Without `lease_seconds`, the right to run lasts as long as this transaction.
 
@@ -76,7 +76,11 @@ def admit(
 
 
 def finish(
-    connection: Connection, request: Request, run: Run, stored: Stored, drafts: Mapping[str, Any]
+    connection: Connection,
+    request: CallRequest,
+    run: Run,
+    stored: Stored,
+    drafts: Mapping[str, Any],
 ) -> Stored:
     """Returns what to reply. A result is a fact even if it is late, but the first one stands."""
     row = _read(connection, request.call_id)
@@ -130,7 +134,7 @@ def prune(connection: Connection, keep_seconds: float) -> bool:
 
 def _start(
     connection: Connection,
-    request: Request,
+    request: CallRequest,
     lease_seconds: float | None,
     drafts: dict[str, Any],
     permits: list[str],

@@ -15,7 +15,7 @@ _LONGEST_ID = 500
 
 
 @dataclass(frozen=True)
-class Request:
+class CallRequest:
     call_id: str
     operation_id: str | None
     permit: str | None
@@ -25,7 +25,7 @@ class Request:
     has_own_id: bool
 
 
-def read_request(tool: str, arguments: dict[str, Any], caller: str) -> Request:
+def read_request(tool: str, arguments: dict[str, Any], caller: str) -> CallRequest:
     context = get_context().request_context
     meta = dict(context.meta or {}) if context else {}
     this = current_round.get() or Round()
@@ -34,7 +34,7 @@ def read_request(tool: str, arguments: dict[str, Any], caller: str) -> Request:
         message = f"holdover/call-id must be 1 to {_LONGEST_ID} printable characters."
         raise MCPError(INVALID_PARAMS, message)
     operation_id, permit = meta.get("holdover/operation-id"), meta.get("holdover/permit")
-    return Request(
+    return CallRequest(
         call_id,
         operation_id if isinstance(operation_id, str) else None,
         digest(permit) if permit else None,

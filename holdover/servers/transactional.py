@@ -12,14 +12,17 @@ from holdover.servers.call import Call, running_call, running_transaction
 from holdover.servers.cut_offs import cut_off_by
 from holdover.servers.database import Database, is_sqlite
 from holdover.servers.records import Reply, Run, Wait
-from holdover.servers.requests import Request
+from holdover.servers.requests import CallRequest
 from holdover.servers.responses import failure, to_stored, unavailable
 
 _NOT_YOURS = "A tool must not commit or roll back its Transaction. Return, or raise."
 
 
 async def run_in_transaction(
-    database: Database, request: Request, tool: Callable[[], Awaitable[ToolResult]], waited: Wait
+    database: Database,
+    request: CallRequest,
+    tool: Callable[[], Awaitable[ToolResult]],
+    waited: Wait,
 ) -> Reply | Wait:
     async with database.hold() as connection:
         step = await database.in_thread(records.admit, connection, request, None, waited)
@@ -51,7 +54,7 @@ async def run_in_transaction(
 def _commit(
     connection: Connection,
     savepoint: NestedTransaction,
-    request: Request,
+    request: CallRequest,
     run: Run,
     response: ToolResult,
 ) -> Reply:

@@ -5,7 +5,7 @@ import random
 import threading
 
 from holdover.errors import Unavailable
-from holdover.ledger import queues
+from holdover.ledger import lifecycle, queues
 from holdover.ledger.connection.database import Database
 from holdover.ledger.execution import sweeps
 from holdover.ledger.fleet.workers import Identity
@@ -60,7 +60,7 @@ class Sweeper:
         if expired:
             self._database.write(sweeps.expire, expired)
         if lines:
-            self._database.write(admission.admit, lines)
+            self._database.write(lifecycle.admit, lines)
         if stranded:
             self._database.write(sweeps.set_aside, stranded)
         for queue in waiting:

@@ -2,6 +2,7 @@
 
 from sqlalchemy import select
 
+from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import tokens
 from holdover.ledger.sql.transaction import Transaction
 
@@ -31,8 +32,7 @@ def swap(
     }
     if seen is None:
         tx.execute(tokens.delete().where(tokens.c.expires_at <= tx.now))
-        added = tx.insert_new(tokens).values(name=name, **row).returning(tokens.c.name)
-        return tx.execute(added).first() is not None
+        return bool(bulk.insert_new(tx, tokens, ["name"], [(name,)], row))
     change = tokens.delete() if sealed is None else tokens.update().values(row)
     return tx.execute(change.filter_by(name=name, sealed=seen)).rowcount == 1
 

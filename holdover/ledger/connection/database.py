@@ -14,11 +14,13 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from holdover.config import Config
 from holdover.errors import Unavailable
+from holdover.ledger import lifecycle
 from holdover.ledger.connection.engines import database_url, for_reading, open_engine
 from holdover.ledger.limits import admission
-from holdover.ledger.limits.lines import Lines
+from holdover.ledger.limits.lines import Limits, Lines
+from holdover.ledger.outbox import Subscriptions
 from holdover.ledger.sql.tables import events
-from holdover.ledger.sql.transaction import Message, Transaction
+from holdover.ledger.sql.transaction import Extension, Message, Transaction
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,7 +64,9 @@ class Database:
         self._publish = publish
         self._lines = Lines.of(config)
         self._reader = for_reading(self.engine)
-        self._webhooks = {name: webhook.kinds for name, webhook in config.webhooks.items()}
+        self._subscriptions = Subscriptions(
+            {name: each.kinds for name, each in config.webhooks.items()}
+        )
 
     @property
     def address(self) -> str:
@@ -86,22 +90,22 @@ class Database:
     def follow_up(self, committed: Transaction) -> None:
         """Publish, and admit who is next in line. What is left undone, a sweep does later."""
         try:
-            stirred = self._announce(committed)
+            changed = self._announce(committed)
             for _ in range(_ROUNDS_OF_ADMITTING):
-                lines, stirred = sorted(stirred), set()
+                lines, changed = sorted(changed), set()
                 for start in range(0, len(lines), admission.LINES_AT_ONCE):
                     tx, _ = self._commit(
-                        admission.admit, lines[start : start + admission.LINES_AT_ONCE]
+                        lifecycle.admit, lines[start : start + admission.LINES_AT_ONCE]
                     )
-                    stirred |= self._announce(tx)
+                    changed |= self._announce(tx)
         except Exception as error:  # The caller's own write stands, and must not be made again.
             log.warning("The next jobs wait for a sweep. %s", error)
 
     def _announce(self, committed: Transaction) -> set[str]:
-        """Publishes its messages, and gives the lines that it has stirred."""
+        """Publishes its messages, and gives the lines that it has changed."""
         if committed.messages:
             self._publish(committed.messages)
-        return set(filter(self._lines.limit, committed.stirred))
+        return set(filter(self._lines.limit, committed.extension(Limits).changed_lines))
 
     def _commit(
         self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs
@@ -120,12 +124,10 @@ class Database:
         return self._patiently(once)
 
     def begin(self, connection: Connection) -> Transaction:
-        tx = begin(connection)
-        tx.webhooks, tx.lines = self._webhooks, self._lines
-        return tx
+        return begin(connection, Limits(self._lines), self._subscriptions)
 
     def committed(self, doubted: Transaction) -> bool:
-        """Whether a commit in doubt went through. Its first event is the witness."""
+        """Whether a commit in doubt went through, as it did if its first event is stored."""
         if (event := doubted.first_event) is None:
             return False
 
@@ -140,17 +142,17 @@ class Database:
         self.engine.dispose()
 
     @contextlib.contextmanager
-    def reporting_outages(self) -> Iterator[None]:
+    def raising_unavailable(self) -> Iterator[None]:
         try:
             yield
         except (DBAPIError, PoolTimeout) as error:
-            if _is_outage(error):
+            if _means_unavailable(error):
                 raise Unavailable(self._explain(error)) from error
             raise
 
     def _patiently(self, once: Callable[[], T]) -> T:
         """Try again after a deadlock, or after finding that a pooled connection had died."""
-        with self.reporting_outages():
+        with self.raising_unavailable():
             for _ in range(_TRIES - 1):
                 try:
                     return once()
@@ -170,13 +172,13 @@ class Database:
         return f"Cannot use the database {self.address}: {cause}. {remedy}"
 
 
-def begin(connection: Connection) -> Transaction:
+def begin(connection: Connection, *extensions: Extension) -> Transaction:
     """Open a transaction on the database's clock, which for SQLite is this machine's."""
     if connection.dialect.name == "sqlite":
         connection.begin()
-        return Transaction(connection, datetime.now(UTC))
+        return Transaction(connection, datetime.now(UTC), extensions)
     (now, *_) = connection.exec_driver_sql(_BEGIN).one()
-    return Transaction(connection, now.astimezone(UTC))
+    return Transaction(connection, now.astimezone(UTC), extensions)
 
 
 def _is_damage(error: DBAPIError | PoolTimeout) -> bool:
@@ -184,7 +186,7 @@ def _is_damage(error: DBAPIError | PoolTimeout) -> bool:
     return code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def _is_outage(error: DBAPIError | PoolTimeout) -> bool:
+def _means_unavailable(error: DBAPIError | PoolTimeout) -> bool:
     if isinstance(error, PoolTimeout) or error.connection_invalidated or _is_damage(error):
         return True
     # Class 54 is a row past one of PostgreSQL's limits, which no amount of waiting mends.

@@ -93,7 +93,7 @@ def _alone(database: Database) -> Iterator[Connection]:
 @contextlib.contextmanager
 def _explaining(database: Database) -> Iterator[None]:
     try:
-        with database.reporting_outages():
+        with database.raising_unavailable():
             yield
     except DatabaseError as error:
         cause = str(error.orig).partition("\n")[0]

@@ -90,7 +90,7 @@ class _AdvisoryLock:
 
     def hold(self) -> bool:
         if self._connection is None and not self._cannot_work:
-            with self._database.reporting_outages(), contextlib.ExitStack() as unless_held:
+            with self._database.raising_unavailable(), contextlib.ExitStack() as unless_held:
                 connection = unless_held.enter_context(self._database.engine.connect())
                 self._cannot_work = is_pooled(connection)
                 take = func.pg_try_advisory_lock(_LOCK_CLASS, self._key).select()

@@ -1,17 +1,20 @@
 """Admits the first in each line, as far as its limit has room."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 from sqlalchemy import bindparam, func, literal_column, select
 
-from holdover.ledger import lifecycle, queues
+from holdover.ledger import queues
 from holdover.ledger.limits import tickets
+from holdover.ledger.limits.lines import lines_of
 from holdover.ledger.limits.tickets import ADMITTED
 from holdover.ledger.sql import listings, tables
 from holdover.ledger.sql.tables import operations
 from holdover.ledger.sql.transaction import Locked, Transaction
-from holdover.records import Status
+
+# Is given each job that no longer waits in the line.
+GoOn = Callable[[Transaction, Locked], None]
 
 # PostgreSQL has room for only so many locks.
 LINES_AT_ONCE = 100
@@ -41,7 +44,7 @@ _ADMITTED_AND_PASSED_ON = select(
 ).where(_IN_LINE, _TICKET.rank == ADMITTED)
 
 
-def admit(tx: Transaction, lines: Sequence[str]) -> None:
+def admit(tx: Transaction, lines: Sequence[str], go_on: GoOn) -> None:
     """Needs a transaction of its own. It then waits for no lock but the lines', in one order."""
     if tx.connection.dialect.name == "postgresql":
         for line in sorted(lines):
@@ -49,12 +52,12 @@ def admit(tx: Transaction, lines: Sequence[str]) -> None:
     for line in sorted(lines):
         jobs, names = _first_in(tx, line, _room(tx, line))
         if any(tickets.is_out_of_order(tx, each) for each in jobs):
-            _line_up_anew(tx, line)
+            _line_up_anew(tx, line, go_on)
             continue
         for operation in jobs:
             names.append(tickets.name_of(operation, line))
             tx.change(operation, tickets=(operation.tickets or {}) | {line: True})
-            _go_on(tx, operation)
+            go_on(tx, operation)
         if names:
             tx.execute(tables.tickets.update().where(_TICKET.name.in_(names)).values(rank=ADMITTED))
 
@@ -67,7 +70,7 @@ def next_lines(tx: Transaction, after: str) -> tuple[list[str], str]:
 
 def with_room(tx: Transaction, lines: Sequence[str]) -> list[str]:
     """That follows a crash between two transactions, a row that was locked, or a raised limit."""
-    return [line for line in lines if tx.lines.knows(line) and _room(tx, line)]
+    return [line for line in lines if lines_of(tx).knows(line) and _room(tx, line)]
 
 
 def passed_on(tx: Transaction, lines: Sequence[str]) -> dict[str, str]:
@@ -84,21 +87,16 @@ def _first_in(tx: Transaction, line: str, most: int) -> tuple[list[Locked], list
     return still_waiting, [row.name for row in first if not row.operation_id]
 
 
-def _line_up_anew(tx: Transaction, line: str) -> None:
+def _line_up_anew(tx: Transaction, line: str, go_on: GoOn) -> None:
     """Many at a time, as all who joined before a limit was added are alike."""
     for operation in _first_in(tx, line, _TICKETS_AT_ONCE)[0]:
         if tickets.is_out_of_order(tx, operation):
             tickets.give_up(tx, operation)
-            _go_on(tx, operation)
-
-
-def _go_on(tx: Transaction, operation: Locked) -> None:
-    if operation.status is Status.QUEUED and operation.due_at is None:
-        lifecycle.make_due(tx, operation)
+            go_on(tx, operation)
 
 
 def _room(tx: Transaction, line: str) -> int:
-    if (limit := tx.lines.limit(line)) is None:
+    if (limit := lines_of(tx).limit(line)) is None:
         return _TICKETS_AT_ONCE
     admitted: int = tx.execute(_COUNT_ADMITTED, {"line": line}).scalar_one()
     return max(0, min(limit - admitted, _TICKETS_AT_ONCE))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from holdover.config import Config
+from holdover.ledger.sql.transaction import Extension, Transaction
 
 
 def of_server(server: str) -> str:
@@ -42,3 +43,16 @@ class Lines:
 
     def knows(self, line: str) -> bool:
         return line.startswith(USER) or line in self.named
+
+
+@dataclass(frozen=True)
+class Limits(Extension):
+    """The limits under which one transaction runs, and what it has done to their lines."""
+
+    lines: Lines = field(default_factory=Lines)
+    # The lines that may have room for somebody once the transaction has committed.
+    changed_lines: set[str] = field(default_factory=set)
+
+
+def lines_of(tx: Transaction) -> Lines:
+    return tx.extension(Limits).lines

@@ -1,10 +1,11 @@
-"""Joins and leaves the lines of limits. Neither locks a line: `turns.admit` follows the commit."""
+"""Joins and leaves the lines of limits. Neither locks a line: admission follows the commit."""
 
 from itertools import pairwise
 
 from sqlalchemy import ColumnElement, select
 
 from holdover.ledger import queues
+from holdover.ledger.limits.lines import Limits, lines_of
 from holdover.ledger.sql.tables import tickets
 from holdover.ledger.sql.transaction import Lease, Locked, Transaction
 
@@ -21,7 +22,7 @@ def take(tx: Transaction, operation: Locked) -> bool:
     if is_out_of_order(tx, operation):
         give_up(tx, operation)
     held = operation.tickets or {}
-    for line in tx.lines.of_job(operation.agent, operation.user):
+    for line in lines_of(tx).of_job(operation.agent, operation.user):
         if held.get(line):
             continue
         if line not in held:
@@ -30,7 +31,7 @@ def take(tx: Transaction, operation: Locked) -> bool:
             tx.insert(tickets, line=line, name=name, rank=rank, operation_id=operation_id)
             tx.change(operation, tickets=held | {line: False})
         tx.change(operation, due_at=None, published_at=None)
-        tx.stirred.add(line)
+        tx.extension(Limits).changed_lines.add(line)
         return False
     return True
 
@@ -42,7 +43,7 @@ def is_out_of_order(tx: Transaction, operation: Locked) -> bool:
     """
     if not (held := operation.tickets):
         return False
-    wanted = tx.lines.of_job(operation.agent, operation.user)
+    wanted = lines_of(tx).of_job(operation.agent, operation.user)
     return any(then in held and not held.get(first) for first, then in pairwise(wanted))
 
 
@@ -56,7 +57,7 @@ def take_for_call(tx: Transaction, lease: Lease, line: str, name: str) -> None:
     """The ticket is the worker's, as a call in flight outlasts the cancelling of its job."""
     worker_id = tx.fence(lease).worker_id
     tx.insert(tickets, on_conflict="ignore", line=line, name=name, rank=_BEGUN, worker_id=worker_id)
-    tx.stirred.add(line)
+    tx.extension(Limits).changed_lines.add(line)
 
 
 def is_admitted(tx: Transaction, name: str) -> bool | None:
@@ -74,4 +75,5 @@ def give_up_for_worker(tx: Transaction, worker_id: str) -> None:
 
 
 def _delete(tx: Transaction, which: ColumnElement[bool]) -> None:
-    tx.stirred.update(tx.execute(tickets.delete().where(which).returning(tickets.c.line)).scalars())
+    left = tx.execute(tickets.delete().where(which).returning(tickets.c.line)).scalars()
+    tx.extension(Limits).changed_lines.update(left)

@@ -14,6 +14,7 @@ from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, HoldoverError, InvalidInput
 from holdover.ledger import lifecycle, queues
 from holdover.ledger.fleet import workers
+from holdover.ledger.limits.lines import lines_of
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import (
     events,
@@ -232,7 +233,7 @@ def _insert_operations(
         thread_id = job.thread or str(uuid.uuid4())
         rows.append((job.operation_id, job.agent, job.user, job.thread, thread_id, job.fingerprint))
         is_first = job.thread not in busy_threads
-        if job.timing or tx.lines.of_job(job.agent, job.user):
+        if job.timing or lines_of(tx).of_job(job.agent, job.user):
             particular[job.operation_id] = job.timing, is_first
         elif is_first:
             due.append(job.operation_id)

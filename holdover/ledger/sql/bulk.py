@@ -18,6 +18,7 @@ from sqlalchemy import (
     literal_column,
     select,
 )
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.dialects.postgresql import JSONB
 
 from holdover.ledger.sql.transaction import Transaction
@@ -39,11 +40,13 @@ def insert_new(
 
     `rows` hold the text columns that differ, as stored. `shared` holds the values of the others.
     """
-    source, position, cells = _unpacked(tx.connection.dialect.name, len(columns))
+    dialect = tx.connection.dialect.name
+    source, position, cells = _unpacked(dialect, len(columns))
     cells += [bindparam(name, value, table.c[name].type) for name, value in shared.items()]
     # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
     values = select(*cells).select_from(source).where(position.is_not(None)).order_by(position)
-    statement = tx.insert_new(table).from_select([*columns, *shared], values)
+    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    statement = insert.on_conflict_do_nothing().from_select([*columns, *shared], values)
     returning = statement.returning(table.c[columns[0]])
     return [
         key for batch in _batches(rows) for key in tx.execute(returning, {"rows": batch}).scalars()

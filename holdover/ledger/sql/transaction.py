@@ -4,22 +4,20 @@ Writes are held back until something is read or the transaction ends. So the wor
 attempts shares a few statements.
 """
 
-import secrets
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, CursorResult, Executable, Table, Text, any_, bindparam, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.dialects import postgresql
 
 from holdover.errors import NotFound
-from holdover.ledger.limits.lines import Lines
 from holdover.ledger.sql import flushing
 from holdover.ledger.sql.flushing import OnConflict, Row, Shape
-from holdover.ledger.sql.tables import events, operations, outbox
+from holdover.ledger.sql.tables import events, operations
 from holdover.records import EventKind, Status
 
 
@@ -81,16 +79,24 @@ class Locked:
 _FIELDS = [field.name for field in fields(Locked)]
 
 
+class Extension:
+    """A feature's part in one transaction. Made without arguments, it stands for "not set up"."""
+
+    def on_event(self, tx: "Transaction", operation: Locked, kind: EventKind) -> None:
+        """Follows each `record`. The event's number is the operation's `event_count`."""
+
+
+E = TypeVar("E", bound=Extension)
+
+
 class Transaction:
-    def __init__(self, connection: Connection, now: datetime) -> None:
+    def __init__(
+        self, connection: Connection, now: datetime, extensions: Iterable[Extension] = ()
+    ) -> None:
         self.connection = connection
         self.now = now
         self.messages: list[Message] = []
-        # The kinds of event that each webhook is told of.
-        self.webhooks: Mapping[str, set[str]] = {}
-        self.lines = Lines()
-        # The lines that may have room for somebody once this has committed.
-        self.stirred: set[str] = set()
+        self._extensions: dict[type, Any] = {type(each): each for each in extensions}
         self.first_event: Mapping[str, Any] | None = None
         self._locked: dict[str, Locked] = {}
         # By table, way of writing, and row.
@@ -99,6 +105,12 @@ class Transaction:
 
     def after(self, seconds: float) -> datetime:
         return self.now + timedelta(seconds=seconds)
+
+    def extension(self, kind: type[E]) -> E:
+        if kind not in self._extensions:
+            self._extensions[kind] = kind()
+        found: E = self._extensions[kind]
+        return found
 
     # Operations
 
@@ -133,7 +145,7 @@ class Transaction:
         self.update(operations, number=operation.number, **values)
 
     def record(self, operation: Locked, kind: EventKind, **data: Any) -> None:
-        """Append an event to the operation's history, and to the outbox of each who wants it."""
+        """Append an event to the operation's history, and tell the extensions."""
         self.change(operation, event_count=operation.event_count + 1)
         event: dict[str, Any] = {
             "operation_id": operation.operation_id,
@@ -144,35 +156,19 @@ class Transaction:
         }
         self.first_event = self.first_event or event
         self.insert(events, **event)
-        for webhook, kinds in self.webhooks.items():
-            if kind in kinds:
-                self.insert(
-                    outbox,
-                    delivery_id=f"msg_{secrets.token_hex(16)}",
-                    webhook=webhook,
-                    operation_id=operation.operation_id,
-                    number=operation.event_count,
-                    tries=0,
-                    due_at=self.now,
-                )
+        for extension in list(self._extensions.values()):
+            extension.on_event(self, operation, kind)
 
     # Rows
 
     def insert(self, table: Table, /, *, on_conflict: OnConflict = "fail", **row: Any) -> None:
+        """Held back like any write. To learn at once which rows were new, see `bulk`."""
         which = _key(table, row) if on_conflict == "replace" else len(self._inserts)
         self._inserts[table, on_conflict, which] = row
 
     def update(self, table: Table, /, **row: Any) -> None:
         """`row` holds the primary key, and the columns to set."""
         self._updates.setdefault((table, "update", _key(table, row)), {}).update(row)
-
-    def insert_of(self, table: Table) -> postgresql.Insert | sqlite.Insert:
-        """An INSERT that can be told what to do on a conflict."""
-        return _insert(self.connection.dialect.name, table)
-
-    def insert_new(self, table: Table) -> postgresql.Insert | sqlite.Insert:
-        """An INSERT that passes over rows that exist already."""
-        return self.insert_of(table).on_conflict_do_nothing()
 
     def execute(
         self, statement: Executable, parameters: Any = None
@@ -212,7 +208,3 @@ def _key(table: Table, row: Row) -> Hashable:
 @cache
 def _key_names(table: Table) -> list[str]:
     return [column.name for column in table.primary_key]
-
-
-def _insert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
-    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)

@@ -35,9 +35,10 @@ def put(
         tx.execute(items.delete().filter_by(**which))
         return
     check_state("stored item", value)
-    changes = {"value": value, "updated_at": tx.now}
-    insert = tx.insert_of(items).values(**which, **changes, created_at=tx.now)
-    tx.execute(insert.on_conflict_do_update(index_elements=list(which), set_=changes))
+    # In two steps, so that an item that exists keeps its `created_at`.
+    empty: dict[str, Any] = {"value": b"", "created_at": tx.now, "updated_at": tx.now}
+    tx.insert(items, on_conflict="ignore", **which, **empty)
+    tx.update(items, **which, value=value, updated_at=tx.now)
 
 
 def get(tx: Transaction, namespace: Sequence[str], key: str) -> StoredItem | None:

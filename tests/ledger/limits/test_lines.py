@@ -53,7 +53,7 @@ def test_one_users_many_jobs_leave_the_queue_free_for_anothers_first(limited):
     assert (published(ledger), ledger.operation("a2").held_by) == (["a2"], None)
 
 
-def test_users_take_turns_at_an_agent_that_has_a_limit_too(limited):
+def test_users_alternate_at_an_agent_that_has_a_limit_too(limited):
     ledger, order = limited(user=1, agent=1), []
     ledger.write(submissions.submit, [job(f"a{n}") for n in range(3)])
     ledger.write(submissions.submit, [job(f"b{n}", user="bob") for n in range(2)])

@@ -73,7 +73,7 @@ def driver(request, databases, tmp_path):
 
 @pytest.fixture
 def subscribe(driver, receiver):
-    """Gives the ledger a webhook, and returns a courier on the ledger's movable clock."""
+    """Gives the ledger a webhook, and returns a sender on the ledger's movable clock."""
 
     def subscribe(**changes):
         settings = config(driver.folder, receiver.table | changes, database=driver.url)
@@ -85,19 +85,19 @@ def subscribe(driver, receiver):
 
 
 def test_a_receiver_that_is_down_for_a_minute_loses_no_event(driver, subscribe, receiver):
-    courier = subscribe()
+    sender = subscribe()
     receiver.stop()
     driver.park(driver.start("asks"))
     driver.write(attempts.complete, driver.start("ends"), DONE)
     driver.write(attempts.fail, driver.start("fails"), "No.")
     tried = 0
     for _ in range(20):
-        tried += courier.one_pass()
+        tried += sender.one_pass()
         driver.pass_time(3)
     assert 3 * 3 <= tried <= 3 * 5
     receiver.start()
     driver.pass_time(80)
-    courier.one_pass()
+    sender.one_pass()
     assert sorted((m["data"]["operation_id"], m["type"]) for m in receiver.messages()) == [
         ("asks", "operation.asked"),
         ("ends", "operation.completed"),
@@ -107,7 +107,7 @@ def test_a_receiver_that_is_down_for_a_minute_loses_no_event(driver, subscribe, 
 
 
 def test_a_question_comes_with_its_link_and_its_people_but_no_text(driver, subscribe, receiver):
-    courier = subscribe(events=["asked"], secret=[NEWER, SECRET])
+    sender = subscribe(events=["asked"], secret=[NEWER, SECRET])
     asks = [
         ask("a", message="private"),
         ask("b", "approval", approvers=["ann", "bo"], arguments={"iban": "private"}),
@@ -115,7 +115,7 @@ def test_a_question_comes_with_its_link_and_its_people_but_no_text(driver, subsc
     ]
     questions = driver.park(driver.start(), *asks)
     driver.write(attempts.complete, driver.start("unwanted"), DONE)
-    assert courier.one_pass() == 3
+    assert sender.one_pass() == 3
     assert receiver.messages(NEWER) == receiver.messages(SECRET)
     assert {m["data"]["link"]: m["data"]["answerers"] for m in receiver.messages()} == {
         f"https://inbox.example/questions/{question.question_id}": people
@@ -127,38 +127,38 @@ def test_a_question_comes_with_its_link_and_its_people_but_no_text(driver, subsc
 
 
 def test_text_is_sent_where_the_config_asks_for_it(driver, subscribe, receiver):
-    courier = subscribe(include_text=True)
+    sender = subscribe(include_text=True)
     driver.park(driver.start("asks"), ask(message="Pay?"))
     driver.write(attempts.complete, driver.start("ends"), DONE)
     driver.write(attempts.fail, driver.start("fails"), "No.")
-    courier.one_pass()
+    sender.one_pass()
     assert {m["data"]["text"] for m in receiver.messages()} == {"Pay?", "done", "No."}
 
 
 def test_a_late_answer_tells_of_the_new_question_and_needs_no_secret(driver, subscribe, receiver):
-    courier = subscribe()
+    sender = subscribe()
     (question,) = driver.park(driver.start())
     subscribe(secret="${UNSET_SECRET}", url="${UNSET_URL}")
     driver.pass_time(TTL_SECONDS + 1)
     with pytest.raises(Conflict, match="asked anew"):
         driver.answer(question)
-    courier.one_pass()
+    sender.one_pass()
     told = {message["data"]["question_id"] for message in receiver.messages()}
     assert told == {question.question_id, driver.operation().questions[0].question_id}
 
 
 def test_an_expired_operation_is_told_as_failed(driver, subscribe, receiver):
-    courier = subscribe(events=["failed"])
+    sender = subscribe(events=["failed"])
     driver.park(driver.start())
     for _ in range(3):
         driver.let_questions_expire()
-    courier.one_pass()
+    sender.one_pass()
     (message,) = receiver.messages()
     assert (message["type"], message["data"]["status"]) == ("operation.failed", "expired")
 
 
 def test_an_event_that_is_rolled_back_is_not_told(driver, subscribe):
-    courier, lease = subscribe(), driver.start()
+    sender, lease = subscribe(), driver.start()
 
     def complete_and_crash(tx):
         attempts.complete(tx, lease, DONE)
@@ -167,24 +167,24 @@ def test_an_event_that_is_rolled_back_is_not_told(driver, subscribe):
 
     with pytest.raises(RuntimeError):
         driver.write(complete_and_crash)
-    assert courier.one_pass() == 0
+    assert sender.one_pass() == 0
 
 
 def test_retries_keep_their_id_follow_no_redirect_and_honour_retry_after(
     driver, subscribe, receivers
 ):
-    courier, (receiver, elsewhere) = subscribe(timeout_seconds=0.5), receivers
+    sender, (receiver, elsewhere) = subscribe(timeout_seconds=0.5), receivers
     driver.write(attempts.complete, driver.start(), DONE)
     receiver.respond = lambda _: (307, {}, {"location": elsewhere.url, "retry-after": "600"})
-    assert courier.one_pass() == 1
+    assert sender.one_pass() == 1
     driver.pass_time(590)
-    assert courier.one_pass() == 0
+    assert sender.one_pass() == 0
     receiver.hang()
     driver.pass_time(11)
-    assert courier.one_pass() == 1
+    assert sender.one_pass() == 1
     receiver.released.set()
     driver.pass_time(11)
-    assert courier.one_pass() == 1
+    assert sender.one_pass() == 1
     until(lambda: len(receiver.requests) == 3)
     assert len({(each.headers["webhook-id"], each.body) for each in receiver.requests}) == 1
     assert elsewhere.requests == []
