@@ -15,6 +15,7 @@ from holdover.ledger.connection.database import Database
 from holdover.ledger.execution import attempts
 from holdover.ledger.fleet import workers
 from holdover.ledger.fleet.workers import Identity
+from holdover.periodic import PeriodicLoop
 from holdover.tasks.agents.building import Agents, load_source
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.fault_points import FaultPoints
@@ -26,7 +27,6 @@ from holdover.telemetry import tracing
 from holdover.telemetry.log import log
 from holdover.workers.background_publisher import BackgroundPublisher
 from holdover.workers.maintenance.heartbeat import Heartbeat
-from holdover.workers.maintenance.periodic import Chore
 from holdover.workers.maintenance.pruner import Pruner
 from holdover.workers.maintenance.scheduler import Scheduler
 from holdover.workers.maintenance.sweeper import Sweeper
@@ -70,8 +70,8 @@ class Host:
         self._slots = asyncio.Semaphore(concurrency)
         self._quarantine = Quarantine(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
-        self._sweeper = Sweeper(database, self._publisher, self._identity, self._metrics)
-        self._chores = list(_chores(database, config, name))
+        sweeper = Sweeper(database, self._publisher, self._identity, self._metrics)
+        self._maintenance = [sweeper, *_configured_loops(database, config, name)]
         self._winding_down = False
         self._out_of_time: asyncio.Future[None] = self._loop.create_future()
 
@@ -104,9 +104,8 @@ class Host:
         spans.silence()
         tracing.traceparent()  # Loads the exporter now, and not on the loop.
         self._heartbeat.start()
-        self._sweeper.start()
-        for chore in self._chores:
-            chore.start()
+        for loop in self._maintenance:
+            loop.start()
         self._log.info(
             "worker ready",
             agents=",".join(sorted(self._identity.agents)),
@@ -184,9 +183,8 @@ class Host:
         self._out_of_time.set_result(None)
 
     def close(self) -> None:
-        self._sweeper.stop()
-        for chore in self._chores:
-            chore.stop()
+        for loop in self._maintenance:
+            loop.stop()
         self._heartbeat.stop()
         with contextlib.suppress(Unavailable):
             self._services.database.write(workers.stop, self._identity)
@@ -198,7 +196,7 @@ class Host:
         self._log.info("worker stopped")
 
 
-def _chores(database: Database, config: Config, worker: str) -> Iterator[Chore]:
+def _configured_loops(database: Database, config: Config, worker: str) -> Iterator[PeriodicLoop]:
     if config.schedules:
         yield Scheduler(database, config.schedules, worker)
     if config.retention_days is not None:

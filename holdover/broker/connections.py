@@ -2,16 +2,17 @@
 
 from typing import Any
 
-import kombu
 from celery.app.utils import filter_hidden_settings
 from kombu.utils.url import maybe_sanitize_url
 
+from holdover.broker.kombu_private import HookedConnection, never_restore
 
-class Connection(kombu.Connection):  # type: ignore[misc]
+
+class Connection(HookedConnection):
     def channel(self) -> Any:
         channel = super().channel()
         # On losing Redis, kombu would report running attempts' messages as lost, and dump them.
-        channel.do_restore = False
+        never_restore(channel)
         return channel
 
     def info(self) -> dict[str, Any]:
@@ -29,8 +30,7 @@ class NamedConnection(Connection):
     kombu would expect the first name of every node, and 127.0.0.1 in place of localhost.
     """
 
-    def _init_params(self, **params: Any) -> None:
-        super()._init_params(**params)
+    def on_address_chosen(self, params: dict[str, Any]) -> None:
         self.ssl: dict[str, Any] = params["ssl"] | {"server_hostname": self.hostname}
 
     def clone(self, **changes: Any) -> Any:

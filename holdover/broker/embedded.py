@@ -20,6 +20,7 @@ from urllib.parse import quote
 from kombu.transport import virtual
 from kombu.utils import json
 
+from holdover.broker.kombu_private import consumed_queues, deliver
 from holdover.broker.order import ResumedFirst
 
 _WORKER_WAIT_SECONDS = 0.25
@@ -89,7 +90,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         order = self.connection.orders.setdefault(frozenset(queues), ResumedFirst(list(queues)))
         for queue in order.consume(len(queues)):
             with contextlib.suppress(Empty):
-                self.connection._deliver(self._get(queue), order.rotate(queue))
+                deliver(self.connection, self._get(queue), order.rotate(queue))
                 return
         raise Empty
 
@@ -152,7 +153,7 @@ class Transport(virtual.Transport):  # type: ignore[misc]
 
     def drain_events(self, connection: Any, timeout: float | None = None) -> None:
         # A worker notices a signal only between two waits, and asks for long ones.
-        if any(set(channel._active_queues) - self.transient for channel in self.channels):
+        if any(set(consumed_queues(channel)) - self.transient for channel in self.channels):
             timeout = _WORKER_WAIT_SECONDS
         super().drain_events(connection, timeout)
 

@@ -1,6 +1,5 @@
 """Publishes operation IDs. A broker that is down fails nobody: sweepers publish again later."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,13 +11,12 @@ from holdover.broker.addresses import Kind
 from holdover.broker.settings import celery_app, queue_name, task_name
 from holdover.config import Config
 from holdover.ledger.sql.transaction import Message
+from holdover.telemetry.log import log
 
 T = TypeVar("T")
 
 _AT_ONCE_SECONDS = 0.5
 _LONGEST_REST_SECONDS = 4
-
-log = logging.getLogger(__name__)
 
 
 class Publisher:

@@ -16,7 +16,8 @@ from holdover.servers.database import Database
 from holdover.servers.records import Reply, Run, Wait
 from holdover.servers.requests import CallRequest
 from holdover.servers.responses import failure, to_stored, unknown
-from holdover.servers.upkeep import Upkeep, log
+from holdover.servers.upkeep import Upkeep
+from holdover.telemetry.log import log
 
 T = TypeVar("T")
 

@@ -24,7 +24,8 @@ from holdover.servers.responses import from_stored, no_such_tool, unavailable
 from holdover.servers.rounds import mark_rounds
 from holdover.servers.tables import create, shared_state_key
 from holdover.servers.transactional import run_in_transaction
-from holdover.servers.upkeep import Upkeep, log
+from holdover.servers.upkeep import Upkeep
+from holdover.telemetry.log import log
 
 _Try = Callable[[Wait], Coroutine[Any, Any, Reply | Wait]]
 

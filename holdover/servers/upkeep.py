@@ -1,20 +1,18 @@
 """Renews leases and deletes old records, in threads that a blocked event loop cannot stop."""
 
-import logging
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from holdover.periodic import PeriodicLoop
 from holdover.servers import records
 from holdover.servers.database import Database
 from holdover.servers.lease_files import LeaseFiles
+from holdover.telemetry.log import log
 
 _PRUNE_EVERY_SECONDS = 3600
-
-log = logging.getLogger("holdover.servers")
 
 
 class Upkeep:
@@ -24,17 +22,19 @@ class Upkeep:
         self._database = database
         self._keep_seconds = keep_seconds
         self._leases: dict[str, str] = {}
-        self._threads: list[threading.Thread] = []
+        self._loops: list[PeriodicLoop] = []
         url = database.engine.url
         self._files = LeaseFiles(str(url.database)) if url.get_backend_name() == "sqlite" else None
 
     def start(self) -> None:
         """With the first call, as threads do not survive a server's fork."""
-        if not any(thread.is_alive() for thread in self._threads):
-            self._threads = [
-                _every(self.beat_seconds, self._renew, "renew leases"),
-                _every(_PRUNE_EVERY_SECONDS, self._prune, "delete old records"),
+        if not any(loop.is_running for loop in self._loops):
+            self._loops = [
+                _UpkeepLoop("renew leases", self._renew, self.beat_seconds),
+                _UpkeepLoop("delete old records", self._prune, _PRUNE_EVERY_SECONDS),
             ]
+            for loop in self._loops:
+                loop.start()
 
     @contextmanager
     def renewing(self, lease: str, call_id: str) -> Iterator[None]:
@@ -69,15 +69,14 @@ class Upkeep:
             self._files.prune(self._keep_seconds)
 
 
-def _every(seconds: float, work: Callable[[], None], what: str) -> threading.Thread:
-    def loop() -> None:
-        while True:
-            try:
-                work()
-            except SQLAlchemyError as error:
-                log.warning("Could not %s: %s", what, error)
-            time.sleep(seconds)
+class _UpkeepLoop(PeriodicLoop):
+    def __init__(self, what: str, work: Callable[[], None], pause_seconds: float) -> None:
+        super().__init__(f"loop to {what}", log, pause_seconds)
+        self._what = what
+        self._work = work
 
-    thread = threading.Thread(target=loop, name=f"holdover: {what}", daemon=True)
-    thread.start()
-    return thread
+    def one_pass(self) -> None:
+        try:
+            self._work()
+        except SQLAlchemyError as error:
+            log.warning("Could not %s: %s", self._what, error)

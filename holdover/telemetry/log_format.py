@@ -11,7 +11,7 @@ from typing import Any
 import structlog
 
 from holdover.config import Config
-from holdover.telemetry.log import server_output
+from holdover.telemetry.log import Entry, log, server_output
 
 _CELERY_CHATTER = ("celery.app.trace", "celery.worker.strategy")
 
@@ -23,6 +23,7 @@ def configure_logs(config: Config, *, debug: bool = False, file: str | None = No
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             processors=[
+                _unpack_fields,
                 structlog.stdlib.add_log_level,
                 *([structlog.stdlib.add_logger_name] if is_json else []),
                 structlog.processors.TimeStamper(fmt="iso" if is_json else "%Y-%m-%d %H:%M:%S"),
@@ -33,7 +34,7 @@ def configure_logs(config: Config, *, debug: bool = False, file: str | None = No
         )
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    logging.getLogger("holdover").setLevel(logging.DEBUG if debug else logging.INFO)
+    log.setLevel(logging.DEBUG if debug else logging.INFO)
     for name in _CELERY_CHATTER:
         logging.getLogger(name).setLevel(logging.ERROR)
     # It reports each dropped call as an error. Holdover reports those that really are.
@@ -42,10 +43,17 @@ def configure_logs(config: Config, *, debug: bool = False, file: str | None = No
         _capture_what_bypasses_logging()
 
 
+def _unpack_fields(_logger: Any, _level: str, entry: Any) -> Any:
+    record = entry["_record"]
+    if isinstance(record.msg, Entry):
+        entry |= record.msg
+    return entry
+
+
 def _capture_what_bypasses_logging() -> None:
     def uncaught(*exc_info: Any) -> None:
         if exc_info[0] is not SystemExit:
-            logging.getLogger("holdover").error("uncaught exception", exc_info=exc_info[:3])
+            log.error("uncaught exception", exc_info=exc_info[:3])
 
     logging.captureWarnings(True)
     sys.excepthook = uncaught
@@ -56,9 +64,6 @@ def _capture_what_bypasses_logging() -> None:
     os.environ["FASTMCP_LOG_ENABLED"] = "false"
     logging.getLogger("fastmcp").handlers.clear()
     logging.getLogger("fastmcp").propagate = True
-    # Celery prints "Warm shutdown" from a signal handler. The worker logs that it is stopping.
-    if celery_worker := sys.modules.get("celery.apps.worker"):
-        vars(celery_worker)["safe_say"] = lambda *_, **__: None
 
 
 def _json_line(entry: Any, redact: Callable[[str], str]) -> str:

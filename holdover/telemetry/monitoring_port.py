@@ -1,6 +1,5 @@
 """/health, /ready and /metrics, on threads of their own, so that they answer when a loop cannot."""
 
-import logging
 import socket
 import socketserver
 import sys
@@ -13,8 +12,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 
 from holdover.config.monitoring import MonitoringConfig
 from holdover.errors import HoldoverError
-
-log = logging.getLogger(__name__)
+from holdover.telemetry.log import log
 
 
 class Probed(Protocol):

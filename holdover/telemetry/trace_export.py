@@ -1,20 +1,19 @@
 """Sends spans where the standard OTEL_* variables say, if the application has no provider."""
 
 import atexit
-import logging
 import os
 import threading
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING
 
+from holdover.telemetry.log import log
+
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
 _FLUSH_SECONDS = 1
 _PROTOCOL = "http/protobuf"
-
-log = logging.getLogger(__name__)
 
 
 @cache

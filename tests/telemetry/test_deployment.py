@@ -171,7 +171,11 @@ def test_no_prompt_answer_or_error_text_is_in_traces_or_metrics(seen):
 
 
 def test_every_line_of_the_logs_is_json(seen):
-    api, worker = ([json.loads(line) for line in log.splitlines()] for log in seen.logs.values())
+    # The test's file also holds stdout, to which Celery prints this.
+    logs = (
+        log.replace("\nworker: Warm shutdown (MainProcess)\n", "") for log in seen.logs.values()
+    )
+    api, worker = ([json.loads(line) for line in log.splitlines()] for log in logs)
     assert api[0]["event"].startswith("The inbox and the API are at")
     ended = next(entry for entry in worker if entry["event"] == "attempt ended")
     wanted = {"operation": "job", "attempt": 3, "level": "info", "trace_id": TRACE}

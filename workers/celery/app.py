@@ -37,7 +37,7 @@ def worker_app(
         worker_pool="holdover.workers.celery.pool:AttemptPool",
         worker_concurrency=app.conf.worker_concurrency or DEFAULT_CONCURRENCY,
         # Together these two make a worker take a message only when it has a slot free. On
-        # RabbitMQ that takes an RabbitMqConsumer.
+        # RabbitMQ that takes a RabbitMqConsumer.
         task_acks_late=True,
         worker_prefetch_multiplier=1,
         worker_enable_prefetch_count_reduction=False,
@@ -48,7 +48,6 @@ def worker_app(
     # Celery warns root of pickled messages, which this app does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     hooks = _Hooks(config, fault_points, agents)
-    app.begin_attempt = lambda *which: hooks.host.begin(*which)
     register_tasks(app)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
     signals.celeryd_after_setup.connect(_hush_notice, weak=False)
@@ -86,6 +85,7 @@ class _Hooks:
             self.host.start()
         except HoldoverError as error:
             sys.exit(str(error))  # Celery would log any other exception, and carry on.
+        sender.app.attempt_host = self.host  # The pool finds it there.
         for queue in self.host.queues:
             sender.app.amqp.queues.select_add(celery_queue(self._config, queue))
         if sender.app.address.kind is Kind.RABBITMQ:

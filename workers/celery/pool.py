@@ -1,9 +1,8 @@
 """Celery's threads pool, without a thread for each attempt to wait in.
 
-The attempt begins on the host's event loop at once. Its task runs afterwards, to tell Celery.
+It counts the slots, and calls the two halves of each task that `tasks/celery_tasks.py` describes.
 """
 
-import json
 import os
 import threading
 import time
@@ -11,9 +10,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from celery.concurrency.thread import TaskPool
-
-from holdover.tasks.celery_tasks import ended_attempt
+from holdover.tasks import celery_tasks
+from holdover.workers.celery.celery_private import TaskPool, task_id_and_body
 
 
 class AttemptPool(TaskPool):  # type: ignore[misc]
@@ -37,13 +35,11 @@ class AttemptPool(TaskPool):  # type: ignore[misc]
         accept_callback: Callable[[int, float], None],
         **_: Any,
     ) -> None:
-        task_id, body = args[1], args[3]
         began = time.monotonic()
 
-        def report(attempt: Future[str] | None) -> None:
-            ended_attempt.set(attempt)
+        def finish(attempt: Future[str]) -> None:
             try:
-                failed, value, _ = target(*args)
+                failed, value, _ = celery_tasks.finish(attempt, lambda: target(*args))
                 callback((failed, value, time.monotonic() - began))
             finally:
                 self._count(-1)
@@ -51,15 +47,8 @@ class AttemptPool(TaskPool):  # type: ignore[misc]
 
         self._count(+1)
         accept_callback(os.getpid(), began)
-        try:
-            ((operation_id,), *_) = json.loads(
-                bytes(body) if isinstance(body, memoryview) else body
-            )
-        except (TypeError, ValueError):  # Not one of Holdover's messages. Celery refuses it.
-            self.executor.submit(report, None)
-            return
-        attempt = self.app.begin_attempt(str(operation_id), task_id)
-        attempt.add_done_callback(lambda ended: self.executor.submit(report, ended))
+        attempt = celery_tasks.begin(self.app.attempt_host, *task_id_and_body(args))
+        attempt.add_done_callback(lambda ended: self.executor.submit(finish, ended))
 
     def on_stop(self) -> None:
         with self._changed:

@@ -9,13 +9,12 @@ import contextlib
 from collections import deque
 from typing import Any
 
-from kombu import Consumer
-
+from holdover.broker.kombu_private import RawConsumer
 from holdover.broker.order import ResumedFirst
 from holdover.workers.celery.pool import AttemptPool
 
 
-class RabbitMqConsumer(Consumer):  # type: ignore[misc]
+class RabbitMqConsumer(RawConsumer):
     """Celery makes one for each connection, and uses it on the thread of its hub."""
 
     def __init__(self, worker: Any, connection: Any, **options: Any) -> None:
@@ -69,7 +68,7 @@ class RabbitMqConsumer(Consumer):  # type: ignore[misc]
                 taken += 1
         return taken
 
-    def _receive_callback(self, message: Any) -> None:
+    def on_raw_message(self, message: Any) -> None:
         self._arrived.append(message)
 
     def _take(self, raw: Any) -> None:

@@ -10,6 +10,7 @@ from holdover.ledger.execution import attempts
 from holdover.ledger.fleet import workers
 from holdover.ledger.fleet.life_locks import life_lock
 from holdover.ledger.fleet.workers import Identity
+from holdover.periodic import PeriodicLoop
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.endings.kinds import HandBack
@@ -22,15 +23,17 @@ _LONGEST_PAUSE_SECONDS = 5
 _OUTAGE_PAUSE_SECONDS = 0.2
 
 
-class Heartbeat:
+class Heartbeat(PeriodicLoop):
+    pauses_first = True
+
     def __init__(self, services: Services, identity: Identity, roster: Roster) -> None:
+        pause_seconds = min(services.config.lease_seconds / 3, _LONGEST_PAUSE_SECONDS)
+        super().__init__("heartbeat", log.bind(worker=identity.name), pause_seconds)
         self._services = services
         self._identity = identity
         self._roster = roster
-        self._log = log.bind(worker=identity.name)
         self._lock = life_lock(services.database, identity.worker_id)
         self._beating = threading.Lock()
-        self._stopped = False
         self._stalled_seconds = 0.0
         self._is_failing = False
         self.valid_until = 0.0
@@ -45,12 +48,26 @@ class Heartbeat:
 
     def start(self) -> None:
         self.beat()
-        threading.Thread(target=self._keep_beating, name="holdover-heartbeat", daemon=True).start()
+        super().start()
 
     def stop(self) -> None:
-        self._stopped = True
+        super().stop()
         if self._beating.acquire(timeout=1):  # A beat under way would undo the worker's sign-off.
             self._beating.release()
+
+    def one_pass(self) -> None:
+        with self._beating:
+            if self._stopped.is_set():
+                return
+            self.check_loop(self._next_pause_seconds)
+            try:
+                self.beat()
+                self._is_failing = False
+            except Exception as error:
+                if not self._is_failing:
+                    trace = not isinstance(error, Unavailable)
+                    self._log.warning("no heartbeat", error=str(error), exc_info=trace)
+                self._is_failing = True
 
     def beat(self) -> None:
         services, seconds = self._services, self._services.config.lease_seconds
@@ -79,24 +96,17 @@ class Heartbeat:
             self._log.error(message, exception=_stacks())
             os._exit(1)
 
-    def _keep_beating(self) -> None:
-        usual = min(self._services.config.lease_seconds / 3, _LONGEST_PAUSE_SECONDS)
-        while True:
-            pause = _OUTAGE_PAUSE_SECONDS if self._is_failing else usual
-            self._lock.watch(pause)
-            with self._beating:
-                if self._stopped:
-                    self._lock.release()
-                    return
-                self.check_loop(pause)
-                try:
-                    self.beat()
-                    self._is_failing = False
-                except Exception as error:
-                    if not self._is_failing:
-                        trace = not isinstance(error, Unavailable)
-                        self._log.warning("no heartbeat", error=str(error), exc_info=trace)
-                    self._is_failing = True
+    @property
+    def _next_pause_seconds(self) -> float:
+        return _OUTAGE_PAUSE_SECONDS if self._is_failing else self._pause_seconds
+
+    def _pause(self) -> None:
+        """It ends early if the life lock is lost, so that the worker renews in time."""
+        self._lock.watch(self._next_pause_seconds)
+
+    def _run(self) -> None:
+        super()._run()
+        self._lock.release()
 
 
 def _stacks() -> str:

@@ -6,18 +6,20 @@ from datetime import timedelta
 from holdover.config import Config
 from holdover.ledger.connection.database import Database
 from holdover.ledger.retention import passes
+from holdover.periodic import PeriodicLoop
 from holdover.telemetry.log import log
-from holdover.workers.maintenance.periodic import Chore
 
 _PAUSE_SECONDS = 60
 
 
-class Pruner(Chore):
+class Pruner(PeriodicLoop):
     """Apart from the sweeper, which must not wait for a long pass."""
 
     def __init__(self, database: Database, config: Config, worker: str) -> None:
         # Each has a pace of its own, so that workers that start together do not stay in step.
-        super().__init__(log.bind(worker=worker), random.uniform(0.5, 1.5) * _PAUSE_SECONDS)
+        super().__init__(
+            "pruner", log.bind(worker=worker), random.uniform(0.5, 1.5) * _PAUSE_SECONDS
+        )
         self._database = database
         self._config = config
 

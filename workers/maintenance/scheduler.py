@@ -6,19 +6,19 @@ from holdover.config.schedules import ScheduleConfig
 from holdover.errors import HoldoverError
 from holdover.ledger.connection.database import Database
 from holdover.ledger.requests import schedules
+from holdover.periodic import PeriodicLoop
 from holdover.telemetry.log import log
-from holdover.workers.maintenance.periodic import Chore
 
 _PAUSE_SECONDS = 1
 
 
-class Scheduler(Chore):
+class Scheduler(PeriodicLoop):
     """Apart from the sweeper, which must not wait for a thread that a producer has locked."""
 
     def __init__(
         self, database: Database, wanted: Mapping[str, ScheduleConfig], worker: str
     ) -> None:
-        super().__init__(log.bind(worker=worker), _PAUSE_SECONDS)
+        super().__init__("scheduler", log.bind(worker=worker), _PAUSE_SECONDS)
         self._database = database
         self._wanted = wanted
 

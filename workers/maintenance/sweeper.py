@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import threading
 
 from holdover.errors import Unavailable
 from holdover.ledger import lifecycle, queues
@@ -11,6 +10,7 @@ from holdover.ledger.execution import sweeps
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.limits import admission
 from holdover.ledger.sql.transaction import Transaction
+from holdover.periodic import PeriodicLoop
 from holdover.tasks.attempt.metrics import Metrics
 from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.telemetry.log import log
@@ -26,7 +26,9 @@ _TIME_TO_RENEW_SECONDS = 3
 _LONGEST_SORTING_SECONDS = 1
 
 
-class Sweeper:
+class Sweeper(PeriodicLoop):
+    pauses_first = True
+
     def __init__(
         self,
         database: Database,
@@ -34,12 +36,12 @@ class Sweeper:
         identity: Identity,
         metrics: Metrics | None = None,
     ) -> None:
+        super().__init__("sweeper", log.bind(worker=identity.name), _PAUSE_SECONDS)
         self._metrics = metrics or Metrics()
         self._database = database
         self._publisher = publisher
         self._identity = identity
-        self._log = log.bind(worker=identity.name)
-        self._stopped = threading.Event()
+        self._passes = itertools.cycle([self.recover_lost_workers, self.sweep])
         self._seen_at = steady_seconds()
         self._lenient_until = 0.0
         self._looks_until_roll_call = 0
@@ -49,10 +51,15 @@ class Sweeper:
 
     def start(self) -> None:
         self._database.write(sweeps.forget_old_workers)
-        threading.Thread(target=self._keep_sweeping, name="holdover-sweeper", daemon=True).start()
+        super().start()
 
-    def stop(self) -> None:
-        self._stopped.set()
+    def one_pass(self) -> None:
+        """Every pass looks for lost workers, and every second one is a whole sweep."""
+        try:
+            next(self._passes)()
+        except Unavailable:
+            self._seen_at = float("-inf")
+            raise
 
     def sweep(self) -> None:
         self.recover_lost_workers()
@@ -117,13 +124,3 @@ class Sweeper:
         while missing := self._database.read(sweeps.unpublished, queue, length):
             if not self._database.write(sweeps.publish_again, missing) or steady_seconds() > until:
                 return
-
-    def _keep_sweeping(self) -> None:
-        passes = itertools.cycle([self.recover_lost_workers, self.sweep])
-        while not self._stopped.wait(_PAUSE_SECONDS):
-            try:
-                next(passes)()
-            except Unavailable:  # The heartbeat reports that.
-                self._seen_at = float("-inf")
-            except Exception:
-                self._log.exception("a sweep failed")

@@ -1,15 +1,16 @@
 """What a webhook is sent, signed by the Standard Webhooks scheme."""
 
-import base64
-import hmac
 import json
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
+from standardwebhooks import Webhook
+
 from holdover.ledger.outbox import Delivery
 from holdover.ledger.questions.answers import may_answer
-from holdover.records import to_json
+from holdover.records import EventKind, to_json
 
 _LONGEST_TEXT = 2000
 
@@ -37,7 +38,7 @@ def body(delivery: Delivery, public_address: str, *, include_text: bool) -> byte
             "link": f"{public_address}/questions/{question.question_id}",
         }
     else:
-        kind = "completed" if event.kind == "completed" else "failed"
+        kind = "completed" if event.kind == EventKind.COMPLETED else "failed"
         data |= {
             "status": event.data["status"],
             "link": f"{public_address}/operation?id={quote(event.operation_id, safe='')}",
@@ -49,11 +50,11 @@ def body(delivery: Delivery, public_address: str, *, include_text: bool) -> byte
 
 
 def headers(delivery_id: str, sent_at: int, body: bytes, keys: Sequence[bytes]) -> dict[str, str]:
-    signed = f"{delivery_id}.{sent_at}.".encode() + body
-    signatures = (base64.b64encode(hmac.digest(key, signed, "sha256")).decode() for key in keys)
+    at = datetime.fromtimestamp(sent_at, UTC)
+    signatures = (Webhook(key).sign(delivery_id, at, body) for key in keys)
     return {
         "content-type": "application/json",
         "webhook-id": delivery_id,
         "webhook-timestamp": str(sent_at),
-        "webhook-signature": " ".join(f"v1,{signature}" for signature in signatures),
+        "webhook-signature": " ".join(signatures),
     }

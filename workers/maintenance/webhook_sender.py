@@ -10,10 +10,10 @@ from holdover.config import Config
 from holdover.ledger import outbox
 from holdover.ledger.connection.database import Database
 from holdover.ledger.outbox import Delivery
+from holdover.periodic import PeriodicLoop
 from holdover.tasks.endings.failures import retry_after_seconds
 from holdover.telemetry.log import log
 from holdover.workers.maintenance import webhook_messages
-from holdover.workers.maintenance.periodic import Chore
 
 _PAUSE_SECONDS = 0.5
 _AT_ONCE = 32
@@ -26,11 +26,11 @@ class _Failure:
     retry_after_seconds: float = 0
 
 
-class WebhookSender(Chore):
+class WebhookSender(PeriodicLoop):
     """For one webhook, on a thread of its own: a receiver that hangs holds up nothing else."""
 
     def __init__(self, database: Database, config: Config, name: str, worker: str) -> None:
-        super().__init__(log.bind(worker=worker, webhook=name), _PAUSE_SECONDS)
+        super().__init__("webhook sender", log.bind(worker=worker, webhook=name), _PAUSE_SECONDS)
         self._database = database
         self._name = name
         self._webhook = config.webhooks[name]

@@ -1,7 +1,6 @@
 """Runs ledger functions, each in a transaction."""
 
 import contextlib
-import logging
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +20,7 @@ from holdover.ledger.limits.lines import Limits, Lines
 from holdover.ledger.outbox import Subscriptions
 from holdover.ledger.sql.tables import events
 from holdover.ledger.sql.transaction import Extension, Message, Transaction
+from holdover.telemetry.log import log
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,8 +43,6 @@ _DEADLOCK_PAUSE_SECONDS = 0.1
 _TRIES = 3
 # A job that one line admits may join the next. The caller must not wait for a long chain.
 _ROUNDS_OF_ADMITTING = 4
-
-log = logging.getLogger(__name__)
 
 
 class CommitInDoubt(Unavailable):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import queue
 import threading
 import time
@@ -14,6 +13,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 from holdover.errors import NotFound, Unavailable
 from holdover.ledger.connection.database import CommitInDoubt, Database
 from holdover.ledger.sql.transaction import Lease, LeaseLost, Transaction
+from holdover.telemetry.log import log
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,8 +24,6 @@ _GATHER_SECONDS_PER_WRITE, _LONGEST_GATHER_SECONDS = 0.001, 0.015
 _OUTAGE_PAUSE_SECONDS = 0.25
 # SQLite's writers do not queue: each looks every 100 ms. With no gap, no heartbeat would get in.
 _LONGEST_STRETCH_SECONDS, _GAP_SECONDS = 1, 0.11
-
-log = logging.getLogger(__name__)
 
 
 _Promise = Future[Any] | asyncio.Future[Any]

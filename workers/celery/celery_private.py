@@ -1,0 +1,30 @@
+"""What a worker uses of Celery's internals.
+
+Celery has no asyncio pool, and no hook between taking a message and running its task to the end.
+So the pool replaces the threads pool's executor, and reads the message from the arguments that
+are meant for Celery's tracer.
+"""
+
+import inspect
+from typing import Any
+
+from holdover.library_check import private_names_of, require_attributes
+
+__all__ = ["TaskPool", "task_id_and_body"]
+
+_TASK_ID, _BODY = 1, 3
+
+with private_names_of("celery"):
+    from celery.app.trace import fast_trace_task, trace_task_ret
+    from celery.concurrency.thread import TaskPool
+
+    require_attributes(TaskPool, "executor", "limit", "on_apply", "on_stop")
+    for _tracer in (fast_trace_task, trace_task_ret):
+        _names = dict(enumerate(inspect.signature(_tracer).parameters))
+        if (_names.get(_TASK_ID), _names.get(_BODY)) != ("uuid", "body"):
+            raise AttributeError(f"{_tracer.__name__} takes other arguments")
+
+
+def task_id_and_body(tracer_arguments: tuple[Any, ...]) -> tuple[str, str | bytes]:
+    body = tracer_arguments[_BODY]
+    return tracer_arguments[_TASK_ID], bytes(body) if isinstance(body, memoryview) else body
