@@ -16,8 +16,8 @@ from holdover.hooks import Call, Happened, NotHappened
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker
 
 if TYPE_CHECKING:
-    from holdover.producers.async_client import AsyncClient
     from holdover.producers.client import Client
+    from holdover.producers.client.async_client import AsyncClient
     from holdover.tasks.tools.local import tool
 
 __all__ = [
@@ -44,7 +44,7 @@ __all__ = [
 
 # Imported on first use, so that each process pays only for the libraries that it needs.
 _LAZY = {
-    "AsyncClient": "holdover.producers.async_client",
+    "AsyncClient": "holdover.producers.client.async_client",
     "Client": "holdover.producers.client",
     "tool": "holdover.tasks.tools.local",
 }

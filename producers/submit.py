@@ -7,19 +7,19 @@ import typer
 from holdover.errors import InvalidInput
 from holdover.input_checks import parse_json
 from holdover.producers.client import Client
-from holdover.producers.moments import typed_here
-from holdover.producers.sources import STDIN, read_text
-from holdover.producers.watching import outlasting_outages
+from holdover.producers.client.feeds import outlasting_outages
+from holdover.producers.jobs.sources import STDIN, read_text
+from holdover.producers.jobs.timing import typed_here
+from holdover.producers.terminal.following import follow
+from holdover.producers.terminal.hints import command_line
+from holdover.producers.terminal.operations import print_outcome
+from holdover.producers.terminal.options import ConfigOption, JsonOption, UserOption
+from holdover.producers.terminal.output import Styled, print_json, say, say_labelled, styled_status
+from holdover.producers.terminal.program import new_program, run_program
+from holdover.producers.terminal.prompts import is_interactive
+from holdover.producers.terminal.text import local_time
+from holdover.producers.terminal.unserved import warn_if_no_worker, warn_if_unserved
 from holdover.records import Operation, Status
-from holdover.terminal.following import follow
-from holdover.terminal.hints import command_line
-from holdover.terminal.operations import print_outcome
-from holdover.terminal.options import ConfigOption, JsonOption, UserOption
-from holdover.terminal.output import Styled, print_json, say, say_labelled, styled_status
-from holdover.terminal.program import new_program, run_program
-from holdover.terminal.prompts import is_interactive
-from holdover.terminal.text import local_time
-from holdover.terminal.unserved import warn_if_no_worker, warn_if_unserved
 
 # 1 is a refusal, and 2 a mistake in the command line.
 EXIT_CODES = {
@@ -134,7 +134,7 @@ def submit(
 
 
 def _submit_file(client: Client, path: str, timing: dict[str, Any], as_json: bool) -> None:
-    from holdover.producers.submit_file import submit_file  # Rich is slow to load.
+    from holdover.producers.terminal.submit_file import submit_file  # Rich is slow to load.
 
     submitted, agents = submit_file(client, path, **timing)
     if submitted.new:

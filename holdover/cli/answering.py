@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
+from holdover.producers.answers.field_values import read_words
 from holdover.producers.client import Client
-from holdover.producers.field_values import read_words
-from holdover.terminal.operations import print_change
-from holdover.terminal.options import ConfigOption, JsonOption, LimitOption, UserOption
-from holdover.terminal.output import print_json, say
-from holdover.terminal.questions import print_answer_commands, print_question
-from holdover.terminal.unserved import warn_if_no_worker
+from holdover.producers.terminal.operations import print_change
+from holdover.producers.terminal.options import ConfigOption, JsonOption, LimitOption, UserOption
+from holdover.producers.terminal.output import print_json, say
+from holdover.producers.terminal.questions import print_answer_commands, print_question
+from holdover.producers.terminal.unserved import warn_if_no_worker
 
 
 def questions(
@@ -54,7 +54,7 @@ def answer(
     config: ConfigOption = None,
 ) -> None:
     """Answer a question."""
-    from holdover.producers.answer_rules import schema_for
+    from holdover.producers.answers.rules import schema_for
 
     with Client(config) as client:
         question = client.question(question_id, user=user)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from holdover.config import load_config
-from holdover.terminal.options import ConfigOption, JsonOption
-from holdover.terminal.output import Styled, print_json, print_table, say, say_labelled
+from holdover.producers.terminal.options import ConfigOption, JsonOption
+from holdover.producers.terminal.output import Styled, print_json, print_table, say, say_labelled
 
 if TYPE_CHECKING:
     from holdover.workers.checkup import Checkup

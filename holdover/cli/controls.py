@@ -1,11 +1,16 @@
 """The commands that stop an operation, or start it again."""
 
 from holdover.producers.client import Client
+from holdover.producers.terminal.operations import print_change, print_outcome
+from holdover.producers.terminal.options import (
+    ConfigOption,
+    JsonOption,
+    OperationArgument,
+    UserOption,
+)
+from holdover.producers.terminal.output import print_json
+from holdover.producers.terminal.unserved import warn_if_no_worker
 from holdover.records import Operation
-from holdover.terminal.operations import print_change, print_outcome
-from holdover.terminal.options import ConfigOption, JsonOption, OperationArgument, UserOption
-from holdover.terminal.output import print_json
-from holdover.terminal.unserved import warn_if_no_worker
 
 
 def cancel(

@@ -6,11 +6,11 @@ import typer
 
 from holdover.config import Config, load_config
 from holdover.errors import HoldoverError
-from holdover.producers.jobs import checked_job
+from holdover.producers.jobs.checks import checked_job
 from holdover.producers.submit import AgentArgument, InputOption, PromptArgument, read_job
-from holdover.terminal.options import ConfigOption, JsonOption, UserOption
-from holdover.terminal.output import print_json, say
-from holdover.terminal.prompts import is_interactive
+from holdover.producers.terminal.options import ConfigOption, JsonOption, UserOption
+from holdover.producers.terminal.output import print_json, say
+from holdover.producers.terminal.prompts import is_interactive
 
 
 def drill(

@@ -8,9 +8,9 @@ import typer
 
 from holdover.config import CONFIG_VARIABLE, FILE_NAME
 from holdover.errors import ConfigError, Conflict
-from holdover.terminal.hints import quoted
-from holdover.terminal.options import JsonOption
-from holdover.terminal.output import Styled, print_json, say
+from holdover.producers.terminal.hints import quoted
+from holdover.producers.terminal.options import JsonOption
+from holdover.producers.terminal.output import Styled, print_json, say
 
 TEMPLATE = Path(__file__).with_name("template")
 FILES = {

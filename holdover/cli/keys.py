@@ -9,11 +9,11 @@ from holdover.input_checks import check_given, check_name
 from holdover.ledger.auth import identities
 from holdover.ledger.auth.identities import Principal, Role
 from holdover.ledger.connection import schema
+from holdover.producers.terminal.options import ConfigOption, JsonOption
+from holdover.producers.terminal.output import print_json, print_table, say
+from holdover.producers.terminal.program import new_program
+from holdover.producers.terminal.text import local_time
 from holdover.records import to_json
-from holdover.terminal.options import ConfigOption, JsonOption
-from holdover.terminal.output import print_json, print_table, say
-from holdover.terminal.program import new_program
-from holdover.terminal.text import local_time
 
 keys = new_program(no_args_is_help=True, help="Make and revoke API keys and login links.")
 

@@ -5,8 +5,8 @@ import contextlib
 from holdover.config import load_config
 from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database
-from holdover.terminal.options import ConfigOption, JsonOption
-from holdover.terminal.output import print_json, say
+from holdover.producers.terminal.options import ConfigOption, JsonOption
+from holdover.producers.terminal.output import print_json, say
 
 
 def migrate(as_json: JsonOption = False, config: ConfigOption = None) -> None:

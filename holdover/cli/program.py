@@ -13,20 +13,20 @@ from holdover.cli.check import check
 from holdover.cli.controls import cancel, retry
 from holdover.cli.demo import demo
 from holdover.cli.drill import drill
-from holdover.cli.flower import flower
+from holdover.cli.flower.command import flower
 from holdover.cli.init import init
+from holdover.cli.inspection import history, list_operations, status, watch
 from holdover.cli.keys import keys
-from holdover.cli.looking import history, list_operations, status, watch
 from holdover.cli.migrate import migrate
 from holdover.cli.prune import prune
 from holdover.cli.serve import serve
 from holdover.cli.tokens import tokens
-from holdover.cli.up import up
+from holdover.cli.up.command import up
 from holdover.cli.workers import worker, workers
 from holdover.producers.submit import submit
-from holdover.terminal.options import ConfigOption
-from holdover.terminal.output import say
-from holdover.terminal.program import new_program
+from holdover.producers.terminal.options import ConfigOption
+from holdover.producers.terminal.output import say
+from holdover.producers.terminal.program import new_program
 
 program = new_program(no_args_is_help=True)
 

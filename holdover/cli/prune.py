@@ -11,11 +11,11 @@ from holdover.errors import InvalidInput
 from holdover.ledger.connection import schema
 from holdover.ledger.retention import passes, pruning
 from holdover.ledger.sql.tables import Hold
-from holdover.producers.moments import typed_here
+from holdover.producers.jobs.timing import typed_here
+from holdover.producers.terminal.options import ConfigOption, JsonOption
+from holdover.producers.terminal.output import print_json, say, say_labelled
+from holdover.producers.terminal.text import local_time
 from holdover.records import to_json
-from holdover.terminal.options import ConfigOption, JsonOption
-from holdover.terminal.output import print_json, say, say_labelled
-from holdover.terminal.text import local_time
 
 _LONGEST_AGE = timedelta(days=36500)
 _WHY_KEPT = {

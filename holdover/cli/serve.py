@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from holdover.cli.flower import LOOPBACK
+from holdover.cli.addresses import LOOPBACK
 from holdover.cli.monitoring import MonitoringAddressOption, MonitoringPortOption, with_monitoring
 from holdover.config import load_config
 from holdover.config.folders import make_state_folder
 from holdover.config.schema import INBOX_PORT, PORT_FILE
 from holdover.errors import HoldoverError
-from holdover.terminal.options import ConfigOption
-from holdover.terminal.output import say
+from holdover.producers.terminal.options import ConfigOption
+from holdover.producers.terminal.output import say
 
 # `holdover up` reads the address from the line that begins so.
 READY = "The inbox and the API are at "

@@ -8,9 +8,9 @@ from holdover.config import load_config
 from holdover.input_checks import check_name
 from holdover.ledger.auth import tokens as stored
 from holdover.ledger.connection import schema
-from holdover.terminal.options import ConfigOption, JsonOption
-from holdover.terminal.output import print_json, say
-from holdover.terminal.program import new_program
+from holdover.producers.terminal.options import ConfigOption, JsonOption
+from holdover.producers.terminal.output import print_json, say
+from holdover.producers.terminal.program import new_program
 
 tokens = new_program(no_args_is_help=True, help="Look after users' OAuth tokens for MCP servers.")
 

@@ -8,10 +8,10 @@ from holdover.cli.monitoring import MonitoringAddressOption, MonitoringPortOptio
 from holdover.config import load_config
 from holdover.input_checks import check_given
 from holdover.producers.client import Client
-from holdover.terminal.hints import command_line
-from holdover.terminal.options import ConfigOption, JsonOption
-from holdover.terminal.output import Part, print_json, print_table, say, styled_status
-from holdover.terminal.text import local_time
+from holdover.producers.terminal.hints import command_line
+from holdover.producers.terminal.options import ConfigOption, JsonOption
+from holdover.producers.terminal.output import Part, print_json, print_table, say, styled_status
+from holdover.producers.terminal.text import local_time
 
 
 def worker(

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from holdover.demo.tally import Tally
+from holdover.child_process import Child
+from holdover.demo.counts import Counts
+from holdover.producers.terminal.output import Part, Styled, say, say_labelled, styled_status
+from holdover.producers.terminal.timeline import describe, print_timeline
 from holdover.records import Event, Operation
-from holdover.scratch.child import Child
-from holdover.terminal.output import Part, Styled, say, say_labelled, styled_status
-from holdover.terminal.timeline import describe, print_timeline
 
 _CLAIMS = {
     "worker_lost": "takes over, from the last checkpoint",
@@ -73,20 +73,20 @@ class Narrator:
         self.step("The timeline, from the ledger")
         print_timeline(events)
 
-    def outcome(self, operation: Operation, tally: Tally, workers_killed: int) -> None:
+    def outcome(self, operation: Operation, counts: Counts, workers_killed: int) -> None:
         say()
         if operation.result:
             say_labelled("Result", operation.result.text)
-        say_labelled("Reads", ", ".join(_counted(tally)) or "none")
+        say_labelled("Reads", ", ".join(_counted(counts)) or "none")
         say()
         say(
             "The job is ",
             styled_status(operation.status),
             f". Attempts: {operation.attempts}. Workers killed: {workers_killed}.",
         )
-        say(Styled(f"Publications, by the server's own count: {tally.publications}", bold=True))
+        say(Styled(f"Publications, by the server's own count: {counts.publications}", bold=True))
 
 
-def _counted(tally: Tally) -> list[str]:
-    counts = Counter(tally.reads)
-    return [name if times == 1 else f"{name} ({times} times)" for name, times in counts.items()]
+def _counted(counts: Counts) -> list[str]:
+    reads = Counter(counts.reads)
+    return [name if times == 1 else f"{name} ({times} times)" for name, times in reads.items()]

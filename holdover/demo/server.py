@@ -8,8 +8,8 @@ from dataclasses import asdict
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
+from holdover.demo.counts import COUNTS_PATH, Counts
 from holdover.demo.research import build_server, publications
-from holdover.demo.tally import TALLY_PATH, Tally
 
 
 def serve(listener: socket.socket, read_to_hold: int) -> None:
@@ -23,11 +23,11 @@ def serve(listener: socket.socket, read_to_hold: int) -> None:
 
     server = build_server("sqlite:///research.db", note_read)
 
-    @server.custom_route(TALLY_PATH, methods=["GET"])
-    async def tally(_request: Request) -> JSONResponse:
-        counts = await asyncio.to_thread(publications, server)
+    @server.custom_route(COUNTS_PATH, methods=["GET"])
+    async def counts(_request: Request) -> JSONResponse:
+        published = await asyncio.to_thread(publications, server)
         held = reads[read_to_hold - 1] if len(reads) >= read_to_hold else None
-        return JSONResponse(asdict(Tally(reads, held, sum(counts.values()))))
+        return JSONResponse(asdict(Counts(reads, held, sum(published.values()))))
 
     host, port = listener.getsockname()
     server.run(

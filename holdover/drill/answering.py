@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from holdover.errors import HoldoverError, InvalidInput
+from holdover.producers.answers.field_values import read_words
+from holdover.producers.answers.fields import fields_of
 from holdover.producers.client import Client
-from holdover.producers.field_values import read_words
-from holdover.producers.fields import fields_of
+from holdover.producers.terminal.prompts import is_interactive, prompt_for_answer
 from holdover.records import Question
-from holdover.terminal.prompts import is_interactive, prompt_for_answer
 
 
 def answer(given: Sequence[str], client: Client, question: Question) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from holdover.drill.trial import Sends, Trial
+from holdover.producers.terminal.output import Part, Styled, print_table, say, styled_status
 from holdover.tasks.attempt.fault_points import Boundary
-from holdover.terminal.output import Part, Styled, print_table, say, styled_status
 
-MOMENTS = {
+BOUNDARY_WORDS = {
     Boundary.BEFORE_REQUEST: "before the tool gets the request",
     Boundary.DURING_CALL: "while the tool runs",
     Boundary.AFTER_EFFECT: "after its effect, before the record",
@@ -34,7 +34,7 @@ def _row(trial: Trial) -> list[Part]:
     seconds = trial.seconds_to_recover
     recovered = "" if seconds is None else f"{seconds:.1f} s"
     return [
-        MOMENTS[trial.boundary],
+        BOUNDARY_WORDS[trial.boundary],
         ", ".join(map(_sends, trial.calls)) or "no call",
         recovered if trial.killed else Styled("not reached", "yellow"),
         Styled("yes", "yellow") if trial.person_needed else "no",

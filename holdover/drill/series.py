@@ -5,10 +5,10 @@ from functools import partial
 
 from holdover.config import Config
 from holdover.drill.answering import answer
-from holdover.drill.report import MOMENTS
+from holdover.drill.report import BOUNDARY_WORDS
 from holdover.drill.trial import Job, Trial, run_trial
+from holdover.producers.terminal.output import say
 from holdover.tasks.attempt.fault_points import Boundary
-from holdover.terminal.output import say
 
 # The first of them shows in which round the tool has its effect.
 _AT_THE_CALL = (Boundary.AFTER_EFFECT, Boundary.BEFORE_REQUEST, Boundary.DURING_CALL)
@@ -19,7 +19,7 @@ def run_drill(config: Config, job: Job, tool: str | None, answers: Sequence[str]
     """It stops at a job that fails."""
     trials: list[Trial] = []
     for number, boundary in enumerate([*_AT_THE_CALL, *_AT_THE_QUESTION], 1):
-        say(f"{number}/{len(Boundary)} Killing the worker {MOMENTS[boundary]} ...", err=True)
+        say(f"{number}/{len(Boundary)} Killing the worker {BOUNDARY_WORDS[boundary]} ...", err=True)
         asks = any(trial.asked for trial in trials if trial.boundary in _AT_THE_CALL)
         if approve := boundary in _AT_THE_QUESTION and not asks:
             say("    The job has asked nothing, so its tools now need approval.", err=True)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from holdover.child_process import Child
 from holdover.config import Config
 from holdover.drill.plan import Plan
 from holdover.producers.client import Client
 from holdover.records import Event, Operation, Question, Status
-from holdover.scratch.child import Child
-from holdover.scratch.crew import open_crew, require_running, until
+from holdover.scratch.workspace import open_workspace, require_running, until
 from holdover.tasks.attempt.fault_points import Boundary
 
 _PATIENCE_SECONDS = 1800
@@ -62,14 +62,19 @@ def run_trial(
     approve_everything: bool,
 ) -> Trial:
     """It ends at a `reconcile` question: the drill does not know the truth of the matter either."""
-    with open_crew("holdover-drill-") as crew:
+    with open_workspace("holdover-drill-") as workspace:
         plan = Plan(
-            str(config.path), str(crew.folder), boundary, tool, round_number, approve_everything
+            str(config.path),
+            str(workspace.folder),
+            boundary,
+            tool,
+            round_number,
+            approve_everything,
         )
-        client = crew.exits.enter_context(Client(plan.config()))
+        client = workspace.exits.enter_context(Client(plan.config()))
         client.workers()  # This makes the ledger, before two workers race to.
         workers = [
-            crew.start(name, ["holdover.drill.worker", name, plan.to_text()], cwd=Path.cwd())
+            workspace.start(name, ["holdover.drill.worker", name, plan.to_text()], cwd=Path.cwd())
             for name in ("drill-1", "drill-2")
         ]
         until(lambda: len(client.workers()) == 2, "the workers to start", workers, 150)
@@ -82,7 +87,7 @@ def run_trial(
             if _needs_a_person(operation):
                 break
             if boundary is Boundary.DURING_QUESTION:
-                until(lambda: any(each.has_ended for each in workers), "the kill", [], 30)
+                until(lambda: any(each.ending() for each in workers), "the kill", [], 30)
             for question in operation.questions:
                 answer(client, question)
         return _judge(plan, operation, client.history(operation_id))
@@ -90,7 +95,7 @@ def run_trial(
 
 def _settled(client: Client, operation_id: str, plan: Plan, workers: list[Child]) -> Operation:
     def look() -> Operation | None:
-        ended = [each for each in workers if each.has_ended]
+        ended = [each for each in workers if each.ending()]
         if len(ended) > (plan.killed_at() is not None):
             require_running(ended)
         operation = client.status(operation_id)

@@ -10,14 +10,16 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from holdover.config import Config
-from holdover.producers.web import api, consent, inbox, login, oidc_login, problems, streams
-from holdover.producers.web.gate import Gate
-from holdover.producers.web.guards import Guards
+from holdover.producers.web import inbox, problems
+from holdover.producers.web.api import routes, streams
+from holdover.producers.web.auth import consent, login, oidc_login
+from holdover.producers.web.auth.middleware import AuthMiddleware
+from holdover.producers.web.guards import GuardMiddleware
 from holdover.producers.web.site import Site
 from holdover.telemetry import tracing
 
 _ROUTERS = [
-    api.router,
+    routes.router,
     streams.router,
     login.router,
     *inbox.ROUTERS,
@@ -32,7 +34,7 @@ def create_app(config: Config) -> FastAPI:
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with site.client:
+        with contextlib.closing(site.backend):
             yield
         tracing.flush()  # Uvicorn ends by raising the signal again.
 
@@ -53,8 +55,8 @@ def create_app(config: Config) -> FastAPI:
     for router in _ROUTERS:
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("holdover.producers.web", "static")]))
-    app.add_middleware(Gate, site)
-    app.add_middleware(Guards)
+    app.add_middleware(AuthMiddleware, site)
+    app.add_middleware(GuardMiddleware)
 
     @app.get("/health", tags=["server"])
     async def health() -> dict[str, str]:

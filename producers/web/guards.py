@@ -43,7 +43,7 @@ class _Name(Convertor[str]):
 register_url_convertor("name", _Name())
 
 
-class Guards:
+class GuardMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from holdover.ledger import statistics
 from holdover.ledger.limits.lines import Lines
 from holdover.ledger.statistics import Statistics, Waiting
-from holdover.producers.web.readings import Reading
+from holdover.producers.web.cached_query import CachedQuery
 from holdover.producers.web.site import Site
 from holdover.records import RequestType, Status
 
@@ -20,12 +20,12 @@ _MOST_KEPT_SECONDS = 60
 class LedgerMetrics(Collector):
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._census = Reading(
+        self._statistics = CachedQuery(
             lambda: site.database.read(statistics.take), _LEAST_KEPT_SECONDS, _MOST_KEPT_SECONDS
         )
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        found = self._census.get() if self._site.reaches_ledger.get() else None
+        found = self._statistics.get() if self._site.reaches_ledger.get() else None
         about = "Whether the ledger could be read. If not, its other gauges are left out."
         yield GaugeMetricFamily("holdover_ledger_up", about, int(found is not None))
         if found:

@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from holdover.errors import HoldoverError, InvalidInput, Unavailable
-from holdover.producers.statuses import status_of
+from holdover.producers.client.http_statuses import status_of
 from holdover.producers.web.pages import page
 
 MEDIA_TYPE = "application/problem+json"

@@ -11,10 +11,10 @@ from holdover.digest import digest
 from holdover.errors import Forbidden, InvalidInput
 from holdover.ledger import statistics
 from holdover.ledger.auth.identities import Principal
-from holdover.ledger.connection.database import Database
 from holdover.producers.client import Client
-from holdover.producers.web.oidc_provider import Provider
-from holdover.producers.web.readings import Reading
+from holdover.producers.client.ledger_backend import LedgerBackend
+from holdover.producers.web.cached_query import CachedQuery
+from holdover.producers.web.oidc.provider import Provider
 
 
 class Site:
@@ -22,13 +22,13 @@ class Site:
         self.config = config
         config.environment.require("oidc")
         self.provider = Provider(config.oidc) if config.oidc else None
-        self.client = Client(config)
-        self.database: Database = self.client._writable
+        self.backend = LedgerBackend(config)
+        self.database = self.backend.open_for_writing()
         self.is_https = config.public_address.startswith("https:")
         # Cookies ignore ports, so two projects on one laptop must not share a name.
         prefix = "__Host-" if self.is_https else ""
         self.cookie = f"{prefix}holdover-{digest(config.public_address)[:8]}"
-        self.reaches_ledger = Reading(lambda: self.database.read(statistics.is_there), 1, 1)
+        self.reaches_ledger = CachedQuery(lambda: self.database.read(statistics.is_there), 1, 1)
 
     def why_not_ready(self) -> str | None:
         return None if self.reaches_ledger.get() else "the ledger cannot be reached"
@@ -44,7 +44,7 @@ class Caller:
     @property
     def client(self) -> Client:
         """Pass it `user=acting_for(...)`: by itself it is the operator's."""
-        return self.site.client._in_the_name_of(self.principal.name)
+        return Client(self.site.backend.in_the_name_of(self.principal.name))
 
     @property
     def csrf_token(self) -> str:
@@ -74,7 +74,7 @@ async def _site(request: Request) -> Site:
 
 
 async def _caller(request: Request) -> Caller:
-    """The gate has put it there, on every path that is not open."""
+    """AuthMiddleware has put it there, on every path that is not open."""
     caller: Caller = request.state.caller
     return caller
 

@@ -8,53 +8,53 @@ from starlette.testclient import TestClient
 from holdover.cli.program import program
 from holdover.config import load_config
 from holdover.ledger.auth import identities
-from holdover.producers.watching import EventFeed
+from holdover.producers.client.feeds import EventFeed
 from holdover.producers.web.app import create_app
 from holdover.workers.maintenance.pruner import Pruner
-from tests.cli.conftest import CONFIG
-from tests.cli.stage import form
+from tests.cli.fake_worker import form
+from tests.cli.fixtures import CONFIG
 from tests.support.processes import until
 
 
 @pytest.fixture
-def question_id(stage):
+def question_id(fake_worker):
     """Of the completed operation `op`. `broken` has failed."""
-    question_id = stage.ask(form(), user="ann")
-    stage.client.answer(question_id, "decline")
-    stage.complete()
-    stage.submit("broken", user="ann")
-    stage.fail(operation_id="broken")
+    question_id = fake_worker.ask(form(), user="ann")
+    fake_worker.client.answer(question_id, "decline")
+    fake_worker.complete()
+    fake_worker.submit("broken", user="ann")
+    fake_worker.fail(operation_id="broken")
     return question_id
 
 
-def test_nothing_is_pruned_unless_somebody_says_how_old(run, stage, question_id):
+def test_nothing_is_pruned_unless_somebody_says_how_old(run, fake_worker, question_id):
     assert "--older-than 30d, or set retention_days" in run("prune").refusal
     for span in ("30", "soon", "-1d", "2020-01-01", "999999999w", "40000d", ""):
         assert "takes a span" in run("prune", f"--older-than={span}").refusal
-    assert Pruner(stage.database, stage.client.config, "w").one_pass() == 0
+    assert Pruner(fake_worker.database, fake_worker.client.config, "w").one_pass() == 0
     assert run("prune", "--older-than", "1h", "--json").json["pruned"] == 0
     assert "up to 2 operations" in run("prune", "--older-than", "0s", "--dry-run").out
-    assert stage.client.status("op").result.text == "All done."
+    assert fake_worker.client.status("op").result.text == "All done."
 
 
-def test_a_schedules_thread_must_be_known_before_anything_is_pruned(run, stage, folder):
+def test_a_schedules_thread_must_be_known_before_anything_is_pruned(run, fake_worker, folder):
     schedule = 'cron = "0 9 1 * *"\nagent = "clerk"\nprompt = "Report"\nthread = "${UNSET_STAGE}"'
     (folder / "holdover.toml").write_text(f"{CONFIG}\n[schedules.monthly]\n{schedule}")
     assert "UNSET_STAGE" in run("prune", "--older-than", "0s").refusal
 
 
-def test_a_worker_prunes_by_retention_days(run, stage, folder, question_id):
+def test_a_worker_prunes_by_retention_days(run, fake_worker, folder, question_id):
     (folder / "holdover.toml").write_text(f"retention_days = 0.000001\n{CONFIG}")
     until(lambda: run("prune", "--dry-run", "--json").json["old_enough"] == 2)
-    pruner = Pruner(stage.database, load_config(), "w")
+    pruner = Pruner(fake_worker.database, load_config(), "w")
     pruner.start()
-    until(lambda: all(each.pruned_at for each in stage.client.list()))
+    until(lambda: all(each.pruned_at for each in fake_worker.client.list()))
     pruner.stop()
     until(lambda: "holdover-pruner" not in [each.name for each in threading.enumerate()])
 
 
-def test_every_command_says_that_it_was_pruned(run, stage, question_id):
-    follower = EventFeed(stage.client, "op")
+def test_every_command_says_that_it_was_pruned(run, fake_worker, question_id):
+    follower = EventFeed(fake_worker.client, "op")
     assert "2 operations that finished" in run("prune", "--older-than", "0s").out
     assert [event.kind for event in follower.until(lambda now: now.finished)] == ["pruned"]
     for words in ("status op", "status broken", "history op", "watch op", "list"):
@@ -69,11 +69,11 @@ def test_every_command_says_that_it_was_pruned(run, stage, question_id):
     assert "was pruned" in run("answer", question_id, "decline").refusal
 
 
-def test_the_api_and_the_pages_say_that_it_was_pruned(run, stage, question_id):
+def test_the_api_and_the_pages_say_that_it_was_pruned(run, fake_worker, question_id):
     run("prune", "--older-than", "0s")
-    config, ann = stage.client.config, identities.Principal("user", "ann", "ann")
-    key = stage.database.write(identities.create_key, "user", "ann", None)[1]
-    link = stage.database.write(identities.create_link, ann)
+    config, ann = fake_worker.client.config, identities.Principal("user", "ann", "ann")
+    key = fake_worker.database.write(identities.create_key, "user", "ann", None)[1]
+    link = fake_worker.database.write(identities.create_link, ann)
     with TestClient(create_app(config), config.public_address) as web:
         web.get(f"/login/link?token={link}")
         assert "Pruned" in web.get("/operations").text
@@ -95,9 +95,9 @@ def test_the_api_and_the_pages_say_that_it_was_pruned(run, stage, question_id):
             assert (refused.status_code, "was pruned" in refused.json()["detail"]) == (409, True)
 
 
-def test_every_command_refuses_a_schema_that_it_does_not_know(run, stage):
+def test_every_command_refuses_a_schema_that_it_does_not_know(run, fake_worker):
     newer = text("UPDATE holdover_version SET version_num = '9999'")
-    stage.database.write(lambda tx: tx.execute(newer))
+    fake_worker.database.write(lambda tx: tx.execute(newer))
     uses = [
         *("submit clerk hi", "status op", "history op", "watch", "list", "cancel op", "retry op"),
         *("questions", "answer q_1 accept", "migrate", "prune --older-than 1d", "workers"),
@@ -112,9 +112,9 @@ def test_every_command_refuses_a_schema_that_it_does_not_know(run, stage):
     assert {command.name for command in program.registered_commands} <= tried
 
 
-def test_a_worker_refuses_a_schema_that_it_does_not_know(stage, spawn):
+def test_a_worker_refuses_a_schema_that_it_does_not_know(fake_worker, spawn):
     newer = text("UPDATE holdover_version SET version_num = '9999'")
-    stage.database.write(lambda tx: tx.execute(newer))
+    fake_worker.database.write(lambda tx: tx.execute(newer))
     worker = spawn("worker")
     assert worker.wait() == 1
     assert ("Upgrade Holdover" in worker.output, "Traceback" in worker.output) == (True, False)

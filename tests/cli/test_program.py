@@ -7,8 +7,8 @@ from importlib.metadata import version
 import pytest
 
 from holdover.cli.program import program
-from tests.cli.conftest import HOLDOVER
-from tests.cli.stage import form
+from tests.cli.fake_worker import form
+from tests.cli.fixtures import HOLDOVER
 from tests.support.processes import free_port
 
 COMMANDS = [command.name for command in program.registered_commands]
@@ -29,23 +29,23 @@ def test_without_a_config_a_command_says_how_to_make_one(run, words):
     assert "holdover init" in run(*words.split()).refusal
 
 
-def test_config_may_stand_before_or_after_the_command(run, stage, monkeypatch):
-    stage.submit()
+def test_config_may_stand_before_or_after_the_command(run, fake_worker, monkeypatch):
+    fake_worker.submit()
     monkeypatch.chdir("/")
-    config = ("--config", stage.client.config.path)
+    config = ("--config", fake_worker.client.config.path)
     assert (
         run(*config, "status", "op", "--json").json == run("status", "op", "--json", *config).json
     )
     assert run("--config", "missing.toml", "status", "op", *config).code == 0
 
 
-def test_a_printed_command_works_from_the_same_shell(run, stage, monkeypatch):
-    stage.ask(form(), user="Ann O'Neil")
+def test_a_printed_command_works_from_the_same_shell(run, fake_worker, monkeypatch):
+    fake_worker.ask(form(), user="Ann O'Neil")
     monkeypatch.chdir("/")
-    shown = run("questions", "--config", stage.client.config.path, "--user", "Ann O'Neil").out
+    shown = run("questions", "--config", fake_worker.client.config.path, "--user", "Ann O'Neil").out
     (line,) = [line for line in shown.splitlines() if " decline" in line]
     assert run(*shlex.split(line, comments=True)[1:]).code == 0
-    assert stage.complete() == [("decline", {})]
+    assert fake_worker.complete() == [("decline", {})]
 
 
 def test_an_unreachable_database_is_one_message_without_its_password(run, folder):
@@ -63,8 +63,8 @@ def test_migrate_says_whether_it_changed_anything(run, folder, database_url):
     assert run("list", "--json").json == []
 
 
-def test_a_closed_pipe_is_no_error_to_report(stage):
-    stage.submit()
+def test_a_closed_pipe_is_no_error_to_report(fake_worker):
+    fake_worker.submit()
     reader, writer = os.pipe()
     os.close(reader)
     done = subprocess.run([*HOLDOVER, "history", "op"], stdout=writer, stderr=subprocess.PIPE)
@@ -88,14 +88,14 @@ print(*{{name.partition(".")[0] for name in sys.modules}})
     return set(done.stdout.splitlines()[-1].split())
 
 
-def test_status_loads_no_slow_library_that_it_can_do_without(stage):
-    stage.ask(form())
+def test_status_loads_no_slow_library_that_it_can_do_without(fake_worker):
+    fake_worker.ask(form())
     slow = {"rich", "celery", "kombu", "jsonschema", "alembic", "flower", "tornado", "structlog"}
     assert not libraries_loaded_by("status op", "status op --json") & slow
 
 
-def test_producers_load_neither_langchain_nor_mcp(stage):
-    question_id = stage.ask(form())
+def test_producers_load_neither_langchain_nor_mcp(fake_worker):
+    question_id = fake_worker.ask(form())
     loaded = libraries_loaded_by(
         "submit clerk hi",
         "questions",

@@ -63,7 +63,7 @@ def person(project, web):
 
         def log_in(name, role="user"):
             principal = identities.Principal(role, name, name or "the operator")
-            secret = project.client._database.write(identities.create_link, principal)
+            secret = project.client.backend.database.write(identities.create_link, principal)
             app = create_app(project.config())
             browser = exits.enter_context(TestClient(app, web.url, follow_redirects=False))
             assert browser.get(f"/login/link?token={secret}").status_code == 303

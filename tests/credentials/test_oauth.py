@@ -99,7 +99,7 @@ def test_nobody_but_its_user_gives_consent_and_only_in_a_browser(project, person
         with pytest.raises(HoldoverError):
             project.client.answer(question.question_id, "accept", user=user)
         with pytest.raises(HoldoverError, match=path):
-            project.client._database.write(answers.answer, question, "accept", {}, user)
+            project.client.backend.database.write(answers.answer, question, "accept", {}, user)
     assert asked(project.client.status("job")) == question
     assert project.settings["public_url"] + path in project.command("questions").stdout
 
@@ -172,7 +172,10 @@ def test_an_authorization_server_that_is_down_delays_a_job(project, person, auth
 
 def test_consent_that_is_given_while_a_job_parks_is_not_asked_for_again(project, either_stack):
     project.submit(user="ann")
-    write, worker = project.client._database.write, workers.Identity("w", frozenset(["teller"]), 1)
+    write, worker = (
+        project.client.backend.database.write,
+        workers.Identity("w", frozenset(["teller"]), 1),
+    )
     write(workers.beat, worker, 60, False)
     lease = write(attempts.claim, "job", worker).lease
     write(consents.note, "ann", "bank")
@@ -206,7 +209,7 @@ def test_keys_are_rotated_without_asking_anyone_again(project, person):
 def test_a_user_whose_tokens_are_deleted_is_asked_again(project, person):
     for name in ("ann", "bob"):
         connect(project, person(name))
-    project.client._database.write(tokens.forget, "ann")
+    project.client.backend.database.write(tokens.forget, "ann")
     assert asked(pay(project, "ann")).request_type == "consent"
     assert completed(pay(project, "bob", "bob")) == "pay by bob"
 

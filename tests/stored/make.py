@@ -42,7 +42,7 @@ def live(client, folder):
     worker = dumps.start_worker(folder, "first", STORED_MAKING="1")
     try:
         run("pruned", "charge")
-        database = client._database
+        database = client.backend.database
         sum(passes.prune(database, passes.rules_for(database, client.config, timedelta())))
         run("completed", "charge")
         run("failed", "charge", "reviewed")
@@ -89,7 +89,7 @@ def main():
         with Client(folder / "holdover.toml") as client:
             client.list()  # Sets the ledger up.
             live(client, folder)
-            client._database.write(forget_this_machine, folder)
+            client.backend.database.write(forget_this_machine, folder)
         dumps.dump(url, STORED / "ledger.jsonl")
         shutil.copy(folder / "effects.txt", STORED)
     for dialect in ("sqlite", "postgresql"):

@@ -18,11 +18,13 @@ class Web:
         return self
 
     def key(self, user=None, role="user"):
-        return self.project.client._database.write(identities.create_key, role, user, None)[1]
+        return self.project.client.backend.database.write(identities.create_key, role, user, None)[
+            1
+        ]
 
     def link(self, user=None, role="user"):
         principal = identities.Principal(role, user, user or "the operator")
-        secret = self.project.client._database.write(identities.create_link, principal)
+        secret = self.project.client.backend.database.write(identities.create_link, principal)
         return f"{self.url}/login/link?token={secret}"
 
     def api(self, key=None):

@@ -12,7 +12,7 @@ def test_an_agent_remembers_what_pruned_operations_did_on_its_thread(project):
     project.question("second")
     project.client.cancel("second")
     project.submit(id="third", thread="t")
-    database = project.client._database
+    database = project.client.backend.database
     rules = passes.rules_for(database, project.config(), timedelta())
     assert sum(passes.prune(database, rules)) == 1
     assert project.text("third").startswith("sent 10 to ann; sent 10 to bob; This call was begun")

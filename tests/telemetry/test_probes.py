@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from holdover.errors import HoldoverError
-from holdover.producers.web import readings
+from holdover.producers.web import cached_query
 from holdover.workers.maintenance import heartbeat
 from tests.support.processes import free_port, until
 from tests.telemetry.instruments import Scrape, statuses
@@ -62,11 +62,11 @@ def test_a_busy_port_is_refused_with_advice(project, port):
 
 
 def test_a_ledger_that_hangs_is_asked_once_and_holds_up_no_scrape(monkeypatch):
-    monkeypatch.setattr(readings, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(cached_query, "_PATIENCE_SECONDS", 0.01)
     asked, released = [], threading.Event()
-    reading = readings.Reading(lambda: asked.append(1) or released.wait(), 600, 600)
-    assert [reading.get() for _ in range(3)] == [None] * 3
+    query = cached_query.CachedQuery(lambda: asked.append(1) or released.wait(), 600, 600)
+    assert [query.get() for _ in range(3)] == [None] * 3
     released.set()
-    until(reading.get)
-    assert reading.get()
+    until(query.get)
+    assert query.get()
     assert asked == [1]

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from holdover import Client
 from holdover.errors import HoldoverError
 from holdover.ledger.sql import tables
-from holdover.producers.batches import MOST_JOBS_IN_A_TRACE
+from holdover.producers.jobs.batches import MOST_JOBS_IN_A_TRACE
 from holdover.telemetry import trace_export, tracing
 from tests.support.http_stub import HttpStub
 from tests.support.processes import free_port, until
@@ -18,7 +18,7 @@ from tests.telemetry.instruments import Collector
 
 
 def stored(project):
-    rows = project.client._database.read(lambda tx: tx.execute(tables.inputs.select()).all())
+    rows = project.client.backend.database.read(lambda tx: tx.execute(tables.inputs.select()).all())
     return {row.operation_id: row.traceparent for row in rows}
 
 

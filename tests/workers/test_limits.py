@@ -21,7 +21,7 @@ def test_limits_hold_across_workers_and_through_a_kill(project, on_servers):
 
     def in_line_for_the_server():
         found = tables.tickets.select().filter_by(line="server bank")
-        return client._database.read(lambda tx: tx.execute(found).all())
+        return client.backend.database.read(lambda tx: tx.execute(found).all())
 
     project.journal.wait_for("turn-0", 3)
     project.journal.wait_for("reading")

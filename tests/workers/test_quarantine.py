@@ -19,7 +19,7 @@ def die_with(ledger, *operation_ids):
 
 def test_a_sixth_death_in_company_does_not_fail_a_job(project, tmp_path):
     project.submit(id="innocent")
-    with Driver(project.client._database.address, tmp_path) as ledger:
+    with Driver(project.client.backend.database.address, tmp_path) as ledger:
         for poison in ("first", "second", "third"):
             project.submit(id=poison)
             for _ in range(3):
@@ -31,7 +31,7 @@ def test_a_sixth_death_in_company_does_not_fail_a_job(project, tmp_path):
 
 def test_the_worker_hands_its_other_jobs_back_before_a_last_try(project, tmp_path):
     project.submit(id="suspect")
-    with Driver(project.client._database.address, tmp_path) as ledger:
+    with Driver(project.client.backend.database.address, tmp_path) as ledger:
         for _ in range(5):
             die_with(ledger, "suspect")
     project.journal.close("turn-1")

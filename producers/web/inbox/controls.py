@@ -10,7 +10,7 @@ from datetime import date
 from typing import Any, Literal
 
 from holdover.digest import digest
-from holdover.producers.fields import Field, Schema, fields_of
+from holdover.producers.answers.fields import Field, Schema, fields_of
 from holdover.producers.web.display import hides_something, json_text
 from holdover.schemas import moved
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from holdover.errors import InvalidInput
 from holdover.input_checks import parse_json
-from holdover.producers.answer_rules import schema_for
-from holdover.producers.field_values import read_value
+from holdover.producers.answers.field_values import read_value
+from holdover.producers.answers.rules import schema_for
 from holdover.producers.web.inbox.controls import ABSENT, Builder, Control
 from holdover.records import Question
 

@@ -7,8 +7,8 @@ import pytest
 
 from holdover.ledger.execution import calls
 from holdover.ledger.sql.transaction import LeaseLost
+from holdover.producers.terminal.timeline import describe
 from holdover.tasks.tools import progress
-from holdover.terminal.timeline import describe
 from tests.support.processes import until
 from tests.support.project import call
 from tests.tasks.mcp.gallery import gallery

@@ -1,0 +1,1 @@
+"""`holdover flower`: Flower on Holdover's broker, with safe defaults."""

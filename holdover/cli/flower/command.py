@@ -1,0 +1,51 @@
+"""The command that runs Flower."""
+
+from typing import Annotated
+
+import typer
+
+from holdover.cli.addresses import FLOWER_PORT, LOOPBACK
+from holdover.config import load_config
+from holdover.producers.terminal.options import ConfigOption
+from holdover.producers.terminal.output import say
+
+# `holdover up` reads the address from the line that begins so.
+READY = "Flower is at "
+
+
+def flower(
+    flower_options: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="-- OPTION",
+            help="Flower's own options, such as --basic-auth=USER:PASSWORD.",
+        ),
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(
+            "--port",
+            metavar="PORT",
+            min=0,
+            max=65535,
+            help=f"Default: {FLOWER_PORT}. With 0, any free one.",
+        ),
+    ] = None,
+    address: Annotated[
+        str | None,
+        typer.Option(
+            "--address",
+            metavar="ADDRESS",
+            help=f"Default: {LOOPBACK}. One that others can reach needs a login.",
+        ),
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Run Flower, the web page of workers and attempts."""
+    settings = load_config(config)
+    given = {"port": port, "address": address}
+    own = [f"--{name}={value}" for name, value in given.items() if value is not None]
+
+    from holdover.cli.flower.server import serve
+
+    serve(settings, [*own, *(flower_options or [])], lambda address: say(READY, address))

@@ -1,0 +1,61 @@
+"""Flower's options: Holdover's defaults, under its environment, its file and the command line."""
+
+import ipaddress
+import socket
+from collections.abc import Sequence
+
+from flower import command
+from tornado.options import Error as OptionError
+from tornado.options import options
+
+from holdover.cli.addresses import FLOWER_PORT, LOOPBACK
+from holdover.errors import ConfigError, suggest
+
+# `args` is the operation ID, and `result` how the attempt ended.
+_TASK_COLUMNS = "name,args,state,result,worker,received,runtime"
+
+
+def apply_options(words: Sequence[str]) -> None:
+    for word in words:
+        _check_known(word)
+    options.address, options.port, options.tasks_columns = LOOPBACK, FLOWER_PORT, _TASK_COLUMNS
+    try:
+        command.apply_env_options()
+        command.apply_options("holdover flower", words)
+    except (OptionError, OSError, ValueError) as error:
+        raise ConfigError(
+            f"Flower cannot use its options: {error}. Write each as --name=value."
+        ) from None
+    if options.basic_auth and not all(login.partition(":")[2] for login in options.basic_auth):
+        raise ConfigError("Write Flower's login as --basic-auth=USER:PASSWORD.")
+    has_login = options.basic_auth or options.auth
+    if not (has_login or options.unix_socket or _is_loopback(options.address)):
+        raise ConfigError(
+            f"On {options.address or 'every address'}, Flower would let anyone who reaches it stop "
+            "your workers. Give it a login: set FLOWER_BASIC_AUTH=USER:PASSWORD, or add "
+            "`-- --basic-auth=USER:PASSWORD`."
+        )
+    command.extract_settings()
+    command.setup_logging()
+
+
+def _check_known(word: str) -> None:
+    """Flower drops what it does not know, and a mistyped option must not switch a login off."""
+    name = word.lstrip("-").partition("=")[0].replace("_", "-")
+    if not word.startswith("-"):
+        raise ConfigError("Write each of Flower's options as one word: --name=value.")
+    if name not in options:
+        known = [each.replace("_", "-") for each in options]
+        raise ConfigError(f"Flower has no option --{name}. {suggest(name, known)}")
+
+
+def _is_loopback(address: str) -> bool:
+    if not address:
+        return False
+    try:
+        found = socket.getaddrinfo(address, None)
+    except (OSError, UnicodeError):
+        raise ConfigError(
+            f"There is no address {address!r}. Give one of this machine's, such as {LOOPBACK}."
+        ) from None
+    return all(ipaddress.ip_address(each[4][0]).is_loopback for each in found)

@@ -1,0 +1,1 @@
+"""`holdover up`: workers, the inbox and Flower under one supervisor."""

@@ -1,0 +1,81 @@
+"""Checks an answer against its question before it is stored."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from holdover.digest import digest
+from holdover.errors import InvalidInput, suggest
+from holdover.input_checks import check_value
+from holdover.producers.answers.validation import BrokenSchema, violations
+from holdover.records import Question
+
+_NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}, "additionalProperties": False}
+
+
+def schema_for(question: Question, action: str) -> dict[str, Any]:
+    """The schema of the fields that go with an action."""
+    if action not in question.actions:
+        raise InvalidInput(
+            f"Question {question.question_id} cannot be answered with {action!r}. "
+            f"Choose from: {', '.join(question.actions)}."
+        )
+    if action in question.action_schemas:
+        return question.action_schemas[action]
+    if action == "accept":
+        return question.schema or _NO_FIELDS
+    if action == "done":
+        return _NO_FIELDS | {"properties": {"result": {}}}
+    if action == "decline" and question.request_type == "approval":
+        return _NO_FIELDS | {"properties": {"reason": {"type": "string"}}}
+    return _NO_FIELDS
+
+
+def checked_content(question: Question, action: str, content: Mapping[str, Any]) -> dict[str, Any]:
+    """The content to store. For an approval, that is the arguments that were really edited."""
+    schema = schema_for(question, action)
+    if not isinstance(content, Mapping):
+        raise InvalidInput('The answer must be a JSON object, such as {"seats": 2}.')
+    content = dict(content)
+    check_value("answer", content)
+    whole = content
+    if question.request_type == "approval" and action == "accept":
+        shown = question.arguments
+        content = {k: v for k, v in content.items() if k not in shown or not _same(shown[k], v)}
+        if not content:
+            return content  # The model's own arguments are for the tool to judge.
+        whole = shown | content if question.schema else content
+    problems = dict(_unknown_fields(schema, content)) or _violations(question, schema, whole)
+    if problems:
+        listed = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
+        raise InvalidInput(
+            f"Question {question.question_id} is still open. Mend the answer: {listed}", problems
+        )
+    return content
+
+
+def _same(first: Any, second: Any) -> bool:
+    """As JSON, because to Python `[1]` equals `[True]`."""
+    return digest(first) == digest(second)
+
+
+def _unknown_fields(schema: dict[str, Any], content: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """A schema that lists its fields rarely forbids others, yet a mistyped one must not pass."""
+    known = schema.get("properties")
+    is_open = any(key in schema for key in ("patternProperties", "allOf", "anyOf", "oneOf", "$ref"))
+    allows_others = schema.get("additionalProperties", False) is not False
+    if isinstance(known, dict) and not is_open and not allows_others:
+        for field in content:
+            if field not in known:
+                yield field, f"there is no such field. {suggest(field, known)}"
+
+
+def _violations(
+    question: Question, schema: dict[str, Any], value: dict[str, Any]
+) -> dict[str, str]:
+    try:
+        return violations(schema, value)
+    except BrokenSchema as fault:
+        raise InvalidInput(
+            f"The schema of question {question.question_id} is broken ({fault}), so the answer "
+            "cannot be checked. Decline the question, and tell the server's author."
+        ) from None

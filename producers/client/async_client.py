@@ -1,0 +1,104 @@
+"""The Python client, for async code."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+
+from holdover.errors import InvalidInput
+from holdover.ledger.requests import caller_transactions
+from holdover.producers.client.ledger_backend import LedgerBackend
+from holdover.producers.client.sync_client import Client, ConfigSource, polling_pauses
+from holdover.producers.jobs.checks import checked_job, traced
+from holdover.producers.jobs.timing import Moment, checked_timing
+from holdover.records import Operation
+
+if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _in_thread(
+    method: Callable[Concatenate[Client, P], T],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    @wraps(method)
+    async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        bound: Callable[P, T] = getattr(self._client, method.__name__)
+        return await asyncio.to_thread(bound, *args, **kwargs)
+
+    return call
+
+
+class AsyncClient:
+    """`Client`'s methods as coroutines. None of them blocks the event loop."""
+
+    def __init__(self, config: ConfigSource = None, *, api_key: str | None = None) -> None:
+        self._client = Client(config, api_key=api_key)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    close = _in_thread(Client.close)
+    submit_many = _in_thread(Client.submit_many)
+    status = _in_thread(Client.status)
+    history = _in_thread(Client.history)
+    list = _in_thread(Client.list)
+    questions = _in_thread(Client.questions)
+    question = _in_thread(Client.question)
+    answer = _in_thread(Client.answer)
+    cancel = _in_thread(Client.cancel)
+    retry = _in_thread(Client.retry)
+    workers = _in_thread(Client.workers)
+
+    async def submit(
+        self,
+        agent: str,
+        prompt: str | None = None,
+        *,
+        input: dict[str, Any] | None = None,
+        operation_id: str | None = None,
+        user: str | None = None,
+        thread: str | None = None,
+        context: dict[str, Any] | None = None,
+        replace: bool = False,
+        at: Moment | None = None,
+        deadline: Moment | None = None,
+        connection: "AsyncConnection | AsyncSession | None" = None,
+    ) -> Operation:
+        """As `Client.submit`, but `connection` is one of SQLAlchemy's async ones."""
+        client, backend = self._client, self._client.backend
+        fields: dict[str, Any] = {
+            "input": input,
+            "operation_id": operation_id,
+            "user": user,
+            "thread": thread,
+            "context": context,
+            "replace": replace,
+        }
+        if connection is None or not isinstance(backend, LedgerBackend):  # HTTP refuses one.
+            fields |= {"at": at, "deadline": deadline, "connection": connection}
+            return await asyncio.to_thread(client.submit, agent, prompt, **fields)
+        if not hasattr(connection, "run_sync"):
+            raise InvalidInput(
+                "The connection must be a SQLAlchemy AsyncConnection or AsyncSession, not "
+                f"{type(connection).__name__}. Client takes a Connection or a Session."
+            )
+        fields["timing"] = checked_timing(at, deadline)
+        job = await asyncio.to_thread(checked_job, backend.config, agent, prompt, **fields)
+        ledger = await asyncio.to_thread(backend.identity)
+        with traced(job) as job:
+            return await connection.run_sync(caller_transactions.submit, ledger, job, replace)
+
+    async def wait(
+        self, operation_id: str, *, timeout: float | None = None, user: str | None = None
+    ) -> Operation:
+        """Wait until the operation ends or asks. Raises TimeoutError after `timeout` seconds."""
+        pauses = polling_pauses(operation_id, timeout)
+        while not (operation := await self.status(operation_id, user=user)).status.settled:
+            await asyncio.sleep(next(pauses))
+        return operation

@@ -1,0 +1,91 @@
+"""What `Client` needs of whatever carries out its requests."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from holdover.producers.jobs.timing import Moment
+from holdover.records import Event, Operation, Question, Status, Submitted, Worker
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+    from sqlalchemy.orm import Session
+
+
+class Job(TypedDict):
+    """A job as its submitter gave it. Only the side that has the config can check it."""
+
+    agent: str
+    prompt: str | None
+    input: dict[str, Any] | None
+    operation_id: str | None
+    user: str | None
+    thread: str | None
+    context: dict[str, Any] | None
+    replace: bool
+
+
+class Filters(TypedDict):
+    """Which operations to list."""
+
+    status: Status | None
+    agent: str | None
+    thread: str | None
+    user: str | None
+    changed_since: datetime | None
+    before: str | None
+
+
+class Backend(ABC):
+    """`Client` documents each method, and has checked the names and the limit that it passes."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def submit(
+        self,
+        job: Job,
+        at: Moment | None,
+        deadline: Moment | None,
+        connection: "Connection | Session | None",
+    ) -> Operation: ...
+
+    @abstractmethod
+    def submit_many(
+        self,
+        jobs: Iterable[Mapping[str, Any]],
+        at: Moment | None,
+        deadline: Moment | None,
+        progress: Callable[[int], None] | None,
+    ) -> Submitted: ...
+
+    @abstractmethod
+    def status(self, operation_id: str, user: str | None) -> Operation: ...
+
+    @abstractmethod
+    def history(self, operation_id: str, after: int, user: str | None) -> Sequence[Event]: ...
+
+    @abstractmethod
+    def list(self, filters: Filters, limit: int) -> Sequence[Operation]: ...
+
+    @abstractmethod
+    def questions(self, user: str | None, after: str | None, limit: int) -> Sequence[Question]: ...
+
+    @abstractmethod
+    def question(self, question_id: str, user: str | None) -> Question: ...
+
+    @abstractmethod
+    def answer(
+        self, question_id: str, action: str, content: Mapping[str, Any], user: str | None
+    ) -> None: ...
+
+    @abstractmethod
+    def cancel(self, operation_id: str, user: str | None) -> Operation: ...
+
+    @abstractmethod
+    def retry(self, operation_id: str, user: str | None) -> Operation: ...
+
+    @abstractmethod
+    def workers(self) -> Sequence[Worker]: ...

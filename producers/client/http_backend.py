@@ -1,0 +1,182 @@
+"""Carries out a client's requests over the HTTP API."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import quote
+
+import httpx2
+from pydantic import TypeAdapter
+
+from holdover.errors import ConfigError, HoldoverError, InvalidInput, Unavailable
+from holdover.input_checks import check_name
+from holdover.producers.client.backend import Backend, Filters, Job
+from holdover.producers.client.http_statuses import refusal_for
+from holdover.producers.jobs.timing import Moment, as_text
+from holdover.records import Event, Operation, Question, Submitted, Worker
+from holdover.telemetry import tracing
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+    from sqlalchemy.orm import Session
+
+T = TypeVar("T")
+
+KEY_VARIABLE = "HOLDOVER_API_KEY"
+_PAGE = 1000
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+class HttpBackend(Backend):
+    """The key says for whom it may act."""
+
+    def __init__(self, address: str, api_key: str | None) -> None:
+        key = (api_key or os.environ.get(KEY_VARIABLE, "")).strip()
+        if not (key and key.isascii() and key.isprintable()):
+            raise ConfigError(f"Pass a valid api_key, or set {KEY_VARIABLE}. See `holdover keys`.")
+        headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
+        self._http = httpx2.Client(base_url=address, headers=headers, timeout=60)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def submit(
+        self,
+        job: Job,
+        at: Moment | None,
+        deadline: Moment | None,
+        connection: "Connection | Session | None",
+    ) -> Operation:
+        if connection is not None:
+            raise InvalidInput("Only a client on the ledger can join a `connection`'s transaction.")
+        return _read(
+            Operation, self._request("POST", "operations", {**job, **_timing(at, deadline)})
+        )
+
+    def submit_many(
+        self,
+        jobs: Iterable[Mapping[str, Any]],
+        at: Moment | None,
+        deadline: Moment | None,
+        progress: Callable[[int], None] | None,
+    ) -> Submitted:
+        given = [dict(job) if isinstance(job, Mapping) else job for job in jobs]
+        submitted = _read(
+            Submitted, self._request("POST", "batches", {"jobs": given, **_timing(at, deadline)})
+        )
+        if progress:
+            progress(len(given))
+        return submitted
+
+    def status(self, operation_id: str, user: str | None) -> Operation:
+        return _read(Operation, self._request("GET", _operation(operation_id), user=user))
+
+    def history(self, operation_id: str, after: int, user: str | None) -> Sequence[Event]:
+        path = f"{_operation(operation_id)}/history"
+        return [_read(Event, each) for each in self._request("GET", path, after=after, user=user)]
+
+    def list(self, filters: Filters, limit: int) -> Sequence[Operation]:
+        since, before = filters["changed_since"], filters["before"]
+        wanted = {**filters, "changed_since": since and since.astimezone().isoformat()}
+        found: Sequence[Operation] = ()
+        while left := limit - len(found):
+            query = wanted | {"before": before, "limit": min(left, _PAGE)}
+            page = self._request("GET", "operations", None, **query)
+            found = [*found, *(_read(Operation, each) for each in page["items"])]
+            if (before := page["next"]) is None:
+                break
+        return found
+
+    def questions(self, user: str | None, after: str | None, limit: int) -> Sequence[Question]:
+        found: Sequence[Question] = ()
+        while size := min(limit - len(found), _PAGE):
+            page = self._request("GET", "questions", user=user, after=after, limit=size)
+            found = [*found, *(_read(Question, each) for each in page)]
+            if len(page) < size:
+                break
+            after = found[-1].question_id
+        return found
+
+    def question(self, question_id: str, user: str | None) -> Question:
+        return _read(Question, self._request("GET", _question(question_id), user=user))
+
+    def answer(
+        self, question_id: str, action: str, content: Mapping[str, Any], user: str | None
+    ) -> None:
+        fields = dict(content) if isinstance(content, Mapping) else content
+        answer = {"action": action, "content": fields}
+        self._request("POST", f"{_question(question_id)}/answer", answer, user=user)
+
+    def cancel(self, operation_id: str, user: str | None) -> Operation:
+        path = f"{_operation(operation_id)}/cancel"
+        return _read(Operation, self._request("POST", path, user=user))
+
+    def retry(self, operation_id: str, user: str | None) -> Operation:
+        path = f"{_operation(operation_id)}/retry"
+        return _read(Operation, self._request("POST", path, user=user))
+
+    def workers(self) -> Sequence[Worker]:
+        return [_read(Worker, each) for each in self._request("GET", "workers")]
+
+    def _request(self, method: str, path: str, body: Any = None, /, **query: Any) -> Any:
+        given = {name: str(value) for name, value in query.items() if value is not None}
+        headers = {"traceparent": parent} if (parent := tracing.traceparent()) else None
+        try:
+            response = self._http.request(
+                method, f"api/{path}", params=given, content=_json(body), headers=headers
+            )
+        except httpx2.TransportError as error:
+            raise Unavailable(
+                f"Cannot reach {self._http.base_url.host}: {error}. Check the address, or retry."
+            ) from error
+        kind = response.headers.get("content-type", "")
+        if response.status_code == 204 or (response.is_success and "json" in kind):
+            return json.loads(response.content or "null")
+        raise _refusal(response, kind)
+
+
+def _refusal(response: httpx2.Response, kind: str) -> HoldoverError:
+    problem = response.json() if kind.startswith("application/problem+json") else {}
+    stranger = (
+        f"{response.url.host} answered HTTP {response.status_code}, but not as Holdover would."
+    )
+    refusal = refusal_for(response.status_code)(problem.get("detail", stranger))
+    refusal.index = problem.get("index")
+    if isinstance(refusal, InvalidInput):
+        refusal.fields = problem.get("fields", {})
+    return refusal
+
+
+def _json(body: Any) -> bytes | None:
+    if body is None:
+        return None
+    try:
+        text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"The request must be plain JSON: {error}.") from None
+    return text.encode(errors="backslashreplace")  # For a lone surrogate, that is JSON's escape.
+
+
+def _read(kind: type[T], data: Any) -> T:
+    record: T = _adapter(kind).validate_python(data)
+    return record
+
+
+def _timing(at: Moment | None, deadline: Moment | None) -> dict[str, str | None]:
+    return {"at": as_text(at), "deadline": as_text(deadline)}
+
+
+def _operation(operation_id: str) -> str:
+    check_name("operation ID", operation_id)
+    return f"operations/{_segment(operation_id)}"
+
+
+def _question(question_id: str) -> str:
+    check_name("question", question_id)
+    return f"questions/{_segment(question_id)}"
+
+
+def _segment(name: str) -> str:
+    return quote(name, safe="").replace(".", "%2E")  # Or ".." would climb out of the path.

@@ -1,0 +1,144 @@
+"""Carries out a client's requests on the ledger itself."""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from holdover.config import Config
+from holdover.ledger import views
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
+from holdover.ledger.fleet import workers
+from holdover.ledger.questions import answers
+from holdover.ledger.requests import caller_transactions, controls, submissions
+from holdover.ledger.sql.transaction import Message
+from holdover.producers.client.backend import Backend, Filters, Job
+from holdover.producers.jobs.batches import submit_all
+from holdover.producers.jobs.checks import checked_job, traced
+from holdover.producers.jobs.timing import Moment, checked_timing
+from holdover.records import Event, Operation, Question, Submitted, Worker
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+    from sqlalchemy.orm import Session
+
+    from holdover.broker.publisher import Publisher
+
+# The largest number that the events' column holds.
+_LAST_EVENT = 2**31 - 1
+
+
+class LedgerBackend(Backend):
+    """It connects on first use."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._by: str | None = None
+
+    def close(self) -> None:
+        for name in ("database", "_publisher"):
+            if opened := self.__dict__.pop(name, None):
+                opened.close()
+
+    def in_the_name_of(self, name: str) -> Self:
+        """On the same connections, one whose answers, cancels and retries history ascribes."""
+        self.open_for_writing()  # Now, so that the copy shares the connections.
+        other = copy.copy(self)
+        other._by = name
+        return other
+
+    def submit(
+        self,
+        job: Job,
+        at: Moment | None,
+        deadline: Moment | None,
+        connection: "Connection | Session | None",
+    ) -> Operation:
+        checked = checked_job(self.config, **job, timing=checked_timing(at, deadline))
+        with traced(checked) as checked:
+            if connection is not None:
+                return caller_transactions.submit(
+                    connection, self.identity(), checked, job["replace"]
+                )
+            if job["replace"]:
+                self.open_for_writing().write(submissions.replace, checked)
+            else:
+                self.open_for_writing().write(submissions.submit, [checked])
+        return self.status(checked.operation_id, None)
+
+    def submit_many(
+        self,
+        jobs: Iterable[Mapping[str, Any]],
+        at: Moment | None,
+        deadline: Moment | None,
+        progress: Callable[[int], None] | None,
+    ) -> Submitted:
+        database = self.open_for_writing()
+        return submit_all(self.config, database, jobs, progress, checked_timing(at, deadline))
+
+    def status(self, operation_id: str, user: str | None) -> Operation:
+        return self.database.read(views.operation, operation_id, user)
+
+    def history(self, operation_id: str, after: int, user: str | None) -> Sequence[Event]:
+        after = max(0, min(after, _LAST_EVENT))
+        return self.database.read(views.history, operation_id, user, after)
+
+    def list(self, filters: Filters, limit: int) -> Sequence[Operation]:
+        return self.database.read(views.newest_operations, limit=limit, **filters)
+
+    def questions(self, user: str | None, after: str | None, limit: int) -> Sequence[Question]:
+        return self.database.read(views.open_questions, limit=limit, user=user, after=after)
+
+    def question(self, question_id: str, user: str | None) -> Question:
+        return self.database.read(answers.question_for, question_id, user)
+
+    def answer(
+        self, question_id: str, action: str, content: Mapping[str, Any], user: str | None
+    ) -> None:
+        from holdover.producers.answers.rules import checked_content  # jsonschema is slow to load.
+
+        question = self.question(question_id, user)
+        answers.refuse_consent(question)
+        content = checked_content(question, action, content)
+        database = self.open_for_writing()
+        if refusal := database.write(answers.answer, question, action, content, user, self._by):
+            raise refusal
+
+    def cancel(self, operation_id: str, user: str | None) -> Operation:
+        self.open_for_writing().write(controls.cancel, operation_id, user, self._by)
+        return self.status(operation_id, None)
+
+    def retry(self, operation_id: str, user: str | None) -> Operation:
+        self.open_for_writing().write(controls.retry, operation_id, user, self._by)
+        return self.status(operation_id, None)
+
+    def workers(self) -> Sequence[Worker]:
+        return self.database.read(workers.everyone)
+
+    def identity(self) -> caller_transactions.LedgerIdentity:
+        return self.database.read(caller_transactions.ledger_identity)
+
+    @cached_property
+    def database(self) -> Database:
+        database = Database(self.config, self._publish)
+        try:
+            schema.require_current(database)
+        except BaseException:
+            database.close()
+            raise
+        return database
+
+    def open_for_writing(self) -> Database:
+        """A fault in the broker's settings must show before the commit, not after it."""
+        self._publisher  # noqa: B018
+        return self.database
+
+    @cached_property
+    def _publisher(self) -> "Publisher":
+        from holdover.broker.publisher import Publisher  # Looking needs no Celery.
+
+        return Publisher(self.config)
+
+    def _publish(self, messages: Sequence[Message]) -> None:
+        self._publisher.publish(messages)

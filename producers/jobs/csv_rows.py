@@ -1,0 +1,129 @@
+"""Finds the header and the rows of a CSV file, as spreadsheets save them and people type them."""
+
+import csv
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
+from itertools import islice, zip_longest
+
+from holdover.errors import InvalidInput
+from holdover.input_checks import MAX_INPUT_BYTES
+from holdover.producers.jobs.batches import FIELDS
+
+log = logging.getLogger(__name__)
+
+_DELIMITERS = ",;\t|"
+_LINES_ABOVE_HEADER = 50
+_FEWEST_CELLS = 3  # An ID, an agent and a prompt.
+_SPACING = re.compile(r"[\W_]")
+_BY_LETTERS = {_SPACING.sub("", name): name for name in FIELDS}
+
+
+class BadLine(InvalidInput):
+    def __init__(self, number: int, message: str) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+def field_name(heading: str) -> str:
+    """`Operation ID` and `operationId` are `operation_id`."""
+    if heading in FIELDS:
+        return heading
+    return _BY_LETTERS.get(_SPACING.sub("", heading).lower(), heading.strip())
+
+
+def rows(lines: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row that is not empty, with the line on which it begins."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES + 1))
+    start, delimiter = _find_header(lines)
+    records = _records(lines, start, delimiter)
+    number, headings = next(records)
+    names = _checked_header(number, headings)
+    for number, cells in records:
+        if cells[0].lstrip("\ufeff") == headings[0] and cells[1:] == headings[1:]:
+            continue  # Files that were joined.
+        if not names[0] and cells[0].isdecimal():
+            cells[0] = ""  # The row numbers that pandas and R write.
+        if _has_spilled(names, cells):
+            raise BadLine(
+                number,
+                "This row has a cell that is under no heading. "
+                f"Put text that holds {delimiter!r} in double quotes.",
+            )
+        pairs = zip(names, cells, strict=False)
+        yield number, {name: cell for name, cell in pairs if name in FIELDS}
+
+
+def _has_spilled(names: Sequence[str], cells: Sequence[str]) -> bool:
+    """An unquoted delimiter moves the rest of a prompt into the next column, even an empty one."""
+    if any(cell and not name for name, cell in zip_longest(names, cells)):
+        return True
+    return len(cells) > len(names) and "prompt" in names and any(cells[names.index("prompt") + 1 :])
+
+
+def _find_header(lines: Sequence[str]) -> tuple[int, str]:
+    """The header is the first line that names two columns, which also settles the delimiter."""
+    delimiters = _DELIMITERS
+    for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]):
+        if declared := re.match(r'"?sep=(.)', line, re.IGNORECASE):
+            delimiters = declared[1] + _DELIMITERS
+        for delimiter in delimiters:
+            if sum(field_name(cell) in FIELDS for cell in line.split(delimiter)) >= 2:
+                _refuse_jobs_above(lines[:index], delimiter)
+                return index, delimiter
+    raise BadLine(1, "There is no header. Begin with a line such as: operation_id,agent,prompt")
+
+
+def _refuse_jobs_above(lines: Sequence[str], delimiter: str) -> None:
+    """A title is passed over. But sorting a sheet can move its header below some of the jobs."""
+    for number, cells in _records(lines, 0, delimiter):
+        if sum(map(bool, cells)) >= _FEWEST_CELLS:
+            raise BadLine(
+                number,
+                f"This may be a job, but is above the header on line {len(lines) + 1}. "
+                "Move it below, or delete it.",
+            )
+
+
+def _checked_header(number: int, headings: Sequence[str]) -> list[str]:
+    names = [field_name(heading) for heading in headings]
+    for name in filter(None, names):
+        if name not in FIELDS:
+            _pass_over(number, name)
+        elif names.count(name) > 1:
+            raise BadLine(number, f"The column {name!r} is there twice. Keep one.")
+    for choices in (["operation_id"], ["agent"], ["prompt", "input"]):
+        if not any(name in names for name in choices):
+            raise BadLine(number, f"The header has no column {' or '.join(choices)}. Add it.")
+    return names
+
+
+def _pass_over(number: int, name: str) -> None:
+    """Sheets have columns for remarks. But a mistyped `thread` must not be taken for one."""
+    words = re.findall(r"[a-z]+", name.lower())
+    meant = [field for field in FIELDS if field in words]
+    if meant := meant or get_close_matches(name.lower(), FIELDS, cutoff=0.75):
+        raise BadLine(
+            number,
+            f"The column {name!r} is unknown. Did you mean {meant[0]!r}? Rename or delete it.",
+        )
+    log.warning("The column %r is not part of a job, and is ignored.", name)
+
+
+def _records(lines: Sequence[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    # Strict, or a quote that is never closed would swallow the jobs after it.
+    ended = (f"{line}\n" for line in islice(lines, start, None))
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = start + 1
+    try:
+        for record in reader:
+            if any(cells := [cell.strip() for cell in record]):
+                yield number, cells
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise BadLine(
+            number,
+            f"This row is not valid CSV ({error}). A quoted cell must end with a quote, "
+            'write each quote within it as "", and hold at most 10 MiB.',
+        ) from None

@@ -1,0 +1,82 @@
+"""Reads a file of jobs, CSV or JSON Lines, and knows on which line each job began."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from holdover.errors import InvalidInput
+from holdover.input_checks import parse_json
+from holdover.producers.jobs import csv_rows
+from holdover.producers.jobs.csv_rows import BadLine, field_name
+from holdover.producers.jobs.sources import read_bytes
+
+_NAMES = ("operation_id", "agent", "user", "thread")
+
+
+class JobFile:
+    """Iterate over it once, for jobs as `Client.submit_many` takes them."""
+
+    def __init__(self, path: str) -> None:
+        self._is_json = PurePath(path).suffix.lower() in (".jsonl", ".ndjson", ".json")
+        self._lines = _lines(read_bytes("jobs", path))
+        self.line_count = len(self._lines)
+        self.line_numbers: list[int] = []
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        lines, self._lines = self._lines, []
+        first = next(filter(None, map(str.strip, lines)), None)
+        if first is None:
+            raise BadLine(1, "The file is empty.")
+        read = _objects if self._is_json or first.startswith(("{", "[{")) else csv_rows.rows
+        for number, fields in read(lines):
+            self.line_numbers.append(number)
+            yield _job(number, fields)
+
+
+def _lines(data: bytes) -> list[str]:
+    """A legacy encoding is not guessed: a wrong guess would change the prompts unseen."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise BadLine(
+            data.count(b"\n", 0, error.start) + 1,
+            'This is not UTF-8 or UTF-16 text. Save the file as UTF-8 ("CSV UTF-8" in Excel).',
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def _objects(lines: Sequence[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    advice = "Write each job as one JSON object on one line."
+    for number, line in enumerate(lines, 1):
+        if not (line := line.lstrip("\ufeff")).strip():  # Files that were joined keep their marks.
+            continue
+        try:
+            value = json.loads(line)
+        except json.JSONDecodeError as error:
+            fault = f"{error.msg} (column {error.colno})"
+            raise BadLine(number, f"This is not valid JSON: {fault}. {advice}") from None
+        except (ValueError, RecursionError):
+            raise BadLine(number, "This JSON is too deep, or has too long a number.") from None
+        if not isinstance(value, dict):
+            raise BadLine(number, f"This is not a JSON object. {advice}")
+        fields = {field_name(name): each for name, each in value.items()}
+        if len(fields) < len(value):
+            raise BadLine(number, "A field is given twice. Keep one.")
+        yield number, fields
+
+
+def _job(number: int, fields: dict[str, Any]) -> dict[str, Any]:
+    job = {}
+    for name, value in fields.items():
+        if name in _NAMES and type(value) in (str, int):
+            value = str(value).strip()
+        if value is None or value == "":
+            continue
+        if name in ("input", "context") and isinstance(value, str):
+            try:
+                value = parse_json(name, value)
+            except InvalidInput as error:
+                raise BadLine(number, str(error)) from None
+        job[name] = value
+    return job

@@ -1,0 +1,63 @@
+"""An operation: where it stands, and what a person can do next."""
+
+from holdover.config import Config
+from holdover.producers.terminal.hints import command_line
+from holdover.producers.terminal.output import Styled, say, say_labelled, styled_status
+from holdover.producers.terminal.questions import print_answer_commands, print_question
+from holdover.producers.terminal.text import as_json, local_time
+from holdover.records import Operation, Status
+
+
+def print_operation(config: Config, operation: Operation, user: str | None = None) -> None:
+    say_labelled("Operation", Styled(operation.operation_id, bold=True))
+    say_labelled("Status", styled_status(operation.status))
+    usage = operation.usage
+    facts = {
+        "Agent": operation.agent,
+        "User": operation.user,
+        "Thread": operation.thread,
+        "Worker": operation.worker,
+        "Attempts": operation.attempts,
+        "Model": usage.model_calls
+        and f"calls: {usage.model_calls}, tokens: {usage.input_tokens:,} in, "
+        f"{usage.output_tokens:,} out",
+        "Submitted": local_time(operation.created_at),
+        "Starts": operation.start_at and not operation.attempts and local_time(operation.start_at),
+        "Deadline": operation.deadline and local_time(operation.deadline),
+        "Held by": operation.held_by and f"the limit for {operation.held_by}",
+        "Changed": local_time(operation.updated_at),
+    }
+    for label, fact in facts.items():
+        if fact:
+            say_labelled(label, str(fact))
+    print_outcome(config, operation, user)
+
+
+def print_outcome(config: Config, operation: Operation, user: str | None = None) -> None:
+    """The result, the error or the open questions."""
+    if operation.pruned_at:
+        when = local_time(operation.pruned_at)
+        say_labelled("Pruned", f"{when}. Its input, outcome and history were deleted.")
+        return
+    if result := operation.result:
+        if result.text:
+            say_labelled("Result", result.text)
+        if result.output not in (None, {}):
+            say_labelled("Output", as_json(result.output))
+    if operation.error:
+        say_labelled("Error", Styled(operation.error.message, "red"))
+    for call in operation.unknown_calls:
+        doubt = f"{call.tool} {as_json(call.arguments)} may have had its effect ({call.call_id})"
+        say_labelled("Unknown", Styled(doubt, "yellow"))
+    if operation.status in (Status.FAILED, Status.EXPIRED):
+        say_labelled("Retry", command_line(config, "retry", operation.operation_id, user=user))
+    for question in operation.questions:
+        say()
+        print_question(question)
+        # Where others must answer, a command in this user's name would only be refused.
+        for_others = question.approvers or question.request_type == "reconcile"
+        print_answer_commands(config, question, None if for_others else user)
+
+
+def print_change(done: str, operation: Operation) -> None:
+    say(f"{done}Operation {operation.operation_id} is ", styled_status(operation.status), ".")

@@ -1,0 +1,198 @@
+"""The HTTP API. Each route is a method of `Client`, for a user whom the caller may act for."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response, Security
+from fastapi.security import HTTPBearer
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool
+
+from holdover.errors import Forbidden, NotFound, suggest
+from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
+from holdover.producers.web.problems import MEDIA_TYPE
+from holdover.producers.web.site import Caller, TheCaller
+from holdover.records import Event, Operation, Question, Status, Submitted, Worker, to_json
+
+
+class Problem(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str
+    fields: dict[str, str] = {}
+    index: int | None = None
+
+
+def api_router() -> APIRouter:
+    """AuthMiddleware checks the key. This only says so in the OpenAPI document."""
+    problem = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+    return APIRouter(
+        prefix="/api",
+        dependencies=[Security(HTTPBearer(auto_error=False, description="An API key or a token"))],
+        responses={
+            "4XX": {"description": "Refused", **problem},
+            503: {"description": "Try again", **problem},
+        },
+        generate_unique_id_function=lambda route: route.name,
+    )
+
+
+router = api_router()
+
+User = Annotated[str | None, Query(description="Whom a service or an operator acts for")]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Moment = Annotated[
+    str | None, Field(max_length=100, description="A time with its zone, or a span such as 2h30m")
+]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Job(_Body):
+    """It has either a `prompt` or an `input`."""
+
+    agent: str
+    prompt: str | None = None
+    input: dict[str, Any] | None = None
+    operation_id: str | None = None
+    user: str | None = None
+    thread: str | None = None
+    context: dict[str, Any] | None = None
+
+
+class _Timed(_Body):
+    at: Moment = None
+    deadline: Moment = None
+
+
+class OneJob(Job, _Timed):
+    replace: StrictBool = False
+
+
+class Jobs(_Timed):
+    jobs: list[Job]
+
+
+class Answer(_Body):
+    action: str
+    content: dict[str, Any] = {}
+
+
+class Operations(BaseModel):
+    items: list[Operation]
+    # For the next page, pass this as `before`.
+    next: str | None
+
+
+@router.post("/operations", response_model=Operation, status_code=202)
+def submit(job: OneJob, caller: TheCaller, user: User = None) -> Response:
+    """Queue a job. The same `operation_id` with the same input returns the first operation."""
+    return _json(caller.client.submit(**_allowed(caller, job, user)), 202)
+
+
+@router.post("/batches", response_model=Submitted, status_code=202)
+def submit_many(batch: Jobs, caller: TheCaller, user: User = None) -> Response:
+    """Queue all the jobs or none. Each needs an `operation_id`."""
+    jobs = [_allowed(caller, job, user) for job in batch.jobs]
+    return _json(caller.client.submit_many(jobs, at=batch.at, deadline=batch.deadline), 202)
+
+
+@router.get("/operations", response_model=Operations)
+def list_operations(
+    caller: TheCaller,
+    status: Status | None = None,
+    agent: str | None = None,
+    thread: str | None = None,
+    changed_since: AwareDatetime | None = None,
+    before: str | None = None,
+    limit: Limit = 50,
+    user: User = None,
+) -> Response:
+    """Newest first. For the next page, pass `next` as `before`."""
+    found = caller.client.list(
+        status=status,
+        agent=agent,
+        thread=thread,
+        user=caller.acting_for(user),
+        changed_since=_within_reason(changed_since),
+        before=before,
+        limit=limit + 1,
+    )
+    last = found[limit - 1].operation_id if len(found) > limit else None
+    return _json({"items": to_json(list(found[:limit])), "next": last})
+
+
+@router.get("/operations/{operation_id:name}", response_model=Operation)
+def status(operation_id: str, caller: TheCaller, user: User = None) -> Response:
+    return _json(caller.client.status(operation_id, user=caller.acting_for(user)))
+
+
+@router.get("/operations/{operation_id:name}/history", response_model=list[Event])
+def history(operation_id: str, caller: TheCaller, after: int = 0, user: User = None) -> Response:
+    """The events whose number is above `after`."""
+    return _json(caller.client.history(operation_id, after=after, user=caller.acting_for(user)))
+
+
+@router.post("/operations/{operation_id:name}/cancel", response_model=Operation)
+def cancel(operation_id: str, caller: TheCaller, user: User = None) -> Response:
+    return _json(caller.client.cancel(operation_id, user=caller.acting_for(user)))
+
+
+@router.post("/operations/{operation_id:name}/retry", response_model=Operation)
+def retry(operation_id: str, caller: TheCaller, user: User = None) -> Response:
+    """Queue a failed or expired operation again, from its last checkpoint."""
+    return _json(caller.client.retry(operation_id, user=caller.acting_for(user)))
+
+
+@router.get("/questions", response_model=list[Question])
+def questions(
+    caller: TheCaller, after: str | None = None, limit: Limit = 50, user: User = None
+) -> Response:
+    """The open questions that the user may answer, oldest first. `after` is a question's ID."""
+    return _json(caller.client.questions(user=caller.acting_for(user), after=after, limit=limit))
+
+
+@router.get("/questions/{question_id:name}", response_model=Question)
+def question(question_id: str, caller: TheCaller, user: User = None) -> Response:
+    return _json(caller.client.question(question_id, user=caller.acting_for(user)))
+
+
+@router.post("/questions/{question_id:name}/answer", status_code=204)
+def answer(question_id: str, given: Answer, caller: TheCaller, user: User = None) -> None:
+    """The same answer again changes nothing. Another is refused."""
+    caller.client.answer(question_id, given.action, given.content, user=caller.acting_for(user))
+
+
+@router.get("/workers", response_model=list[Worker])
+def workers(caller: TheCaller) -> Response:
+    """For operators."""
+    caller.require_operator()
+    return _json(caller.client.workers())
+
+
+def _allowed(caller: Caller, job: Job, user: str | None) -> dict[str, Any]:
+    acting_for = caller.acting_for(user if job.user is None else job.user)
+    agents = caller.site.config.agents
+    if job.agent not in agents:  # The config's own refusal names its path.
+        raise NotFound(f"There is no agent {job.agent[:100]!r}. {suggest(job.agent[:100], agents)}")
+    allowed = agents[job.agent].user_context
+    # A context steers the agent: it can say where a secret is sent, or whose data is read.
+    if caller.principal.role == "user" and (others := (job.context or {}).keys() - set(allowed)):
+        raise Forbidden(
+            f"A user may not set {min(others)[:100]!r} in the context of {job.agent!r}. "
+            f"The agent's user_context allows: {', '.join(allowed) or 'nothing'}."
+        )
+    return dict(job) | {"user": acting_for}
+
+
+def _within_reason(moment: datetime | None) -> datetime | None:
+    """The first and the last day of the calendar overflow in another time zone."""
+    return moment and moment.replace(year=min(max(moment.year, 4), 9996))
+
+
+def _json(value: Any, status: int = 200) -> Response:
+    """As `--json` prints it. Pydantic's writer would refuse a lone surrogate."""
+    return Response(json.dumps(to_json(value)), status, media_type="application/json")

@@ -1,0 +1,1 @@
+"""Finds out who makes a request, logs browsers in, and takes users' OAuth consent."""

@@ -1,0 +1,80 @@
+"""Every request passes here first. A path is closed unless it is listed as open."""
+
+import asyncio
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from holdover.errors import HoldoverError
+from holdover.ledger.auth import identities
+from holdover.ledger.auth.identities import Principal
+from holdover.producers.web import problems
+from holdover.producers.web.oidc import admission, tokens
+from holdover.producers.web.oidc.provider import NotProved
+from holdover.producers.web.site import Caller, Site
+
+_OPEN = ("/health", "/ready", "/login", "/static")
+
+
+class AuthMiddleware:
+    """It comes before routing, so a stranger's body is never read and no route can forget it."""
+
+    def __init__(self, app: ASGIApp, site: Site) -> None:
+        self._app = app
+        self._site = site
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer: ASGIApp = self._app
+        if (
+            scope["type"] == "http"
+            and f"/{scope['path'].lstrip('/').partition('/')[0]}" not in _OPEN
+        ):
+            request = Request(scope)
+            try:
+                if caller := await identify(self._site, request):
+                    request.state.caller = caller
+                else:
+                    answer = _challenge(request)
+            except HoldoverError as error:
+                answer = problems.of_refusal(request, error)
+        await answer(scope, receive, send)
+
+
+async def identify(site: Site, request: Request) -> Caller | None:
+    """Call it again during a long response: a key may have been revoked since."""
+    if header := request.headers.get("authorization"):
+        scheme, _, token = header.partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        principal = await _bearer_of(site, token.strip())
+        return Caller(principal, site, None) if principal else None
+    secret = request.cookies.get(site.cookie)
+    # The API has no CSRF tokens, so there a cookie only reads.
+    if secret and (request.method == "GET" or not problems.is_for_a_program(request)):
+        find = identities.holder_of_session
+        principal = await asyncio.to_thread(site.database.read, find, secret)
+        return Caller(principal, site, secret) if principal else None
+    return None
+
+
+async def _bearer_of(site: Site, token: str) -> Principal | None:
+    if site.provider is None or token.startswith(identities.KEY_PREFIX):
+        return await asyncio.to_thread(site.database.read, identities.holder_of_key, token)
+    try:
+        claims = await tokens.of_bearer_token(site.provider, token)
+    except NotProved:
+        return None
+    return admission.admit(site.provider.settings, claims)
+
+
+def _challenge(request: Request) -> Response:
+    if problems.is_for_a_program(request):
+        detail = "Send a valid API key or token: `Authorization: Bearer ...`. See `holdover keys`."
+        return problems.respond(request, 401, detail, {"WWW-Authenticate": "Bearer"})
+    query = request.scope["query_string"].decode("latin-1")
+    back = (
+        request.scope["path"] + (f"?{query}" if query else "") if request.method == "GET" else "/"
+    )
+    return RedirectResponse(f"/login?next={quote(back, safe='')}", 303)

@@ -1,0 +1,51 @@
+"""What probes and scrapes ask of the ledger, without burdening it and without waiting for it."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from holdover.errors import Unavailable
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 2
+_REST_PER_SECOND_OF_WORK = 50
+
+log = logging.getLogger(__name__)
+
+
+class CachedQuery(Generic[T]):
+    """Run on demand, one at a time. The longer it took, the longer its result is kept."""
+
+    def __init__(self, query: Callable[[], T], least_seconds: float, most_seconds: float) -> None:
+        self._query = query
+        self._least_seconds, self._most_seconds = least_seconds, most_seconds
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._value: T | None = None
+        self._is_failing = False
+        self._good_until = float("-inf")
+
+    def get(self) -> T | None:
+        """None if it failed. While a new one is slow to come, the last serves a little longer."""
+        with self._lock:
+            is_running = self._thread is not None and self._thread.is_alive()
+            if not is_running and time.monotonic() >= self._good_until:
+                self._thread = threading.Thread(target=self._renew, daemon=True)
+                self._thread.start()
+        assert self._thread
+        self._thread.join(_PATIENCE_SECONDS)
+        return self._value if time.monotonic() < self._good_until + self._most_seconds else None
+
+    def _renew(self) -> None:
+        began, rest = time.monotonic(), 0.0
+        try:
+            self._value, self._is_failing = self._query(), False
+            rest = min((time.monotonic() - began) * _REST_PER_SECOND_OF_WORK, self._most_seconds)
+        except Exception as error:
+            if not self._is_failing:
+                log.warning("%s", error, exc_info=not isinstance(error, Unavailable))
+            self._value, self._is_failing = None, True
+        self._good_until = time.monotonic() + max(rest, self._least_seconds)

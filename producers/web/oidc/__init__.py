@@ -1,0 +1,1 @@
+"""The client of an OpenID provider: discovery, keys, tokens, and who is admitted."""

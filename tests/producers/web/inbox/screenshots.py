@@ -1,0 +1,160 @@
+"""Pictures of the pages, with sample data.
+
+python -m tests.producers.web.inbox.screenshots         the README's two, into docs/images/
+python -m tests.producers.web.inbox.screenshots FOLDER  every page, wide and narrow, light and dark
+"""
+
+import contextlib
+import itertools
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from holdover.ledger.calls.records import Safety
+from holdover.ledger.execution import attempts, calls, sweeps
+from holdover.ledger.fleet import workers
+from holdover.ledger.fleet.workers import Identity
+from holdover.records import Result, Usage
+from tests.ledger.driver import ask, call, result
+from tests.producers.web.inbox import chromium
+from tests.producers.web.served import serving
+from tests.support.project import ROOT
+
+REFUND = {"order": "A-1042", "amount_eur": 184}
+APPROVAL = ask(
+    "refund",
+    "approval",
+    message="Run shop__refund?",
+    tool="shop__refund",
+    arguments=REFUND,
+    schema={
+        "properties": {"order": {"type": "string"}, "amount_eur": {"type": "number"}},
+        "required": list(REFUND),
+    },
+)
+DELIVERY = ask(
+    "delivery",
+    message="When should the replacement be delivered?",
+    tool="shop__book_delivery",
+    arguments={"order": "A-1057"},
+    schema={
+        "properties": {
+            "day": {"type": "string", "format": "date"},
+            "time_of_day": {"enum": ["am", "pm"], "enumNames": ["Morning", "Afternoon"]},
+        },
+        "required": ["day", "time_of_day"],
+    },
+)
+TRIP = {
+    "type": "object",
+    "properties": {
+        "seats": {"type": "integer", "minimum": 1},
+        "extras": {"type": "array", "items": {"enum": ["Meal", "Luggage", "Lounge"]}},
+        "flexible": {"type": "boolean"},
+        "city": {"enum": ["Oslo", "Rome", "Riga", "Bern", "Graz"]},
+        "stops": {"type": "array"},
+    },
+    "required": ["seats"],
+}
+VALUE = {"properties": {"value": TRIP}, "required": ["value"]}
+OTHERS = [
+    ask("url", "url", message="Confirm the payment", url="https://pay.example.com/c/81?to=shop"),
+    ask(
+        "doubt",
+        "reconcile",
+        message="Did shop__charge have its effect? It was sent at 2027-01-04 09:12:40 UTC as "
+        "call c_51d0. Its worker was lost before a response came.",
+        tool="shop__charge",
+        arguments={"order": "A-1060", "file": "bill\u202efdp.exe"},
+    ),
+    replace(
+        ask("trip", "interrupt", message="Which trip?", schema=VALUE),
+        actions=["accept"],
+    ),
+    replace(ask("consent", "consent", message="Let clerk use shop as you?"), actions=[]),
+]
+
+
+def stage_a_refund(ledger):
+    """An operation that lost its worker, asked for approval and finished."""
+    name = "refund:A-1038"
+    first, second = (Identity(f"worker-{n}", frozenset(["clerk"]), 200) for n in (1, 2))
+    for worker in (first, second):
+        ledger.write(workers.beat, worker, 10 if worker is first else 600, False)
+    ledger.submit(name)
+
+    def think(lease, tokens):
+        ledger.pass_time(3)
+        ledger.write(attempts.record_model_call, lease, Usage(1, tokens, tokens // 17))
+
+    def finish(lease, record):
+        ledger.pass_time(1)
+        ledger.write(calls.end_round, lease, record, result("ok"))
+
+    lease = ledger.claim(name, first).lease
+    think(lease, 1240)
+    find = replace(call("c1"), name="shop__find_order", safety=Safety(read_only=True))
+    finish(lease, ledger.send(lease, find))
+    ledger.pass_time(7)
+    ledger.write(sweeps.recover_worker, first.worker_id)
+    ledger.pass_time(1)
+    lease = ledger.claim(name, second).lease
+    think(lease, 1810)
+    (question,) = ledger.park(lease, APPROVAL)
+    ledger.pass_time(204)
+    ledger.answer(question, content={"amount_eur": 92}, user="ann")
+    lease = ledger.claim(name, second).lease
+    finish(lease, ledger.send(lease, replace(call("c2"), name="shop__refund")))
+    text = "Refunded 92 EUR for the damaged half of order A-1038."
+    ledger.write(attempts.complete, lease, Result(text, {}))
+    return f"/operations/{name}", f"/questions/{question.question_id}"
+
+
+def main(folder):
+    with (
+        tempfile.TemporaryDirectory() as project,
+        contextlib.contextmanager(serving)(Path(project)) as served,
+        chromium.launched() as browser,
+    ):
+        timeline, answered = stage_a_refund(served.ledger)
+        served.parked(APPROVAL, id="refund:A-1042")
+        _, (delivery,) = served.parked(DELIVERY, id="replace:A-1057")
+        page = browser.new_page(viewport={"width": 880, "height": 600}, locale="en-GB")
+
+        def shoot(path, file):
+            if path:
+                page.goto(served.url + path)
+            page.screenshot(path=file, full_page=True)
+
+        page.goto(served.link("ann"))
+        if folder is None:
+            shoot("/", ROOT / "docs/images/inbox.png")
+            shoot(timeline, ROOT / "docs/images/timeline.png")
+            return
+        served.parked(*OTHERS, id="trip:88")
+        page.goto(served.link("ann", "operator"))
+        paths = {
+            "inbox": "/",
+            "timeline": timeline,
+            "waiting": "/operations/refund:A-1042",
+            "answered": answered,
+            "operations": "/operations",
+            "empty": "/operations?status=failed",
+            "workers": "/workers",
+            "login": "/login",
+            "error": "/nowhere",
+        }
+        for width, scheme in itertools.product((880, 375), ("light", "dark")):
+            page.set_viewport_size({"width": width, "height": 500})
+            page.emulate_media(color_scheme=scheme)
+            for name, path in paths.items():
+                shoot(path, Path(folder, f"{width}-{scheme}-{name}.png"))
+            page.goto(f"{served.url}/questions/{delivery.question_id}")
+            with page.expect_navigation():
+                page.get_by_role("button", name="Send").click()
+            shoot(None, Path(folder, f"{width}-{scheme}-mistakes.png"))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if sys.argv[1:] else None)
