@@ -7,18 +7,18 @@ from holdover.child_process import Child
 from holdover.demo.counts import Counts
 from holdover.producers.terminal.output import Part, Styled, say, say_labelled, styled_status
 from holdover.producers.terminal.timeline import describe, print_timeline
-from holdover.records import Event, Operation
+from holdover.records import Event, EventKind, Operation
 
-_CLAIMS = {
-    "worker_lost": "takes over, from the last checkpoint",
-    "resumed": "resumes the job, with your answer",
+_CLAIMS: dict[str, str] = {
+    EventKind.WORKER_LOST: "takes over, from the last checkpoint",
+    EventKind.RESUMED: "resumes the job, with your answer",
 }
 
 
 class Narrator:
     def __init__(self) -> None:
         self._steps = 0
-        self._why_queued = "submitted"
+        self._why_queued: str = EventKind.SUBMITTED
 
     def introduce(self, model: str | None) -> None:
         say(Styled("Holdover demo", bold=True))
@@ -53,18 +53,18 @@ class Narrator:
     def event(self, event: Event) -> None:
         data = event.data
         match event.kind:
-            case "claimed":
+            case EventKind.CLAIMED:
                 claim = _CLAIMS.get(self._why_queued, "claims the job")
                 self.tell(Styled(f"{data['worker']} {claim}.", "green"))
-            case "call_sent":
+            case EventKind.CALL_SENT:
                 self.tell(f"The agent calls {data['tool']}.")
-            case "worker_lost":
+            case EventKind.WORKER_LOST:
                 self.tell(f"The lease of {data['worker']} has ended, so the job is queued again.")
-            case "parked":
+            case EventKind.PARKED:
                 self.tell("The report is drafted. Publishing needs approval, so the job parks.")
-            case "backed_off":
+            case EventKind.BACKED_OFF:
                 self.tell(Styled(f"The job {describe(event)}", "yellow"))
-            case "completed":
+            case EventKind.COMPLETED:
                 self.tell(Styled("The job is completed.", "green"))
         if "status" in data:
             self._why_queued = event.kind

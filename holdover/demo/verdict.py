@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from holdover.demo.project import PUBLISH_TOOL
-from holdover.records import Event, Operation, Status
+from holdover.records import Event, EventKind, Operation, Status
 
 
 def approvals(events: Sequence[Event]) -> int:
-    return sum(e.kind == "answered" and e.data["action"] == "accept" for e in events)
+    return sum(e.kind == EventKind.ANSWERED and e.data["action"] == "accept" for e in events)
 
 
 def find_fault(operation: Operation, events: Sequence[Event], publications: int) -> str | None:
@@ -21,9 +21,9 @@ def find_fault(operation: Operation, events: Sequence[Event], publications: int)
         return f"The server published {publications} time(s) on {approvals(events)} approval(s)."
     if publications != recorded:
         return f"The server counts {publications} publication(s), and the ledger {recorded}."
-    if "worker_lost" not in kinds:
+    if EventKind.WORKER_LOST not in kinds:
         return "The model read no source, so no worker was killed mid-job. Try another --model."
-    if "parked" not in kinds:
+    if EventKind.PARKED not in kinds:
         return "The model never tried to publish, so the job never waited. Try another --model."
     if approvals(events) and not publications:
         return "The report was approved, but the server refused it. Try another --model."
@@ -32,7 +32,7 @@ def find_fault(operation: Operation, events: Sequence[Event], publications: int)
 
 def _is_publication(event: Event) -> bool:
     return (
-        event.kind == "call_returned"
+        event.kind == EventKind.CALL_RETURNED
         and event.data["tool"] == PUBLISH_TOOL
         and event.data["outcome"] == "result"
         and not event.data["is_error"]

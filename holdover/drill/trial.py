@@ -11,7 +11,7 @@ from holdover.child_process import Child
 from holdover.config import Config
 from holdover.drill.plan import Plan
 from holdover.producers.client import Client
-from holdover.records import Event, Operation, Question, Status
+from holdover.records import Event, EventKind, Operation, Question, Status
 from holdover.scratch.workspace import open_workspace, require_running, until
 from holdover.tasks.attempt.fault_points import Boundary
 
@@ -110,14 +110,16 @@ def _needs_a_person(operation: Operation) -> bool:
 
 def _judge(plan: Plan, operation: Operation, events: Sequence[Event]) -> Trial:
     killed_at, sends = plan.killed_at(), Counter(plan.sends())
-    claims = [e.at for e in events if e.kind == "claimed" and killed_at and e.at > killed_at]
-    intended = {e.data["call_id"]: e.data["tool"] for e in events if e.kind == "call_sent"}
+    claims = [
+        e.at for e in events if e.kind == EventKind.CLAIMED and killed_at and e.at > killed_at
+    ]
+    intended = {e.data["call_id"]: e.data["tool"] for e in events if e.kind == EventKind.CALL_SENT}
     # A round that asked something, or was turned away, is known to have left work to do.
     unfinished = ("input_required", "state_rejected")
     rounds = Counter(
         e.data["call_id"]
         for e in events
-        if e.kind == "call_returned" and e.data["outcome"] in unfinished
+        if e.kind == EventKind.CALL_RETURNED and e.data["outcome"] in unfinished
     )
     return Trial(
         boundary=Boundary(plan.boundary),
@@ -132,7 +134,7 @@ def _judge(plan: Plan, operation: Operation, events: Sequence[Event]) -> Trial:
         if claims and killed_at
         else None,
         person_needed=_needs_a_person(operation),
-        asked=any(e.kind == "answered" for e in events),
+        asked=any(e.kind == EventKind.ANSWERED for e in events),
         status=operation.status,
         error=operation.error.message if operation.error else None,
     )

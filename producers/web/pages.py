@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from holdover.errors import Forbidden
+from holdover.producers.answers import labels
 from holdover.producers.web import display
 from holdover.producers.web.site import TheCaller
 from holdover.records import who
@@ -20,6 +21,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+templates.globals["labels"] = labels
 templates.filters.update(
     address=display.address,
     json=display.json_text,
