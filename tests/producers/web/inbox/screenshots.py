@@ -72,7 +72,11 @@ OTHERS = [
         ask("trip", "interrupt", message="Which trip?", schema=VALUE),
         actions=["accept"],
     ),
-    replace(ask("consent", "consent", message="Let clerk use shop as you?"), actions=[]),
+    replace(
+        ask("consent", "consent", message="Let clerk use shop as you?"),
+        actions=[],
+        arguments={"server": "shop"},
+    ),
 ]
 
 

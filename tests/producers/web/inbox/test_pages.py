@@ -102,7 +102,9 @@ def test_a_broken_schema_does_not_break_the_inbox(served):
 
 
 def test_only_the_user_is_offered_to_consent(served, ann):
-    _, (question,) = served.parked(replace(ask("k", "consent"), actions=[]))
+    _, (question,) = served.parked(
+        replace(ask("k", "consent"), actions=[], arguments={"server": "shop"})
+    )
     assert link(ann.get(path_of(question)), "Connect") == f"/consent/{question.question_id}"
     assert "/consent/" not in served.browser(role="operator").get(path_of(question)).text
 
