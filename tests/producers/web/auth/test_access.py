@@ -19,7 +19,7 @@ OPEN = re.compile(r"/(health|ready|login(/.*)?|static)")
 def routes(served):
     app = create_app(served.project.config())
     found = [route for router in [app, *_ROUTERS] for route in router.routes]
-    app.state.site.client.close()
+    app.state.site.backend.close()
     return sorted(
         {
             (method, route.path_format)
