@@ -24,7 +24,7 @@ import pathlib, signal, sys, kombu
 from holdover.broker.publisher import Publisher
 from holdover.broker.settings import celery_app
 from holdover.config import parse_config
-from holdover.ledger.transaction import Message
+from holdover.ledger.sql.transaction import Message
 
 config = parse_config({}, pathlib.Path("holdover.toml").absolute())
 channel = celery_app(config).connection_for_read().default_channel

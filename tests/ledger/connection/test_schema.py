@@ -15,8 +15,8 @@ MIGRATE_ON_CUE = """
 import pathlib, sys, time
 import alembic.command
 from holdover.config import parse_config
-from holdover.ledger import schema
-from holdover.ledger.database import Database
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
 
 database = Database(parse_config({"database": sys.argv[1]}, pathlib.Path("holdover.toml")))
 print("ready", flush=True)
