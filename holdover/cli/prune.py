@@ -9,8 +9,8 @@ import typer
 from holdover.config import Config, load_config
 from holdover.errors import InvalidInput
 from holdover.ledger.connection import schema
+from holdover.ledger.hold import Hold
 from holdover.ledger.retention import passes, pruning
-from holdover.ledger.sql.tables import Hold
 from holdover.producers.jobs.timing import typed_here
 from holdover.producers.terminal.options import ConfigOption, JsonOption
 from holdover.producers.terminal.output import print_json, say, say_labelled

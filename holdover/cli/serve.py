@@ -1,6 +1,5 @@
 """`holdover serve`."""
 
-import logging
 import socket
 from typing import Annotated
 
@@ -14,6 +13,7 @@ from holdover.config.schema import INBOX_PORT, PORT_FILE
 from holdover.errors import HoldoverError
 from holdover.producers.terminal.options import ConfigOption
 from holdover.producers.terminal.output import say
+from holdover.telemetry.log import log
 
 # `holdover up` reads the address from the line that begins so.
 READY = "The inbox and the API are at "
@@ -47,8 +47,6 @@ def serve(
 
     configure_logs(settings)
     server = WebServer(settings)
-    announce = (
-        logging.getLogger("holdover").info if settings.monitoring.log_format == "json" else say
-    )
+    announce = log.info if settings.monitoring.log_format == "json" else say
     announce(f"{READY}{settings.public_address}")
     server.run([listener])

@@ -11,9 +11,10 @@ from typing import Any
 
 from sqlalchemy import Row, Select, select
 
+from holdover.ledger.hold import Hold
 from holdover.ledger.questions import asking
 from holdover.ledger.sql import bulk, listings, tables
-from holdover.ledger.sql.tables import Hold, events, operations, outbox
+from holdover.ledger.sql.tables import events, operations, outbox
 from holdover.ledger.sql.transaction import Extension, Locked, Transaction
 from holdover.records import Event, EventKind, Question
 

@@ -1,7 +1,6 @@
 """Follows the ledger as it changes, by polling it."""
 
 import heapq
-import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
@@ -11,9 +10,9 @@ from typing import TypeVar
 from holdover.errors import Unavailable
 from holdover.producers.client.sync_client import Client
 from holdover.records import Event, Operation, Status
+from holdover.telemetry.log import log
 
 T = TypeVar("T")
-log = logging.getLogger(__name__)
 
 PAUSE_SECONDS = 0.2
 _OUTAGE_PAUSE_SECONDS = 1

@@ -1,7 +1,6 @@
 """Finds the header and the rows of a CSV file, as spreadsheets save them and people type them."""
 
 import csv
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -10,8 +9,7 @@ from itertools import islice, zip_longest
 from holdover.errors import InvalidInput
 from holdover.input_checks import MAX_INPUT_BYTES
 from holdover.producers.jobs.batches import FIELDS
-
-log = logging.getLogger(__name__)
+from holdover.telemetry.log import log
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50

@@ -1,19 +1,17 @@
 """What probes and scrapes ask of the ledger, without burdening it and without waiting for it."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 from holdover.errors import Unavailable
+from holdover.telemetry.log import log
 
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 2
 _REST_PER_SECOND_OF_WORK = 50
-
-log = logging.getLogger(__name__)
 
 
 class CachedQuery(Generic[T]):

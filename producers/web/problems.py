@@ -1,7 +1,6 @@
 """Errors: problem details (RFC 9457) for programs, and a page for people."""
 
 import json
-import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -13,10 +12,9 @@ from starlette.exceptions import HTTPException
 from holdover.errors import HoldoverError, InvalidInput, Unavailable
 from holdover.producers.client.http_statuses import status_of
 from holdover.producers.web.pages import page
+from holdover.telemetry.log import log
 
 MEDIA_TYPE = "application/problem+json"
-
-log = logging.getLogger(__name__)
 
 
 def is_for_a_program(request: Request) -> bool:

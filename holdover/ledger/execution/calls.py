@@ -5,10 +5,11 @@ from typing import Any
 
 from holdover.ledger.calls import recorded
 from holdover.ledger.calls.records import IN_DOUBT, CallRecord, Outcome, Response, Round
+from holdover.ledger.hold import Hold
 from holdover.ledger.questions import asking
 from holdover.ledger.questions.asks import Ask, reconcile_key
 from holdover.ledger.retention import holds
-from holdover.ledger.sql.tables import Hold, calls, rounds
+from holdover.ledger.sql.tables import calls, rounds
 from holdover.ledger.sql.transaction import Lease, LeaseLost, Transaction
 from holdover.records import EventKind
 

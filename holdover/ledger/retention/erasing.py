@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from sqlalchemy import Table, select, tuple_
 
+from holdover.ledger.hold import Hold
 from holdover.ledger.retention import holds
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import (
-    Hold,
     answers,
     attempts,
     calls,

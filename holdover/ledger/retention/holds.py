@@ -6,8 +6,9 @@ until whoever removes the cause has cleared it.
 
 from sqlalchemy import ColumnElement, select, true
 
+from holdover.ledger.hold import Hold
 from holdover.ledger.sql import listings
-from holdover.ledger.sql.tables import Hold, operations
+from holdover.ledger.sql.tables import operations
 from holdover.ledger.sql.transaction import Locked, Transaction
 
 _AT_ONCE = 50

@@ -8,9 +8,10 @@ from sqlalchemy import func, select, text, tuple_
 
 from holdover.ledger import outbox
 from holdover.ledger.calls import recorded
+from holdover.ledger.hold import Hold
 from holdover.ledger.retention import erasing, holds
 from holdover.ledger.sql import bulk, listings
-from holdover.ledger.sql.tables import PRUNABLE_SQL, Hold, operations, pruned_threads, threads
+from holdover.ledger.sql.tables import PRUNABLE_SQL, operations, pruned_threads, threads
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.state import checkpoints
 

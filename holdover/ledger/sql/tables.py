@@ -2,7 +2,6 @@
 
 import json
 from datetime import UTC, datetime
-from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import (
@@ -60,17 +59,6 @@ class Moment(TypeDecorator[datetime]):
         if value is None:
             return None
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
-
-
-class Hold(StrEnum):
-    """What the pruning of an operation waits for."""
-
-    THREAD = "thread"
-    SCHEDULE = "schedule"
-    WEBHOOK = "webhook"
-    UNKNOWN_CALLS = "unknown_calls"
-    # It counts as pruned, and its checkpoints are being deleted.
-    CHECKPOINTS = "checkpoints"
 
 
 # SQLite numbers rows by itself only in a column of type INTEGER.

@@ -7,7 +7,6 @@ from that, so any server can finish it, and no other browser can.
 import base64
 import hashlib
 import hmac
-import logging
 import secrets
 from urllib.parse import quote, unquote, urlencode
 
@@ -21,6 +20,7 @@ from holdover.producers.web.auth import login
 from holdover.producers.web.oidc import admission, tokens
 from holdover.producers.web.oidc.provider import NotProved, Provider
 from holdover.producers.web.site import Site, TheSite
+from holdover.telemetry.log import log
 
 router = APIRouter(include_in_schema=False)
 
@@ -28,8 +28,6 @@ _CALLBACK = "/login/oidc/callback"
 _LOGIN_SECONDS = 600
 # Browsers drop a cookie of over 4 KB.
 _LONGEST_NEXT = 2000
-
-log = logging.getLogger(__name__)
 
 
 @router.get("/login/oidc")

@@ -12,12 +12,12 @@ from holdover.ledger.calls import recorded
 from holdover.ledger.calls.records import CallRecord, Place, Safety
 from holdover.ledger.connection import schema
 from holdover.ledger.execution import attempts, calls
+from holdover.ledger.hold import Hold
 from holdover.ledger.questions import answers
 from holdover.ledger.requests import controls, submissions
 from holdover.ledger.retention import erasing, passes, pruning
 from holdover.ledger.retention.pruning import Rules
 from holdover.ledger.sql import tables
-from holdover.ledger.sql.tables import Hold
 from holdover.ledger.sql.transaction import Lease, LeaseLost
 from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
