@@ -16,6 +16,12 @@ from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database
 from tests.stored import dumps
 
+# The newest schema may change until it is released, and gets its ledger then.
+STORED = [
+    revision
+    for revision in schema.REVISIONS
+    if revision != schema.REVISIONS[-1] or Path(__file__).with_name(revision).exists()
+]
 FOUND = {
     "pruned": "completed",
     "completed": "completed",
@@ -58,7 +64,7 @@ ANSWERS = {
 }
 
 
-@pytest.mark.parametrize("revision", schema.REVISIONS)
+@pytest.mark.parametrize("revision", STORED)
 def test_a_stored_ledger_is_finished_with_no_effect_repeated(
     revision, database_url, tmp_path, monkeypatch
 ):

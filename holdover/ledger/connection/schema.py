@@ -14,7 +14,7 @@ from holdover.errors import ConfigError, Unavailable
 from holdover.ledger.connection.database import Database
 
 # Oldest first. Listed here so that a check need not import Alembic; a test holds it true.
-REVISIONS = ["0001"]
+REVISIONS = ["0001", "0002"]
 VERSION_TABLE = "holdover_version"
 MIGRATIONS = Path(__file__).parents[1] / "migrations"
 _MIGRATION_LOCK = 0x486F6C646F766572

@@ -15,6 +15,7 @@ from holdover.ledger.sql.tables import (
     events,
     inputs,
     questions,
+    replies,
     rounds,
     task_writes,
 )
@@ -33,7 +34,7 @@ def erase_records(tx: Transaction, pruned: Sequence[Locked]) -> None:
         theirs = select(table.c[key]).where(bulk.among(tx, table.c.operation_id, names))
         keys = tx.execute(theirs).scalars().all()
         tx.execute(details.delete().where(bulk.among(tx, details.c[key], keys)))
-    for table in (calls, attempts, events, inputs):
+    for table in (calls, replies, attempts, events, inputs):
         tx.execute(table.delete().where(bulk.among(tx, table.c.operation_id, names)))
     # A question's ID stays, so that a late answer can be told what became of it.
     asked = questions.update().where(bulk.among(tx, questions.c.operation_id, names))

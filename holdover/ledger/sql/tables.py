@@ -274,6 +274,15 @@ rounds = Table(
     Column("response", Json),
 )
 
+# A model's reply that a later call or question depends on.
+replies = Table(
+    "holdover_replies",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
 questions = Table(
     "holdover_questions",
     metadata,
