@@ -4,9 +4,11 @@ Each library's private names are gathered in one module, which a worker imports 
 """
 
 import contextlib
+import dis
 import re
 from collections.abc import Iterator
 from importlib import metadata
+from types import FunctionType
 
 from holdover.errors import ConfigError
 
@@ -27,13 +29,19 @@ def private_names_of(distribution: str) -> Iterator[None]:
 
 def require_attributes(owner: type, *names: str) -> None:
     """Raises AttributeError unless the class has each name, or gives it to its instances."""
-    known = set(dir(owner))
-    for base in owner.__mro__:
-        known.update(getattr(base, "__annotations__", ()))
-        if code := getattr(base.__init__, "__code__", None):  # type: ignore[misc]
-            known.update(code.co_names)
-    if missing := [name for name in names if name not in known]:
-        raise AttributeError(f"{owner.__qualname__} has no {missing[0]}")
+    for name in names:
+        if not (hasattr(owner, name) or any(_gives(base, name) for base in owner.__mro__)):
+            raise AttributeError(f"{owner.__qualname__} has no {name}")
+
+
+def _gives(owner: type, name: str) -> bool:
+    methods = [each.__code__ for each in vars(owner).values() if isinstance(each, FunctionType)]
+    return name in getattr(owner, "__annotations__", ()) or any(
+        (instruction.opname, instruction.argval) == ("STORE_ATTR", name)
+        for code in methods
+        if name in code.co_names
+        for instruction in dis.get_instructions(code)
+    )
 
 
 def _declared_range(distribution: str) -> str:

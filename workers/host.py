@@ -22,6 +22,7 @@ from holdover.tasks.attempt.fault_points import FaultPoints
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.endings.kinds import HandBack
 from holdover.tasks.execution import execute
+from holdover.tasks.internals.loaded import check_loaded_libraries
 from holdover.tasks.mcp import spans
 from holdover.telemetry import tracing
 from holdover.telemetry.log import log
@@ -59,6 +60,7 @@ class Host:
         database = Database(config, self._publisher.publish)
         schema.require_current(database)
         sources = self._load_agents(agents or list(config.agents))
+        check_loaded_libraries()
         self.queues = queues.served_by(sources)
         self._identity = Identity(name, frozenset(sources), concurrency)
         self._roster = Roster()

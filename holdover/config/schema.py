@@ -122,6 +122,9 @@ class Config(Table):
         for key in type(self).model_fields.keys() - {"agents", "oidc", "servers"}:
             self.environment.require(key)
 
+    def require_tokens(self, server: str) -> None:
+        """Raise if this config's ledger cannot hold users' OAuth tokens for the server."""
+
     def check_agent(self, name: str) -> None:
         if name not in self.agents:
             raise NotFound(f"{self.path} has no agent {name!r}. {suggest(name, self.agents)}")

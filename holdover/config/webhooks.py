@@ -8,10 +8,15 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from holdover.config.addresses import WebAddress
 from holdover.config.tables import Seconds, Table, invalid
 from holdover.errors import suggest
+from holdover.records import EventKind
 
 # The kinds of event in the ledger that each name stands for. Whoever waits for a job to complete
 # or fail would wait for ever on one that has expired.
-_KINDS = {"asked": ["asked"], "completed": ["completed"], "failed": ["failed", "expired"]}
+_KINDS = {
+    "asked": [EventKind.ASKED],
+    "completed": [EventKind.COMPLETED],
+    "failed": [EventKind.FAILED, EventKind.EXPIRED],
+}
 _SHORTEST_KEY_BYTES = 24
 
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import PrivateAttr
 
-from holdover.config import Config, ServerConfig
+from holdover.config import Config
 from holdover.errors import ConfigError
 
 _DROPPED = ("database", "broker", "schedules", "webhooks", "celery", "monitoring")
@@ -26,10 +26,8 @@ class ScratchConfig(Config):
     def state_folder(self) -> Path:
         return self._state_folder
 
-    def server(self, name: str) -> ServerConfig:
-        if (settings := super().server(name)).oauth is not None:
-            raise ConfigError(
-                f"The MCP server {name!r} needs its user's OAuth consent, which the ledger of a "
-                "drill or a test does not hold. Use a config that gives it a token_provider."
-            )
-        return settings
+    def require_tokens(self, server: str) -> None:
+        raise ConfigError(
+            f"The MCP server {server!r} needs its user's OAuth consent, which the ledger of a "
+            "drill or a test does not hold. Use a config that gives it a token_provider."
+        )

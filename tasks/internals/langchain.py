@@ -26,14 +26,19 @@ class WholeInputTool(BaseTool):
         return (self._parse_input(tool_input, tool_call_id),), {}
 
 
-def edit_openai_requests(edit: Callable[[dict[str, Any]], None]) -> None:
-    """Does nothing in a process that has not loaded that client, which is slow to import."""
+def openai_client() -> Any:
+    """None in a process that has not loaded it."""
     client = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", None)
-    if client is None:
-        return
-    with private_names_of("langchain-openai"):
-        make = client._get_request_payload
-    if hasattr(make, "is_edited"):
+    if client is not None:
+        with private_names_of("langchain-openai"):
+            client._get_request_payload  # noqa: B018
+    return client
+
+
+def edit_openai_requests(edit: Callable[[dict[str, Any]], None]) -> None:
+    if (client := openai_client()) is None or hasattr(
+        make := client._get_request_payload, "is_edited"
+    ):
         return
 
     @functools.wraps(make)

@@ -26,13 +26,15 @@ with private_names_of("langgraph"):
     )
     from langgraph.pregel import _retry, main
     from langgraph.pregel._algo import LazyAtomicCounter
-    from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
+    from langgraph.pregel._loop import PregelLoop
+
+    # From where graphs look them up, which is where they are replaced.
+    from langgraph.pregel.main import AsyncPregelLoop, SyncPregelLoop  # type: ignore[attr-defined]
 
     _reset_interrupt_counter = _retry._reset_interrupt_counter
     require_attributes(LazyAtomicCounter, "_counter")
-    require_attributes(
-        SyncPregelLoop, "_first", "_put_checkpoint", "_suppress_interrupt", "_delta_channel_names"
-    )
+    require_attributes(SyncPregelLoop, "_first", "_put_checkpoint", "_suppress_interrupt")
+    require_attributes(SyncPregelLoop, "_delta_channel_names", "_put_checkpoint_fut")
 
 with private_names_of("langgraph-checkpoint"):
     from langgraph.checkpoint.serde.jsonplus import _msgpack_default, _msgpack_ext_hook, _option

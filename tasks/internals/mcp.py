@@ -13,8 +13,10 @@ with private_names_of("mcp"):
     from mcp.shared import _otel
     from mcp.shared._otel import _tracer  # noqa: F401
     from mcp.shared._per_request_error import PerRequestError
+    from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 
     require_attributes(mcp.ClientSession, "_dispatcher")
+    require_attributes(JSONRPCDispatcher, "_closed")
 
 __all__ = ["PerRequestError"]
 

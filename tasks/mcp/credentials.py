@@ -55,6 +55,7 @@ class Credentials:
                 f"The MCP server {name!r} is used with each user's own OAuth consent, and this job "
                 "has no user. Submit it again under another ID, with --user."
             )
+        self._config.require_tokens(name)
         return Credential(name, self._oauth.of(name, user), asks_consent=True)
 
     @cached_property

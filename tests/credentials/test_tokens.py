@@ -147,8 +147,7 @@ def test_a_provider_serves_a_scratch_run_and_oauth_says_why_it_cannot(project, p
     assert check_up(project.config()).ok
     del project.server["token_provider"]
     project.server["oauth"] = {}
-    with pytest.raises(ConfigError, match="a drill or a test"):
-        run_once()
+    assert "a drill or a test" in run_once().error.message
 
 
 @pytest.mark.parametrize(
