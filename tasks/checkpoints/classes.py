@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum
 
 from pydantic import BaseModel
@@ -17,7 +17,9 @@ def is_data_class(kind: type) -> bool:
     return issubclass(kind, BaseModel | Enum) or is_named_tuple or dataclasses.is_dataclass(kind)
 
 
-def find_class(module: str, name: str) -> type:
+def find_class(
+    module: str, name: str, is_allowed: Callable[[type], object] = is_data_class
+) -> type:
     package = module.partition(".")[0]
     in_use = package in sys.modules and package not in sys.stdlib_module_names
     if module not in sys.modules and in_use and "__main__" not in module:
@@ -27,7 +29,7 @@ def find_class(module: str, name: str) -> type:
     if found is None:  # It was defined within a function or a class, or it is generic.
         same = [k for k in _every_class() if k.__qualname__ == name and k.__module__ == module]
         found = same[-1] if same else None
-    if not isinstance(found, type) or not is_data_class(found):
+    if not isinstance(found, type) or not is_allowed(found):
         raise HoldoverError(
             f"The job's stored state holds a {module}.{name}, and this worker has no such data "
             "class. Put it back, and import it at the top of the agent's module."

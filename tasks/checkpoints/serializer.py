@@ -5,15 +5,17 @@ model, and refuses integers past 64 bits.
 """
 
 import dataclasses
-from collections import deque
+from collections import defaultdict, deque
+from contextvars import ContextVar
 from enum import Enum
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import ormsgpack
 from langgraph.types import Send
 from pydantic import BaseModel
 
+from holdover.tasks.checkpoints import default_factories, subclasses
 from holdover.tasks.checkpoints.classes import find_class, is_data_class
 from holdover.tasks.checkpoints.deltas import OCCASIONAL
 from holdover.tasks.internals.langgraph import (
@@ -23,12 +25,17 @@ from holdover.tasks.internals.langgraph import (
     pack_extension,
     unpack_extension,
 )
+from holdover.telemetry.log import log
 
 # These are stored, so they must never change. LangGraph's own begin at 0.
 _INTEGER, _INSTANCE, _DUMPED_MODEL, _SEND, _DEQUE = range(100, 105)
 _COLLECTIONS: dict[int, type] = {105: tuple, 106: set, 107: frozenset}
+_SUBCLASS, _PLAIN = 108, 109
 _CODES = {kind: code for code, kind in _COLLECTIONS.items()}
 _OPTIONS = MSGPACK_OPTIONS | ormsgpack.OPT_PASSTHROUGH_BIG_INT | ormsgpack.OPT_PASSTHROUGH_TUPLE
+_OPTIONS |= ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+# The subclasses that are being packed, by ID. An attribute may lead back to one of them.
+_packing: ContextVar[tuple[int, ...]] = ContextVar("packing", default=())
 
 
 class Serializer:
@@ -67,7 +74,7 @@ def _pack(value: Any) -> bytes:
 
 
 def _extension(value: Any) -> Any:
-    kind = type(value)
+    kind: type = type(value)
     if kind is int:
         return ormsgpack.Ext(_INTEGER, _pack(hex(value)))
     if kind is Send:
@@ -76,6 +83,8 @@ def _extension(value: Any) -> Any:
         return ormsgpack.Ext(_CODES[kind], _pack(list(value)))
     if kind is deque:
         return ormsgpack.Ext(_DEQUE, _pack([list(value), value.maxlen]))
+    if subclasses.base_of(kind):
+        return _subclass(value)
     if not is_data_class(kind) or kind is TranscriptWrite:  # LangGraph says what that one needs.
         return pack_extension(value)
     name = [kind.__module__, kind.__qualname__]
@@ -86,6 +95,28 @@ def _extension(value: Any) -> Any:
             raise
         # A field holds something that only the model's own serializer knows.
         return ormsgpack.Ext(_DUMPED_MODEL, _pack([*name, value.model_dump(by_alias=True)]))
+
+
+def _subclass(value: Any) -> Any:
+    kind: type = type(value)
+    if id(value) in _packing.get():
+        raise TypeError(f"A {kind.__qualname__} holds itself.")
+    token = _packing.set((*_packing.get(), id(value)))
+    try:
+        factory = value.default_factory if isinstance(value, defaultdict) else None
+        parts = [*subclasses.take_apart(value), default_factories.describe(factory)]
+        return ormsgpack.Ext(_SUBCLASS, _pack([kind.__module__, kind.__qualname__, *parts]))
+    except TypeError:  # Its items may still be fit to store.
+        plain = ormsgpack.Ext(_PLAIN, _pack(subclasses.as_plain(value)))
+        _warn_of_plain(kind)
+        return plain
+    finally:
+        _packing.reset(token)
+
+
+@lru_cache(100)
+def _warn_of_plain(kind: type) -> None:
+    log.warning("a value is stored as a plain one, as its attributes cannot be", kind=repr(kind))
 
 
 def _contents(value: Any) -> Any:
@@ -114,6 +145,14 @@ def _restore(code: int, stored: Any, find: Any) -> Any:
         return _COLLECTIONS[code](stored)
     if code == _DEQUE:
         return deque(*stored)
+    if code == _PLAIN:
+        return stored
+    if code == _SUBCLASS:
+        module, name, *parts, factory = stored
+        value = subclasses.put_together(find(module, name, subclasses.base_of), *parts)
+        if isinstance(value, defaultdict):
+            object.__setattr__(value, "default_factory", default_factories.restore(factory, find))
+        return value
     module, name, contents = stored
     kind = find(module, name)
     if code == _DUMPED_MODEL:
