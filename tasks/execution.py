@@ -12,7 +12,6 @@ from holdover.ledger.sql.transaction import LeaseLost
 from holdover.tasks.agents.building import Agent, Agents, Builder
 from holdover.tasks.agents.context import context_of, for_schema
 from holdover.tasks.agents.inputs import graph_input
-from holdover.tasks.agents.store import LedgerStore
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import current_attempt
 from holdover.tasks.attempt.saver import AttemptSaver
@@ -97,7 +96,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
         own = {
             "thread_id": attempt.claim.thread_id,
             CONFIG_KEY_CHECKPOINTER: saver,
-            CONFIG_KEY_RUNTIME: Runtime(store=agent.store or LedgerStore(attempt)),
+            CONFIG_KEY_RUNTIME: Runtime(store=agent.store_for(attempt)),
         }
         config: RunnableConfig = {"configurable": context | own, "callbacks": [model_calls]}
         output = await agent.graph.ainvoke(

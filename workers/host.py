@@ -30,6 +30,7 @@ from holdover.workers.background_publisher import BackgroundPublisher
 from holdover.workers.maintenance.heartbeat import Heartbeat
 from holdover.workers.maintenance.pruner import Pruner
 from holdover.workers.maintenance.scheduler import Scheduler
+from holdover.workers.maintenance.store_expiry import StoreExpiry
 from holdover.workers.maintenance.sweeper import Sweeper
 from holdover.workers.maintenance.webhook_sender import WebhookSender
 from holdover.workers.quarantine import Quarantine
@@ -199,6 +200,7 @@ class Host:
 
 
 def _configured_loops(database: Database, config: Config, worker: str) -> Iterator[PeriodicLoop]:
+    yield StoreExpiry(database, worker)
     if config.schedules:
         yield Scheduler(database, config.schedules, worker)
     if config.retention_days is not None:

@@ -7,6 +7,7 @@ from pydantic import (
     model_validator,
 )
 
+from holdover.config.store import StoreIndex, check_one_store
 from holdover.config.tables import Count, Seconds, Table, Text, invalid
 from holdover.errors import InvalidInput
 from holdover.input_checks import check_context
@@ -31,11 +32,17 @@ class AgentConfig(Table):
     context: Annotated[dict[str, Any], AfterValidator(_context)] = {}
     user_context: list[str] = []
     store: Text | None = None
+    store_index: StoreIndex = None
     question_ttl_seconds: Seconds = 3 * 86400
     retry_for_seconds: Seconds | None = None
     model_timeout_seconds: Seconds = 600
     max_model_calls: Count = 200
     max_running: Count | None = None
+
+    @model_validator(mode="after")
+    def _has_one_store(self) -> Self:
+        check_one_store(self.store, self.store_index)
+        return self
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

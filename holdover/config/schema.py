@@ -17,6 +17,7 @@ from holdover.config.monitoring import MonitoringConfig
 from holdover.config.oidc import OidcConfig
 from holdover.config.schedules import ScheduleConfig
 from holdover.config.servers import ServerConfig
+from holdover.config.store import StoreIndex, check_one_store
 from holdover.config.tables import Count, Seconds, Table, Text, invalid
 from holdover.config.webhooks import WebhookConfig
 from holdover.errors import NotFound, suggest
@@ -58,6 +59,7 @@ class Config(Table):
     authorize: Text | None = None
     token_keys: list[Text] = Field([], repr=False)
     store: Text | None = None
+    store_index: StoreIndex = None
     servers_file: Text | None = None
     servers: dict[str, ServerConfig] = {}
     agents: dict[str, AgentConfig] = {}
@@ -69,6 +71,11 @@ class Config(Table):
 
     _path: Path = PrivateAttr()
     _environment: Environment = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _has_one_store(self) -> Self:
+        check_one_store(self.store, self.store_index)
+        return self
 
     @model_validator(mode="after")
     def _agents_name_known_servers(self) -> Self:

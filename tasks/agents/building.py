@@ -16,14 +16,13 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
-from langgraph.store.base import BaseStore
 from mcp import types
 
 from holdover.config import AgentConfig, Config
 from holdover.config.imports import import_named
 from holdover.errors import ConfigError, suggest
 from holdover.tasks.agents.sources import opened
-from holdover.tasks.agents.store import is_placeholder, open_store
+from holdover.tasks.agents.store import StoreFor, Stores, check_store
 from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.per_user import PerUser
 from holdover.tasks.concurrency.single_flight import SingleFlight
@@ -44,8 +43,7 @@ _CHECK_AGAIN_AFTER_SECONDS = 0.1
 class Agent:
     graph: Graph
     server_tools: Mapping[str, Target]
-    # None stands for the ledger's.
-    store: BaseStore | None
+    store_for: StoreFor
     listings: Sequence[object]
 
     @property
@@ -57,12 +55,13 @@ class Agent:
 def load_source(config: Config, name: str) -> Any:
     """An agent's model or factory. Raises ConfigError for all that can be wrong before it runs."""
     settings = config.agent(name)
-    hooks = [config.authorize, settings.store or config.store]
+    hooks = [config.authorize]
     for server in settings.servers:
         hooks.append(config.server(server).token_provider)
         hooks += [tool.reconcile for tool in config.server(server).tools.values()]
     for reference in filter(None, hooks):
         import_named(config, reference)
+    check_store(config, name)
     if settings.factory:
         return import_named(config, settings.factory)
     return _load_model(config, name, settings)
@@ -113,7 +112,7 @@ class Agents:
     def __init__(self, config: Config, servers: Servers, sources: dict[str, Any]) -> None:
         patches.install()
         self._config = config
-        self._stores: dict[str, BaseStore] = {}
+        self._stores = Stores(config)
         self._servers = servers
         self._sources = sources
         self._tool_names: dict[str, Collection[str]] = {}
@@ -149,7 +148,7 @@ class Agents:
         tools = [RecordedTool.of(target) for target in targets]
         graph = await _graph(name, settings, self._sources[name], tools, builder.exits)
         _check_output(name, settings.output, graph)
-        store = await self._store(settings.store or config.store, graph)
+        store = await self._stores.choose(name, graph.store)
         builder.built = Agent(graph, {each.name: each for each in targets}, store, listings)
         self._tool_names[name] = builder.built.targets
         return builder.built
@@ -172,14 +171,6 @@ class Agents:
         if consents:
             raise Halted(prevailing(consents))
         return listings
-
-    async def _store(self, reference: str | None, graph: Graph) -> BaseStore | None:
-        if reference is None:
-            return None if is_placeholder(graph.store) else graph.store
-        if reference not in self._stores:
-            source = import_named(self._config, reference)
-            self._stores[reference] = await open_store(reference, source)
-        return self._stores[reference]
 
 
 def _chosen(agent: str, wanted: list[str] | None, targets: list[ServerTool]) -> list[ServerTool]:

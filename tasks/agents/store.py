@@ -1,90 +1,78 @@
-"""LangGraph's long-term `Store`: the ledger's, or the user's own."""
+"""Which store an agent's jobs get: the user's own, or the ledger's with an index and seeds."""
 
-import asyncio
-import contextlib
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable
 
-from langgraph.store.base import (
-    BaseStore,
-    GetOp,
-    Item,
-    ListNamespacesOp,
-    Op,
-    PutOp,
-    Result,
-    SearchItem,
-    SearchOp,
-)
-from langgraph.store.memory import InMemoryStore
+from langgraph.store.base import BaseStore
 
+from holdover.config import Config
+from holdover.config.imports import import_named
 from holdover.errors import ConfigError
-from holdover.ledger.state import store
-from holdover.ledger.state.store import StoredItem
 from holdover.tasks.agents.sources import opened
 from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.checkpoints.serializer import SERIALIZER
-from holdover.tasks.internals.langgraph import matches_namespace, passes_filter
+from holdover.tasks.concurrency.loops import call_function
+from holdover.tasks.store import takeover
+from holdover.tasks.store.index import load_index
+from holdover.tasks.store.ledger_store import IndexChoice, LedgerStore
+from holdover.tasks.store.seeding import Seeding
+
+# Call it in the task that runs the graph.
+StoreFor = Callable[[Attempt], BaseStore]
 
 
-class LedgerStore(BaseStore):
-    """It has no index, so a search's `query` ranks nothing."""
-
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self._read = attempt.services.database.read
-
-    def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return [self._do(op) for op in ops]
-
-    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await asyncio.to_thread(self.batch, ops)
-
-    def _do(self, op: Op) -> Result:
-        match op:
-            case PutOp(namespace, key, value):
-                data = None if value is None else SERIALIZER.dumps_typed(dict(value))[1]
-                writer, lease = self._attempt.services.writer, self._attempt.lease
-                return writer.submit(store.put, lease, namespace, key, data).result()
-            case GetOp(namespace, key):
-                found = self._read(store.get, namespace, key)
-                return Item(**_fields(found)) if found else None
-            case SearchOp():
-                return self._search(op)
-            case ListNamespacesOp(conditions, depth, limit, offset):
-                matching = {
-                    namespace[:depth]
-                    for namespace in self._read(store.namespaces)
-                    if all(matches_namespace(each, namespace) for each in conditions or ())
-                }
-                return sorted(matching)[offset : offset + limit]
-
-    def _search(self, op: SearchOp) -> list[SearchItem]:
-        def wanted(item: StoredItem) -> bool:
-            value = _fields(item)["value"]
-            with contextlib.suppress(TypeError):  # An item that lacks the field has no order.
-                return all(passes_filter(value.get(k), v) for k, v in (op.filter or {}).items())
-            return False
-
-        span = slice(op.offset, op.offset + op.limit)
-        found = self._read(store.search, op.namespace_prefix, wanted if op.filter else None, span)
-        return [SearchItem(**_fields(item)) for item in found]
+def check_store(config: Config, agent: str) -> None:
+    """Raises ConfigError for what can be wrong before a job runs."""
+    if reference := _reference(config, agent):
+        import_named(config, reference)
+    else:
+        _configured_index(config, agent)
 
 
-def is_placeholder(compiled_in: BaseStore | None) -> bool:
-    """An empty store in memory is what tutorials compile with. It would forget everything."""
-    if type(compiled_in) is InMemoryStore:
-        return compiled_in.index_config is None and not compiled_in.list_namespaces(limit=1)
-    return compiled_in is None
+class Stores:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._opened: dict[str, BaseStore] = {}
+        self._indexes: dict[str, IndexChoice] = {}
+
+    async def choose(self, agent: str, compiled_in: BaseStore | None) -> StoreFor:
+        if reference := _reference(self._config, agent):
+            own = await self._open(reference)
+            return lambda attempt: own
+        if compiled_in is not None and not takeover.is_in_memory(compiled_in):
+            return lambda attempt: compiled_in
+        if agent not in self._indexes:
+            self._indexes[agent] = await call_function(_configured_index, self._config, agent)
+        index = self._indexes[agent]
+        if compiled_in is None:
+            return lambda attempt: LedgerStore(attempt, index)
+        if self._config.agents[agent].store_index is None:
+            index = takeover.index_of(compiled_in) or index
+        seeding = Seeding(compiled_in)
+
+        def in_its_place(attempt: Attempt) -> BaseStore:
+            store = LedgerStore(attempt, index, seeding)
+            takeover.redirect(compiled_in, store)
+            return store
+
+        return in_its_place
+
+    async def _open(self, reference: str) -> BaseStore:
+        """It names a store, a context manager that gives one, or a function that returns either."""
+        if reference not in self._opened:
+            store = await opened(import_named(self._config, reference), BaseStore)
+            if not isinstance(store, BaseStore):
+                kind = type(store).__name__
+                raise ConfigError(f"The store {reference!r} gave {kind}, not a BaseStore.")
+            self._opened[reference] = store
+        return self._opened[reference]
 
 
-async def open_store(reference: str, source: Any) -> BaseStore:
-    """`source` is a store, a context manager that gives one, or a function that returns either."""
-    source = await opened(source, BaseStore)
-    if not isinstance(source, BaseStore):
-        raise ConfigError(f"The store {reference!r} gave {type(source).__name__}, not a BaseStore.")
-    return source
+def _reference(config: Config, agent: str) -> str | None:
+    """An agent with a `store_index` of its own has chosen the ledger's store."""
+    settings = config.agents[agent]
+    return settings.store or (config.store if settings.store_index is None else None)
 
 
-def _fields(item: StoredItem) -> dict[str, Any]:
-    return vars(item) | {"value": SERIALIZER.loads_typed(("msgpack", item.value))}
+def _configured_index(config: Config, agent: str) -> IndexChoice:
+    own = config.agents[agent].store_index
+    settings = config.store_index if own is None else own
+    return settings if settings is None or settings is False else load_index(config, settings)

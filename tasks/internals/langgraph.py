@@ -12,6 +12,7 @@ import ormsgpack
 from langchain_core.runnables import RunnableConfig
 from langgraph import types
 from langgraph.runtime import Runtime
+from langgraph.store.base import Item
 
 from holdover.library_check import private_names_of, require_attributes
 
@@ -39,7 +40,9 @@ with private_names_of("langgraph"):
 with private_names_of("langgraph-checkpoint"):
     from langgraph.checkpoint.serde.jsonplus import _msgpack_default, _msgpack_ext_hook, _option
     from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptWrite
-    from langgraph.store.memory import _compare_values, _does_match
+    from langgraph.store.memory import InMemoryStore, _does_match
+
+    require_attributes(InMemoryStore, "_vectors")
 
 __all__ = [
     "CONFIG_KEY_CHECKPOINTER",
@@ -58,7 +61,6 @@ TranscriptWrite = _TranscriptWrite
 MSGPACK_OPTIONS: int = _option
 pack_extension: Callable[[Any], str | ormsgpack.Ext] = _msgpack_default
 unpack_extension: Callable[[int, bytes], Any] = _msgpack_ext_hook
-passes_filter = _compare_values
 matches_namespace = _does_match
 
 stock_interrupt = FunctionType(types.interrupt.__code__, vars(types))
@@ -133,3 +135,7 @@ def runtime_in(config: RunnableConfig) -> Runtime[Any]:
     """`get_runtime` reads only the current config, which is not always a subgraph's own."""
     runtime: Runtime[Any] = config["configurable"][CONFIG_KEY_RUNTIME]
     return runtime
+
+
+def embedded_paths(store: InMemoryStore, item: Item) -> list[str]:
+    return list(store._vectors.get(item.namespace, {}).get(item.key, ()))

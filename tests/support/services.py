@@ -23,10 +23,20 @@ def program(name, package):
     return found
 
 
+def programs_with_pgvector():
+    """The folder of a PostgreSQL that has pgvector, which Debian 12 does not package."""
+    named = os.environ.get("PGVECTOR_BIN")
+    programs = Path(named) if named else Path(program("initdb", "postgresql")).resolve().parent
+    shared = subprocess.check_output([programs / "pg_config", "--sharedir"], text=True).strip()
+    if not Path(shared, "extension", "vector.control").exists():
+        pytest.skip("pgvector is not installed. Set PGVECTOR_BIN to a PostgreSQL's bin that has it")
+    return programs
+
+
 class Postgres:
-    def __init__(self, *settings):
+    def __init__(self, *settings, programs=None):
         self.settings = [f"--{setting}" for setting in settings]
-        self.programs = Path(program("initdb", "postgresql")).resolve().parent
+        self.programs = programs or Path(program("initdb", "postgresql")).resolve().parent
         self.port = free_port()
         # Not under pytest's folder, which is closed to PostgreSQL's user when root runs the tests.
         self.folder = Path(tempfile.mkdtemp(prefix="holdover-postgres-"))

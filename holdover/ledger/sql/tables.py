@@ -1,10 +1,14 @@
 """The schema. Names are prefixed so that the ledger can share an application's database."""
 
 import json
+import struct
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import (
+    ARRAY,
+    JSON,
+    REAL,
     BigInteger,
     Boolean,
     CheckConstraint,
@@ -13,6 +17,7 @@ from sqlalchemy import (
     Dialect,
     Float,
     ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     LargeBinary,
@@ -22,6 +27,7 @@ from sqlalchemy import (
     TypeDecorator,
     text,
 )
+from sqlalchemy.dialects.postgresql import JSONB
 
 from holdover.records import Status
 
@@ -59,6 +65,21 @@ class Moment(TypeDecorator[datetime]):
         if value is None:
             return None
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+class Floats(TypeDecorator[list[float]]):
+    """Of 32 bits each. On PostgreSQL an array, which pgvector reads but which does not need it."""
+
+    impl = LargeBinary
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: Dialect) -> Any:
+        return dialect.type_descriptor(LargeBinary() if dialect.name == "sqlite" else ARRAY(REAL))
+
+    def process_bind_param(self, value: list[float] | None, dialect: Dialect) -> Any:
+        if value is None or dialect.name != "sqlite":
+            return value
+        return struct.pack(f"<{len(value)}f", *value)
 
 
 # SQLite numbers rows by itself only in a column of type INTEGER.
@@ -371,16 +392,49 @@ schedules = Table(
     Column("last_tick", Moment),
 )
 
+# In the order of bytes, so that all that lies below a namespace is one range.
+_NAMESPACE = Text().with_variant(Text(collation="C"), "postgresql")
+
 # LangGraph's long-term store.
 store_items = Table(
     "holdover_store_items",
     metadata,
-    # In the order of bytes, so that all that lies below a namespace is one range.
-    Column("namespace", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Column("namespace", _NAMESPACE, primary_key=True),
     Column("key", Text, primary_key=True),
     Column("value", LargeBinary, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
+    # What filters read. Null in an item from the schema 0001, until a filter first needs it.
+    Column("terms", JSON().with_variant(JSONB(), "postgresql")),
+    # The `index` that it was put with.
+    Column("indexed", Json),
+    # True until a job writes the item.
+    Column("is_seed", Boolean),
+    Column("ttl_seconds", Float),
+    Column("expires_at", Moment),
+    _partial_index("holdover_store_expiring", "expires_at", where="expires_at IS NOT NULL"),
+    _partial_index("holdover_store_without_terms", "namespace", where="terms IS NULL"),
+)
+
+store_vectors = Table(
+    "holdover_store_vectors",
+    metadata,
+    Column("namespace", _NAMESPACE, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("index_name", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    # Null if the index found nothing to embed in the item.
+    Column("embedding", Floats),
+    ForeignKeyConstraint(["namespace", "key"], list(store_items.primary_key), ondelete="CASCADE"),
+)
+
+# The items that graphs' own stores have brought. A row outlives its item.
+store_seeds = Table(
+    "holdover_store_seeds",
+    metadata,
+    Column("namespace", _NAMESPACE, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
 )
 
 keys = Table(

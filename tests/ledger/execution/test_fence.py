@@ -9,11 +9,13 @@ from holdover.ledger.connection.database import begin
 from holdover.ledger.execution import attempts, calls
 from holdover.ledger.requests import controls
 from holdover.ledger.sql.transaction import LeaseLost
-from holdover.ledger.state import checkpoints, store
+from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
+from holdover.ledger.store import items, seeds, vectors
 from holdover.records import Usage
 from tests.ledger.driver import DONE, ask, call
 
+ADDRESS, CONTENT = items.Address.of(["memories"], "key"), items.Content(b"value", {})
 STREAM = Stream("t", "")
 FENCED_WRITES = {
     attempts.record_model_call: [Usage(1, 1, 1)],
@@ -29,7 +31,13 @@ FENCED_WRITES = {
     checkpoints.put: [STREAM, CheckpointRow("cp", None, "cp", "op", b"state")],
     checkpoints.put_writes: [STREAM, WritesRow("cp", "task", "", b"writes")],
     calls.record_progress: [{"progress": 1}],
-    store.put: [["memories"], "key", b"value"],
+    items.put: [ADDRESS, CONTENT],
+    items.delete: [ADDRESS],
+    items.add_terms: [[]],
+    items.refresh: [[]],
+    vectors.put: [ADDRESS, CONTENT, "index", [[1.0]]],
+    vectors.add: ["index", []],
+    seeds.add: [[seeds.Seed(ADDRESS, "digest", CONTENT)]],
     checkpoints.note_finished: [STREAM],
     checkpoints.delete_thread: ["t"],
 }
@@ -48,7 +56,7 @@ WAYS_TO_LOSE_A_LEASE = {
 def test_only_a_response_is_written_under_a_lease_without_the_fence():
     under_a_lease = {
         function
-        for module in (attempts, calls, checkpoints, store)
+        for module in (attempts, calls, checkpoints, items, seeds, vectors)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if not name.startswith("_") and "lease" in inspect.signature(function).parameters
     }

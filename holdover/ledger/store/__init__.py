@@ -1,0 +1,1 @@
+"""LangGraph's long-term store: its items, and what finds them."""

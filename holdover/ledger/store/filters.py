@@ -1,0 +1,119 @@
+"""A search's filter as SQL.
+
+An item's value is msgpack, which no database reads. So beside it is a flat JSON object of *terms*,
+one for each field: short texts that are equal, and sort, as the fields do. Values come as JSON.
+"""
+
+import hashlib
+import json
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, func, or_
+
+from holdover.ledger.sql.tables import store_items
+
+Condition = ColumnElement[bool]
+Path = tuple[str, ...]
+
+# Terms are stored, so these must never change. A term's first letter is its kind.
+_NUMBER, _OTHER, _TEXT = "n", "o", "t"
+_LONGEST_TEXT = 200
+_LARGEST_EXPONENT = 10**6 - 1
+_ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+def terms_of(value: Mapping[str, Any], above: Path = ()) -> dict[str, str]:
+    terms = {}
+    for name, field in value.items():
+        path = (*above, name)
+        terms[_name(path)] = _term(field)
+        if isinstance(field, dict):
+            terms |= terms_of(field, path)
+        elif isinstance(field, str) and (number := _as_number(field)):
+            terms[_name(path, _NUMBER)] = number
+    return terms
+
+
+def conditions(dialect: str, wanted: Mapping[str, Any], path: Path = ()) -> Iterator[Condition]:
+    """As in PostgresStore, a missing field passes no test, not even `$ne`."""
+    for name, operand in wanted.items():
+        if path and name.startswith("$"):
+            yield _test(dialect, path, name, operand)
+        elif isinstance(operand, dict):
+            yield from conditions(dialect, operand, (*path, name))
+        else:
+            yield _test(dialect, (*path, name), "$eq", operand)
+
+
+def _test(dialect: str, path: Path, test: str, operand: Any) -> Condition:
+    def stored(name: str) -> Any:
+        term = store_items.c.terms[name].as_string()
+        return term.collate("C") if dialect == "postgresql" else term
+
+    field, term = stored(_name(path)), _term(operand)
+    if test in ("$eq", "$ne"):
+        is_equal: Condition = field == term
+        return is_equal if test == "$eq" else ~is_equal
+    if test not in _ORDERS:
+        raise ValueError(f"Unsupported operator: {test}. Use $eq, $ne, {', '.join(_ORDERS)}.")
+    if term.startswith(_OTHER):
+        raise ValueError(f"{test} on {'.'.join(path)} needs a number, a text or a date.")
+    # A number and a text that spells one compare as numbers.
+    if term.startswith(_NUMBER):
+        return _ordered(func.coalesce(stored(_name(path, _NUMBER)), field), _ORDERS[test], term)
+    terms = filter(None, [term, _as_number(operand)])
+    return or_(*(_ordered(field, _ORDERS[test], each) for each in terms))
+
+
+def _ordered(field: Any, order: Callable[[Any, Any], Any], term: str) -> Condition:
+    return and_(order(field, term), func.substr(field, 1, 1) == term[0])
+
+
+def _name(path: Path, reading: str = "f") -> str:
+    """A hash, as SQLite's JSON paths cannot spell every key."""
+    return reading + _hash(path)[:12]
+
+
+def _term(value: Any) -> str:
+    if isinstance(value, str):
+        # PostgreSQL refuses NUL and lone surrogates.
+        start = value[:_LONGEST_TEXT].replace("\x01", "\x01\x02").replace("\x00", "\x01\x01")
+        rest = _hash(value) if len(value) > _LONGEST_TEXT else ""
+        return _TEXT + start.encode(errors="replace").decode() + rest
+    if isinstance(value, dict):
+        return _OTHER + _hash({name: _term(field) for name, field in value.items()})
+    if isinstance(value, list):
+        return _OTHER + _hash([_term(each) for each in value])
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        number = _number(Decimal(value if isinstance(value, int) else repr(value)))
+        return number or _OTHER + "nan"
+    return _OTHER + json.dumps(value)
+
+
+def _as_number(text: str) -> str | None:
+    try:
+        return _number(Decimal(text)) if len(text) <= _LONGEST_TEXT else None
+    except InvalidOperation:
+        return None
+
+
+def _number(number: Decimal) -> str | None:
+    """The sign, the exponent and then the digits, so that texts sort as the numbers do."""
+    if number.is_nan() or abs(number.adjusted()) > _LARGEST_EXPONENT:
+        return None
+    if number.is_infinite():
+        return _NUMBER + ("4" if number > 0 else "0")
+    if number == 0:
+        return _NUMBER + "2"
+    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+    if number > 0:
+        return f"{_NUMBER}3{_LARGEST_EXPONENT + number.adjusted():07}{digits}"
+    mirrored = "".join(str(9 - int(digit)) for digit in digits)
+    return f"{_NUMBER}1{_LARGEST_EXPONENT - number.adjusted():07}{mirrored}~"
+
+
+def _hash(value: Any) -> str:
+    return hashlib.blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=16).hexdigest()

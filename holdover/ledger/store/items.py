@@ -1,0 +1,208 @@
+"""The store's items. Writes are behind the lease's fence, and nothing here decodes a value."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Select, Table, case, or_, select, tuple_
+from sqlalchemy.dialects import postgresql, sqlite
+
+from holdover.input_checks import check_state
+from holdover.ledger.sql import bulk
+from holdover.ledger.sql.tables import store_items as items
+from holdover.ledger.sql.tables import store_vectors
+from holdover.ledger.sql.transaction import Lease, Transaction
+from holdover.ledger.store import filters
+from holdover.ledger.store.filters import Condition
+
+Namespace = tuple[str, ...]
+# The fields to embed. None stands for the index's own, and False for none.
+Indexed = Literal[False] | list[str] | None
+
+ITEMS_PER_BATCH = 200
+
+
+class Address(NamedTuple):
+    """A namespace and a key, as stored.
+
+    Each label is JSON, which has no NUL, and a comma. So a prefix of labels is a prefix of text.
+    """
+
+    namespace: str
+    key: str
+
+    @classmethod
+    def of(cls, namespace: Sequence[str], key: str) -> "Address":
+        return cls(_joined(namespace), json.dumps(key))
+
+    def parts(self) -> tuple[Namespace, str]:
+        return _split(self.namespace), json.loads(self.key)
+
+
+@dataclass(frozen=True)
+class Content:
+    value: bytes
+    terms: Mapping[str, str]
+    indexed: Indexed = None
+    ttl_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class StoredItem:
+    address: Address
+    value: bytes
+    indexed: Indexed
+    ttl_seconds: float | None
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The items that a search is over."""
+
+    prefix: Sequence[str]
+    filter: Mapping[str, Any]
+
+    def conditions(self, tx: Transaction, after: Address | None = None) -> Iterator[Condition]:
+        start = _joined(self.prefix)
+        yield tuple_(*after) < ADDRESS if after else items.c.namespace >= start
+        yield items.c.namespace < f"{start}~"
+        yield _is_live(tx)
+        yield from filters.conditions(tx.connection.dialect.name, self.filter)
+
+
+ADDRESS = tuple_(items.c.namespace, items.c.key)
+ITEMS = select(*items.primary_key, *(items.c[each.name] for each in fields(StoredItem)[1:]))
+
+
+def put(tx: Transaction, lease: Lease, address: Address, content: Content) -> None:
+    tx.fence(lease)
+    row = row_of(tx, content) | {"is_seed": False}
+    insert = insert_into(tx, items).values(**address._asdict(), **row, created_at=tx.now)
+    created_at = case((_is_live(tx), items.c.created_at), else_=insert.excluded.created_at)
+    changes = {name: insert.excluded[name] for name in row} | {"created_at": created_at}
+    tx.execute(insert.on_conflict_do_update(index_elements=list(items.primary_key), set_=changes))
+    drop_vectors(tx, address)
+
+
+def delete(tx: Transaction, lease: Lease, address: Address) -> None:
+    tx.fence(lease)
+    tx.execute(items.delete().filter_by(**address._asdict()))
+
+
+def get(tx: Transaction, address: Address) -> StoredItem | None:
+    found = read(tx, ITEMS.where(tuple_(*address) == ADDRESS, _is_live(tx)))
+    return found[0] if found else None
+
+
+def newest(tx: Transaction, scope: Scope, offset: int, limit: int) -> list[StoredItem]:
+    in_order = ITEMS.order_by(items.c.updated_at.desc(), *items.primary_key)
+    return read(tx, in_order.where(*scope.conditions(tx)).offset(offset).limit(limit))
+
+
+def at(tx: Transaction, scope: Scope, addresses: Sequence[Address]) -> list[StoredItem]:
+    """Those that are still in the scope, in the order given."""
+    # Given the prefix too, a database might read its whole range.
+    wanted = ITEMS.where(
+        _is_live(tx), *filters.conditions(tx.connection.dialect.name, scope.filter)
+    )
+    found = {
+        item.address: item
+        for some in among(tx, items, addresses)
+        for item in read(tx, wanted.where(some))
+    }
+    return [found[address] for address in addresses if address in found]
+
+
+def namespaces(tx: Transaction) -> list[Namespace]:
+    in_use = select(items.c.namespace).where(_is_live(tx)).distinct()
+    return [_split(each) for each in tx.execute(in_use).scalars()]
+
+
+def without_terms(tx: Transaction, prefix: Sequence[str]) -> list[StoredItem]:
+    """Some of those that were stored under the schema 0001."""
+    below = ITEMS.where(*Scope(prefix, {}).conditions(tx), items.c.terms.is_(None))
+    return read(tx, below.limit(ITEMS_PER_BATCH))
+
+
+def add_terms(
+    tx: Transaction, lease: Lease, terms: Sequence[tuple[StoredItem, Mapping[str, str]]]
+) -> None:
+    tx.fence(lease)
+    current = lock_unchanged(tx, [item for item, _ in terms])
+    for item, its_terms in terms:
+        if item.address in current:
+            tx.update(items, **item.address._asdict(), terms=its_terms)
+    tx.flush()
+
+
+def refresh(tx: Transaction, lease: Lease, found: Sequence[StoredItem]) -> None:
+    """Start their time to live anew."""
+    tx.fence(lease)
+    current = lock_unchanged(tx, found)
+    for item in found:
+        if item.address in current and item.ttl_seconds is not None:
+            tx.update(items, **item.address._asdict(), expires_at=tx.after(item.ttl_seconds))
+    tx.flush()
+
+
+def delete_expired(tx: Transaction) -> int:
+    """Some of them. Returns how many."""
+    expired = select(*items.primary_key).where(items.c.expires_at <= tx.now).limit(ITEMS_PER_BATCH)
+    some = expired.with_for_update(skip_locked=True).correlate(None)
+    return tx.execute(items.delete().where(ADDRESS.in_(some))).rowcount
+
+
+def lock_unchanged(tx: Transaction, seen: Sequence[StoredItem]) -> set[Address]:
+    """Those that nobody has written or deleted since they were read."""
+    rows = select(*items.primary_key, items.c.updated_at).order_by(items.c.key).with_for_update()
+    versions = {
+        Address(namespace, key): updated_at
+        for some in among(tx, items, [item.address for item in seen])
+        for namespace, key, updated_at in tx.execute(rows.where(some))
+    }
+    return {item.address for item in seen if versions.get(item.address) == item.updated_at}
+
+
+def drop_vectors(tx: Transaction, address: Address) -> None:
+    """Those of every index. Each makes its own anew when it is next searched."""
+    tx.execute(store_vectors.delete().filter_by(**address._asdict()))
+
+
+def row_of(tx: Transaction, content: Content) -> dict[str, Any]:
+    check_state("stored item", content.value)
+    expires_at = None if content.ttl_seconds is None else tx.after(content.ttl_seconds)
+    return vars(content) | {"expires_at": expires_at, "updated_at": tx.now}
+
+
+def read(tx: Transaction, statement: Select[*tuple[Any, ...]]) -> list[StoredItem]:
+    return [StoredItem(Address(*row[:2]), *row[2:]) for row in tx.execute(statement)]
+
+
+def insert_into(tx: Transaction, table: Table) -> sqlite.Insert | postgresql.Insert:
+    is_sqlite = tx.connection.dialect.name == "sqlite"
+    return sqlite.insert(table) if is_sqlite else postgresql.insert(table)
+
+
+def among(tx: Transaction, table: Table, addresses: Sequence[Address]) -> Iterator[Condition]:
+    """A condition for each namespace, as that is what both databases look up by the index."""
+    keys: dict[str, list[str]] = {}
+    for namespace, key in sorted(addresses):
+        keys.setdefault(namespace, []).append(key)
+    for namespace, its_keys in keys.items():
+        yield (table.c.namespace == namespace) & bulk.among(tx, table.c.key, its_keys)
+
+
+def _is_live(tx: Transaction) -> Condition:
+    return or_(items.c.expires_at.is_(None), items.c.expires_at > tx.now)
+
+
+def _joined(namespace: Sequence[str]) -> str:
+    return "".join(f"{json.dumps(label)}," for label in namespace)
+
+
+def _split(joined: str) -> Namespace:
+    return tuple(json.loads(f"[{joined[:-1]}]"))

@@ -1,0 +1,1 @@
+"""The long-term `Store` that a job's graph gets."""

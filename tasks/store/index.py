@@ -1,0 +1,116 @@
+"""Turns items and queries into vectors."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from langchain.embeddings import init_embeddings
+from langchain_core.embeddings import Embeddings
+from langgraph.store.base import get_text_at_path
+
+from holdover.config import Config
+from holdover.config.imports import import_named
+from holdover.config.store import StoreIndexConfig
+from holdover.digest import digest
+from holdover.errors import ConfigError
+from holdover.ledger.store.items import Indexed
+from holdover.ledger.store.vectors import Vector
+from holdover.tasks.attempt.services import Services
+from holdover.tasks.concurrency.loops import running_loop
+from holdover.tasks.endings.failures import halt_for
+from holdover.tasks.endings.kinds import BackOff, Halted
+from holdover.tasks.store.values import as_json
+
+Embed = Embeddings | Callable[[list[str]], Any]
+
+# Where LangChain's classes keep the name of their model.
+_MODEL_ATTRIBUTES = ("model", "model_name", "model_id", "deployment")
+
+
+class Index:
+    def __init__(self, embed: Embed, fields: Sequence[str] | None, dims: int | None = None) -> None:
+        self.fields = list(fields or ["$"])
+        # Jobs take turns to embed what the index lacks, so that a worker pays for it once.
+        self.catching_up = threading.Lock()
+        self._embed = embed
+        self._dims = dims
+        self._digest = digest([_identity(embed), self.fields])[:16]
+
+    def name(self, vector: Vector) -> str:
+        """Vectors are compared only with those of the same model, fields and length."""
+        return f"{self._digest}:{len(vector)}"
+
+    def of_query(self, services: Services, query: str) -> Vector:
+        return self._vectors(services, [query], is_query=True)[0]
+
+    def of_items(
+        self, services: Services, items: Sequence[tuple[Mapping[str, Any], Indexed]]
+    ) -> list[list[Vector]]:
+        texts = [self._texts(value, indexed) for value, indexed in items]
+        together = [text for each in texts for text in each]
+        vectors = iter(self._vectors(services, together) if together else ())
+        return [list(islice(vectors, len(each))) for each in texts]
+
+    def _texts(self, value: Mapping[str, Any], indexed: Indexed) -> list[str]:
+        paths, plain = self.fields if indexed is None else indexed or (), as_json(value)
+        return [text for path in paths for text in get_text_at_path(plain, path) if text]
+
+    def _vectors(
+        self, services: Services, texts: list[str], is_query: bool = False
+    ) -> list[Vector]:
+        from holdover.tasks.store.ranking import unit_vectors  # NumPy is slow to load.
+
+        try:
+            made = self._call(services, texts, is_query)
+        except Exception as error:
+            halt = halt_for(error, "The store's embedding model")
+            if isinstance(halt, BackOff):
+                raise Halted(halt) from error
+            raise
+        return unit_vectors(made, len(texts), self._dims)
+
+    def _call(self, services: Services, texts: list[str], is_query: bool) -> Any:
+        embed = self._embed
+        if isinstance(embed, Embeddings):
+            return [embed.embed_query(texts[0])] if is_query else embed.embed_documents(texts)
+        if not inspect.iscoroutine(made := embed(texts)):
+            return made
+        # An async node that uses the store the sync way blocks its own loop.
+        loop = services.spare_loop if running_loop() is services.loop else services.loop
+        return asyncio.run_coroutine_threadsafe(made, loop).result()
+
+
+def load_index(config: Config, settings: StoreIndexConfig) -> Index:
+    """`embed` is the user's `module:name`, or else LangChain's `provider:model`."""
+    try:
+        embed = import_named(config, settings.embed)
+    except ConfigError as not_imported:
+        try:
+            embed = init_embeddings(settings.embed)
+        except Exception as error:
+            cause = config.environment.redact(str(error)).partition("\n")[0]
+            raise ConfigError(
+                f"store_index cannot use {settings.embed!r}. As a provider's model: {cause} "
+                f"As your own code: {not_imported}"
+            ) from error
+    if isinstance(embed, type) or not (isinstance(embed, Embeddings) or callable(embed)):
+        raise ConfigError(
+            f"store_index names {settings.embed!r}, which is neither an Embeddings object nor a "
+            "function from texts to vectors."
+        )
+    return Index(embed, settings.fields, settings.dims)
+
+
+def _identity(embed: Any) -> list[Any]:
+    named = embed if hasattr(embed, "__qualname__") else type(embed)
+    models = [getattr(embed, name, None) for name in _MODEL_ATTRIBUTES]
+    # A cache, a partial or a method has the model inside it.
+    inner = [getattr(embed, name, None) for name in ("underlying_embeddings", "func", "__self__")]
+    return [
+        f"{named.__module__}.{named.__qualname__}",
+        [each for each in models if isinstance(each, str)],
+        [_identity(each) for each in inner if each is not None],
+    ]

@@ -1,0 +1,81 @@
+"""A search of the ledger's store. Nothing is decoded, embedded or ranked on a connection's time."""
+
+import contextlib
+from collections.abc import Iterator
+
+from langgraph.store.base import SearchOp
+
+from holdover.errors import ConfigError
+from holdover.ledger.store import filters, items, vectors
+from holdover.ledger.store.items import Address, Scope, StoredItem
+from holdover.ledger.store.vectors import Page, Vector
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.concurrency.loops import running_loop
+from holdover.tasks.store.index import Index
+from holdover.tasks.store.values import as_json, value_of
+
+Found = list[tuple[StoredItem, float | None]]
+
+
+class Search:
+    def __init__(self, attempt: Attempt, op: SearchOp) -> None:
+        if min(op.limit, op.offset) < 0:
+            raise ValueError("A search's limit and offset cannot be negative.")
+        self._op = op
+        self._scope = Scope(op.namespace_prefix, as_json(op.filter or {}))
+        self._lease = attempt.lease
+        self._services = attempt.services
+        self._read = attempt.services.database.read
+
+    def newest(self, extra: int = 0) -> Found:
+        self._add_missing_terms()
+        found = self._read(items.newest, self._scope, self._op.offset, self._op.limit + extra)
+        return [(item, None) for item in found]
+
+    def all_or_refuse(self) -> Found:
+        """With no index to rank them, any item that is left out might be the one that is wanted."""
+        if len(found := self.newest(extra=1)) > self._op.limit:
+            raise ConfigError(
+                f"A search of the store has a query and more matches than its limit of "
+                f"{self._op.limit}, but there is no index to choose the best. Set store_index = "
+                '{ embed = "PROVIDER:MODEL" }, or store_index = false to take the newest.'
+            )
+        return found
+
+    def nearest(self, index: Index, text: str) -> Found:
+        from holdover.tasks.store import ranking  # NumPy is slow to load.
+
+        query = index.of_query(self._services, text)
+        name, count = index.name(query), self._op.offset + self._op.limit
+        self._add_missing_terms()
+        self._add_missing_vectors(index, name)
+        best = self._read(vectors.nearest, self._scope, name, query, count)
+        if best is None:
+            best = ranking.nearest(self._pages(name, query), query, count)
+        scores = dict(best[self._op.offset :])
+        found = self._read(items.at, self._scope, list(scores))
+        return [(item, scores[item.address]) for item in found]
+
+    def _pages(self, name: str, query: Vector) -> Iterator[Page]:
+        after: Address | None = None
+        while True:
+            yield (page := self._read(vectors.page, self._scope, name, len(query), after))
+            if (after := page.last) is None:
+                return
+
+    def _add_missing_terms(self) -> None:
+        while self._scope.filter and (old := self._read(items.without_terms, self._scope.prefix)):
+            terms = [(item, filters.terms_of(as_json(value_of(item)))) for item in old]
+            self._services.writer.submit(items.add_terms, self._lease, terms).result()
+
+    def _add_missing_vectors(self, index: Index, name: str) -> None:
+        """For items that were stored with no index, or under another."""
+        after: Address | None = None
+        while lacking := self._read(vectors.missing, self._scope, name, after):
+            after = lacking[-1].address
+            # A loop must not wait its turn, as the job whose turn it is may need that loop.
+            with contextlib.nullcontext() if running_loop() else index.catching_up:
+                if lacking := self._read(vectors.still_missing, name, lacking):
+                    values = [(value_of(item), item.indexed) for item in lacking]
+                    made = list(zip(lacking, index.of_items(self._services, values), strict=True))
+                    self._services.writer.submit(vectors.add, self._lease, name, made).result()
