@@ -91,7 +91,7 @@ def test_a_job_that_was_not_tried_neither_fails_nor_takes_that_for_an_answer(pro
     project.agent.update(factory=f"{__name__}:with_retries", retry_for_seconds=0.1)
     project.submit(PAY)
     for name in JOBS:
-        project.host._services.outages.failed(("model", "teller"), claim(name), "Down.")
+        project.host._services.breaker.failed(("model", "teller"), claim(name), "Down.")
     assert [project.attempt().status for _ in range(2)] == [Status.QUEUED] * 2
     clock.now += 3
     assert project.text() == "sent 10 to acme"
