@@ -9,6 +9,8 @@ class HoldoverError(Exception):
 
     # Where one of many jobs is refused: which, counted from 0.
     index: int | None = None
+    # Where one job is submitted: its ID, which the client makes if it was given none.
+    operation_id: str | None = None
 
 
 class ConfigError(HoldoverError):
@@ -36,7 +38,7 @@ class InvalidInput(HoldoverError):
 
 
 class Unavailable(HoldoverError):
-    """The database cannot be reached. The same request is safe to make again."""
+    """The database cannot be reached. Make the request again; a submit, with `operation_id`."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -88,6 +88,8 @@ class Result:
 @dataclass(frozen=True)
 class Failure:
     message: str
+    # Where the graph raised. Only operators are given it.
+    traceback: str | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from holdover.errors import InvalidInput
 from holdover.input_checks import parse_json
 from holdover.producers.client import Client
 from holdover.producers.client.feeds import outlasting_outages
+from holdover.producers.client.operation_ids import identified
 from holdover.producers.jobs.sources import STDIN, read_text
 from holdover.producers.jobs.timing import typed_here
 from holdover.producers.terminal.following import follow
@@ -108,7 +109,7 @@ def submit(
         return
     if agent is None:
         raise typer.BadParameter("Give an AGENT, or --file.")
-    with Client(config) as client:
+    with Client(config) as client, identified(operation_id, "--id ") as operation_id:
         client.config.check_agent(agent)  # Before stdin is waited for.
         prompt, state = read_job(prompt, input_json)
         operation = client.submit(

@@ -7,17 +7,21 @@ import math
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 
+from holdover.config.environment import LONGEST_TRACEBACK
 from holdover.ledger.execution import attempts
 from holdover.ledger.sql.transaction import LeaseLost
 from holdover.tasks.agents.building import Agent, Agents, Builder
 from holdover.tasks.agents.context import context_of, for_schema
 from holdover.tasks.agents.inputs import graph_input
+from holdover.tasks.agents.sources import leave
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import current_attempt
 from holdover.tasks.attempt.saver import AttemptSaver
+from holdover.tasks.concurrency import django_connections
 from holdover.tasks.endings.failures import halt_for
 from holdover.tasks.endings.kinds import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
 from holdover.tasks.endings.results import result_of
+from holdover.tasks.endings.tracebacks import with_traceback
 from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME
 from holdover.tasks.models.model_calls import ModelCalls
 from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
@@ -86,11 +90,11 @@ async def _until_it_ends(attempt: Attempt, agents: Agents, saver: AttemptSaver) 
 
 
 async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> Ending:
-    model_calls, exits = ModelCalls(attempt), contextlib.ExitStack()
+    model_calls, exits = ModelCalls(attempt), contextlib.AsyncExitStack()
     try:
         current_attempt.set(attempt)
         builder = exits.enter_context(agents.use(attempt.claim.agent, attempt.claim.user))
-        agent = await _built(attempt, builder)
+        agent = await _built(attempt, builder, exits)
         attempt.targets = agent.targets
         context = context_of(attempt)
         own = {
@@ -116,18 +120,22 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
             model_calls.note_outage()
         if isinstance(halt, Fail):
             attempt.log.debug("the graph raised", exc_info=error)
-        return halt
+        return with_traceback(halt, error)
     finally:
         model_calls.close()
-        exits.close()
+        await leave(exits)
 
 
-async def _built(attempt: Attempt, builder: Builder) -> Agent:
+async def _built(attempt: Attempt, builder: Builder, exits: contextlib.AsyncExitStack) -> Agent:
     """Building lists the tools of the agent's servers, which may be down."""
     breaker, message = attempt.services.breaker, "An MCP server of the agent is down or busy."
+    if under_django := django_connections.is_in_use():
+        await exits.enter_async_context(django_connections.as_a_request())
     with breaker.trying(builder, attempt.claim, message):
-        agent = await builder.current()
+        agent = await builder.for_job(attempt, exits)
     breaker.answered(builder)
+    if builder.is_per_job or under_django:
+        exits.push_async_callback(attempt.finish_calls)  # They may use what is about to be closed.
     return agent
 
 
@@ -150,8 +158,10 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
             message = _message(attempt, ending)
             goes_on = await write(attempts.back_off, lease, message, seconds, patience)
             return "backed off" if goes_on else FAILED
-        case Fail():
-            await write(attempts.fail, lease, _message(attempt, ending))
+        case Fail(traceback=traceback):
+            environment = attempt.services.config.environment
+            traceback = traceback and environment.for_record(traceback, LONGEST_TRACEBACK)
+            await write(attempts.fail, lease, _message(attempt, ending), traceback)
             return FAILED
 
 

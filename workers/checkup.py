@@ -145,6 +145,8 @@ class _Checks:
             return f"It loads. Its graph is built for each user, with tools of {per_user[0]}."
         with agents.use(name, None) as builder:
             agent = self._run(builder.current())
+        if agent is None:
+            return "It loads. Its factory needs a job's context or user, so no graph was built."
         self.tools |= {tool: _tool_finding(target) for tool, target in LOCAL_TOOLS.items()}
         return f"Its graph builds. Tools from servers: {len(agent.server_tools)}."
 

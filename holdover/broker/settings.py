@@ -20,12 +20,18 @@ _LONGEST_QUEUE_NAME_BYTES = 255  # AMQP's limit.
 
 
 class App(Celery):  # type: ignore[misc]
-    """Keeps its broker's address out of Celery's settings.
+    """A guest beside the application's own Celery app, with which it shares nothing.
 
-    There a host application's variables come first, and Flower shows what they hold.
+    Its broker's address stays out of Celery's settings. There the application's variables come
+    first, and Flower shows what they hold.
     """
 
     address: Address
+
+    def set_current(self) -> None:
+        """A starting worker calls this, and would then be sent the application's shared tasks."""
+
+    set_default = set_current
 
     def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
         return super().connection_for_read(";".join(self.address.urls), **options)
@@ -73,9 +79,9 @@ def celery_app(config: Config) -> App:
         # An exclusive queue would keep a worker from starting while a namesake, or its own lost
         # connection, holds it. RabbitMQ 4 wants any other queue durable. Unused, it expires.
         settings |= {"control_queue_exclusive": False, "control_queue_durable": True}
-    # A producer may be an application whose own Celery app must stay the current one. Without a
-    # source, Celery would also read that application's CELERY_CONFIG_MODULE.
-    app = App("holdover", set_as_current=False, fixups=[], config_source=settings | given)
+    # Left to itself, Celery would heed the application's DJANGO_SETTINGS_MODULE, CELERY_LOADER and
+    # CELERY_CONFIG_MODULE.
+    app = App("holdover", loader="app", fixups=[], config_source=settings | given)
     app.address = address
     app.amqp.Connection = NamedConnection if tls.get("server_hostname", "") is None else Connection
     app.backend_cls = "disabled"

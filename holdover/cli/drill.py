@@ -40,7 +40,7 @@ def drill(
     settings = load_config(config)
     settings.check_agent(agent)
     prompt, state = read_job(prompt, input_json)
-    checked_job(settings, agent, prompt, input=state, user=user)
+    checked_job(settings, agent, prompt, input=state, operation_id="drill", user=user)
     if not yes:
         _ask_first(settings, agent)
     trials = run_drill(settings, Job(agent, prompt, state, user), tool, answers or [])

@@ -11,8 +11,9 @@ KeyPath = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(:?[-?][^}]*)?\}")
 # Shorter values, such as a port or "true", are no secrets and would garble messages.
-_SHORTEST_SECRET = 8
+SHORTEST_SECRET = 8
 _LONGEST_MESSAGE = 1400
+LONGEST_TRACEBACK = 12_000
 
 
 class Environment:
@@ -35,7 +36,7 @@ class Environment:
     def without(self, *keys: str) -> "Environment":
         """A copy that requires nothing for these top-level keys."""
         rest = Environment()
-        rest._used = self._used
+        rest._used, rest.filled_in = self._used, self.filled_in
         rest._unset = {path: name for path, name in self._unset.items() if path[0] not in keys}
         return rest
 
@@ -54,15 +55,17 @@ class Environment:
     def redact(self, text: str) -> str:
         """`text` with the variables' values taken out, for messages that are logged or stored."""
         for name, value in sorted(self._used.items(), key=lambda item: -len(item[1])):
-            if len(value := value.strip()) >= _SHORTEST_SECRET:
-                for form in (value, repr(value)[1:-1], quote(value, safe="")):
+            # A traceback may indent each line of a value.
+            parts = [part.strip() for part in (value, *value.splitlines())]
+            for part in (part for part in parts if len(part) >= SHORTEST_SECRET):
+                for form in (part, repr(part)[1:-1], quote(part, safe="")):
                     text = text.replace(form, f"${{{name}}}")
         return text
 
-    def for_record(self, message: str) -> str:
+    def for_record(self, message: str, longest: int = _LONGEST_MESSAGE) -> str:
         """Redacted, and then cut: cut first, half of a secret would pass."""
-        message, half = self.redact(message), _LONGEST_MESSAGE // 2
-        if len(message) <= _LONGEST_MESSAGE:
+        message, half = self.redact(message), longest // 2
+        if len(message) <= longest:
             return message
         return f"{message[:half]} ... {message[-half:]}"
 

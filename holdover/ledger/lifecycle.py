@@ -59,8 +59,10 @@ def requeue(
     make_due(tx, operation, after_seconds)
 
 
-def fail(tx: Transaction, operation: Locked, message: str) -> None:
-    tx.change(operation, error={"message": message})
+def fail(tx: Transaction, operation: Locked, message: str, traceback: str | None = None) -> None:
+    """The traceback stays out of the event, which users and webhooks get to see."""
+    where = {"traceback": traceback} if traceback else {}
+    tx.change(operation, error={"message": message} | where)
     move(tx, operation, Status.FAILED, EventKind.FAILED, message=message)
 
 

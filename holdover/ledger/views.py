@@ -28,7 +28,7 @@ _QUESTION_ORDER = ("asked_at", "number", "question_id")
 
 def operation(tx: Transaction, operation_id: str, user: str | None = None) -> Operation:
     wanted = _of(user, _OPERATIONS).where(operations.c.operation_id == operation_id)
-    if found := _operations(tx, wanted):
+    if found := _operations(tx, wanted, user):
         return found[0]
     raise no_such_operation(operation_id)
 
@@ -54,7 +54,7 @@ def newest_operations(
         limit=limit,
     )
     wanted = _OPERATIONS.where(operations.c.number.in_(numbers))
-    return _operations(tx, wanted.order_by(operations.c.number.desc()))
+    return _operations(tx, wanted.order_by(operations.c.number.desc()), user)
 
 
 def history(
@@ -95,7 +95,9 @@ def _number(tx: Transaction, operation_id: str, user: str | None) -> int:
     return number
 
 
-def _operations(tx: Transaction, wanted: Select[*tuple[Any, ...]]) -> list[Operation]:
+def _operations(
+    tx: Transaction, wanted: Select[*tuple[Any, ...]], user: str | None
+) -> list[Operation]:
     rows = tx.execute(wanted).all()
     questions = _questions_of(tx, [r.operation_id for r in rows if r.status == Status.WAITING])
     unknown = _unknown_calls_of(tx, [r.operation_id for r in rows if Status(r.status).finished])
@@ -109,7 +111,7 @@ def _operations(tx: Transaction, wanted: Select[*tuple[Any, ...]]) -> list[Opera
             worker=row.worker,
             attempts=row.token,
             result=row.result and Result(**row.result),
-            error=row.error and Failure(**row.error),
+            error=row.error and _failure(row.error, user),
             questions=questions[row.operation_id],
             unknown_calls=unknown[row.operation_id],
             usage=Usage(row.model_calls, row.input_tokens, row.output_tokens),
@@ -122,6 +124,10 @@ def _operations(tx: Transaction, wanted: Select[*tuple[Any, ...]]) -> list[Opera
         )
         for row in rows
     ]
+
+
+def _failure(stored: dict[str, str], user: str | None) -> Failure:
+    return Failure(stored["message"], stored.get("traceback") if user is None else None)
 
 
 def _questions_of(tx: Transaction, operation_ids: Sequence[str]) -> dict[str, list[Question]]:

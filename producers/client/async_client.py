@@ -3,18 +3,16 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from holdover.errors import InvalidInput
 from holdover.ledger.requests import caller_transactions
 from holdover.producers.client.ledger_backend import LedgerBackend
+from holdover.producers.client.operation_ids import identified
 from holdover.producers.client.sync_client import Client, ConfigSource, polling_pauses
 from holdover.producers.jobs.checks import checked_job, traced
+from holdover.producers.jobs.messages import with_plain_messages
 from holdover.producers.jobs.timing import Moment, checked_timing
 from holdover.records import Operation
-
-if TYPE_CHECKING:
-    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,9 +66,9 @@ class AsyncClient:
         replace: bool = False,
         at: Moment | None = None,
         deadline: Moment | None = None,
-        connection: "AsyncConnection | AsyncSession | None" = None,
+        connection: Any = None,
     ) -> Operation:
-        """As `Client.submit`, but `connection` is one of SQLAlchemy's async ones."""
+        """As `Client.submit`, but `connection` is an async one, SQLAlchemy's or psycopg's."""
         client, backend = self._client, self._client.backend
         fields: dict[str, Any] = {
             "input": input,
@@ -83,16 +81,12 @@ class AsyncClient:
         if connection is None or not isinstance(backend, LedgerBackend):  # HTTP refuses one.
             fields |= {"at": at, "deadline": deadline, "connection": connection}
             return await asyncio.to_thread(client.submit, agent, prompt, **fields)
-        if not hasattr(connection, "run_sync"):
-            raise InvalidInput(
-                "The connection must be a SQLAlchemy AsyncConnection or AsyncSession, not "
-                f"{type(connection).__name__}. Client takes a Connection or a Session."
-            )
-        fields["timing"] = checked_timing(at, deadline)
-        job = await asyncio.to_thread(checked_job, backend.config, agent, prompt, **fields)
-        ledger = await asyncio.to_thread(backend.identity)
-        with traced(job) as job:
-            return await connection.run_sync(caller_transactions.submit, ledger, job, replace)
+        with identified(operation_id) as fields["operation_id"]:
+            fields |= {"input": with_plain_messages(input), "timing": checked_timing(at, deadline)}
+            job = await asyncio.to_thread(checked_job, backend.config, agent, prompt, **fields)
+            ledger = await asyncio.to_thread(backend.identity)
+            with traced(job) as job:
+                return await caller_transactions.submit_async(connection, ledger, job, replace)
 
     async def wait(
         self, operation_id: str, *, timeout: float | None = None, user: str | None = None

@@ -3,14 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from holdover.producers.jobs.timing import Moment
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-    from sqlalchemy.orm import Session
 
 
 class Job(TypedDict):
@@ -19,7 +15,7 @@ class Job(TypedDict):
     agent: str
     prompt: str | None
     input: dict[str, Any] | None
-    operation_id: str | None
+    operation_id: str
     user: str | None
     thread: str | None
     context: dict[str, Any] | None
@@ -49,7 +45,7 @@ class Backend(ABC):
         job: Job,
         at: Moment | None,
         deadline: Moment | None,
-        connection: "Connection | Session | None",
+        connection: Any,
     ) -> Operation: ...
 
     @abstractmethod

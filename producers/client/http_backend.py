@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
@@ -17,10 +17,6 @@ from holdover.producers.client.http_statuses import refusal_for
 from holdover.producers.jobs.timing import Moment, as_text
 from holdover.records import Event, Operation, Question, Submitted, Worker
 from holdover.telemetry import tracing
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-    from sqlalchemy.orm import Session
 
 T = TypeVar("T")
 
@@ -47,7 +43,7 @@ class HttpBackend(Backend):
         job: Job,
         at: Moment | None,
         deadline: Moment | None,
-        connection: "Connection | Session | None",
+        connection: Any,
     ) -> Operation:
         if connection is not None:
             raise InvalidInput("Only a client on the ledger can join a `connection`'s transaction.")

@@ -20,9 +20,6 @@ from holdover.producers.jobs.timing import Moment, checked_timing
 from holdover.records import Event, Operation, Question, Submitted, Worker
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-    from sqlalchemy.orm import Session
-
     from holdover.broker.publisher import Publisher
 
 # The largest number that the events' column holds.
@@ -53,7 +50,7 @@ class LedgerBackend(Backend):
         job: Job,
         at: Moment | None,
         deadline: Moment | None,
-        connection: "Connection | Session | None",
+        connection: Any,
     ) -> Operation:
         checked = checked_job(self.config, **job, timing=checked_timing(at, deadline))
         with traced(checked) as checked:
@@ -65,7 +62,7 @@ class LedgerBackend(Backend):
                 self.open_for_writing().write(submissions.replace, checked)
             else:
                 self.open_for_writing().write(submissions.submit, [checked])
-        return self.status(checked.operation_id, None)
+        return self.status(checked.operation_id, checked.user)
 
     def submit_many(
         self,
@@ -107,11 +104,11 @@ class LedgerBackend(Backend):
 
     def cancel(self, operation_id: str, user: str | None) -> Operation:
         self.open_for_writing().write(controls.cancel, operation_id, user, self._by)
-        return self.status(operation_id, None)
+        return self.status(operation_id, user)
 
     def retry(self, operation_id: str, user: str | None) -> Operation:
         self.open_for_writing().write(controls.retry, operation_id, user, self._by)
-        return self.status(operation_id, None)
+        return self.status(operation_id, user)
 
     def workers(self) -> Sequence[Worker]:
         return self.database.read(workers.everyone)

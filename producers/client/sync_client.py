@@ -4,20 +4,17 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from holdover.config import Config, load_config
 from holdover.errors import ConfigError, InvalidInput, suggest
 from holdover.input_checks import check_given
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.ledger_backend import LedgerBackend
+from holdover.producers.client.operation_ids import identified
+from holdover.producers.jobs.messages import with_plain_messages
 from holdover.producers.jobs.timing import Moment
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-    from sqlalchemy.orm import Session
-
 
 ConfigSource = Config | str | os.PathLike[str] | None
 
@@ -62,25 +59,27 @@ class Client:
         replace: bool = False,
         at: Moment | None = None,
         deadline: Moment | None = None,
-        connection: "Connection | Session | None" = None,
+        connection: Any = None,
     ) -> Operation:
         """Queue a job. The same ID with the same input returns the first operation.
 
         With `replace`, a new job cancels its thread's unfinished operations. With `connection`,
-        the job exists only if that connection's transaction commits. `at` and `deadline` each take
-        a time with its zone, or a span.
+        which is SQLAlchemy's, Django's or psycopg's, the job exists only if that connection's
+        transaction commits. `at` and `deadline` each take a time with its zone, or a span.
+        After Unavailable, submit again with that error's `operation_id`.
         """
-        job = Job(
-            agent=agent,
-            prompt=prompt,
-            input=input,
-            operation_id=operation_id,
-            user=user,
-            thread=thread,
-            context=context,
-            replace=replace,
-        )
-        return self.backend.submit(job, at, deadline, connection)
+        with identified(operation_id) as operation_id:
+            job = Job(
+                agent=agent,
+                prompt=prompt,
+                input=with_plain_messages(input),
+                operation_id=operation_id,
+                user=user,
+                thread=thread,
+                context=context,
+                replace=replace,
+            )
+            return self.backend.submit(job, at, deadline, connection)
 
     def submit_many(
         self,
@@ -95,7 +94,7 @@ class Client:
         A job has `operation_id`, `agent`, `prompt` or `input`, and perhaps `user`, `thread` and
         `context`. `progress` is told how many are written, from within the transaction.
         """
-        return self.backend.submit_many(jobs, at, deadline, progress)
+        return self.backend.submit_many(map(_with_plain_input, jobs), at, deadline, progress)
 
     def status(self, operation_id: str, *, user: str | None = None) -> Operation:
         _check_names(operation_id, user)
@@ -179,6 +178,12 @@ class Client:
     def workers(self) -> Sequence[Worker]:
         """The living workers, and those that ended within the last day."""
         return self.backend.workers()
+
+
+def _with_plain_input(job: Mapping[str, Any]) -> Mapping[str, Any]:
+    if isinstance(job, Mapping) and "input" in job:
+        return {**job, "input": with_plain_messages(job["input"])}
+    return job
 
 
 def _backend_for(source: ConfigSource, api_key: str | None) -> Backend:

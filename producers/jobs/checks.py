@@ -2,13 +2,13 @@
 
 import contextlib
 import dataclasses
-import uuid
 from collections.abc import Iterator
 from typing import Any
 
 from holdover.config import Config
-from holdover.errors import InvalidInput
+from holdover.errors import Forbidden, InvalidInput
 from holdover.input_checks import check_context, check_given, check_value
+from holdover.ledger.requests.schedules import schedule_of
 from holdover.ledger.requests.submissions import Submission, Timing
 from holdover.telemetry import tracing
 
@@ -19,7 +19,7 @@ def checked_job(
     prompt: str | None,
     *,
     input: dict[str, Any] | None = None,
-    operation_id: str | None = None,
+    operation_id: str,
     user: str | None = None,
     thread: str | None = None,
     context: dict[str, Any] | None = None,
@@ -27,9 +27,8 @@ def checked_job(
     timing: Timing | None = None,
 ) -> Submission:
     config.check_agent(agent)
-    if operation_id is None:
-        operation_id = f"op_{uuid.uuid4().hex[:16]}"
     check_given({"operation ID": operation_id, "user": user, "thread": thread})
+    _leave_to_schedules(config, operation_id, agent, user, thread)
     if replace and thread is None:
         raise InvalidInput("To replace a thread's unfinished operations, name the thread.")
     if context is not None:
@@ -47,6 +46,18 @@ def traced(job: Submission) -> Iterator[Submission]:
     about = {"holdover.operation.id": job.operation_id, "gen_ai.agent.name": job.agent}
     with tracing.Span(f"submit {job.agent}", "PRODUCER", about).as_current():
         yield dataclasses.replace(job, traceparent=tracing.traceparent())
+
+
+def _leave_to_schedules(
+    config: Config, operation_id: str, agent: str, user: str | None, thread: str | None
+) -> None:
+    """A job that took a tick's ID, or its thread, would be in that tick's way."""
+    if schedule_of(operation_id) in config.schedules:
+        raise Forbidden(f"The operation ID {operation_id!r} is a schedule's. Choose another ID.")
+    if thread is not None:
+        owners = {(s.agent, s.user) for s in config.schedules.values() if s.thread == thread}
+        if owners and (agent, user) not in owners:
+            raise Forbidden(f"The thread {thread!r} is a schedule's. Choose another.")
 
 
 def _graph_input(prompt: str | None, state: dict[str, Any] | None) -> dict[str, Any]:

@@ -31,6 +31,8 @@ def print_operation(config: Config, operation: Operation, user: str | None = Non
         if fact:
             say_labelled(label, str(fact))
     print_outcome(config, operation, user)
+    if operation.error and operation.error.traceback:
+        say_labelled("Traceback", operation.error.traceback)
 
 
 def print_outcome(config: Config, operation: Operation, user: str | None = None) -> None:

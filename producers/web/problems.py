@@ -41,7 +41,10 @@ def of_refusal(request: Request, error: HoldoverError) -> Response:
         log.error("%s", error)
         what = "cannot be reached" if isinstance(error, Unavailable) else "is not set up rightly"
         detail = f"Something that the server needs {what}. Its log says more. Try again later."
-        return respond(request, status, detail, {"Retry-After": "2"})
+        if error.operation_id is not None:
+            more["operation_id"] = error.operation_id
+            detail += " Send the same operation_id, so that the job runs only once."
+        return respond(request, status, detail, {"Retry-After": "2"}, **more)
     if isinstance(error, InvalidInput) and error.fields:
         more["fields"] = error.fields
     if error.index is not None:

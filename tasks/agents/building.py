@@ -1,14 +1,13 @@
-"""Builds each agent's graph, and builds it again only when its servers' tools have changed."""
+"""Builds each agent's graph: for each job, or else anew only when its servers' tools change."""
 
 import asyncio
 import contextlib
 import os
 import time
 from collections import ChainMap, Counter
-from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from inspect import signature
 from typing import Any
 
 from langchain.agents import create_agent
@@ -16,13 +15,19 @@ from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
+from langgraph.store.memory import InMemoryStore
 from mcp import types
 
 from holdover.config import AgentConfig, Config
 from holdover.config.imports import import_named
 from holdover.errors import ConfigError, suggest
-from holdover.tasks.agents.sources import opened
+from holdover.tasks.agents.context import context_of
+from holdover.tasks.agents.factories import Factory, Job, misses_a_job
+from holdover.tasks.agents.guest import prepare_process
+from holdover.tasks.agents.kept_open import KeptOpen
+from holdover.tasks.agents.sources import leave, opened
 from holdover.tasks.agents.store import StoreFor, Stores, check_store
+from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.per_user import PerUser
 from holdover.tasks.concurrency.single_flight import SingleFlight
@@ -34,6 +39,7 @@ from holdover.tasks.tools.recorded_tool import RecordedTool
 from holdover.tasks.tools.remote import ServerTool, targets_of
 
 Graph = Pregel[Any, Any, Any, Any]
+Listings = list[list[types.Tool]]
 
 # Comparing lists of tools is cheap, but a busy worker would do it hundreds of times a second.
 _CHECK_AGAIN_AFTER_SECONDS = 0.1
@@ -44,7 +50,6 @@ class Agent:
     graph: Graph
     server_tools: Mapping[str, Target]
     store_for: StoreFor
-    listings: Sequence[object]
 
     @property
     def targets(self) -> Mapping[str, Target]:
@@ -54,6 +59,7 @@ class Agent:
 
 def load_source(config: Config, name: str) -> Any:
     """An agent's model or factory. Raises ConfigError for all that can be wrong before it runs."""
+    prepare_process(config)
     settings = config.agent(name)
     hooks = [config.authorize]
     for server in settings.servers:
@@ -91,34 +97,72 @@ def _load_model(config: Config, name: str, settings: AgentConfig) -> BaseChatMod
 class Builder:
     """One agent's graph, for all users or for one."""
 
-    def __init__(self, build: Callable[["Builder"], Coroutine[Any, Any, Agent]]) -> None:
-        self.built: Agent | None = None
-        # What its factory has opened, if that is a context manager.
-        self.exits = contextlib.AsyncExitStack()
-        self._build = SingleFlight(partial(build, self))
+    def __init__(
+        self,
+        listings: Callable[[], Awaitable[Listings]],
+        build: Callable[[Listings, Attempt | None, contextlib.AsyncExitStack], Awaitable[Agent]],
+        is_per_job: bool,
+    ) -> None:
+        self.is_per_job = is_per_job
+        self._list, self._build = listings, build
+        self._listings: Listings | None = None
+        self._shared: tuple[Agent, KeptOpen] | None = None
+        self._refresh = SingleFlight(self._refresh_now)
         self._checked_at = float("-inf")
 
-    async def current(self) -> Agent:
-        if self.built is None or time.monotonic() - self._checked_at > _CHECK_AGAIN_AFTER_SECONDS:
-            self.built = await self._build()
-            self._checked_at = time.monotonic()
-        return self.built
+    async def for_job(self, attempt: Attempt | None, exits: contextlib.AsyncExitStack) -> Agent:
+        """What its factory has opened stays open at least until `exits` is closed."""
+        if time.monotonic() - self._checked_at > _CHECK_AGAIN_AFTER_SECONDS:
+            await self._refresh()
+        if self._shared is None:
+            return await self._build(self._listings or [], attempt, exits)
+        agent, kept = self._shared
+        exits.enter_context(kept.held())
+        return agent
+
+    async def current(self) -> Agent | None:
+        """The graph to look at, with no job to run. None if its factory cannot do without one."""
+        exits = contextlib.AsyncExitStack()
+        try:
+            return await self.for_job(None, exits)
+        except Exception as error:
+            if self.is_per_job and misses_a_job(error):
+                return None
+            raise
+        finally:
+            await leave(exits)
 
     async def close(self) -> None:
-        await self.exits.aclose()
+        self._share(None)
+
+    async def _refresh_now(self) -> None:
+        listings = await self._list()
+        if listings != self._listings and not self.is_per_job:
+            kept = KeptOpen()
+            self._share((await kept.open(partial(self._build, listings, None)), kept))
+        self._listings, self._checked_at = listings, time.monotonic()
+
+    def _share(self, built: tuple[Agent, KeptOpen] | None) -> None:
+        if self._shared:
+            self._shared[1].release()
+        self._shared = built
 
 
 class Agents:
     def __init__(self, config: Config, servers: Servers, sources: dict[str, Any]) -> None:
         patches.install()
+        prepare_process(config)
         self._config = config
         self._stores = Stores(config)
         self._servers = servers
         self._sources = sources
+        self._factories = {
+            name: Factory(source) for name, source in sources.items() if config.agents[name].factory
+        }
         self._tool_names: dict[str, Collection[str]] = {}
         self._per_user = PerUser[Builder]()
         self._shared = {
-            name: Builder(partial(self._build, name, None))
+            name: self._builder(name, None)
             for name in sources
             if not per_user_servers(config, name)
         }
@@ -127,18 +171,26 @@ class Agents:
         """A server may show each user other tools, so then each user has a graph."""
         if name in self._shared:
             return contextlib.nullcontext(self._shared[name])
-        return self._per_user.use((name, user), lambda: Builder(partial(self._build, name, user)))
+        return self._per_user.use((name, user), lambda: self._builder(name, user))
 
     def tool_names(self, name: str) -> set[str]:
         """As it was last built. Empty until then."""
         return set(self._tool_names.get(name, ()))
 
-    async def _build(self, name: str, user: str | None, builder: Builder) -> Agent:
+    def _builder(self, name: str, user: str | None) -> Builder:
+        listings = partial(self._listings, self._config.agents[name].servers, user)
+        is_per_job = name in self._factories and self._factories[name].is_per_job
+        return Builder(listings, partial(self._build, name), is_per_job)
+
+    async def _build(
+        self,
+        name: str,
+        listings: Listings,
+        attempt: Attempt | None,
+        exits: contextlib.AsyncExitStack,
+    ) -> Agent:
         config = self._config
         settings = config.agents[name]
-        listings = await self._listings(settings.servers, user)
-        if builder.built and builder.built.listings == listings:
-            return builder.built
         targets: list[ServerTool] = []
         for server, listing in zip(settings.servers, listings, strict=True):
             targets += targets_of(server, config.server(server), listing)
@@ -146,14 +198,26 @@ class Agents:
         if clash := [tool for tool, n in Counter(each.name for each in targets).items() if n > 1]:
             raise ConfigError(f"Two tools of {name!r} are named {clash[0]}. Rename a server.")
         tools = [RecordedTool.of(target) for target in targets]
-        graph = await _graph(name, settings, self._sources[name], tools, builder.exits)
+        if factory := self._factories.get(name):
+            job = await self._job(name, attempt) if factory.is_per_job else None
+            graph = await _graph(name, settings, factory.given(tools, job), exits)
+        else:
+            graph = create_agent(self._sources[name], tools, system_prompt=settings.system_prompt)
         _check_output(name, settings.output, graph)
         store = await self._stores.choose(name, graph.store)
-        builder.built = Agent(graph, {each.name: each for each in targets}, store, listings)
-        self._tool_names[name] = builder.built.targets
-        return builder.built
+        agent = Agent(graph, {each.name: each for each in targets}, store)
+        self._tool_names[name] = agent.targets
+        return agent
 
-    async def _listings(self, servers: Sequence[str], user: str | None) -> list[list[types.Tool]]:
+    async def _job(self, name: str, attempt: Attempt | None) -> Job:
+        if attempt is None:
+            context = {"user": None} | self._config.agents[name].context | {"operation_id": "check"}
+            return Job(context, "check", None, InMemoryStore(), will_run=False)
+        store_for = await self._stores.choose(name, None)
+        claim = attempt.claim
+        return Job(context_of(attempt), claim.thread_id, claim.user, store_for(attempt))
+
+    async def _listings(self, servers: Sequence[str], user: str | None) -> Listings:
         """Every consent that is missing is asked for at once."""
         consents: list[Park] = []
 
@@ -196,18 +260,9 @@ def _check_output(agent: str, shown: list[str] | None, graph: Graph) -> None:
 
 
 async def _graph(
-    name: str,
-    settings: AgentConfig,
-    source: Any,
-    tools: list[RecordedTool],
-    exits: contextlib.AsyncExitStack,
+    name: str, settings: AgentConfig, source: Any, exits: contextlib.AsyncExitStack
 ) -> Graph:
-    if settings.factory is None:
-        return create_agent(source, tools, system_prompt=settings.system_prompt)
-    # LangGraph's own server calls a factory with a config, or with nothing.
-    first = next(iter(signature(source).parameters), None) if callable(source) else None
-    given = {"configurable": dict(settings.context)} if first == "config" else tools
-    made = await opened(source, Pregel, *([given] if first else []), exits=exits)
+    made = await opened(source, Pregel, exits=exits)
     graph = made.compile() if isinstance(made, StateGraph) else made
     if not isinstance(graph, Pregel):
         raise ConfigError(

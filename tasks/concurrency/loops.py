@@ -9,9 +9,19 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from holdover.tasks.concurrency import django_connections
+
+
+class _Loop(asyncio.SelectorEventLoop):
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
+        """These threads outlive the jobs whose code they run."""
+        if executor is None or django_connections.is_shared_thread(executor):
+            return super().run_in_executor(executor, django_connections.closing_after, func, *args)
+        return super().run_in_executor(executor, func, *args)
+
 
 def start_loop(name: str) -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+    loop = _Loop()
     # A thread is made only when none is idle. A limit would deadlock: sync nodes hold threads while
     # they wait for calls, and calls need threads to look up host names and to run hooks.
     loop.set_default_executor(ThreadPoolExecutor(sys.maxsize, thread_name_prefix=name))

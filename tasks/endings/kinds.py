@@ -1,7 +1,7 @@
 """The ways in which an attempt ends."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from holdover.ledger.questions.asks import Ask
 from holdover.records import Result
@@ -32,6 +32,7 @@ class Fail:
     """A final error."""
 
     message: str
+    traceback: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

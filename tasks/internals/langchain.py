@@ -1,7 +1,7 @@
 """LangChain's private names.
 
 A tool has no public way to take its arguments whole, and the OpenAI client has no hook between
-building a request and sending it.
+building a request and sending it. Nothing filters the metadata that callbacks and tracers get.
 """
 
 import functools
@@ -9,12 +9,14 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager, manager
 from langchain_core.tools import BaseTool
 
 from holdover.library_check import private_names_of, require_attributes
 
 with private_names_of("langchain-core"):
     require_attributes(BaseTool, "_parse_input", "_to_args_and_kwargs")
+    _configure = manager._configure
 
 
 class WholeInputTool(BaseTool):
@@ -24,6 +26,21 @@ class WholeInputTool(BaseTool):
         self, tool_input: str | dict[str, Any], tool_call_id: str | None
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return (self._parse_input(tool_input, tool_call_id),), {}
+
+
+def edit_callback_metadata(edit: Callable[[Any], Any]) -> None:
+    """`edit` is given metadata, or None, and returns what takes its place."""
+    add_metadata = BaseCallbackManager.add_metadata
+
+    def add_edited(self: Any, metadata: Any, inherit: bool = True) -> None:
+        add_metadata(self, edit(metadata), inherit)
+
+    def configure(*args: Any, langsmith_inheritable_metadata: Any = None, **kwargs: Any) -> Any:
+        for_tracers = edit(langsmith_inheritable_metadata)
+        return _configure(*args, langsmith_inheritable_metadata=for_tracers, **kwargs)
+
+    BaseCallbackManager.add_metadata = add_edited  # type: ignore[method-assign]
+    manager._configure = configure
 
 
 def openai_client() -> Any:

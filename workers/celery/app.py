@@ -21,6 +21,7 @@ from holdover.errors import ConfigError, HoldoverError
 from holdover.tasks.attempt.fault_points import FaultPoints
 from holdover.tasks.celery_tasks import register_tasks
 from holdover.telemetry.log_format import configure_logs
+from holdover.workers.celery.celery_private import decline_shared_tasks
 from holdover.workers.celery.pool import AttemptPool
 from holdover.workers.celery.rabbitmq_consumer import RabbitMqConsumer
 from holdover.workers.host import Host
@@ -48,6 +49,7 @@ def worker_app(
     # Celery warns root of pickled messages, which this app does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     hooks = _Hooks(config, fault_points, agents)
+    decline_shared_tasks(app)
     register_tasks(app)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
     signals.celeryd_after_setup.connect(_hush_notice, weak=False)

@@ -15,6 +15,9 @@ from holdover.workers.celery.celery_private import TaskPool, task_id_and_body
 
 
 class AttemptPool(TaskPool):  # type: ignore[misc]
+    # Or Celery would forbid a node to wait for a task of the application's own workers.
+    task_join_will_block = False
+
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.executor = ThreadPoolExecutor(1, thread_name_prefix="holdover-reporter")

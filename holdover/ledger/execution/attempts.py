@@ -132,8 +132,8 @@ def complete(tx: Transaction, lease: Lease, result: Result) -> None:
     lifecycle.move(tx, operation, Status.COMPLETED, EventKind.COMPLETED)
 
 
-def fail(tx: Transaction, lease: Lease, message: str) -> None:
-    lifecycle.fail(tx, tx.fence(lease), message)
+def fail(tx: Transaction, lease: Lease, message: str, traceback: str | None = None) -> None:
+    lifecycle.fail(tx, tx.fence(lease), message, traceback)
 
 
 def park(

@@ -2,20 +2,18 @@
 
 import os
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from sqlalchemy import Connection, false, func, select, text
 
 from holdover.errors import InvalidInput
 from holdover.ledger import views
-from holdover.ledger.requests import submissions
+from holdover.ledger.requests import driver_connections, submissions
 from holdover.ledger.requests.submissions import Submission
 from holdover.ledger.sql.tables import operations, threads
 from holdover.ledger.sql.transaction import Transaction
 from holdover.records import Operation
-
-if TYPE_CHECKING:
-    from sqlalchemy.orm import Session
 
 LedgerIdentity = tuple[Any, ...]
 
@@ -31,11 +29,32 @@ def ledger_identity(tx: Transaction) -> LedgerIdentity:
     return _ledger_identity(tx.connection)
 
 
-def submit(
-    caller: "Connection | Session", ledger: LedgerIdentity, job: Submission, replace: bool
-) -> Operation:
+def submit(caller: Any, ledger: LedgerIdentity, job: Submission, replace: bool) -> Operation:
     """A refusal undoes only this submit. The caller's transaction goes on."""
-    connection = _connection_of(caller)
+    work = partial(_submit, ledger=ledger, job=job, replace=replace)
+    if driver_connections.is_sync(caller):
+        return driver_connections.run(caller, work)
+    return work(_connection_of(caller))
+
+
+async def submit_async(
+    caller: Any, ledger: LedgerIdentity, job: Submission, replace: bool
+) -> Operation:
+    work = partial(submit, ledger=ledger, job=job, replace=replace)
+    if driver_connections.is_async(caller):
+        return await driver_connections.run_async(caller, work)
+    if not hasattr(caller, "run_sync"):
+        raise InvalidInput(
+            "The connection must be a SQLAlchemy AsyncConnection or AsyncSession, or psycopg's "
+            f"AsyncConnection, not {type(caller).__name__}. Client takes the sync ones."
+        )
+    operation: Operation = await caller.run_sync(work)
+    return operation
+
+
+def _submit(
+    connection: Connection, ledger: LedgerIdentity, job: Submission, replace: bool
+) -> Operation:
     if _ledger_identity(connection) != ledger:
         raise InvalidInput(
             "The connection does not reach the ledger's tables, so no worker would see the job. "
@@ -51,10 +70,10 @@ def submit(
         if unsent := [message.operation_id for message in tx.messages]:
             chosen = operations.update().where(operations.c.operation_id.in_(unsent))
             tx.execute(chosen.values(published_at=None))
-        return views.operation(tx, job.operation_id)
+        return views.operation(tx, job.operation_id, job.user)
 
 
-def _connection_of(caller: "Connection | Session") -> Connection:
+def _connection_of(caller: Any) -> Connection:
     if isinstance(caller, Connection):
         return caller
     from sqlalchemy.orm import Session, scoped_session  # Slow to load.
@@ -62,8 +81,8 @@ def _connection_of(caller: "Connection | Session") -> Connection:
     if isinstance(caller, Session | scoped_session):
         return caller.connection()
     raise InvalidInput(
-        f"The connection must be a SQLAlchemy Connection or Session, not {type(caller).__name__}. "
-        "AsyncClient takes an AsyncConnection or an AsyncSession."
+        "The connection must be a SQLAlchemy Connection or Session, or Django's or psycopg's "
+        f"connection, not {type(caller).__name__}. AsyncClient takes the async ones."
     )
 
 
@@ -103,5 +122,5 @@ def _join(connection: Connection, job: Submission) -> Transaction:
 def _no_transaction() -> InvalidInput:
     return InvalidInput(
         "The connection is in autocommit mode, so there is no transaction to join. "
-        "Pass one that is not, or leave `connection` out."
+        "Begin one, as with Django's atomic(), or leave `connection` out."
     )

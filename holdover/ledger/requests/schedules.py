@@ -1,5 +1,7 @@
 """How far each schedule has got, so that any number of workers make one operation of a tick."""
 
+import re
+import uuid
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -10,8 +12,15 @@ from holdover.config.schedules import ScheduleConfig
 from holdover.errors import Conflict, Forbidden, HoldoverError
 from holdover.ledger.requests import submissions
 from holdover.ledger.requests.submissions import Submission
-from holdover.ledger.sql.tables import schedules
+from holdover.ledger.sql.tables import operations, schedules
 from holdover.ledger.sql.transaction import Transaction
+
+_TICK_ID = re.compile(r"(.+):\d{4}-\d\d-\d\dT\d\d:\d\dZ")
+
+
+def schedule_of(operation_id: str) -> str | None:
+    """The name of the schedule that would give a tick this ID."""
+    return found[1] if (found := _TICK_ID.fullmatch(operation_id)) else None
 
 
 def needing_attention(tx: Transaction, wanted: Mapping[str, ScheduleConfig]) -> list[str]:
@@ -36,7 +45,7 @@ def advance(tx: Transaction, name: str, schedule: ScheduleConfig) -> str | Holdo
         return None
     tx.update(schedules, name=name, timing=schedule.timing, last_tick=tick)
     job = Submission(
-        f"{name}:{tick:%Y-%m-%dT%H:%MZ}",
+        _free_id(tx, f"{name}:{tick:%Y-%m-%dT%H:%MZ}"),
         schedule.agent,
         schedule.graph_input,
         schedule.user,
@@ -48,6 +57,12 @@ def advance(tx: Transaction, name: str, schedule: ScheduleConfig) -> str | Holdo
     except (Conflict, Forbidden) as refusal:  # It would be refused for ever, so the tick is spent.
         return refusal
     return job.operation_id if submissions.submit(tx, [job]) else None
+
+
+def _free_id(tx: Transaction, wanted: str) -> str:
+    """A job from before the schedule may have the ID. `last_tick` is what keeps a tick single."""
+    taken = select(operations.c.number).where(operations.c.operation_id == wanted)
+    return f"{wanted}:{uuid.uuid4().hex[:8]}" if tx.execute(taken).first() else wanted
 
 
 def _start(rows: Sequence[Row[*tuple[Any, ...]]], schedule: ScheduleConfig) -> datetime | None:

@@ -22,6 +22,7 @@ class Problem(BaseModel):
     detail: str
     fields: dict[str, str] = {}
     index: int | None = None
+    operation_id: str | None = None
 
 
 def api_router() -> APIRouter:

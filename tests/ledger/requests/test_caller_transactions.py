@@ -1,4 +1,6 @@
+import psycopg
 import pytest
+from psycopg.rows import dict_row
 from sqlalchemy import create_engine, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
@@ -124,3 +126,42 @@ async def test_async_connections_join_too(client, ledger, opened):
         await connection.commit()
     await engine.dispose()
     assert names(client) == ["op"]
+
+
+@only_postgresql
+def test_psycopgs_connection_joins_and_stays_as_it_was(client, ledger):
+    with psycopg.connect(libpq_url(ledger), row_factory=dict_row) as connection:
+        submit(client, connection, "undone")
+        connection.rollback()
+        submit(client, connection, thread="t")
+        with pytest.raises(Conflict):
+            submit(client, connection, prompt="Other")
+        assert names(client) == []
+        connection.commit()
+        connection.autocommit = True
+        with pytest.raises(InvalidInput, match="autocommit"):
+            submit(client, connection, "refused")
+        with connection.transaction():
+            submit(client, connection, "within")
+        with connection.transaction():
+            connection.execute("SET TRANSACTION READ ONLY")
+            with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
+                submit(client, connection, "unwritten")
+        assert connection.execute("SELECT 1 AS one").fetchone() == {"one": 1}
+    assert names(client) == ["op", "within"]
+
+
+@pytest.mark.anyio
+@only_postgresql
+async def test_psycopgs_async_connection_joins(client, ledger):
+    connection = await psycopg.AsyncConnection.connect(libpq_url(ledger))
+    async with AsyncClient(client.config) as producer, connection:
+        await submit(producer, connection, "undone")
+        await connection.rollback()
+        await submit(producer, connection)
+        assert names(client) == []
+    assert names(client) == ["op"]
+
+
+def libpq_url(ledger):
+    return ledger.database.url.set(drivername="postgresql").render_as_string(hide_password=False)

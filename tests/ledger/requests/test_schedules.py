@@ -61,3 +61,12 @@ def test_a_refused_tick_is_reported_once(ledger):
     (refusal,) = look(ledger, "01T09:00", daily(thread="t"))
     assert isinstance(refusal, Forbidden)
     assert look(ledger, "01T09:01", daily(thread="t")) == []
+
+
+def test_a_tick_whose_id_is_taken_runs_under_another(ledger):
+    ledger.submit(taken := "report:2030-01-01T09:00Z", user="ann")
+    look(ledger, "01T08:00", daily())
+    (tick,) = look(ledger, "01T09:00", daily())
+    assert tick.startswith(f"{taken}:")
+    assert look(ledger, "01T09:01", daily()) == []
+    assert sorted(submitted(ledger)) == [taken, tick]

@@ -1,0 +1,23 @@
+"""A job gets its ID in the client, so that a submit whose answer was lost can be made again."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+
+from holdover.errors import HoldoverError, Unavailable
+
+
+@contextlib.contextmanager
+def identified(given: str | None, option: str = "operation_id=") -> Iterator[str]:
+    """Gives the ID to submit under, and puts it on a refusal. `option` is how a caller sets it."""
+    operation_id = f"op_{uuid.uuid4().hex[:16]}" if given is None else given
+    try:
+        yield operation_id
+    except HoldoverError as error:
+        error.operation_id = operation_id
+        if given is None and isinstance(error, Unavailable):
+            error.args = (
+                f"{error} The job may have been queued. So that it runs only once, "
+                f"submit it again with {option}{operation_id}",
+            )
+        raise

@@ -1,0 +1,143 @@
+"""What a factory asks for by its parameters: the tools, the job's config, or its runtime."""
+
+import contextlib
+import dataclasses
+import inspect
+import re
+import typing
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from inspect import Parameter
+from typing import Any, Literal
+
+from langgraph.store.base import BaseStore
+from pydantic import BaseModel
+
+from holdover.tasks.agents.context import for_schema
+from holdover.tasks.agents.sources import is_function
+from holdover.tasks.internals.langgraph_sdk import ExecutionRuntime, ReadRuntime
+
+_Need = Literal["tools", "config", "runtime"]
+
+# Annotations are compared as text, as one that is imported only for type checkers stays text.
+_BY_ANNOTATION: dict[str, _Need] = {"RunnableConfig": "config", "ServerRuntime": "runtime"}
+_BY_NAME: dict[str, _Need] = {"tools": "tools", "config": "config", "runtime": "runtime"}
+_OUTERMOST_TYPE = re.compile(r"(?:<class |None \| |(?:typing\.)?(?:Optional|Union)\[|')*([\w.]*)")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a factory may learn of the job that it builds for."""
+
+    context: dict[str, Any]
+    thread_id: str
+    user: str | None
+    store: BaseStore
+    # `holdover check` builds with no job to run.
+    will_run: bool = True
+
+
+@dataclass(frozen=True)
+class _User:
+    """LangGraph's `BaseUser`, which is also read like a dictionary."""
+
+    identity: str
+    display_name: str
+    is_authenticated: bool = True
+    permissions: Sequence[str] = ()
+
+    def __getitem__(self, key: str) -> Any:
+        return vars(self)[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in vars(self)
+
+    def __iter__(self) -> Any:
+        return iter(vars(self))
+
+
+class _NotInContext(KeyError):
+    """Tells a key that a job would bring from one that is missing elsewhere."""
+
+
+class _NoJob(dict[str, Any]):
+    def __missing__(self, key: str) -> Any:
+        raise _NotInContext(key)
+
+
+def misses_a_job(error: Exception) -> bool:
+    """Whether a factory asked for a job's context, its user or its `execution_runtime`."""
+    if isinstance(error, AttributeError):
+        return error.name is not None and error.obj is None
+    if isinstance(error, PermissionError):
+        return error.errno is None  # As `ensure_user` raises it, and the system never does.
+    return isinstance(error, _NotInContext)
+
+
+class Factory:
+    """`source` may also be the graph itself, which needs nothing."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self._needs = _needs_of(source) if is_function(source) else []
+        self.is_per_job = any(need != "tools" for _, need in self._needs)
+
+    def given(self, tools: Sequence[Any], job: Job | None) -> Any:
+        """The source, with its arguments bound."""
+        by_place, by_name = [], {}
+        for parameter, need in self._needs:
+            value: Any = tools
+            if job and need == "config":
+                given = job.context | {"thread_id": job.thread_id}
+                value = {"configurable": given if job.will_run else _NoJob(given), "metadata": {}}
+            elif job and need == "runtime":
+                value = _runtime(job, parameter.annotation)
+            if parameter.kind in (Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL):
+                by_place.append(value)
+            else:
+                by_name[parameter.name] = value
+        return partial(self._source, *by_place, **by_name) if self._needs else self._source
+
+
+def _needs_of(function: Callable[..., Any]) -> list[tuple[Parameter, _Need]]:
+    needs: list[tuple[Parameter, _Need]] = []
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        parameter = parameter.replace(annotation=_resolved(parameter.annotation, function))
+        outermost = _OUTERMOST_TYPE.match(str(parameter.annotation))
+        kind = outermost[1].rpartition(".")[2] if outermost else ""
+        need = _BY_ANNOTATION.get(kind) or _BY_NAME.get(parameter.name)
+        if (need or place == 0) and parameter.kind is not Parameter.VAR_KEYWORD:
+            needs.append((parameter, need or "tools"))
+    return needs
+
+
+def _resolved(annotation: Any, function: Callable[..., Any]) -> Any:
+    """One at a time, as `get_type_hints` gives up on all if one of them names something unknown."""
+    if isinstance(annotation, str):
+        with contextlib.suppress(Exception):
+            return eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))
+    return annotation
+
+
+def _runtime(job: Job, annotation: Any) -> Any:
+    user: Any = None if job.user is None else _User(job.user, job.user)
+    if not job.will_run:
+        return ReadRuntime(access_context="assistants.read", user=user, store=job.store)
+    schema = _context_schema(annotation)
+    context = schema(**for_schema(schema, job.context)) if schema else dict(job.context)
+    return ExecutionRuntime(
+        access_context="threads.create_run", user=user, store=job.store, context=context
+    )
+
+
+def _context_schema(annotation: Any) -> type[Any] | None:
+    """The class in `ServerRuntime[Context]`, unless a dictionary stands for it."""
+    for each in typing.get_args(annotation):
+        if typing.get_origin(each):
+            return _context_schema(each)
+        if isinstance(each, type) and (
+            dataclasses.is_dataclass(each) or issubclass(each, BaseModel)
+        ):
+            return each
+    return None

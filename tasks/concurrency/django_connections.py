@@ -1,0 +1,68 @@
+"""Closes Django's database connections, which belong to threads, as the end of a request would.
+
+All of it does nothing in a process that has not loaded Django. CONN_MAX_AGE is not heeded, as a
+thread may then idle for good, with a connection that the server drops.
+"""
+
+import contextlib
+import functools
+import sys
+from collections.abc import AsyncIterator, Callable
+from typing import Any, TypeVar
+
+from holdover.telemetry.log import log
+
+T = TypeVar("T")
+
+
+def is_in_use() -> bool:
+    # Another thread may be halfway through importing these modules.
+    settings = getattr(sys.modules.get("django.conf"), "settings", None)
+    is_loaded = hasattr(sys.modules.get("django.db"), "connections")
+    return is_loaded and settings is not None and settings.configured
+
+
+def closing_after(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _close()
+
+
+def close_after_each_task_of(pool: type[Any]) -> None:
+    """For a class of thread pools. A thread that ends leaves its connections open."""
+    submit = pool.submit
+
+    @functools.wraps(submit)
+    def submit_and_close(self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return submit(self, functools.partial(closing_after, function, *args, **kwargs))
+
+    pool.submit = submit_and_close
+
+
+def is_shared_thread(executor: object) -> bool:
+    """Whether it is where `sync_to_async` runs what belongs to no request."""
+    bridge = getattr(sys.modules.get("asgiref.sync"), "SyncToAsync", None)
+    return bridge is not None and executor is bridge.single_thread_executor
+
+
+@contextlib.asynccontextmanager
+async def as_a_request() -> AsyncIterator[None]:
+    """The block's async queries get one thread and one connection, as an async view's do."""
+    from asgiref.sync import ThreadSensitiveContext, sync_to_async
+
+    async with ThreadSensitiveContext():
+        try:
+            yield
+        finally:
+            await sync_to_async(_close)()
+
+
+def _close() -> None:
+    if not is_in_use():
+        return
+    for connection in sys.modules["django.db"].connections.all(initialized_only=True):
+        try:
+            connection.close()
+        except Exception as error:  # It must not take the place of a tool's result.
+            log.warning("closing a connection of Django's failed", error=type(error).__name__)

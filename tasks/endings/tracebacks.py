@@ -1,0 +1,13 @@
+"""Says where a final error was raised."""
+
+import dataclasses
+import traceback
+
+from holdover.tasks.endings.kinds import Fail, Halt
+
+
+def with_traceback(halt: Halt, error: BaseException) -> Halt:
+    """The text may hold secrets, which whoever stores it takes out."""
+    if not isinstance(halt, Fail) or halt.traceback:
+        return halt
+    return dataclasses.replace(halt, traceback="".join(traceback.format_exception(error)).rstrip())

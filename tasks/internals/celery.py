@@ -1,0 +1,19 @@
+"""Celery's private names. Asking for the current app in public would make one if there is none."""
+
+from typing import Any
+
+from holdover.library_check import private_names_of
+
+with private_names_of("celery"):
+    from celery import _state
+
+    _state.default_app, _state._tls.current_app  # noqa: B018
+
+
+def default_app() -> Any:
+    """The app of each thread that has none of its own, or None."""
+    return _state.default_app
+
+
+def app_of_this_thread() -> Any:
+    return _state._tls.current_app

@@ -1,0 +1,1 @@
+"""A small Django project with a Celery app of its own."""
