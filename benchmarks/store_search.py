@@ -8,7 +8,6 @@ import sys
 import tempfile
 import time
 import zlib
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +18,14 @@ from holdover import Client
 from holdover.config import parse_config
 from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database
+from holdover.ledger.sql.tables import store_items, store_vectors
+from holdover.ledger.store import items
+from holdover.tasks.store.index import Index
+from holdover.tasks.store.ranking import unit_vectors
+from holdover.tasks.store.values import content_of
 from holdover.workers.host import Host
 
-DIMS = 384
+COUNTS, DIMS = (100, 100_000), 384
 SEARCHES = {
     "newest": {},
     "filter": {"filter": {"group": 7}},
@@ -34,18 +38,24 @@ def embed(texts):
     return [np.random.default_rng(zlib.crc32(text.encode())).normal(size=DIMS) for text in texts]
 
 
+def fill(tx, count, numbers):
+    """Past the store, whose `put` would take minutes."""
+    texts = [f"memory {n} " * 10 for n in numbers]
+    made = unit_vectors(embed(texts), len(texts), DIMS)
+    name = Index(embed, ["text"]).name(made[0])
+    for n, text, vector in zip(numbers, texts, made, strict=True):
+        where = items.Address.of([str(count)], str(n))._asdict()
+        row = items.row_of(tx, content_of({"text": text, "group": n % 100}, None, None))
+        tx.insert(store_items, **where, **row, created_at=tx.now)
+        tx.insert(store_vectors, **where, index_name=name, number=0, embedding=vector)
+
+
 def measure(state):
     store = get_store()
-    for count in (100, 100_000):
-
-        def put(n, namespace=(str(count),)):
-            store.put(namespace, str(n), {"text": f"memory {n} " * 10, "group": n % 100})
-
-        with ThreadPoolExecutor(32) as pool:
-            list(pool.map(put, range(count)))
+    for count in COUNTS:
         for name, options in SEARCHES.items():
             seconds = []
-            for _ in range(5):
+            for _ in range(3):
                 began = time.perf_counter()
                 assert store.search((str(count),), **options)
                 seconds.append(time.perf_counter() - began)
@@ -56,12 +66,16 @@ graph = StateGraph(MessagesState).add_node(measure).add_edge(START, "measure")
 
 
 def main():
-    index = {"embed": "benchmarks.store_search:embed", "fields": ["text"]}
-    agent = {"factory": "benchmarks.store_search:graph", "store_index": index}
+    index = {"embed": f"{__name__}:embed", "fields": ["text"]}
+    agent = {"factory": f"{__name__}:graph", "store_index": index}
     settings = {"agents": {"searcher": agent}} | ({"database": sys.argv[1]} if sys.argv[1:] else {})
     with tempfile.TemporaryDirectory() as folder:
         config = parse_config(settings, Path(folder, "holdover.toml"))
-        schema.migrate(Database(config))
+        schema.migrate(database := Database(config))
+        for count in COUNTS:
+            for numbers in np.array_split(range(count), count // 100):
+                database.write(fill, count, numbers.tolist())
+        database.close()
         host = Host(config, "benchmark", 1)
         host.start()
         with Client(config) as client:

@@ -22,4 +22,8 @@ jobs:
           persist-credentials: false
       # The checkout belongs to another user than the container's.
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      # For pgvector, which Debian 12 lacks, and for the newest Python.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: .ci/run
