@@ -18,7 +18,7 @@ from holdover.records import Event, Operation, Question, Status, Submitted, Work
 if TYPE_CHECKING:
     from holdover.producers.client import Client
     from holdover.producers.client.async_client import AsyncClient
-    from holdover.tasks.tools.local import tool
+    from holdover.tasks.tools.decorator import tool
 
 __all__ = [
     "AsyncClient",
@@ -46,7 +46,7 @@ __all__ = [
 _LAZY = {
     "AsyncClient": "holdover.producers.client.async_client",
     "Client": "holdover.producers.client",
-    "tool": "holdover.tasks.tools.local",
+    "tool": "holdover.tasks.tools.decorator",
 }
 
 

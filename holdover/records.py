@@ -77,6 +77,8 @@ class Question:
     agent: str = ""
     # For an action that takes other fields here than it usually does.
     action_schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # For a local tool in doubt: the lines of config that would spare this question next time.
+    mark_safe: str = ""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
     "input_required": ("needs an answer", ""),
     "refused": ("was refused by its server", "bad"),
     "state_rejected": ("was forgotten by its server", "wait"),
+    "interrupted": ("stopped at something inside it", ""),
     "not_run": ("was not run", "wait"),
 }
 

@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 
 from holdover.config.environment import LONGEST_TRACEBACK
-from holdover.ledger.execution import attempts
+from holdover.ledger.execution import attempts, calls
 from holdover.ledger.sql.transaction import LeaseLost
 from holdover.tasks.agents.building import Agent, Agents, Builder
 from holdover.tasks.agents.context import context_of, for_schema
@@ -18,7 +18,7 @@ from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import current_attempt
 from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.concurrency import django_connections
-from holdover.tasks.endings.failures import halt_for
+from holdover.tasks.endings.failures import halt_for, halt_for_graph
 from holdover.tasks.endings.kinds import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
 from holdover.tasks.endings.results import result_of
 from holdover.tasks.endings.tracebacks import with_traceback
@@ -81,9 +81,10 @@ async def _until_it_ends(attempt: Attempt, agents: Agents, saver: AttemptSaver) 
     running.cancel()
     if attempt.halts.reasons and not attempt.stopped.is_set():
         await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)  # They may have questions too.
-    await attempt.finish_calls()
+    await attempt.calls.finish()
     attempt.stopped.set()  # A sync node cannot be cancelled, and may still be running.
-    await attempt.finish_calls()
+    await attempt.calls.finish()
+    attempt.calls.leave()
     if attempt.halts.reasons:
         return prevailing(attempt.halts.reasons)
     return running.result()
@@ -95,7 +96,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
         current_attempt.set(attempt)
         builder = exits.enter_context(agents.use(attempt.claim.agent, attempt.claim.user))
         agent = await _built(attempt, builder, exits)
-        attempt.targets = agent.targets
+        attempt.tools = agent.tools
         context = context_of(attempt)
         own = {
             "thread_id": attempt.claim.thread_id,
@@ -109,17 +110,23 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
             context=for_schema(agent.graph.context_schema, context),
             durability="sync",
         )
+        if not attempt.halts.reasons:
+            attempt.calls.hurry(at_once=True)  # Nothing can use their results any more.
         return Complete(result_of(output, attempt.settings.output))
     except LeaseLost:
         return HandBack()
     except BaseException as error:  # A node's sys.exit() is that job's error, not the worker's.
         if attempt.halts.reasons:
             return HandBack()  # What was raised is a consequence of the halt.
-        halt = halt_for(error)
+        attempt.calls.hurry()
+        # Until the graph is built, no code has run that could have had an effect.
+        halt = halt_for_graph(error) if attempt.tools else halt_for(error)
         if isinstance(halt, BackOff):
             model_calls.note_outage()
         if isinstance(halt, Fail):
             attempt.log.debug("the graph raised", exc_info=error)
+            for call_id in attempt.places.calls_behind(error):  # So that `retry` can help.
+                attempt.services.writer.submit(calls.reopen, attempt.lease, call_id)
         return with_traceback(halt, error)
     finally:
         model_calls.close()
@@ -135,7 +142,7 @@ async def _built(attempt: Attempt, builder: Builder, exits: contextlib.AsyncExit
         agent = await builder.for_job(attempt, exits)
     breaker.answered(builder)
     if builder.is_per_job or under_django:
-        exits.push_async_callback(attempt.finish_calls)  # They may use what is about to be closed.
+        exits.push_async_callback(attempt.calls.finish)  # They may use what is about to be closed.
     return agent
 
 

@@ -14,9 +14,10 @@ from holdover.broker.addresses import broker_address
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
 from holdover.config.imports import import_named
+from holdover.config.local_tools import EVERY_TOOL
 from holdover.credentials.keyring import Keyring
 from holdover.credentials.oauth import OAuth, explain
-from holdover.errors import Unavailable
+from holdover.errors import ConfigError, Unavailable, suggest
 from holdover.ledger import queues
 from holdover.ledger.connection import schema
 from holdover.ledger.fleet import workers
@@ -25,7 +26,6 @@ from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.loops import start_loop, stop_loop
 from holdover.tasks.endings.failures import THEN_RETRY, halt_for
 from holdover.tasks.mcp.servers import Servers
-from holdover.tasks.tools.local import LOCAL_TOOLS
 from holdover.tasks.tools.remote import targets_of
 
 T = TypeVar("T")
@@ -46,6 +46,9 @@ class ToolFinding:
     approval: bool
     after_unknown: Literal["repeat", "reconciler", "person"]
     explanation: str
+    # For a local tool: whose it is, and the lines of config that would mark it as safe to repeat.
+    agent: str | None = None
+    mark_safe: str = ""
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def check_up(config: Config) -> Checkup:
     finally:
         checks.close()
         logging.disable(logging.NOTSET)
-    return Checkup(all(each.ok for each in findings), findings, list(checks.tools.values()))
+    return Checkup(all(each.ok for each in findings), findings, checks.tools)
 
 
 def _finding(config: Config, subject: str, part: Callable[[], str]) -> Finding:
@@ -83,7 +86,7 @@ def _finding(config: Config, subject: str, part: Callable[[], str]) -> Finding:
 
 class _Checks:
     def __init__(self, config: Config) -> None:
-        self.tools: dict[str, ToolFinding] = {}
+        self.tools: list[ToolFinding] = []
         self._config = config
         self._loop = start_loop("holdover-check")
         self._servers = Servers(config)
@@ -123,7 +126,7 @@ class _Checks:
         async def look() -> str:
             with self._servers.use(name, None) as server:
                 targets = targets_of(name, settings, await server.tools())
-            self.tools |= {target.name: _tool_finding(target) for target in targets}
+            self.tools += map(_tool_finding, targets)
             protocol = "modern" if server.is_modern else "legacy"
             return f"It speaks the {protocol} protocol. Tools: {len(targets)}."
 
@@ -147,20 +150,37 @@ class _Checks:
             agent = self._run(builder.current())
         if agent is None:
             return "It loads. Its factory needs a job's context or user, so no graph was built."
-        self.tools |= {tool: _tool_finding(target) for tool, target in LOCAL_TOOLS.items()}
-        return f"Its graph builds. Tools from servers: {len(agent.server_tools)}."
+        tools = agent.tools
+        named = self._config.agents[name].local_tools.keys() - {EVERY_TOOL}
+        known = tools.names() - tools.of_servers.keys()
+        for tool in sorted(named - known):  # A typo must not switch an approval off.
+            raise ConfigError(
+                f"The config has [agents.{name}.local_tools.{tool}], but neither the agent nor its "
+                f"modules have a tool {tool!r}. {suggest(tool, known)}"
+            )
+        local = [*tools.local, *filter(None, map(tools.find, sorted(named)))]
+        findings = list(dict.fromkeys(_tool_finding(target, name) for target in local))
+        self.tools += findings
+        return (
+            f"Its graph builds. Tools from servers: {len(tools.of_servers)}. "
+            f"Local tools: {len(findings)}."
+        )
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
 
-def _tool_finding(target: Target) -> ToolFinding:
+def _tool_finding(target: Target, agent: str | None = None) -> ToolFinding:
     policy, safety = target.policy, target.safety
-    finding = partial(ToolFinding, target.name, policy.approval)
+    finding = partial(ToolFinding, target.name, policy.needs_approval, agent=agent)
     who = ", ".join([*policy.approvers, "an operator"])
     asked = f"a person decides: {who}"
     if reconciler := target.reconciler:
         asked = f"{getattr(reconciler, '__name__', reconciler)} decides, or else {asked}"
+    if target.server is None and safety.repeatable:
+        return finding(
+            "repeat", f"run again: it is {'read-only' if safety.read_only else 'repeatable'}"
+        )
     if safety.read_only:
         return finding("repeat", "sent again: its server calls it read-only")
     if target.harmless_by_hints:
@@ -170,5 +190,5 @@ def _tool_finding(target: Target) -> ToolFinding:
     elif key := safety.idempotency_argument:
         why = f"the same {key}, for up to a day"
     else:
-        return finding("reconciler" if reconciler else "person", asked)
+        return finding("reconciler" if reconciler else "person", asked, mark_safe=target.mark_safe)
     return finding("repeat", f"sent again: {why}. If its server cannot tell, {asked}")

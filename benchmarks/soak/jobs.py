@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-Server = Literal["plain", "guarded"]
+# "local" stands for the agent's own plain tools.
+Server = Literal["plain", "guarded", "local"]
 Tool = Literal["look", "pay", "refund", "enrol"]
 
-SERVERS: tuple[Server, ...] = ("plain", "guarded")
+SERVERS: tuple[Server, ...] = ("plain", "guarded", "local")
 # `look` only reads, `refund` needs approval, and `enrol` shows the very same form twice.
 QUESTIONS: dict[Tool, int] = {"look": 0, "pay": 0, "refund": 1, "enrol": 2}
 _WEIGHTS: dict[Tool, int] = {"look": 3, "pay": 4, "refund": 2, "enrol": 1}

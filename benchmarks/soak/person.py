@@ -39,11 +39,12 @@ class Person:
         """The code is the question's own ID, so no two answers are alike."""
         item = question.arguments["item"]
         given = self.answers[item]
+        is_interrupt = question.request_type == "interrupt"
         if random.Random(f"{self._seed} {item} {len(given)}").random() < _DECLINED_SHARE:
             given.append(DECLINED)
-            return "decline", {}
+            return ("accept", {"value": DECLINED}) if is_interrupt else ("decline", {})
         given.append(question.question_id)
-        return "accept", {"code": question.question_id}
+        return "accept", {"value" if is_interrupt else "code": question.question_id}
 
     def _reconcile(self, question: Question) -> Reply | None:
         item = question.arguments["item"]

@@ -1,10 +1,19 @@
-"""Reads the plain server's log: its effects, and the requests that it is still working on."""
+"""Reads the log of the plain server and the local tools: their effects, and the calls under way."""
 
+import os
 from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.logs import Log
 from benchmarks.soak.judge import Effect
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
 
 
 class PlainLog:
@@ -20,8 +29,10 @@ class PlainLog:
     def look_up(self, item: str) -> tuple[bool, str | None]:
         """Whether a replica is working on `item`, and the receipt of its effect if it had one."""
         self._catch_up()
+        is_running = any(map(_is_alive, self._running_on[item]))
+        self._catch_up()  # A worker may have had the effect just before it died.
         found = self._effects[item]
-        return bool(self._running_on[item]), found[0].receipt if found else None
+        return is_running, found[0].receipt if found else None
 
     def effects(self) -> list[Effect]:
         self._catch_up()

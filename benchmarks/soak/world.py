@@ -5,7 +5,6 @@ import secrets
 from benchmarks.proxy import Proxy
 from benchmarks.soak import guarded_log
 from benchmarks.soak.fleet import Fleet
-from benchmarks.soak.jobs import SERVERS
 from benchmarks.soak.judge import Effect
 from benchmarks.soak.plain_log import PlainLog
 from benchmarks.soak.replicas import Replicas
@@ -44,6 +43,14 @@ class World:
         }
 
         shared = {"timeout_seconds": TIMEOUT_SECONDS, "tools": {"refund": {"approval": True}}}
+        local = {
+            "factory": "benchmarks.soak.local_tools:build",
+            "context": {"log": str(log_path)},
+            "local_tools": {
+                "local__look": {"read_only": True},
+                "local__refund": {"approval": True},
+            },
+        }
         self.client = stack.configure(
             {
                 "database": self._proxied(self.postgres.new_database()),
@@ -55,8 +62,9 @@ class World:
                 },
                 "agents": {
                     name: {"factory": "benchmarks.agent:build", "servers": [name]}
-                    for name in SERVERS
-                },
+                    for name in self.servers
+                }
+                | {"local": local},
             }
         )
         self.fleet = Fleet(stack)

@@ -35,7 +35,20 @@ def _print(checkup: "Checkup") -> None:
     if checkup.tools:
         say()
         rows = [
-            [tool.name, "yes" if tool.approval else "no", tool.explanation]
+            [
+                f"{tool.name} ({tool.agent})" if tool.agent else tool.name,
+                "yes" if tool.approval else "no",
+                tool.explanation,
+            ]
             for tool in checkup.tools
         ]
         print_table(["TOOL", "APPROVAL", "AFTER AN UNKNOWN OUTCOME"], rows)
+    if unmarked := [
+        tool for tool in checkup.tools if tool.after_unknown == "person" and tool.mark_safe
+    ]:
+        say()
+        say("If one of these is safe to run twice, add its lines to the config:")
+        for tool in unmarked:
+            say()
+            for line in tool.mark_safe.splitlines():
+                say(line)

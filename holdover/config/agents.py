@@ -7,6 +7,7 @@ from pydantic import (
     model_validator,
 )
 
+from holdover.config.local_tools import LocalToolConfig
 from holdover.config.store import StoreIndex, check_one_store
 from holdover.config.tables import Count, Seconds, Table, Text, invalid
 from holdover.errors import InvalidInput
@@ -28,6 +29,7 @@ class AgentConfig(Table):
     factory: Text | None = None
     servers: list[str] = []
     tools: list[str] | None = None
+    local_tools: dict[str, LocalToolConfig] = {}
     output: list[str] | None = None
     context: Annotated[dict[str, Any], AfterValidator(_context)] = {}
     user_context: list[str] = []

@@ -62,6 +62,16 @@ class Environment:
                     text = text.replace(form, f"${{{name}}}")
         return text
 
+    def redact_within(self, value: Any) -> Any:
+        """`redact`, for each text in a JSON value."""
+        if not self._used:
+            return value
+        if isinstance(value, dict):
+            return {key: self.redact_within(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.redact_within(item) for item in value]
+        return self.redact(value) if isinstance(value, str) else value
+
     def for_record(self, message: str, longest: int = _LONGEST_MESSAGE) -> str:
         """Redacted, and then cut: cut first, half of a secret would pass."""
         message, half = self.redact(message), longest // 2

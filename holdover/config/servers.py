@@ -38,7 +38,7 @@ class CallPolicy(Table):
     """What a server may set for all its tools, and a tool for itself."""
 
     timeout_seconds: Seconds = 120
-    approval: bool = False
+    approval: bool | None = None
     approvers: list[str] = []
     repeatable: bool | None = None
 
@@ -46,6 +46,15 @@ class CallPolicy(Table):
 class ToolConfig(CallPolicy):
     reconcile: Text | None = None
     idempotency_argument: Text | None = None
+
+    @property
+    def needs_approval(self) -> bool:
+        return bool(self.approvers) if self.approval is None else self.approval
+
+    @property
+    def has_timeout(self) -> bool:
+        """A local tool is cut off only if its policy sets `timeout_seconds`."""
+        return "timeout_seconds" in self.model_fields_set
 
 
 class ClientCredentialsConfig(Table):

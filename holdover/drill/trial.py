@@ -115,7 +115,7 @@ def _judge(plan: Plan, operation: Operation, events: Sequence[Event]) -> Trial:
     ]
     intended = {e.data["call_id"]: e.data["tool"] for e in events if e.kind == EventKind.CALL_SENT}
     # A round that asked something, or was turned away, is known to have left work to do.
-    unfinished = ("input_required", "state_rejected")
+    unfinished = ("input_required", "state_rejected", "interrupted")
     rounds = Counter(
         e.data["call_id"]
         for e in events

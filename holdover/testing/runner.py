@@ -63,7 +63,8 @@ def run(
         operation, history = client.status(operation_id), list(client.history(operation_id))
     if shifts.boundary:
         raise AssertionError(f"The job never reached {crash}. {_how_it_stands(operation)}")
-    return Run(operation, history, job.asked, shifts.sent, frozenset(shifts.tool_names))
+    tools = frozenset(shifts.tool_names | {call.tool for call in shifts.sent})
+    return Run(operation, history, job.asked, shifts.sent, tools)
 
 
 class _Job:

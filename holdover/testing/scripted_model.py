@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, Self
 from unittest import mock
 
@@ -13,6 +13,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import ensure_config
 
+from holdover.tasks.models.kept_replies import current_model_call
 from holdover.testing.script import ToolCall
 
 Turn = str | ToolCall | Sequence[ToolCall] | AIMessage
@@ -27,8 +28,8 @@ class Script:
     def __init__(self, turns: Sequence[Turn]) -> None:
         self._turns = turns
         self._lock = threading.Lock()
-        self._dealt: dict[tuple[str, int], int] = {}
-        self._asked_by: Counter[str] = Counter()
+        self._dealt: dict[tuple[Hashable, int], int] = {}
+        self._asked_by: Counter[Hashable] = Counter()
 
     def new_attempt(self) -> None:
         self._asked_by.clear()
@@ -52,10 +53,13 @@ class Script:
             yield
 
     def _reply(self) -> ChatResult:
-        task = ensure_config()["configurable"].get("checkpoint_ns", "")
+        # A reply that Holdover kept is not asked for again, so the call's own number counts.
+        call = current_model_call.get()
+        namespace = ensure_config()["configurable"].get("checkpoint_ns", "")
+        place = (namespace, call.scope, call.number) if call else namespace
         with self._lock:
-            self._asked_by[task] += 1
-            number = self._dealt.setdefault((task, self._asked_by[task]), len(self._dealt))
+            self._asked_by[place] += 1
+            number = self._dealt.setdefault((place, self._asked_by[place]), len(self._dealt))
         if number >= len(self._turns):
             raise LookupError(f"The agent wants turn {number + 1} of a model that has {number}")
         message = _message(self._turns[number], number)

@@ -70,7 +70,8 @@ class Worker:
             wait(ends, return_when=FIRST_COMPLETED)
             if not self.has_crashed:
                 running.result()
-            self.tool_names |= self._agents.tool_names(claim.agent)
+            if self._attempt.tools:
+                self.tool_names |= self._attempt.tools.names()
 
     def close(self) -> None:
         """If it had crashed, its job is recovered as any lost worker's is."""

@@ -97,4 +97,6 @@ def _details(question: Question) -> Iterator[tuple[str, str]]:
         yield "Editable" if question.request_type == "approval" else "Field", describe_field(field)
     if question.approvers:
         yield "Approvers", ", ".join(question.approvers)
+    if question.mark_safe:
+        yield "To not ask", f"if it is safe to repeat, add to the config:\n{question.mark_safe}"
     yield "Expires", local_time(question.expires_at) if question.expires_at else "never"

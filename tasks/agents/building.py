@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import os
 import time
-from collections import ChainMap, Counter
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -34,8 +34,7 @@ from holdover.tasks.concurrency.single_flight import SingleFlight
 from holdover.tasks.endings.kinds import Halted, Park, prevailing
 from holdover.tasks.graphs import patches
 from holdover.tasks.mcp.servers import Servers
-from holdover.tasks.tools.local import LOCAL_TOOLS
-from holdover.tasks.tools.recorded_tool import RecordedTool
+from holdover.tasks.tools.catalog import Catalog
 from holdover.tasks.tools.remote import ServerTool, targets_of
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -48,20 +47,15 @@ _CHECK_AGAIN_AFTER_SECONDS = 0.1
 @dataclass(frozen=True)
 class Agent:
     graph: Graph
-    server_tools: Mapping[str, Target]
+    tools: Catalog
     store_for: StoreFor
-
-    @property
-    def targets(self) -> Mapping[str, Target]:
-        """Its recorded tools by name. Any node may call a local one."""
-        return ChainMap[str, Any](self.server_tools, LOCAL_TOOLS)  # type: ignore[arg-type]
 
 
 def load_source(config: Config, name: str) -> Any:
     """An agent's model or factory. Raises ConfigError for all that can be wrong before it runs."""
     prepare_process(config)
     settings = config.agent(name)
-    hooks = [config.authorize]
+    hooks = [config.authorize, *(tool.reconcile for tool in settings.local_tools.values())]
     for server in settings.servers:
         hooks.append(config.server(server).token_provider)
         hooks += [tool.reconcile for tool in config.server(server).tools.values()]
@@ -159,7 +153,6 @@ class Agents:
         self._factories = {
             name: Factory(source) for name, source in sources.items() if config.agents[name].factory
         }
-        self._tool_names: dict[str, Collection[str]] = {}
         self._per_user = PerUser[Builder]()
         self._shared = {
             name: self._builder(name, None)
@@ -172,10 +165,6 @@ class Agents:
         if name in self._shared:
             return contextlib.nullcontext(self._shared[name])
         return self._per_user.use((name, user), lambda: self._builder(name, user))
-
-    def tool_names(self, name: str) -> set[str]:
-        """As it was last built. Empty until then."""
-        return set(self._tool_names.get(name, ()))
 
     def _builder(self, name: str, user: str | None) -> Builder:
         listings = partial(self._listings, self._config.agents[name].servers, user)
@@ -191,13 +180,13 @@ class Agents:
     ) -> Agent:
         config = self._config
         settings = config.agents[name]
-        targets: list[ServerTool] = []
+        targets: list[Target] = []
         for server, listing in zip(settings.servers, listings, strict=True):
             targets += targets_of(server, config.server(server), listing)
         targets = _chosen(name, settings.tools, targets)
         if clash := [tool for tool, n in Counter(each.name for each in targets).items() if n > 1]:
             raise ConfigError(f"Two tools of {name!r} are named {clash[0]}. Rename a server.")
-        tools = [RecordedTool.of(target) for target in targets]
+        tools = [ServerTool.of(target) for target in targets]
         if factory := self._factories.get(name):
             job = await self._job(name, attempt) if factory.is_per_job else None
             graph = await _graph(name, settings, factory.given(tools, job), exits)
@@ -205,9 +194,8 @@ class Agents:
             graph = create_agent(self._sources[name], tools, system_prompt=settings.system_prompt)
         _check_output(name, settings.output, graph)
         store = await self._stores.choose(name, graph.store)
-        agent = Agent(graph, {each.name: each for each in targets}, store)
-        self._tool_names[name] = agent.targets
-        return agent
+        catalog = Catalog(name, settings, graph, {each.name: each for each in targets})
+        return Agent(graph, catalog, store)
 
     async def _job(self, name: str, attempt: Attempt | None) -> Job:
         if attempt is None:
@@ -237,7 +225,7 @@ class Agents:
         return listings
 
 
-def _chosen(agent: str, wanted: list[str] | None, targets: list[ServerTool]) -> list[ServerTool]:
+def _chosen(agent: str, wanted: list[str] | None, targets: list[Target]) -> list[Target]:
     if wanted is None:
         return targets
     names = [{each.name, each.tool, f"{each.server}__{each.tool}"} for each in targets]

@@ -11,6 +11,7 @@ from holdover.tasks.agents.building import Agent
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.graphs import open_calls
+from holdover.tasks.graphs.steering import FORMAT_KEY
 
 
 async def graph_input(
@@ -38,5 +39,10 @@ async def graph_input(
         return claim.input
     records = await asyncio.to_thread(database.read, recorded.of_operation, operation_id)
     latest = [each for each in records.values() if each.place.checkpoint_id == checkpoint_id]
-    closing = open_calls.closing_messages(left_open, latest, agent.targets)
+    records_all = FORMAT_KEY in (state.metadata or {})
+
+    def is_recorded(name: str) -> bool:
+        return name in agent.tools.of_servers or (records_all and bool(agent.tools.find(name)))
+
+    closing = open_calls.closing_messages(left_open, latest, is_recorded)
     return open_calls.after_closing(closing, claim.input)

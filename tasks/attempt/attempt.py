@@ -1,24 +1,27 @@
 """One stretch of an operation on this worker: what it knows, and whether it may go on."""
 
 import asyncio
-from collections.abc import Coroutine, Mapping
-from concurrent.futures import Future
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Protocol
 
+from holdover.ledger.execution import replies
 from holdover.ledger.execution.attempts import Claim
+from holdover.tasks.attempt.calls_in_flight import CallsInFlight
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.clock import steady_seconds
-from holdover.tasks.concurrency.loops import running_loop
-from holdover.tasks.endings.kinds import Halt
+from holdover.tasks.endings.kinds import Halt, HandBack
 from holdover.tasks.replay.halts import Halts
 from holdover.tasks.replay.paths import Paths
 from holdover.tasks.replay.places import Places
+from holdover.tasks.replay.replies import Replies
 from holdover.telemetry.log import log
 
-T = TypeVar("T")
-Started = Future[T] | asyncio.Future[T]
+
+class Tools(Protocol):
+    def find(self, name: str) -> Target | None: ...
+
+    def names(self) -> set[str]: ...
 
 
 class Attempt:
@@ -33,13 +36,23 @@ class Attempt:
         self.halts = Halts()
         self.paths = Paths()
         self.places = Places(self.lease.operation_id, claim.calls)
-        # The agent's recorded tools by name, once its graph is built.
-        self.targets: Mapping[str, Target] = {}
+        # Not awaited: a reply is committed no later than what depends on it.
+        self.replies = Replies(
+            claim.replies,
+            lambda number, body: services.writer.submit(replies.keep, claim.lease, number, body),
+        )
+        self.calls = CallsInFlight(services.config.shutdown_seconds)
+        # The checkpoints that it has gone on from, and that 0.1.0 stored.
+        self.first_release_steps: set[str] = set()
+        # Set once the agent's graph is built.
+        self.tools: Tools | None = None
         # The heartbeat moves this on for as long as the ledger says that the lease is held.
         self.valid_until = valid_until
         self.stopped = asyncio.Event()
         self._began = steady_seconds()
-        self._calls: set[Started[Any]] = set()
+
+    def find_target(self, name: str) -> Target | None:
+        return self.tools.find(name) if self.tools else None
 
     def now(self) -> datetime:
         """The database's time: never ahead of it, and behind by no more than the claim took."""
@@ -55,17 +68,9 @@ class Attempt:
         """Drop the graph where it is, and send nothing more. Calls in flight still finish."""
         self.halts.add("", halt)
         self.stopped.set()
+        self.calls.hurry()
 
-    def start_call(
-        self, call: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop
-    ) -> Started[T]:
-        """Run a call apart from the graph, so that nothing cuts it off before it is recorded."""
-        is_here = loop is self.services.loop is running_loop()
-        future = loop.create_task(call) if is_here else asyncio.run_coroutine_threadsafe(call, loop)
-        self._calls.add(future)
-        future.add_done_callback(self._calls.discard)
-        return future
-
-    async def finish_calls(self) -> None:
-        while running := [call for call in list(self._calls) if not call.done()]:
-            await asyncio.wait([asyncio.wrap_future(call) for call in running])
+    def drop(self) -> None:
+        """The job has been cancelled or taken away, so no local tool may keep its slot."""
+        self.stop(HandBack())
+        self.calls.hurry(at_once=True)

@@ -1,16 +1,18 @@
 """Where in the attempt's graph the running code stands."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 
 from holdover.errors import HoldoverError
 from holdover.ledger.calls.records import Place
 from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.endings.kinds import Fail, Halt
 from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, runtime_in
@@ -20,8 +22,6 @@ from holdover.tasks.replay.paths import scope_of
 UNSTABLE_KEY = "__holdover_unstable"
 
 current_attempt: ContextVar[Attempt | None] = ContextVar("holdover_attempt", default=None)
-# The local tool whose function is running. A replay skips it, and so would skip what it calls.
-enclosing_tool: ContextVar[str | None] = ContextVar("holdover_tool", default=None)
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,34 @@ class Position:
     place: Place
     # Tells one try of a node from the next.
     run: Hashable
+    # What tells this part of the task from others: the model's tool call, or the tool that runs.
+    scope: str | None
+    # The innermost local tool that the code runs in.
+    tool: RunningTool | None
 
     @property
     def path(self) -> str:
-        """The task's, and within it the tool call's."""
-        return f"{self.place.task}|{scope_of(self.place.tool_call_id)}"
+        return f"{self.place.task}|{scope_of(self.scope)}"
+
+    @property
+    def is_from_first_release(self) -> bool:
+        """Whether 0.1.0 began this step. It recorded no plain tool, and scoped nothing by one."""
+        return self.place.steps[-1] in self.attempt.first_release_steps
+
+    def go_ahead(self) -> None:
+        """A call or a question begins here. Raises if the code has been halted."""
+        attempt = self.attempt
+        if attempt.stopped.is_set() or is_halted(attempt, self.path, self.tool):
+            raise GraphInterrupt
+        attempt.replies.keep(self.place.task)
+
+    def note_halt(self, halt: Halt) -> None:
+        self.attempt.halts.add(self.path, halt)
+        if self.tool:
+            self.tool.halt()
 
     def halt(self, halt: Halt) -> NoReturn:
-        self.attempt.halts.add(self.path, halt)
+        self.note_halt(halt)
         self.attempt.halts.tell(self.path)
         raise GraphInterrupt  # LangGraph lets the other tasks of the step finish.
 
@@ -59,30 +79,43 @@ def run_in(config: RunnableConfig) -> Hashable:
     return execution.node_first_attempt_time, execution.node_attempt
 
 
-def here(what: str) -> Position:
-    """The position from which `what` is called. Raises unless it may go ahead."""
-    config = ensure_config()
-    where, attempt = config["configurable"], attempt_in(config)
-    if outer := enclosing_tool.get():
-        _refuse(f"{what} was called within the tool {outer}. Call it from the node instead.")
-    if attempt is None or where.get(UNSTABLE_KEY):
-        _refuse(
-            f"{what} was called from a place that Holdover cannot find again after a crash, so it "
-            "was not run. Call it from a node of the agent's graph or of a subgraph, and give that "
-            "subgraph no thread_id, no durability and no checkpointer=False. For threads, use "
-            "LangChain's ContextThreadPoolExecutor."
-        )
-    steps = where["checkpoint_map"]
+def scope_in(task: str, metadata: Mapping[str, Any]) -> str | None:
+    tool = running_tool.get()
+    return tool.scope if tool and tool.task == task else metadata.get("lc_tool_call_id")
+
+
+def is_halted(attempt: Attempt, path: str, tool: RunningTool | None) -> bool:
+    """A tool that is running is left to finish, whatever has been halted beside it."""
+    return attempt.halts.has_told(path, within=tool.path if tool else "")
+
+
+def position_in(config: RunnableConfig) -> Position | None:
+    """None at a place that could not be found again after a crash."""
+    attempt, where = attempt_in(config), config.get("configurable", {})
+    if attempt is None or where.get(UNSTABLE_KEY) or not where.get("checkpoint_map"):
+        return None
+    steps, metadata, tool = where["checkpoint_map"], config.get("metadata", {}), running_tool.get()
     task = attempt.paths.of(where["checkpoint_ns"])
-    place = Place(task, config["metadata"].get("lc_tool_call_id"), steps[""], [*steps.values()])
-    position = Position(attempt, place, run_in(config))
-    if attempt.stopped.is_set() or attempt.halts.has_told(position.path):
-        raise GraphInterrupt
-    return position
+    within = [each.call_id for each in tool.outwards()] if tool else []
+    place = Place(task, metadata.get("lc_tool_call_id"), steps[""], [*steps.values()], within)
+    return Position(attempt, place, run_in(config), scope_in(task, metadata), tool)
 
 
-def _refuse(message: str) -> NoReturn:
+def refuse_unstable(what: str) -> NoReturn:
+    message = (
+        f"{what} was called from a place that Holdover cannot find again after a crash, so it "
+        "was not run. Call it from a node of the agent's graph or of a subgraph, and give that "
+        "subgraph no thread_id, no durability and no checkpointer=False. For threads, use "
+        "LangChain's ContextThreadPoolExecutor."
+    )
     if attempt := current_attempt.get():
         attempt.halts.add("", Fail(message))
         attempt.halts.tell("")
     raise HoldoverError(message)
+
+
+def leave_graph() -> None:
+    """What runs in this context from now on, such as a reconciler's tools, is no part of a job."""
+    var_child_runnable_config.set(None)
+    current_attempt.set(None)
+    running_tool.set(None)

@@ -1,5 +1,7 @@
 """The saver that a running graph gets. It stores nothing that came of a halt or an error."""
 
+from concurrent.futures import Future
+
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     ChannelVersions,
@@ -29,11 +31,11 @@ class AttemptSaver(LedgerSaver):
         latest = self._latest.get(Stream(self.attempt.claim.thread_id, ""))
         return latest.checkpoint_id if latest else None
 
-    def note_finished(self, config: RunnableConfig) -> None:
-        """A subgraph has reached its end. Not awaited: it is committed before what follows."""
+    def note_finished(self, config: RunnableConfig) -> Future[None]:
+        """A subgraph has been left. This is committed before the writes that follow."""
         stream = stream_of(config)
         self.attempt.paths.remember({stream.namespace: True})
-        self._writer.submit(checkpoints.note_finished, self._lease, stream)
+        return self._writer.submit(checkpoints.note_finished, self._lease, stream)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return None if self._is_known_empty(config) else super().get_tuple(config)

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import cached_property
+from typing import ClassVar
 
 from holdover.config import Config
 from holdover.ledger.connection.database import Database
@@ -14,6 +15,9 @@ from holdover.tasks.mcp.servers import Servers
 
 
 class Services:
+    # Those of the workers in this process.
+    open: ClassVar[set["Services"]] = set()
+
     def __init__(
         self,
         config: Config,
@@ -31,6 +35,7 @@ class Services:
         self.breaker = CircuitBreaker()
         # By loop and server.
         self.room_for_calls: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}
+        self.open.add(self)
 
     @cached_property
     def spare_loop(self) -> asyncio.AbstractEventLoop:
@@ -38,6 +43,7 @@ class Services:
         return start_loop("holdover-spare")
 
     def close(self) -> None:
+        self.open.discard(self)
         self.servers.close()
         self.writer.close()
         self.database.close()

@@ -1,14 +1,18 @@
 """The questions that a call puts to people."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from holdover.digest import digest
 from holdover.ledger.calls.records import CallRecord, Round
-from holdover.ledger.questions.asks import Ask, reconcile_key
+from holdover.ledger.questions.asks import Answer, Ask, reconcile_key
+from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.target import Target
 
 Elicitation = dict[str, Any]
+
+_LONGEST_QUOTE = 500
 
 
 def approval_key(call: CallRecord) -> str:
@@ -16,8 +20,13 @@ def approval_key(call: CallRecord) -> str:
     return f"{call.call_id}/approval"
 
 
-def approval(call: CallRecord, target: Target, *, after_failure: bool) -> Ask:
+def approval(
+    call: CallRecord, target: Target, *, after_failure: bool, lapsed: Answer | None = None
+) -> Ask:
     message = f"Run {target.name}?"
+    if lapsed:
+        call = replace(call, arguments=lapsed.ask.arguments | lapsed.content)
+        message += f" The approval of {lapsed.answered_at:%Y-%m-%d %H:%M} UTC has lapsed."
     if after_failure:
         message = (
             f"Run {target.name} again? An identical call did not report success, "
@@ -50,6 +59,21 @@ def restart(call: CallRecord, target: Target, last: Round) -> Ask:
     )
 
 
+def rerun(call: CallRecord, target: Target, failed: Round) -> Ask:
+    return _ask(
+        call,
+        target,
+        key=f"{call.call_id}/rerun/{failed.number}",
+        request_type="approval",
+        message=(
+            f"Run {target.name} again? Its error failed the job, but it may have had its effect "
+            f"all the same. The error: {to_text(failed.response or {})[:_LONGEST_QUOTE]}"
+        ),
+        actions=["accept", "decline"],
+        approvers=target.policy.approvers,
+    )
+
+
 def reconcile(call: CallRecord, target: Target, doubted: Round) -> Ask:
     cause = (doubted.response or {}).get("message", "Its worker was lost before a response came.")
     return _ask(
@@ -62,6 +86,7 @@ def reconcile(call: CallRecord, target: Target, doubted: Round) -> Ask:
             f"{doubted.sent_at:%Y-%m-%d %H:%M:%S} UTC as call {call.call_id}. {cause}"
         ),
         actions=["done", "retry", "fail"],
+        mark_safe="" if target.safety.repeatable else target.mark_safe,
         approvers=target.policy.approvers,
     )
 

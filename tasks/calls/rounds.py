@@ -1,5 +1,6 @@
 """One round's request, as it is handed to whatever sends it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,8 @@ class Request:
     reply: Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
     # How much is done, of how much, and the tool's words for it.
     on_progress: Callable[[float, float | None, str | None], None] = lambda *_: None
+    # For a request that was given up, and whose response may still come.
+    on_late: Callable[[asyncio.Future[Response]], None] = lambda _: None
 
 
 Send = Callable[[Request], Awaitable[Response]]

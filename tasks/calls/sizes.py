@@ -18,11 +18,13 @@ def too_large(*, is_error: bool) -> dict[str, Any]:
     return text_result(text, is_error=is_error)
 
 
+def fits(result: dict[str, Any]) -> bool:
+    text = json.dumps(result, ensure_ascii=False, separators=(",", ":"))
+    return len(text.encode(errors="replace")) <= MOST_RESULT_BYTES
+
+
 def within_limit(response: Response) -> Response:
-    """For tools in this process. A remote server's result is cut short as it arrives."""
-    if response.outcome is not Outcome.RESULT:
-        return response
-    text = json.dumps(response.body, ensure_ascii=False, separators=(",", ":"))
-    if len(text.encode(errors="replace")) <= MOST_RESULT_BYTES:
+    """For a server in this process. A remote one's result is cut short as it arrives."""
+    if response.outcome is not Outcome.RESULT or fits(response.body):
         return response
     return Response(Outcome.RESULT, too_large(is_error=bool(response.body.get("isError"))))

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from holdover.ledger.calls.records import CallRecord, Outcome, Response, Round, Safety, text_result
-from holdover.ledger.questions.asks import Answer
+from holdover.ledger.questions.asks import Answer, Ask
 from holdover.tasks.calls import asks
 from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.target import Target
@@ -25,6 +25,10 @@ class Facts:
     now: datetime
     token: int
     resumed_token: int
+    approvals_last_for: timedelta
+    # An accepted review of the identical call in the graph, which no other call has used.
+    review: Answer | None = None
+    was_cut_off_inside: bool = False
     has_doubtful_twin: bool = False
     is_approval_forced: bool = False
 
@@ -76,6 +80,10 @@ def next_step(call: CallRecord, facts: Facts) -> Step:
         return _after_questions(call, last, facts)
     if last.outcome is Outcome.STATE_REJECTED:
         return _start_again(call, last, facts)
+    if last.outcome is Outcome.INTERRUPTED or facts.was_cut_off_inside:
+        return Continue()
+    if last.outcome is Outcome.ERROR:
+        return _after_error(call, last, facts)
     return _after_unknown(call, last, facts)
 
 
@@ -110,16 +118,37 @@ def reply_with(answer: Answer) -> dict[str, Any]:
 
 
 def _before_sending(call: CallRecord, facts: Facts) -> Step:
-    target = facts.target
-    # An answer holds even if the config has since stopped asking for one.
-    if answer := facts.answers.get(asks.approval_key(call)):
-        if answer.action != "accept":
-            return _declined(target, answer, "It was not run.")
-        return Start(answer.ask.arguments | answer.content)
+    target, review = facts.target, facts.review
     after_failure = facts.has_doubtful_twin and not target.harmless_by_hints
-    if target.policy.approval or facts.is_approval_forced or after_failure:
-        return Park([asks.approval(call, target, after_failure=after_failure)])
+    # An answer holds even if the config has since stopped asking for one.
+    answer = facts.answers.get(asks.approval_key(call))
+    if answer and answer.action != "accept":
+        return _declined(target, answer, "It was not run.")
+    if answer and not _has_lapsed(answer, facts):
+        return Start(answer.ask.arguments | answer.content)
+    lapsed = answer or (review if review and _has_lapsed(review, facts) else None)
+    is_reviewed = review is not None and review.ask.approvers == target.policy.approvers
+    is_unapproved = target.policy.needs_approval and not is_reviewed
+    if lapsed or is_unapproved or after_failure or facts.is_approval_forced:
+        return Park([asks.approval(call, target, after_failure=after_failure, lapsed=lapsed)])
     return Start(call.arguments)
+
+
+def _after_error(call: CallRecord, last: Round, facts: Facts) -> Step:
+    if is_safe_to_repeat(call, facts.target.safety, facts.now):
+        return Continue()
+    return _if_approved(asks.rerun(call, facts.target, last), facts, "It was not run again.")
+
+
+def _if_approved(ask: Ask, facts: Facts, if_declined: str) -> Step:
+    answer = facts.answers.get(ask.key)
+    if answer and answer.action != "accept":
+        return _declined(facts.target, answer, if_declined)
+    return Continue() if answer and not _has_lapsed(answer, facts) else Park([ask])
+
+
+def _has_lapsed(approval: Answer, facts: Facts) -> bool:
+    return facts.now - approval.answered_at > facts.approvals_last_for
 
 
 def _after_questions(call: CallRecord, last: Round, facts: Facts) -> Step:
@@ -156,10 +185,7 @@ def _start_again(call: CallRecord, last: Round, facts: Facts) -> Step:
         )
     if facts.target.policy.repeatable is False:
         ask = asks.restart(call, facts.target, last)
-        if (answer := facts.answers.get(ask.key)) is None:
-            return Park([ask])
-        if answer.action != "accept":
-            return _declined(facts.target, answer, "It was begun, but not finished.")
+        return _if_approved(ask, facts, "It was begun, but not finished.")
     return Continue()
 
 

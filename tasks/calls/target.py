@@ -16,17 +16,22 @@ class Target:
     """`name` and `schema` are as the model sees them; `tool` is the server's own name for it."""
 
     name: str
+    # None for a local tool.
     server: str | None
     tool: str
-    description: str
-    schema: dict[str, Any]
     policy: ToolConfig
-    read_only_hint: bool
-    idempotent_hint: bool
+    read_only_hint: bool = False
+    idempotent_hint: bool = False
+    reconciler: Hook | None = None
+    description: str = ""
+    # A local tool's schema is slow to make, and only a question needs it.
+    make_schema: Callable[[], dict[str, Any]] = dict
+    # The lines of config that would say that it is safe to repeat.
+    mark_safe: str = ""
 
     @property
-    def reconciler(self) -> Hook | None:
-        return self.policy.reconcile
+    def schema(self) -> dict[str, Any]:
+        return self.make_schema()
 
     @property
     def harmless_by_hints(self) -> bool:

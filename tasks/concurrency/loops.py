@@ -5,11 +5,14 @@ import contextlib
 import inspect
 import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from holdover.tasks.concurrency import django_connections
+
+T = TypeVar("T")
+Started = Future[T] | asyncio.Future[T]
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -41,6 +44,12 @@ def _run(loop: asyncio.AbstractEventLoop) -> None:
     if leftovers:
         loop.run_until_complete(asyncio.wait(leftovers, timeout=1))
     loop.close()
+
+
+def start_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> Started[T]:
+    """From any thread, in a copy of the current context."""
+    is_here = loop is running_loop()
+    return loop.create_task(work) if is_here else asyncio.run_coroutine_threadsafe(work, loop)
 
 
 def stop_loop(loop: asyncio.AbstractEventLoop) -> None:

@@ -1,20 +1,30 @@
 """Tells passing errors from final ones."""
 
+import asyncio
 import math
+import re
 import socket
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
 from langchain_core.exceptions import ContextOverflowError, ModelError
+from langgraph.errors import GraphInterrupt
 
 from holdover.errors import HoldoverError, Unavailable
+from holdover.ledger.sql.transaction import LeaseLost
 from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Halted
 
 THEN_RETRY = "When that is mended, `holdover retry` goes on from here."
 _TOO_LONG = "The conversation is too long for the model. Trim it, or use one with more context."
 # Providers bring their own HTTP libraries, so their errors are known by name.
 _NETWORK_ERRORS = {"NetworkError", "TimeoutException", "RemoteProtocolError", "APIConnectionError"}
+# A tool may use any library at all, and these words are in the names of their errors.
+_CUT_OFF = re.compile(
+    "Timeout|TimedOut|Disconnect|Connect(ion|or)?(Error|Closed|Lost|Reset|Failure)|IncompleteRead"
+    "|ChunkedEncoding|ProtocolError"
+)
+_FROM_A_MODEL = "_holdover_from_a_model"
 _OUT_OF_CREDIT = {"insufficient_quota", "billing_hard_limit_reached", "billing_error"}
 # A stream has had its status 200 by the time that it fails.
 _PASSING_IN_A_STREAM = {
@@ -54,8 +64,8 @@ def halt_for(error: BaseException, doing: str = "The agent") -> Halt:
         return BackOff(str(error))
     if isinstance(error, HoldoverError):
         return Fail(f"{error} {THEN_RETRY}")
-    detail = f"{type(error).__name__}: {str(error).rstrip('. ')}."
-    for cause in _causes(error):
+    detail = _detail(error)
+    for cause in causes(error):
         response = getattr(cause, "response", None)
         kinds = _kinds_of(cause)
         status = getattr(cause, "status_code", None) or getattr(response, "status_code", None)
@@ -74,6 +84,37 @@ def halt_for(error: BaseException, doing: str = "The agent") -> Halt:
         if kinds & _PASSING_IN_A_STREAM:
             return BackOff(f"{doing} got an error in place of the rest of its answer. {detail}")
     return Fail(f"{doing} raised {detail} {THEN_RETRY}")
+
+
+def blame_model(error: BaseException) -> None:
+    vars(error)[_FROM_A_MODEL] = True
+
+
+def halt_for_graph(error: BaseException) -> Halt:
+    """An error of a node's own code is final: nobody knows what that code had already done."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    halt = halt_for(error)
+    if not isinstance(halt, BackOff) or any(map(_is_ours_or_a_models, causes(error))):
+        return halt
+    return Fail(
+        f"The agent raised {_detail(error)} A node's own code is not run again unasked, as it may "
+        "have had an effect. `holdover retry` goes on from here, and a RetryPolicy on the node "
+        "would try it again by itself."
+    )
+
+
+def leaves_doubt(error: BaseException, handled_before: BaseException | None) -> bool:
+    """Whether a tool that raised this was cut off, and so may or may not have had its effect."""
+    for cause in causes(error, implicit=True):
+        if cause is handled_before:
+            break
+        if isinstance(cause, asyncio.CancelledError | GraphInterrupt | LeaseLost | Unavailable):
+            return True
+        names = " ".join(kind.__name__ for kind in type(cause).__mro__)
+        if _is_network_error(cause) or _CUT_OFF.search(names):
+            return True
+    return False
 
 
 def advice_for(status: int) -> str:
@@ -96,10 +137,19 @@ def _is_network_error(error: BaseException) -> bool:
     return by_name or isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
 
 
-def _causes(error: BaseException) -> Iterator[BaseException]:
-    seen: list[BaseException] = []
-    cause: BaseException | None = error
-    while cause is not None and cause not in seen:
+def _is_ours_or_a_models(error: BaseException) -> bool:
+    return isinstance(error, Halted | Unavailable | ModelError) or _FROM_A_MODEL in vars(error)
+
+
+def _detail(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).rstrip('. ')}."
+
+
+def causes(error: BaseException, *, implicit: bool = False) -> Iterator[BaseException]:
+    """The error, and what led to it. `implicit` adds what was being handled when it was raised."""
+    found = [error]
+    for cause in found:
         yield cause
-        seen.append(cause)
-        cause = cause.__cause__
+        earlier = [cause.__cause__ or (cause.__context__ if implicit else None)]
+        earlier += cause.exceptions if isinstance(cause, BaseExceptionGroup) else ()
+        found += [each for each in earlier if each is not None and each not in found]

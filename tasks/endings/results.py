@@ -1,7 +1,8 @@
 """Turns a graph's output into the operation's result."""
 
 import json
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from langchain_core.messages import convert_to_messages
@@ -28,7 +29,16 @@ def plain(value: Any) -> Any:
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return json.loads(to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=repr))
+    if isinstance(value, set | frozenset) and all(isinstance(item, str) for item in value):
+        return sorted(value)  # Their own order differs from process to process.
+    if isinstance(value, Iterator):  # Reading it would use it up.
+        return _described(value)
+    return json.loads(to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=_described))
+
+
+def _described(value: Any) -> str:
+    """Without its address, so that it is the same on every worker."""
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
 
 
 def _last_text(messages: Any) -> str:

@@ -9,12 +9,13 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from langchain_core.runnables import ensure_config
 from pydantic import TypeAdapter, ValidationError
 
 from holdover.digest import digest
 from holdover.ledger.questions.asks import Ask
 from holdover.schemas import moved
-from holdover.tasks.attempt.positions import Position, here
+from holdover.tasks.attempt.positions import Position, position_in, refuse_unstable
 from holdover.tasks.endings.kinds import Park
 from holdover.tasks.endings.results import plain
 from holdover.tasks.graphs import reviews
@@ -28,14 +29,16 @@ _CHANGED = (
 
 
 def interrupt(value: Any, response_schema: Any) -> Any:
-    position, payload = here("interrupt()"), plain(value)
+    position = position_in(ensure_config()) or refuse_unstable("interrupt()")
+    position.go_ahead()
+    payload = plain(value)
     is_json_schema = response_schema is None or isinstance(response_schema, dict)
     adapter = None if is_json_schema else TypeAdapter(response_schema)
     schema = adapter.json_schema() if adapter else response_schema
-    inquiry = reviews.inquiry_in(payload, schema, position.attempt.targets) or _plain(
+    inquiry = reviews.inquiry_in(payload, schema, position.attempt.find_target) or _plain(
         payload, schema
     )
-    place = f"interrupt/{digest(position.place.task, position.place.tool_call_id)}"
+    place = f"interrupt/{digest(position.place.task, position.scope)}"
     shown = f"{place}/{digest(payload, schema)}"
     key = f"{shown}/{position.attempt.places.count(shown, position.run)}"
     answers, note = position.attempt.claim.answers, _drift(position, place)

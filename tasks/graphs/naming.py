@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from holdover.tasks.attempt.positions import run_in
+from holdover.tasks.attempt.positions import run_in, scope_in
 from holdover.tasks.endings.kinds import Fail, Halted
 from holdover.tasks.replay.fingerprints import fingerprint
 from holdover.tasks.replay.paths import Paths, scope_of
@@ -24,7 +24,8 @@ def label_for(
 ) -> Generator[float, None, str]:
     """Yields the seconds to pause for. Raises Halted."""
     metadata, run = config["metadata"], run_in(config)
-    task, scope = metadata["langgraph_checkpoint_ns"], scope_of(metadata.get("lc_tool_call_id"))
+    task = metadata["langgraph_checkpoint_ns"]
+    scope = scope_of(scope_in(paths.of(task), metadata))
     keeps_state = config["configurable"]["checkpoint_ns"] != task  # It has checkpointer=True.
     what = fingerprint() if keeps_state else fingerprint(_likeness(metadata, nodes), graph_input)
     label = paths.label(task, scope, run, what)

@@ -3,7 +3,7 @@
 Providers refuse a conversation in which a tool call has no result.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
@@ -12,7 +12,7 @@ from holdover.ledger.calls.records import CallRecord
 from holdover.tasks.calls.content import to_content
 
 _NOT_RUN = "This call was not run, because its job ended first."
-_BEGUN = "This call was begun and asked a question, but its job ended before it could finish."
+_BEGUN = "This call was begun, but its job ended before it could finish."
 _UNFINISHED = (
     "This call was cut off because its job ended. Its outcome is unknown: it may have had its "
     "effect. Do not repeat it unless the user asks you to."
@@ -31,10 +31,10 @@ def open_calls(messages: Any) -> list[ToolCall]:
 
 
 def closing_messages(
-    calls: Sequence[ToolCall], records: Collection[CallRecord], recorded_tools: Collection[str]
+    calls: Sequence[ToolCall], records: Collection[CallRecord], is_recorded: Callable[[str], bool]
 ) -> list[ToolMessage]:
     """`records` are the calls that were made from the checkpoint at which the job ended."""
-    return [_closing(call, records, call["name"] in recorded_tools) for call in calls]
+    return [_closing(call, records, is_recorded(call["name"])) for call in calls]
 
 
 def after_closing(closing: list[ToolMessage], graph_input: dict[str, Any]) -> dict[str, Any]:
@@ -56,4 +56,8 @@ def _closing(call: ToolCall, records: Collection[CallRecord], is_recorded: bool)
             return ToolMessage(_UNFINISHED, status="error", **names)
         if record.may_have_had_an_effect:
             return ToolMessage(_BEGUN, status="error", **names)
-    return ToolMessage(_NOT_RUN if is_recorded else _UNFINISHED, status="error", **names)
+    # A node that runs the model's calls by hand does not say which of them a record is.
+    by_hand = any((r.place.tool_call_id, r.name) == (None, call["name"]) for r in records)
+    return ToolMessage(
+        _NOT_RUN if is_recorded and not by_hand else _UNFINISHED, status="error", **names
+    )

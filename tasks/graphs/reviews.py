@@ -1,6 +1,6 @@
 """The interrupts that ask to review tool calls: one `approval` question for each call."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,8 +28,8 @@ class _Review:
     allowed: set[str]
     rejects_with_reason: bool = True
 
-    def ask(self, targets: Mapping[str, Target]) -> Ask:
-        allowed, target = self.allowed, targets.get(self.tool)
+    def ask(self, find_target: Callable[[str], Target | None]) -> Ask:
+        allowed, target = self.allowed, find_target(self.tool)
         offered = {"accept": {"approve", "edit"}, "decline": {"reject", "respond"}}
         schemas = {"respond": _required_text("message")}
         if "reject" not in allowed:
@@ -39,7 +39,7 @@ class _Review:
         if self.rejects_with_reason and "reject" in allowed:
             offered["respond"] = {"respond"}  # Otherwise `decline reason=...` is the response.
         actions = [action for action, needs in offered.items() if needs & allowed]
-        editable = target.schema if target else _schema_like(self.arguments)
+        editable = (target and target.schema) or _schema_like(self.arguments)
         return Ask(
             key="",
             request_type="approval",
@@ -63,12 +63,12 @@ class _Review:
 
 
 def inquiry_in(
-    payload: Any, schema: dict[str, Any] | None, targets: Mapping[str, Target]
+    payload: Any, schema: dict[str, Any] | None, find_target: Callable[[str], Target | None]
 ) -> Inquiry | None:
     """None for a payload of any other shape."""
     try:
         reviews, shape = _read(payload, schema)
-        asks = [review.ask(targets) for review in reviews]
+        asks = [review.ask(find_target) for review in reviews]
     except (AttributeError, KeyError, TypeError, ValueError):
         return None
     if not asks or not all(ask.actions for ask in asks):

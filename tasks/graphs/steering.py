@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Generator, Iterator
+from concurrent.futures import Future
 from typing import Any, NoReturn, Self
 
 from langgraph.checkpoint.serde.types import ERROR
@@ -11,7 +12,8 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
 
 from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.attempt.positions import UNSTABLE_KEY, saver_in
+from holdover.tasks.attempt.positions import UNSTABLE_KEY, is_halted, saver_in
+from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.endings.kinds import Fail, Halt, Halted, Park
 from holdover.tasks.graphs import changes, open_calls, pauses
@@ -28,6 +30,8 @@ from holdover.tasks.replay.fingerprints import fingerprint
 
 # In a checkpoint's metadata: the run that stored it, and the nodes that it is to pause after.
 _OWNER, _PAUSES_AFTER = "holdover_owner", "holdover_pauses_after"
+# In the metadata of every checkpoint but those of 0.1.0.
+FORMAT_KEY = "holdover"
 
 
 class _Steered(HookedLoop):
@@ -36,6 +40,9 @@ class _Steered(HookedLoop):
     _attempt: Attempt | None = None
     _saver: AttemptSaver
     _path = ""
+    # The local tool that runs this subgraph, and the write that says that it has been left.
+    _tool: RunningTool | None = None
+    _left: Future[None] | None = None
 
     def __init__(self, graph_input: Any, **options: Any) -> None:
         """The real work is put off until it is entered, where a subgraph can wait for its name."""
@@ -69,6 +76,9 @@ class _Steered(HookedLoop):
     def _as_subgraph(self, attempt: Attempt, config: Any) -> Generator[float, None, Any]:
         task = config["metadata"]["langgraph_checkpoint_ns"]
         self._path = attempt.paths.of(task)
+        attempt.replies.keep(self._path)
+        tool = running_tool.get()
+        self._tool = tool if tool and tool.task == self._path else None
         try:
             label = yield from label_for(
                 attempt.paths, config, self._options["nodes"], self._graph_input
@@ -76,7 +86,7 @@ class _Steered(HookedLoop):
         except Halted as halted:
             self._halt(halted.halt)
         self._path += f"|{label}"
-        if attempt.halts.has_told(self._path):
+        if is_halted(attempt, self._path, tool):
             raise GraphInterrupt
         if config["configurable"]["checkpoint_ns"] != task:  # It keeps state under its own name.
             return config
@@ -87,6 +97,10 @@ class _Steered(HookedLoop):
         if self._attempt:
             has_input = self.input is not None and not isinstance(self.input, Command)
             self._is_resumed = not has_input
+            if FORMAT_KEY not in self.checkpoint_metadata:
+                self._attempt.first_release_steps.add(self.checkpoint["id"])
+            if self._tool:
+                self._tool.open_subgraphs += 1
             if self.is_nested and has_input:
                 # By LangGraph's rule, a subgraph with state would take an old run for its own.
                 self._is_resumed = self.checkpoint_metadata.get(_OWNER) == self._path
@@ -100,7 +114,9 @@ class _Steered(HookedLoop):
         kept = self.channels.get("messages")
         if kept and kept.is_available() and isinstance(self.input, dict):
             # An earlier job may have ended in this subgraph, with calls open.
-            closing = open_calls.closing_messages(open_calls.open_calls(kept.get()), [], [])
+            closing = open_calls.closing_messages(
+                open_calls.open_calls(kept.get()), [], lambda _: False
+            )
             self.input = open_calls.after_closing(closing, self.input)
 
     def _index_of(self, caller: Any, order: int, call: Any) -> int:
@@ -108,20 +124,26 @@ class _Steered(HookedLoop):
         if not (self._attempt and call):
             return order
         self._tries[caller.id] += order == 0  # The order begins again with each try of the caller.
-        what = fingerprint(getattr(call.func, "__name__", None), call.input)
+        task, tool = self._attempt.paths.of(_namespace_of(caller)), running_tool.get()
+        self._attempt.replies.keep(task)
+        # One that a tool starts is not counted among the node's own, as a replay may skip it.
+        within = [tool.call_id] if tool and tool.scope == tool.call_id and tool.task == task else []
+        what = fingerprint(getattr(call.func, "__name__", None), call.input, *within)
         run = (self._identity, self._tries[caller.id])
         return int(self._attempt.paths.label(caller.id, "", run, what))
 
     def _come_to(self, task: Any) -> Any:
         if self._attempt and task:
             paths = self._attempt.paths
-            paths.entered.add(paths.of(task.config["configurable"]["checkpoint_ns"]))
+            paths.entered.add(paths.of(_namespace_of(task)))
         return task
 
     def put_writes(self, task_id: str, writes: Any, *, cached: bool = False) -> None:
         # What a node makes of a halt must not reach its cache, which other jobs read.
         attempt = self._attempt
         spoiled = attempt and (attempt.stopped.is_set() or attempt.halts.spoils_task(task_id))
+        if attempt:
+            attempt.replies.forget_task(task_id)
         store = self.checkpointer_put_writes
         if self._attempt and self._are_never_read(task_id, writes):
             self.checkpointer_put_writes = None
@@ -152,6 +174,8 @@ class _Steered(HookedLoop):
         return goes_on
 
     def before_checkpoint(self, metadata: Any) -> None:
+        if self._attempt:
+            metadata[FORMAT_KEY] = 2
         if self._attempt and self.is_nested:
             metadata[_OWNER] = self._path
         if self._attempt and self._after and metadata.get("source") == "loop":
@@ -163,14 +187,31 @@ class _Steered(HookedLoop):
             # The root graph would return as if it had reached its end.
             message = "A node raised an interrupt of its own making. To ask, call interrupt()."
             halts.add(self._path, Fail(message))
-        if self._attempt and self.is_nested and error is None:
+        if self._attempt and self._tool:
+            self._return_to(self._tool, self._attempt, error)
+        elif self._attempt and self.is_nested and error is None:
             self._saver.note_finished(self.checkpoint_config)
+
+    def _return_to(self, tool: RunningTool, attempt: Attempt, error: BaseException | None) -> None:
+        """After a crash, a tool is entered again only if it was still in a subgraph."""
+        if error is not None and (isinstance(error, GraphInterrupt) or attempt.stopped.is_set()):
+            tool.halt()
+            return
+        tool.subgraph_errors += [error] if error else []
+        tool.open_subgraphs -= 1
+        self._left = self._saver.note_finished(self.checkpoint_config)
 
     def _halt(self, halt: Halt) -> NoReturn:
         assert self._attempt is not None
         self._attempt.halts.add(self._path, halt)
         self._attempt.halts.tell(self._path)
+        if tool := running_tool.get():
+            tool.halt()
         raise GraphInterrupt
+
+
+def _namespace_of(task: Any) -> str:
+    return str(task.config["configurable"]["checkpoint_ns"])
 
 
 class SteeredSyncLoop(_Steered, SyncPregelLoop):
@@ -178,6 +219,13 @@ class SteeredSyncLoop(_Steered, SyncPregelLoop):
         for seconds in self._setting_up():
             time.sleep(seconds)
         return super().__enter__()
+
+    def __exit__(self, *outcome: Any) -> bool | None:
+        try:
+            return super().__exit__(*outcome)
+        finally:
+            if self._left:
+                self._left.result()
 
     def accept_push(self, task: Any, write_idx: int, call: Any = None) -> Any:
         return self._come_to(super().accept_push(task, self._index_of(task, write_idx, call), call))
@@ -188,6 +236,13 @@ class SteeredAsyncLoop(_Steered, AsyncPregelLoop):
         for seconds in self._setting_up():
             await asyncio.sleep(seconds)
         return await super().__aenter__()
+
+    async def __aexit__(self, *outcome: Any) -> bool | None:
+        try:
+            return await super().__aexit__(*outcome)
+        finally:
+            if self._left:
+                await asyncio.wrap_future(self._left)
 
     async def aaccept_push(self, task: Any, write_idx: int, call: Any = None) -> Any:
         index = self._index_of(task, write_idx, call)

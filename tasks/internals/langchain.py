@@ -1,31 +1,165 @@
 """LangChain's private names.
 
-A tool has no public way to take its arguments whole, and the OpenAI client has no hook between
-building a request and sending it. Nothing filters the metadata that callbacks and tracers get.
+A tool has no public hook between checking its arguments and calling its function, and the OpenAI
+client has none between building a request and sending it. Nothing filters the metadata that
+callbacks and tracers get.
 """
 
+import asyncio
 import functools
+import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager, manager
-from langchain_core.tools import BaseTool
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool, ToolException
+from langchain_core.utils.pydantic import get_fields
+from langgraph.prebuilt import ToolRuntime
 
 from holdover.library_check import private_names_of, require_attributes
 
 with private_names_of("langchain-core"):
-    require_attributes(BaseTool, "_parse_input", "_to_args_and_kwargs")
+    from langchain_core.tools.base import _get_runnable_config_param
+
+    require_attributes(
+        BaseTool,
+        "_filter_injected_args",
+        "_injected_args_keys",
+        "_to_args_and_kwargs",
+        "_run",
+        "_arun",
+    )
     _configure = manager._configure
 
+Reconfigure = Callable[[RunnableConfig], RunnableConfig]
 
-class WholeInputTool(BaseTool):
-    """Its `_run` gets one dict. As keywords, `config` or `self` would collide with LangChain's."""
 
-    def _to_args_and_kwargs(
-        self, tool_input: str | dict[str, Any], tool_call_id: str | None
+@functools.lru_cache(1000)
+def _parameters_of(function: Callable[..., Any]) -> Collection[str]:
+    return inspect.signature(function).parameters
+
+
+class Invocation:
+    """One run of a tool. It stands in for the tool in LangChain's own `run`.
+
+    So LangChain checks the arguments, tells callbacks and makes the message, as it always does.
+    Only the call of the tool's function goes to the handler, which may `run` it or not.
+    """
+
+    def __init__(self, tool: BaseTool, handler: Callable[["Invocation"], Any], config: Any) -> None:
+        self.tool = tool
+        self.callers_config: RunnableConfig = var_child_runnable_config.get() or {}
+        self.inner_config: RunnableConfig = {}
+        # As the caller gave them, and as they were checked and completed. Neither has those that
+        # LangGraph injects.
+        self.asked_for: dict[str, Any] = {}
+        self.arguments: dict[str, Any] = {}
+        self.handle_tool_error = tool.handle_tool_error
+        self._handler = handler
+        self._config = config
+
+    @property
+    def is_async(self) -> bool:
+        """Whether it has a coroutine of its own, and would not just use a thread."""
+        has_method = type(self.tool)._arun is not BaseTool._arun
+        return has_method and getattr(self.tool, "coroutine", True) is not None
+
+    def failure(self, text: str) -> ToolException:
+        """Once it is raised, a model gets `text` as a message. Code gets the exception."""
+        self.handle_tool_error = self._tool_call_id is not None
+        return ToolException(text)
+
+    def run(
+        self, edits: dict[str, Any] | None = None, reconfigure: Reconfigure = lambda c: c
+    ) -> Any:
+        given = self._run_manager
+        run_manager = given.get_sync() if hasattr(given, "get_sync") else given
+        args, kwargs = self._prepared(self.tool._run, edits, reconfigure, run_manager)
+        return self.tool._run(*args, **kwargs)
+
+    async def arun(
+        self, edits: dict[str, Any] | None = None, reconfigure: Reconfigure = lambda c: c
+    ) -> Any:
+        if not self.is_async:
+            return await asyncio.to_thread(self.run, edits, reconfigure)
+        args, kwargs = self._prepared(self.tool._arun, edits, reconfigure, self._run_manager)
+        return await self.tool._arun(*args, **kwargs)
+
+    def _prepared(
+        self, method: Any, edits: dict[str, Any] | None, reconfigure: Reconfigure, run_manager: Any
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return (self._parse_input(tool_input, tool_call_id),), {}
+        args, kwargs = self._args, self._kwargs
+        if edits:
+            given = edits if args else self._input | edits
+            args, kwargs = self.tool._to_args_and_kwargs(given, self._tool_call_id)
+        var_child_runnable_config.set(reconfigure(self.inner_config))
+        kwargs = {
+            name: replace(value, config=reconfigure(value.config))
+            if isinstance(value, ToolRuntime)
+            else value
+            for name, value in kwargs.items()
+        }
+        if "run_manager" in _parameters_of(getattr(method, "__func__", method)):
+            kwargs["run_manager"] = run_manager
+        if parameter := _get_runnable_config_param(method):
+            kwargs[parameter] = self._config and reconfigure(self._config)
+        return args, kwargs
+
+    # What LangChain's `run` calls, in its order
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.tool, name)
+
+    def _filter_injected_args(self, tool_input: dict[str, Any]) -> dict[str, Any]:
+        # A JSON schema's arguments are all the caller's own, whatever they are called.
+        is_json = isinstance(self.tool.args_schema, dict) and not self.tool._injected_args_keys
+        self.asked_for = tool_input if is_json else self.tool._filter_injected_args(tool_input)
+        return self.asked_for
+
+    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> Any:
+        self._input, self._tool_call_id = tool_input, tool_call_id
+        self._args, self._kwargs = self.tool._to_args_and_kwargs(tool_input, tool_call_id)
+        defaults = self._kwargs.keys() - self.asked_for.keys()
+        visible = self.asked_for.keys() | (self._visible_names() if defaults else ())
+        self.arguments = {name: value for name, value in self._kwargs.items() if name in visible}
+        if self._args:
+            name = next(iter(self.tool.args), "input")
+            self.asked_for = self.arguments = {name: self._args[0]}
+        return (), {}
+
+    def _visible_names(self) -> Iterable[str]:
+        schema = self.tool.tool_call_schema
+        return schema.get("properties", {}) if isinstance(schema, dict) else get_fields(schema)
+
+    def _run(self, run_manager: Any) -> Any:
+        self._run_manager, self.inner_config = run_manager, var_child_runnable_config.get() or {}
+        return self._handler(self).run()
+
+    async def _arun(self, run_manager: Any) -> Any:
+        self._run_manager, self.inner_config = run_manager, var_child_runnable_config.get() or {}
+        return await self._handler(self).arun()
+
+
+def intercept_tools(applies: Callable[[], bool], handler: Callable[[Invocation], Any]) -> None:
+    """`handler` gives an object whose `run` or `arun` takes the place of the tool's function."""
+    stock_run, stock_arun = BaseTool.run, BaseTool.arun
+
+    def stand_in(tool: BaseTool, options: dict[str, Any]) -> Any:
+        return Invocation(tool, handler, options.get("config")) if applies() else tool
+
+    @functools.wraps(stock_run)
+    def run(tool: BaseTool, *args: Any, **options: Any) -> Any:
+        return stock_run(stand_in(tool, options), *args, **options)
+
+    @functools.wraps(stock_arun)
+    async def arun(tool: BaseTool, *args: Any, **options: Any) -> Any:
+        return await stock_arun(stand_in(tool, options), *args, **options)
+
+    BaseTool.run, BaseTool.arun = run, arun  # type: ignore[method-assign,assignment]
 
 
 def edit_callback_metadata(edit: Callable[[Any], Any]) -> None:

@@ -4,7 +4,8 @@ LangGraph has no public hook for naming a subgraph's run, for answering `interru
 retry resets. Its serializer and its store keep the parts that ours build on private.
 """
 
-from collections.abc import Callable, Generator
+import sys
+from collections.abc import Callable, Generator, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -23,6 +24,7 @@ with private_names_of("langgraph"):
         CONFIG_KEY_RESUMING,
         CONFIG_KEY_RUNTIME,
         CONFIG_KEY_SCRATCHPAD,
+        CONFIG_KEY_SEND,
         ERROR_SOURCE_NODE,
     )
     from langgraph.pregel import _retry, main
@@ -118,17 +120,37 @@ def _interrupt_body(value: Any, *, response_schema: Any = None) -> Any:
     return globals()["_holdover_interrupt"](value, response_schema)
 
 
-def recount_on_retry(applies: Callable[[RunnableConfig], object]) -> None:
-    """Has a retried node count its subgraphs and tasks from the start."""
+def recount_on_retry(applies: Callable[[RunnableConfig, BaseException | None], bool]) -> None:
+    """Has a retried node count its subgraphs and tasks from the start. `applies` gets its error."""
 
     def reset(config: RunnableConfig) -> RunnableConfig:
-        if applies(config):
+        if applies(config, sys.exception()):
             scratchpad = config["configurable"][CONFIG_KEY_SCRATCHPAD]
             # In place, because the runner keeps to the scratchpad of the first try.
             scratchpad.call_counter._counter = scratchpad.subgraph_counter._counter = None
         return _reset_interrupt_counter(config)
 
     vars(_retry).update(_reset_interrupt_counter=reset)
+
+
+def state_writer_in(*configs: RunnableConfig) -> Callable[[Sequence[Any]], None]:
+    """Takes writes to the graph's state, as pairs of a channel and a value."""
+    writers = (config.get("configurable", {}).get(CONFIG_KEY_SEND) for config in configs)
+    return next(filter(None, writers))  # type: ignore[no-any-return]
+
+
+def with_state_writer(
+    config: RunnableConfig, also: Callable[[Sequence[Any]], None]
+) -> RunnableConfig:
+    """A config under which `also` is given each write to the graph's state."""
+    if (write := config.get("configurable", {}).get(CONFIG_KEY_SEND)) is None:
+        return config
+
+    def write_both(writes: Sequence[Any]) -> None:
+        also(writes)
+        write(writes)
+
+    return patch_configurable(config, {CONFIG_KEY_SEND: write_both})
 
 
 def runtime_in(config: RunnableConfig) -> Runtime[Any]:

@@ -12,7 +12,7 @@ from holdover.ledger.execution import attempts
 from holdover.records import Usage
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.concurrency.clock import steady_seconds
-from holdover.tasks.endings.failures import halt_for
+from holdover.tasks.endings.failures import blame_model, halt_for
 from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Halted
 from holdover.tasks.models import openai_images
 from holdover.telemetry import tracing
@@ -79,6 +79,7 @@ class ModelCalls(BaseCallbackHandler):
         self._attempt.services.writer.submit(attempts.record_model_call, self._attempt.lease, usage)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        blame_model(error)
         self._ended(run_id, "error" if isinstance(error, Exception) else "dropped")
         self._last_failure = halt if isinstance(halt := halt_for(error), BackOff) else None
 

@@ -31,7 +31,13 @@ class Halts:
         """Whether a task in this graph was halted, so that its step must not be stored as done."""
         return any(is_within(path, graph) for path in self._paths)
 
-    def has_told(self, path: str) -> bool:
-        """Whether the exception was raised there, around it or within it: not just beside it."""
-        mine = scopes(path)
-        return any(told[: len(mine)] == mine[: len(told)] for told in self._told)
+    def has_told(self, path: str, within: str = "") -> bool:
+        """Whether the exception was raised there, around it or within it: not just beside it.
+
+        What was raised outside `within` does not count.
+        """
+        mine, outer = scopes(path), scopes(within)
+        return any(
+            told[: len(mine)] == mine[: len(told)] and told[: len(outer)] == outer
+            for told in self._told
+        )

@@ -23,6 +23,10 @@ def parts(path: str) -> list[str]:
     return path.split("|") if path else []
 
 
+def task_id_of(path: str) -> str:
+    return path.rpartition(":")[2]
+
+
 def is_within(path: str, outer: str) -> bool:
     return not outer or path == outer or path.startswith(f"{outer}|")
 
@@ -49,6 +53,14 @@ class Paths:
             task, _, label = namespace.rpartition("|")
             if label.isdigit():
                 self._runs[task, label[:DIGITS]][label] = finished
+
+    def has_unfinished(self, task: str, scope: str) -> bool:
+        """Whether a subgraph that was begun there has not been left."""
+        with self._lock:
+            runs = [
+                labels for (t, s), labels in self._runs.items() if (self.of(t), s) == (task, scope)
+            ]
+        return any(not finished for labels in runs for finished in labels.values())
 
     def label(self, task: str, scope: str, run: Hashable, what: str) -> str:
         """`what` is a fingerprint. Equal ones are counted anew in each `run` of the task."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from holdover.digest import digest
 from holdover.ledger.calls.records import CallRecord, Place
+from holdover.tasks.endings.failures import causes
 from holdover.tasks.replay.paths import is_within, parts
 
 
@@ -19,10 +20,24 @@ class Places:
         self._lock = threading.Lock()
         self._counts: Counter[tuple[str, Hashable]] = Counter()
         self._made_in: dict[str, Hashable] = {}
+        # The calls that their callers have stopped waiting for.
+        self.abandoned: set[str] = set()
+        # The calls whose errors a RetryPolicy has just caught.
+        self.retried: set[str] = set()
+        # For each review in the graph that has approved a call, which call.
+        self.reviews = {
+            each.request["review"]: call.call_id
+            for call in recorded.values()
+            for each in call.rounds
+            if "review" in each.request
+        }
+        self._raised: list[tuple[BaseException, str]] = []
 
-    def identify(self, place: Place, run: Hashable, name: str, arguments: dict[str, Any]) -> str:
+    def identify(
+        self, task: str, scope: str | None, run: Hashable, name: str, arguments: dict[str, Any]
+    ) -> str:
         """`run` tells one try of a node from the next. Equal calls are counted anew in each."""
-        key = digest(self._operation_id, place.task, place.tool_call_id, name, arguments)
+        key = digest(self._operation_id, task, scope, name, arguments)
         call_id = f"c_{digest(key, self.count(key, run))}"
         self._made_in[call_id] = run
         return call_id
@@ -40,18 +55,24 @@ class Places:
         records = list(self.records.values())
         return [r for r in records if is_within(r.place.task, path) and r.may_have_had_an_effect]
 
-    def not_replayed(self, task: str, run: Hashable, entered: Container[str]) -> list[CallRecord]:
+    def not_replayed(
+        self, place: Place, run: Hashable, entered: Container[str]
+    ) -> list[CallRecord]:
         """Calls with effects that this task, or one around it, has not yet come back to.
 
         `entered` holds the subgraphs and `@task`s that it has come to. Checkpoints cover theirs.
         """
-        mine = parts(task)
+        task, mine = place.task, parts(place.task)
+
+        def is_back_at(call_id: str) -> bool:
+            is_own = call_id in self.records and self.records[call_id].place.task == task
+            return self._made_in.get(call_id) == run if is_own else call_id in self._made_in
 
         def is_missing(record: CallRecord) -> bool:
-            if record.place.task == task:
-                return self._made_in.get(record.call_id) != run
+            if any(is_back_at(tool) for tool in record.place.within if tool not in place.within):
+                return False  # That tool's result covers it, or that tool will come to it.
             if is_within(task, record.place.task):
-                return record.call_id not in self._made_in
+                return not is_back_at(record.call_id)
             theirs = parts(record.place.task)
             fork = len(list(takewhile(bool, map(operator.eq, mine, theirs))))
             # Below a label are a graph's nodes, which need not wait for each other.
@@ -60,14 +81,43 @@ class Places:
 
         return list(filter(is_missing, self.effects_within(mine[0])))
 
+    def has_unfinished_within(self, tool: CallRecord) -> bool:
+        """Whether the tool's last run made a call that has no result."""
+        return any(
+            tool.call_id in call.place.within
+            and call.result is None
+            and call.rounds[-1].token >= tool.delivered[-1].token
+            for call in list(self.records.values())
+        )
+
     def doubtful_twin(self, call: CallRecord) -> CallRecord | None:
         """An earlier identical call that may have had its effect though it did not succeed."""
         for other in list(self.records.values()):
-            if other.name != call.name or other.call_id == call.call_id:
+            if other.name != call.name or other.call_id in (call.call_id, *call.place.within):
                 continue
-            failed = other.result is not None and other.result.get("isError")
-            abandoned = other.is_unknown and other.place.checkpoint_id != call.place.checkpoint_id
-            doubtful = (failed or abandoned) and other.may_have_had_an_effect
-            if doubtful and other.arguments == call.arguments:
+            if other.result is not None:
+                doubtful = bool(other.result.get("isError"))
+            else:
+                is_past = other.place.checkpoint_id != call.place.checkpoint_id
+                doubtful = is_past or other.call_id in self.abandoned
+            if doubtful and other.may_have_had_an_effect and other.arguments == call.arguments:
                 return other
         return None
+
+    def note_raised(self, error: BaseException, call_id: str) -> None:
+        self._raised.append((error, call_id))
+
+    def calls_behind(self, error: BaseException) -> set[str]:
+        """The calls whose errors led to this one, and their siblings that failed the same way."""
+        chain = list(causes(error, implicit=True))
+        found = {call_id for raised, call_id in list(self._raised) if raised in chain}
+        # LangGraph reports only the first error of a step.
+        kinds = {_how_it_failed(self.records[each]) for each in found if each in self.records}
+        siblings = (r for r in list(self.records.values()) if _how_it_failed(r) in kinds - {None})
+        return found | {record.call_id for record in siblings}
+
+
+def _how_it_failed(call: CallRecord) -> Hashable:
+    """The step and the class of exception, if a model made the call and it raised one."""
+    raised = call.place.tool_call_id and call.result and call.result.get("raised")
+    return (call.place.steps[-1], raised["classes"][0]) if raised else None

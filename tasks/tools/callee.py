@@ -1,19 +1,21 @@
-"""A tool that a call can be sent to."""
+"""The far end of a call: a server, or a function in this process."""
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractAsyncContextManager
 
-from holdover.ledger.calls.records import Safety
-from holdover.tasks.attempt.attempt import Attempt
+from holdover.ledger.calls.records import CallRecord, Safety
 from holdover.tasks.calls.rounds import Send
-from holdover.tasks.calls.target import Target
 
 
-class Callee(Target, ABC):
+class Callee(ABC):
     @abstractmethod
-    def connect(self, attempt: Attempt) -> AbstractAsyncContextManager[Send]:
+    def connect(self) -> AbstractAsyncContextManager[Send]:
         """Get ready to send, so that a failure to connect leaves no doubt. Raises Halted."""
 
     @abstractmethod
-    async def current_safety(self, attempt: Attempt) -> Safety:
-        """`safety`, from the server's word at this moment. Raises Halted."""
+    async def current_safety(self) -> Safety:
+        """The tool's safety, from its server's word at this moment. Raises Halted."""
+
+    def was_cut_off_inside(self, call: CallRecord) -> bool:
+        """Whether the call's worker was lost in a subgraph or a call that the tool had begun."""
+        return False

@@ -2,10 +2,11 @@
 
 import asyncio
 from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
-from holdover.config.imports import import_named
-from holdover.hooks import Call, Happened, NotHappened
+from holdover.hooks import Happened, NotHappened
 from holdover.ledger.calls.records import (
     IN_DOUBT,
     CallRecord,
@@ -16,37 +17,48 @@ from holdover.ledger.calls.records import (
 )
 from holdover.ledger.execution import calls
 from holdover.ledger.questions import consents
+from holdover.ledger.questions.asks import Answer
 from holdover.ledger.sql.transaction import LeaseLost
 from holdover.records import EventKind
 from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.calls import asks, sizes, steps
+from holdover.tasks.calls import asks, steps
 from holdover.tasks.calls.rounds import Request, Send
-from holdover.tasks.calls.target import Hook, Target
+from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.clock import steady_seconds
-from holdover.tasks.concurrency.loops import call_function
-from holdover.tasks.endings.failures import THEN_RETRY, halt_for
 from holdover.tasks.endings.kinds import BackOff, Fail, Halted, HandBack, Park
 from holdover.tasks.endings.results import plain
-from holdover.tasks.tools import pacing
+from holdover.tasks.tools import hooks, pacing
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.progress import Progress
 from holdover.telemetry import tracing
 
 
 class Driver:
-    def __init__(self, attempt: Attempt, target: Callee, call: CallRecord) -> None:
+    def __init__(
+        self,
+        attempt: Attempt,
+        target: Target,
+        callee: Callee,
+        call: CallRecord,
+        asked_for: dict[str, Any],
+    ) -> None:
         self._attempt = attempt
         self._services = attempt.services
         self._places = attempt.places
         self._target = target
+        self._callee = callee
         self._call = call
+        self._asked_for = asked_for
+        self._is_interrupted = False
         self._progress = Progress(attempt, call.call_id, target.name)
         self._log = attempt.log.bind(tool=target.name, call=call.call_id)
 
-    async def result(self) -> dict[str, Any]:
-        """Raises Halted, or LeaseLost."""
-        while True:
-            match steps.next_step(self._call, self._facts()):
+    async def result(self) -> dict[str, Any] | None:
+        """None if the tool stopped at something inside it. Raises Halted, or LeaseLost."""
+        await self._reopen_if_retried()
+        while not self._is_interrupted:
+            facts = self._facts()
+            match steps.next_step(self._call, facts):
                 case steps.Finish(result) if self._call.result is None and self._call.delivered:
                     await self._settle(result, EventKind.CALL_ABANDONED)
                 case steps.Finish(result):
@@ -54,12 +66,12 @@ class Driver:
                 case steps.Start(arguments):
                     safety = self._target.safety
                     self._call = replace(self._call, arguments=arguments, safety=safety)
-                    await self._send({})
+                    await self._send(self._use(facts.review))
                 case steps.Continue(request, pause_seconds):
                     await asyncio.sleep(pause_seconds)
                     await self._send(request)
                 case steps.Repeat(doubted):
-                    safety = await self._target.current_safety(self._attempt)
+                    safety = await self._callee.current_safety()
                     if steps.is_safe_to_repeat(self._call, safety, self._attempt.now()):
                         await self._send(doubted.request, is_repeat=True)
                     else:
@@ -68,32 +80,65 @@ class Driver:
                     await self._reconcile(doubted)
                 case halt:
                     raise Halted(halt)
+        return None
+
+    async def _reopen_if_retried(self) -> None:
+        """A RetryPolicy runs a repeatable tool again. Any other tool's error is replayed."""
+        attempt, call = self._attempt, self._call
+        if call.call_id not in self._places.retried or call.result is None:
+            return
+        self._places.retried.discard(call.call_id)
+        if steps.is_safe_to_repeat(call, self._target.safety, attempt.now()):
+            reopened = await self._services.writer.write(calls.reopen, attempt.lease, call.call_id)
+            self._remember(reopened or call)
 
     def _facts(self) -> steps.Facts:
-        claim = self._attempt.claim
-        is_new = not self._call.delivered
+        claim, call = self._attempt.claim, self._call
+        last = call.delivered[-1] if call.delivered else None
+        is_lost = last is not None and last.outcome is None and last.token < claim.lease.token
         return steps.Facts(
             self._target,
             claim.answers,
             self._attempt.now(),
             claim.lease.token,
             claim.resumed_token,
-            has_doubtful_twin=is_new and self._places.doubtful_twin(self._call) is not None,
+            approvals_last_for=timedelta(seconds=self._attempt.settings.question_ttl_seconds),
+            review=None if last else self._review(),
+            was_cut_off_inside=is_lost and self._callee.was_cut_off_inside(call),
+            has_doubtful_twin=not last and self._places.doubtful_twin(call) is not None,
             is_approval_forced=self._services.fault_points.forces_approval,
         )
+
+    def _review(self) -> Answer | None:
+        call = self._call
+        for answer in reversed(list(self._attempt.claim.answers.values())):
+            ask = answer.ask
+            is_review = ask.request_type == "approval" and ask.call_id is None
+            if is_review and (ask.tool, answer.action) == (call.name, "accept"):
+                is_free = self._places.reviews.get(ask.key, call.call_id) == call.call_id
+                if is_free and ask.arguments | answer.content in (call.arguments, self._asked_for):
+                    return answer
+        return None
+
+    def _use(self, review: Answer | None) -> dict[str, Any]:
+        """One review approves one call, so the call's first request names it."""
+        if review is None:
+            return {}
+        self._places.reviews[review.ask.key] = self._call.call_id
+        return {"review": review.ask.key}
 
     def _remember(self, call: CallRecord) -> None:
         self._call = self._places.records[call.call_id] = call
 
     async def _send(self, request: dict[str, Any], *, is_repeat: bool = False) -> None:
         async with pacing.turn(self._attempt, self._target):
-            await self._authorize()
+            await hooks.authorize(self._attempt, self._target, *self._for_hooks)
             await self._exchange(request, is_repeat)
 
     async def _exchange(self, request: dict[str, Any], is_repeat: bool) -> None:
         attempt, write = self._attempt, self._services.writer.write
         seconds, fault_points = self._target.policy.timeout_seconds, self._services.fault_points
-        async with pacing.connect(attempt, self._target) as send:
+        async with pacing.connect(attempt, self._target, self._callee) as send:
             if attempt.stopped.is_set():
                 raise Halted(HandBack())
             # Taken first, so that the request has been given up by the deadline on record.
@@ -104,6 +149,7 @@ class Driver:
                 return
             fault_points.intended(call)
             conversation = _Conversation(attempt, self._target, call, request.get("asked", ""))
+            late: list[asyncio.Future[Response]] = []
             response = await self._observed(
                 send,
                 Request(
@@ -116,9 +162,9 @@ class Driver:
                     on_send=lambda: fault_points.sent(call),
                     reply=conversation.reply,
                     on_progress=self._progress.report,
+                    on_late=late.append,
                 ),
             )
-            response = sizes.within_limit(response)
             fault_points.responded(call, response)
             if is_repeat:
                 response = steps.of_repeat(call, response)
@@ -128,9 +174,16 @@ class Driver:
                 message = self._services.config.environment.for_record(response.body["message"])
                 response = replace(response, body=response.body | {"message": message})
             self._remember(await write(calls.end_round, attempt.lease, call, response))
+        for coming in late:  # Only now, so that it is recorded after the doubt that it ends.
+            coming.add_done_callback(partial(self._record_late, call))
+        self._is_interrupted = response.outcome is Outcome.INTERRUPTED
         self._log.info("tool called", round=len(call.rounds), outcome=_outcome(response))
         if response.outcome is Outcome.NOT_RUN and self._call.result is None:
             raise Halted(HandBack() if attempt.stopped.is_set() else self._not_run(response))
+
+    def _record_late(self, call: CallRecord, came: asyncio.Future[Response]) -> None:
+        if not (came.cancelled() or came.exception()) and came.result().outcome is Outcome.RESULT:
+            self._services.writer.submit(calls.end_round, self._attempt.lease, call, came.result())
 
     async def _observed(self, send: Send, request: Request) -> Response:
         target, began = self._target, steady_seconds()
@@ -143,7 +196,7 @@ class Driver:
         with tracing.Span(f"execute_tool {target.name}", "CLIENT", about).as_current() as span:
             response = await send(request)
             outcome, seconds = _outcome(response), steady_seconds() - began
-            went_well = outcome in (Outcome.RESULT, Outcome.INPUT_REQUIRED)
+            went_well = outcome in (Outcome.RESULT, Outcome.INPUT_REQUIRED, Outcome.INTERRUPTED)
             span.note({"holdover.outcome": outcome}, error=None if went_well else outcome)
         self._services.metrics.tool_called(self._attempt.claim.agent, target, outcome, seconds)
         return response
@@ -156,22 +209,14 @@ class Driver:
         wait = response.body["retry_after_seconds"]
         return Fail(message) if wait is None else BackOff(message, wait)
 
-    async def _authorize(self) -> None:
-        config = self._services.config
-        if config.authorize is None:
-            return
-        try:
-            allowed = await self._ask_hook(config.authorize)
-        except Exception as error:
-            raise Halted(halt_for(error, f"Authorizing {self._target.name}")) from error
-        if not allowed:
-            message = f"{config.authorize} does not allow this call of {self._target.name}."
-            raise Halted(Fail(f"{message} {THEN_RETRY}"))
+    @property
+    def _for_hooks(self) -> tuple[str, dict[str, Any]]:
+        return self._call.call_id, _arguments(self._call)
 
     async def _reconcile(self, doubted: Round) -> None:
         attempt = self._attempt
         wait = (doubted.deadline - attempt.now()).total_seconds()
-        match await self._verdict():
+        match await hooks.reconcile(attempt, self._target, *self._for_hooks):
             case Happened(found):
                 await self._settle(value_result(plain(found)), EventKind.CALL_RECONCILED)
             case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
@@ -188,30 +233,6 @@ class Driver:
     async def _settle(self, result: dict[str, Any], event: EventKind) -> None:
         write, lease = self._services.writer.write, self._attempt.lease
         self._remember(await write(calls.settle, lease, self._call.call_id, result, event))
-
-    async def _verdict(self) -> object:
-        if (reconciler := self._target.reconciler) is None:
-            return None
-        try:
-            return await self._ask_hook(reconciler)
-        except Exception as error:  # It cannot tell, then. A person can.
-            cause = self._services.config.environment.redact(repr(error))
-            self._log.warning("the reconciler raised", reconciler=str(reconciler), error=cause)
-            return None
-
-    async def _ask_hook(self, hook: Hook) -> object:
-        claim, target = self._attempt.claim, self._target
-        seen = Call(
-            operation_id=claim.lease.operation_id,
-            call_id=self._call.call_id,
-            user=claim.user,
-            server=target.server,
-            tool=target.tool,
-            arguments=plain(_arguments(self._call)),  # A copy: a hook must not change the call.
-        )
-        async with asyncio.timeout(target.policy.timeout_seconds):
-            function = import_named(self._services.config, hook) if isinstance(hook, str) else hook
-            return await call_function(function, seen)
 
 
 class _Conversation:

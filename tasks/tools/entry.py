@@ -1,85 +1,101 @@
 """The way from a graph into a recorded call, from sync or async code on any thread."""
 
 import asyncio
-from typing import Any
-
-from langgraph.errors import GraphInterrupt
+from collections.abc import Coroutine
+from typing import Any, TypeVar
 
 from holdover.ledger.calls.records import CallRecord
 from holdover.ledger.sql.transaction import LeaseLost
-from holdover.tasks.attempt.attempt import Started
-from holdover.tasks.attempt.positions import Position, here
-from holdover.tasks.concurrency.loops import running_loop
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.attempt.positions import Position, leave_graph
+from holdover.tasks.attempt.running_tool import RunningTool
+from holdover.tasks.calls.target import Target
+from holdover.tasks.concurrency.loops import Started, running_loop
 from holdover.tasks.endings.failures import halt_for
 from holdover.tasks.endings.kinds import Fail, Halted, HandBack
-from holdover.tasks.endings.results import plain
 from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.driver import Driver
 
+T = TypeVar("T")
+
 REPLAY_PATIENCE_SECONDS = 10
 
 
-def call(target: Callee, arguments: dict[str, Any]) -> dict[str, Any]:
-    return _unless_halted(_start(target, arguments, blocks=True).result())
+class Entry:
+    """One call at its place. Its ID comes from `asked_for`, and `arguments` are what is shown."""
 
+    def __init__(
+        self,
+        position: Position,
+        target: Target,
+        arguments: dict[str, Any],
+        asked_for: dict[str, Any],
+        *,
+        awaits_replay: bool = True,
+    ) -> None:
+        position.go_ahead()
+        self._position = position
+        self._target = target
+        self._asked_for = asked_for
+        self._awaits_replay = awaits_replay and not target.safety.read_only
+        self.call_id = position.attempt.places.identify(
+            position.place.task, position.scope, position.run, target.name, asked_for
+        )
+        self._fresh = CallRecord(
+            self.call_id, position.place, target.name, arguments, target.safety
+        )
 
-async def acall(target: Callee, arguments: dict[str, Any]) -> dict[str, Any]:
-    started = asyncio.wrap_future(_start(target, arguments, blocks=False))
-    return _unless_halted(await asyncio.shield(started))
+    def start(
+        self, callee: Callee, tool: RunningTool | None = None, *, blocks: bool
+    ) -> Started[dict[str, Any] | None]:
+        """It gives the call's result, or None if there is none for now."""
+        return start_apart(self._position.attempt, self._run(callee, tool), tool, blocks=blocks)
 
-
-def _unless_halted(result: dict[str, Any] | None) -> dict[str, Any]:
-    if result is None:
-        raise GraphInterrupt  # LangGraph lets the other tasks of the step finish.
-    return result
-
-
-def _start(
-    target: Callee, arguments: dict[str, Any], *, blocks: bool
-) -> Started[dict[str, Any] | None]:
-    position = here(target.name)
-    arguments = plain(arguments)
-    arguments.pop(target.policy.idempotency_argument, None)
-    call_id = position.attempt.places.identify(position.place, position.run, target.name, arguments)
-    fresh = CallRecord(call_id, position.place, target.name, arguments, target.safety)
-    services = position.attempt.services
-    loop = services.spare_loop if blocks and running_loop() is services.loop else services.loop
-    return position.attempt.start_call(_run(position, target, fresh), loop)
-
-
-async def _run(position: Position, target: Callee, fresh: CallRecord) -> dict[str, Any] | None:
-    attempt = position.attempt
-    try:
-        record = attempt.places.records.get(fresh.call_id, fresh)
-        if not record.delivered:
-            await _await_replay(position, fresh)
-        return await Driver(attempt, target, record).result()
-    except LeaseLost:
-        attempt.halts.add(position.path, HandBack())
-    except Exception as error:
-        attempt.halts.add(position.path, halt_for(error, f"The call of {target.name}"))
-    await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)
-    attempt.halts.tell(position.path)
-    return None
-
-
-async def _await_replay(position: Position, new: CallRecord) -> None:
-    """A task may make a new call only once it has made its recorded ones again."""
-    attempt = position.attempt
-    deadline = asyncio.get_running_loop().time() + REPLAY_PATIENCE_SECONDS
-    while missing := attempt.places.not_replayed(
-        new.place.task, position.run, attempt.paths.entered
-    ):
-        if attempt.stopped.is_set():
-            raise Halted(HandBack())
-        if asyncio.get_running_loop().time() > deadline:
-            raise Halted(
-                Fail(
-                    f"A node ran again and made a new call of {new.name} in place of its call "
-                    f"of {missing[0].name} ({missing[0].call_id}), which may have had an effect. "
-                    "The new call was not run. Compute arguments in an earlier node, so that "
-                    "they are the same on every run."
-                )
+    async def _run(self, callee: Callee, tool: RunningTool | None) -> dict[str, Any] | None:
+        leave_graph()
+        position, attempt = self._position, self._position.attempt
+        try:
+            record = attempt.places.records.get(self.call_id, self._fresh)
+            if self._awaits_replay and not record.delivered:
+                await self._await_replay()
+            result = await Driver(attempt, self._target, callee, record, self._asked_for).result()
+            if result is not None or not (tool and tool.is_halted):
+                return result
+        except Exception as error:
+            if tool and tool.is_abandoned:
+                return None
+            what = f"The call of {self._target.name}"
+            position.note_halt(
+                HandBack() if isinstance(error, LeaseLost) else halt_for(error, what)
             )
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)
+        attempt.halts.tell(position.path)
+        return None
+
+    async def _await_replay(self) -> None:
+        """A task may make a new call only once it has made its recorded ones again."""
+        attempt, run, new = self._position.attempt, self._position.run, self._fresh
+        deadline = asyncio.get_running_loop().time() + REPLAY_PATIENCE_SECONDS
+        while missing := attempt.places.not_replayed(new.place, run, attempt.paths.entered):
+            if attempt.stopped.is_set():
+                raise Halted(HandBack())
+            if asyncio.get_running_loop().time() > deadline:
+                raise Halted(
+                    Fail(
+                        f"A node ran again and made a new call of {new.name} in place of its call "
+                        f"of {missing[0].name} ({missing[0].call_id}), which may have had an "
+                        "effect. The new call was not run. Compute arguments in an earlier node, "
+                        "so that they are the same on every run."
+                    )
+                )
+            await asyncio.sleep(0.01)
+
+
+def start_apart(
+    attempt: Attempt, work: Coroutine[Any, Any, T], tool: RunningTool | None, *, blocks: bool
+) -> Started[T]:
+    """`blocks` says that the calling thread will wait for it, even if that is the main loop's."""
+    services = attempt.services
+    loop = services.spare_loop if blocks and running_loop() is services.loop else services.loop
+    return attempt.calls.start(work, loop, tool)

@@ -1,189 +1,241 @@
-"""`@holdover.tool`: a Python function whose calls are recorded as an MCP tool's are."""
+"""A call of a tool in this process. Its function runs where LangChain would have run it."""
 
-import base64
-import functools
-import inspect
-import json
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
-from typing import Any, overload
+import asyncio
+import contextlib
+import contextvars
+import queue
+import sys
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
 
-from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool, StructuredTool, ToolException
-from langchain_core.utils.function_calling import convert_to_openai_function
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import ToolException
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from holdover.config import ToolConfig
-from holdover.errors import ConfigError
-from holdover.ledger.calls.records import Outcome, Response, Safety, text_result
-from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.attempt.positions import enclosing_tool
-from holdover.tasks.attempt.services import Services
+from holdover.ledger.calls.records import CallRecord, Outcome, Response, Safety
+from holdover.tasks.attempt.positions import Position
+from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.rounds import Request, Send
-from holdover.tasks.calls.target import Hook
-from holdover.tasks.checkpoints.serializer import SERIALIZER
-from holdover.tasks.concurrency.loops import call_function
+from holdover.tasks.concurrency.loops import Started, start_on
+from holdover.tasks.endings import failures
+from holdover.tasks.endings.kinds import BackOff
 from holdover.tasks.endings.results import plain
-from holdover.tasks.tools import entry
+from holdover.tasks.internals.langchain import Invocation
+from holdover.tasks.internals.langgraph import state_writer_in, with_state_writer
+from holdover.tasks.replay.paths import scope_of
+from holdover.tasks.tools import local_results
 from holdover.tasks.tools.callee import Callee
-
-Function = Callable[..., Any]
-
-# Every local tool that this process has defined, by name.
-LOCAL_TOOLS: dict[str, "LocalTool"] = {}
+from holdover.tasks.tools.decorator import DeclaredTool
+from holdover.tasks.tools.entry import Entry
+from holdover.tasks.tools.policies import target_of
 
 
-@dataclass(frozen=True)
-class LocalTool(Callee):
-    function: Function
-    validator: Any
-    own_reconciler: Hook | None
-    # Of one call: the arguments as objects, with those that LangGraph injects.
-    given: dict[str, Any]
+class LocalCall(Callee):
+    def __init__(self, invocation: Invocation, position: Position) -> None:
+        attempt, tool = position.attempt, invocation.tool
+        self._invocation, self._position, self._attempt = invocation, position, attempt
+        self._environment = attempt.services.config.environment
+        self._is_declared = isinstance(tool, DeclaredTool)
+        self._has_artifact = tool.response_format == "content_and_artifact"
+        self._target = target_of(tool, attempt.claim.agent, attempt.settings, invocation.arguments)
+        self._shown = self._environment.redact_within(plain(invocation.arguments))
+        is_old = position.is_from_first_release
+        self._entry = Entry(
+            position,
+            self._target,
+            self._shown,
+            # Defaults are left out, as one may be a time or a new ID.
+            plain(invocation.arguments)
+            if is_old
+            else self._environment.redact_within(plain(invocation.asked_for)),
+            awaits_replay=self._is_declared or not is_old,
+        )
+        call_id = self._entry.call_id
+        scope = position.scope if is_old else call_id
+        self._tool = RunningTool(call_id, position.place.task, scope, position.tool)
+        self._context = contextvars.copy_context()
+        self._handled_by_caller = sys.exception()
+        self._callers_loop: asyncio.AbstractEventLoop | None = None
+        self._on_callers_thread: Callable[[Callable[[], None]], None] | None = None
+        self._writes: list[Any] = []
+        # If the function has run here: what was recorded, and what it really returned or raised.
+        self._response: Response | None = None
+        self._value: Any = None
+        self._error: BaseException | None = None
 
-    @property
-    def reconciler(self) -> Hook | None:
-        return self.own_reconciler
+    # The caller's side
 
-    @property
-    def shown(self) -> dict[str, Any]:
-        """The arguments that are recorded, and that a person may edit."""
-        return {k: plain(v) for k, v in self.given.items() if k in self.schema["properties"]}
+    def run(self) -> Any:
+        # A function may depend on its caller's thread, as a database's transaction does.
+        jobs = queue.SimpleQueue[Callable[[], None] | None]()
+        self._on_callers_thread = jobs.put
+        started = self._entry.start(self, self._tool, blocks=True)
+        started.add_done_callback(lambda _: jobs.put(None))
+        while job := jobs.get():
+            job()
+        result = started.result()
+        return self._invocation.run() if self._must_run_anew(result) else self._give(result)
 
-    @asynccontextmanager
-    async def connect(self, attempt: Attempt) -> AsyncIterator[Send]:
-        yield functools.partial(self._send, attempt.services)
+    async def arun(self) -> Any:
+        self._callers_loop = asyncio.get_running_loop()
+        started = self._entry.start(self, self._tool, blocks=False)
+        try:
+            result = await asyncio.shield(asyncio.wrap_future(started))
+        except asyncio.CancelledError:
+            self._abandon()
+            if self._target.safety.read_only:
+                self._tool.cancel()
+            raise
+        return await self._invocation.arun() if self._must_run_anew(result) else self._give(result)
 
-    async def current_safety(self, attempt: Attempt) -> Safety:
-        return self.safety
+    def _abandon(self) -> None:
+        self._tool.is_abandoned = True
+        self._attempt.places.abandoned.add(self._tool.call_id)
 
-    async def _send(self, services: Services, request: Request) -> Response:
-        if not request.may_send():
-            not_run = {"message": "The lease lapsed first.", "retry_after_seconds": 0}
+    def _must_run_anew(self, result: dict[str, Any] | None) -> bool:
+        """Its result could not be stored whole, and making it again does no harm."""
+        is_partial = result is not None and "is_partial" in result and not self._is_own(result)
+        return is_partial and self._target.safety.read_only
+
+    def _is_own(self, result: dict[str, Any]) -> bool:
+        return self._response is not None and result is self._response.body
+
+    def _give(self, result: dict[str, Any] | None) -> Any:
+        if result is None:
+            is_interrupted = self._response and self._response.outcome is Outcome.INTERRUPTED
+            if is_interrupted and self._error and not self._tool.is_halted:
+                self._abandon()
+                raise self._error
+            raise GraphInterrupt  # LangGraph lets the other tasks of the step finish.
+        is_own = self._is_own(result)
+        if not is_own and (writes := local_results.writes_in(result)):
+            state_writer_in(self._invocation.inner_config, self._invocation.callers_config)(writes)
+        if "raised" in result and not (self._is_declared and result["isError"]):
+            error = self._error if is_own and self._error else local_results.error_in(result)
+        elif result.get("isError") and "object" not in result:
+            error = self._invocation.failure(to_text(result))
+            error.__cause__ = self._error if is_own else None
+        elif is_own:
+            return self._value
+        else:
+            return local_results.value_in(result, has_artifact=self._has_artifact)
+        self._attempt.places.note_raised(error, self._tool.call_id)
+        raise error
+
+    # The driver's side
+
+    @contextlib.asynccontextmanager
+    async def connect(self) -> AsyncIterator[Send]:
+        yield self._send
+
+    async def current_safety(self) -> Safety:
+        return self._target.safety
+
+    def was_cut_off_inside(self, call: CallRecord) -> bool:
+        attempt, tool = self._attempt, self._tool
+        in_subgraph = attempt.paths.has_unfinished(tool.task, scope_of(tool.scope))
+        return in_subgraph or attempt.places.has_unfinished_within(call)
+
+    async def _send(self, request: Request) -> Response:
+        if self._tool.is_abandoned or not request.may_send():
+            not_run = {"message": "Its attempt ended first.", "retry_after_seconds": 0}
             return Response(Outcome.NOT_RUN, not_run)
         request.on_send()
-        token = enclosing_tool.set(self.name)
+        shown, has_timeout = self._shown, self._target.policy.has_timeout
+        edits = {k: v for k, v in request.arguments.items() if k not in shown or shown[k] != v}
+        running = self._launch(edits, has_timeout)
+        waited = asyncio.wrap_future(running)
+        await asyncio.wait([waited], timeout=request.timeout_seconds if has_timeout else None)
+        if waited.done():
+            return self._raised(asyncio.CancelledError()) if waited.cancelled() else waited.result()
+        self._tool.cancel()
+        request.on_late(waited)
+        return _unknown("It did not return within timeout_seconds.")
+
+    def _launch(self, edits: dict[str, Any], has_timeout: bool) -> Started[Response]:
+        context, invocation = self._context.copy(), self._invocation
+        # A declared async tool works from sync code too.
+        if invocation.is_async and (self._callers_loop or self._is_declared):
+            loop = self._callers_loop or asyncio.get_running_loop()
+            running = context.run(start_on, loop, self._aexecute(edits))
+            self._tool.cancel = partial(_cancel, loop, running)
+            return running
+        done = Future[Response]()
+        done.set_running_or_notify_cancel()
+
+        def job() -> None:
+            try:
+                done.set_result(context.run(self._execute, edits))
+            except BaseException as error:
+                done.set_exception(error)
+
+        if self._on_callers_thread and not has_timeout:
+            self._on_callers_thread(job)
+        else:
+            asyncio.get_running_loop().run_in_executor(None, job)
+        return done
+
+    # The function's side
+
+    def _execute(self, edits: dict[str, Any]) -> Response:
+        running_tool.set(self._tool)
         try:
-            arguments = self._with_edits(request.arguments)
-            value = await call_function(functools.partial(self.function, **arguments))
-        except (Exception, SystemExit) as error:
-            text = services.config.environment.for_record(f"{type(error).__name__}: {error}")
-            return Response(Outcome.RESULT, text_result(text, is_error=True))
-        finally:
-            enclosing_tool.reset(token)
-        return Response(Outcome.RESULT, _to_result(value))
+            value = self._invocation.run(edits, self._watching_writes)
+        except BaseException as error:
+            return self._raised(error)
+        return self._returned(value)
 
-    def _with_edits(self, recorded: dict[str, Any]) -> dict[str, Any]:
-        shown = self.shown
-        edited = {k: v for k, v in recorded.items() if k not in shown or shown[k] != v}
-        if not edited:
-            return self.given
-        checked = self.validator.model_validate(self.given | edited)
-        return self.given | {name: getattr(checked, name) for name in edited}
-
-
-class _Tool(StructuredTool):
-    """A model gets the error as a message. Code that calls the tool gets it as an exception."""
-
-    def run(self, *args: Any, **options: Any) -> Any:
+    async def _aexecute(self, edits: dict[str, Any]) -> Response:
+        running_tool.set(self._tool)
         try:
-            return super().run(*args, **options)
-        except ToolException as error:
-            return self._as_message(error, options.get("tool_call_id"))
+            value = await self._invocation.arun(edits, self._watching_writes)
+        except BaseException as error:
+            return self._raised(error)
+        return self._returned(value)
 
-    async def arun(self, *args: Any, **options: Any) -> Any:
-        try:
-            return await super().arun(*args, **options)
-        except ToolException as error:
-            return self._as_message(error, options.get("tool_call_id"))
+    def _watching_writes(self, config: RunnableConfig) -> RunnableConfig:
+        """Some tools write to the graph's state on the side, as deepagents' file tools do."""
+        return with_state_writer(config, self._writes.extend)
 
-    def _as_message(self, error: ToolException, tool_call_id: str | None) -> ToolMessage:
-        if tool_call_id is None:
-            raise error
-        return ToolMessage(str(error), tool_call_id=tool_call_id, name=self.name, status="error")
-
-
-@overload
-def tool(function: Function, /) -> BaseTool: ...
-@overload
-def tool(
-    *,
-    approval: bool = ...,
-    approvers: Sequence[str] = ...,
-    repeatable: bool | None = ...,
-    reconcile: Hook | None = ...,
-    timeout_seconds: float = ...,
-    name: str | None = ...,
-    description: str | None = ...,
-) -> Callable[[Function], BaseTool]: ...
-def tool(
-    function: Function | None = None,
-    /,
-    *,
-    reconcile: Hook | None = None,
-    name: str | None = None,
-    description: str | None = None,
-    **policy: Any,
-) -> Any:
-    """Make a LangChain tool of a function, sync or async, that has side effects."""
-    if function is None:
-        return functools.partial(
-            tool, reconcile=reconcile, name=name, description=description, **policy
+    def _returned(self, value: Any) -> Response:
+        if self._tool.is_halted:  # It has swallowed the halt.
+            return self._ended(Response(Outcome.INTERRUPTED))
+        redact = self._environment.redact
+        result = local_results.of_value(
+            value, self._writes, redact, has_artifact=self._has_artifact
         )
-    if not inspect.isroutine(function) or "idempotency_argument" in policy:
-        raise ConfigError(
-            "@holdover.tool goes on a function, in place of @tool. It takes approval, approvers, "
-            "repeatable, reconcile, timeout_seconds, name and description."
-        )
-    # LangChain reads the schema, and what to inject, from the function that these two wrap.
-    signature = inspect.signature(function)
+        self._value = value
+        return self._ended(Response(Outcome.RESULT, result))
 
-    @functools.wraps(function)
-    def recorded(*args: Any, **kwargs: Any) -> Any:
-        call = replace(target, given=signature.bind_partial(*args).arguments | kwargs)
-        return _from_result(entry.call(call, call.shown))
+    def _raised(self, error: BaseException) -> Response:
+        self._error, tool = error, self._tool
+        from_subgraph = any(each in tool.subgraph_errors for each in failures.causes(error))
+        is_passing = isinstance(failures.halt_for_graph(error), BackOff)
+        if tool.is_halted or (from_subgraph and is_passing):
+            return self._ended(Response(Outcome.INTERRUPTED))
+        # A read that words its own failure for the model leaves nothing in doubt.
+        is_worded = self._target.safety.read_only and isinstance(error, ToolException)
+        is_steering = isinstance(error, GraphBubbleUp) and not isinstance(error, GraphInterrupt)
+        is_cut_off = is_passing or failures.leaves_doubt(error, self._handled_by_caller)
+        if is_cut_off and not (is_worded or is_steering):
+            cause = f"{type(error).__name__}: {error}".rstrip(":. ")
+            return self._ended(_unknown(f"It was cut off by {cause}."))
+        result = local_results.of_error(error, self._writes, self._environment.for_record)
+        return self._ended(Response(Outcome.RESULT, result))
 
-    @functools.wraps(function)
-    async def arecorded(*args: Any, **kwargs: Any) -> Any:
-        call = replace(target, given=signature.bind_partial(*args).arguments | kwargs)
-        return _from_result(await entry.acall(call, call.shown))
-
-    name = name or function.__name__
-    description = description or inspect.getdoc(function) or name
-    made = _Tool.from_function(recorded, arecorded, name, description)
-    target = LOCAL_TOOLS[name] = LocalTool(
-        name=name,
-        server=None,
-        tool=name,
-        description=description,
-        schema={"properties": {}} | convert_to_openai_function(made)["parameters"],
-        policy=ToolConfig(**policy),
-        read_only_hint=False,
-        idempotent_hint=False,
-        function=function,
-        validator=made.get_input_schema(),
-        own_reconciler=reconcile,
-        given={},
-    )
-    return made
+    def _ended(self, response: Response) -> Response:
+        self._attempt.replies.forget_tool(self._tool.task, self._tool.call_id)
+        self._response = response
+        return response
 
 
-def _to_result(value: Any) -> dict[str, Any]:
-    if isinstance(value, str):
-        return text_result(value)
-    readable = plain(value)
-    result = text_result(json.dumps(readable, ensure_ascii=False))
-    try:
-        return result | {"object": base64.b64encode(SERIALIZER.dumps_typed(value)[1]).decode()}
-    except TypeError:  # The effect has happened, so something must be recorded.
-        return result | {"value": readable}
+def _unknown(message: str) -> Response:
+    return Response(Outcome.UNKNOWN, {"message": message})
 
 
-def _from_result(result: dict[str, Any]) -> Any:
-    """The first run gets what every replay will."""
-    if result.get("isError"):
-        raise ToolException(to_text(result))
-    if "object" in result:
-        return SERIALIZER.loads_typed(("msgpack", base64.b64decode(result["object"])))
-    return result.get("value", to_text(result))
+def _cancel(loop: asyncio.AbstractEventLoop, running: Started[Any]) -> None:
+    with contextlib.suppress(RuntimeError):  # The caller's loop has been closed.
+        loop.call_soon_threadsafe(running.cancel)

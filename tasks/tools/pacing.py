@@ -52,11 +52,11 @@ async def _until_admitted(attempt: Attempt, ticket: str) -> None:
 
 
 @contextlib.asynccontextmanager
-async def connect(attempt: Attempt, target: Callee) -> AsyncIterator[Send]:
-    """As `target.connect`, unless the tool is known to be down."""
+async def connect(attempt: Attempt, target: Target, callee: Callee) -> AsyncIterator[Send]:
+    """As `callee.connect`, unless the tool is known to be down."""
     services, user = attempt.services, attempt.claim.user
     if target.server is None:
-        async with target.connect(attempt) as send:
+        async with callee.connect() as send:
             yield send
         return
     # One tool or one user's token may fail while the rest works.
@@ -73,5 +73,5 @@ async def connect(attempt: Attempt, target: Callee) -> AsyncIterator[Send]:
         return response
 
     with breaker.trying(what, attempt.claim, message):
-        async with target.connect(attempt) as send:
+        async with callee.connect() as send:
             yield send_and_note

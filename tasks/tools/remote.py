@@ -1,48 +1,101 @@
 """A server's tools, as the model sees them and as the config wants them called."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from contextlib import AbstractContextManager, asynccontextmanager
+from typing import Any, Literal, Self
 
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphInterrupt
 from mcp import types
+from pydantic import Field, SkipValidation
 
 from holdover.config import ServerConfig, ToolConfig
 from holdover.digest import digest
 from holdover.errors import ConfigError, suggest
-from holdover.ledger.calls.records import Safety
-from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.calls.rounds import Send
+from holdover.ledger.calls.records import Response, Safety
+from holdover.tasks.attempt.positions import Position, refuse_unstable
+from holdover.tasks.calls import sizes
+from holdover.tasks.calls.content import to_artifact, to_content, to_text
+from holdover.tasks.calls.rounds import Request, Send
+from holdover.tasks.calls.target import Target
+from holdover.tasks.endings.results import plain
+from holdover.tasks.internals.langchain import Invocation
+from holdover.tasks.mcp.server import Server
 from holdover.tasks.tools.callee import Callee
+from holdover.tasks.tools.entry import Entry
 
 _LONGEST_NAME = 64
 
 
-@dataclass(frozen=True)
-class ServerTool(Callee):
-    server: str
+class ServerTool(BaseTool):
+    """What an agent gets. In a worker, each run of it becomes a `ServerCall`."""
+
+    target: SkipValidation[Target] = Field(exclude=True, repr=False)
+    response_format: Literal["content_and_artifact"] = "content_and_artifact"
+
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        return cls(
+            name=target.name,
+            description=target.description,
+            args_schema=target.schema,
+            target=target,
+        )
+
+    def _run(self, /, *args: Any, **kwargs: Any) -> Any:
+        refuse_unstable(self.name)
+
+
+class ServerCall(Callee):
+    def __init__(self, invocation: Invocation, position: Position, target: Target) -> None:
+        self._invocation, self._attempt, self._target = invocation, position.attempt, target
+        arguments = plain(invocation.asked_for)
+        arguments.pop(target.policy.idempotency_argument, None)
+        self._entry = Entry(position, target, arguments, arguments)
+
+    def run(self) -> tuple[Any, Any]:
+        return self._give(self._entry.start(self, blocks=True).result())
+
+    async def arun(self) -> tuple[Any, Any]:
+        started = asyncio.wrap_future(self._entry.start(self, blocks=False))
+        return self._give(await asyncio.shield(started))
+
+    def _give(self, result: dict[str, Any] | None) -> tuple[Any, Any]:
+        if result is None:
+            raise GraphInterrupt  # LangGraph lets the other tasks of the step finish.
+        if result.get("isError"):
+            error = self._invocation.failure(to_text(result))
+            self._attempt.places.note_raised(error, self._entry.call_id)
+            raise error
+        return to_content(result), to_artifact(result)
 
     @asynccontextmanager
-    async def connect(self, attempt: Attempt) -> AsyncIterator[Send]:
-        # The attempt names the user, as a factory may keep the tools that it got for another.
-        with attempt.services.servers.use(self.server, attempt.claim.user) as server:
-            async with server.session() as session:
-                yield partial(session.call, self.tool)
+    async def connect(self) -> AsyncIterator[Send]:
+        async def send(request: Request) -> Response:
+            return sizes.within_limit(await session.call(self._target.tool, request))
 
-    async def current_safety(self, attempt: Attempt) -> Safety:
-        with attempt.services.servers.use(self.server, attempt.claim.user) as server:
+        with self._server() as server:
+            async with server.session() as session:
+                yield send
+
+    async def current_safety(self) -> Safety:
+        with self._server() as server:
             listing = await server.list_tools()
         for tool in listing:
-            if tool.name == self.tool:
-                return _target(self.server, self.policy, tool).safety
+            if tool.name == self._target.tool:
+                return _target(str(self._target.server), self._target.policy, tool).safety
         return Safety()
 
+    def _server(self) -> AbstractContextManager[Server]:
+        # The attempt names the user, as a factory may keep the tools that it got for another.
+        return self._attempt.services.servers.use(
+            str(self._target.server), self._attempt.claim.user
+        )
 
-def targets_of(
-    server: str, settings: ServerConfig, tools: Sequence[types.Tool]
-) -> list[ServerTool]:
+
+def targets_of(server: str, settings: ServerConfig, tools: Sequence[types.Tool]) -> list[Target]:
     names = [tool.name for tool in tools]
     for name in settings.tools:
         if name not in names:  # A typo must not switch an approval off.
@@ -62,14 +115,16 @@ def model_name(server: str, tool: str) -> str:
     return f"{likeness[: _LONGEST_NAME - 9]}_{digest(server, tool)[:8]}"
 
 
-def _target(server: str, policy: ToolConfig, tool: types.Tool) -> ServerTool:
+def _target(server: str, policy: ToolConfig, tool: types.Tool) -> Target:
     hints = tool.annotations or types.ToolAnnotations()
-    return ServerTool(
+    schema = _schema(server, tool, policy.idempotency_argument)
+    return Target(
         name=model_name(server, tool.name),
         server=server,
         tool=tool.name,
         description=tool.description or "",
-        schema=_schema(server, tool, policy.idempotency_argument),
+        make_schema=lambda: schema,
+        reconciler=policy.reconcile,
         policy=policy,
         read_only_hint=bool(hints.read_only_hint),
         idempotent_hint=bool(hints.idempotent_hint),

@@ -38,7 +38,7 @@ def test_the_defaults_are_the_documented_ones(load):
     assert (config.lease_seconds, config.shutdown_seconds) == (15, 25)
     assert (config.retry_for_seconds, agent.question_ttl_seconds) == (900, 3 * 86400)
     assert (agent.model_timeout_seconds, agent.max_model_calls) == (600, 200)
-    assert (tool.timeout_seconds, tool.approval, tool.repeatable) == (120, False, None)
+    assert (tool.timeout_seconds, tool.needs_approval, tool.repeatable) == (120, False, None)
 
 
 def test_an_argument_outranks_the_variable_and_that_the_folder(tmp_path, monkeypatch):

@@ -33,7 +33,8 @@ def dump(url, file):
     engine.dispose()
 
 
-def load(folder, url):
+def load(folder, url, rows=None):
+    """`rows` is another folder with a ledger of the same schema."""
     engine, then = _engine(url), datetime.now(UTC) - AGE
 
     def from_text(kind, value):
@@ -48,7 +49,9 @@ def load(folder, url):
         for statement in (folder / f"{engine.dialect.name}.sql").read_text().split(";\n")[:-1]:
             connection.exec_driver_sql(statement)
         tables = _tables(connection).tables
-        for name, row in map(json.loads, (folder / "ledger.jsonl").read_text().splitlines()):
+        for name, row in map(
+            json.loads, ((rows or folder) / "ledger.jsonl").read_text().splitlines()
+        ):
             values = {key: from_text(tables[name].c[key].type, each) for key, each in row.items()}
             connection.execute(tables[name].insert(), values)
         for table in tables.values() if engine.dialect.name == "postgresql" else ():

@@ -114,3 +114,29 @@ def test_a_stored_ledger_is_finished_with_no_effect_repeated(
         job: each.result.text if each.result else each for job, each in ended.items()
     } == RESULTS
     assert sorted((tmp_path / "effects.txt").read_text().splitlines()) == sorted(EFFECTS)
+
+
+def test_jobs_that_were_parked_before_plain_tools_were_calls_finish(tmp_path, monkeypatch):
+    stored, url = Path(__file__).with_name("0001-tools"), f"sqlite:///{tmp_path / 'ledger.db'}"
+    monkeypatch.setenv("STORED_DATABASE", url)
+    dumps.load(stored.with_name("0001"), url, rows=stored)
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+    config = load_config(tmp_path / "holdover.toml")
+    with contextlib.closing(Database(config)) as database:
+        schema.migrate(database)
+    with Client(config) as client:
+        for question in client.questions():
+            client.answer(question.question_id, "accept", {"value": "yes"})
+        worker = dumps.start_worker(tmp_path, "today")
+        try:
+            ended = {job: client.wait(job, timeout=90) for job in config.agents}
+        finally:
+            worker.kill()
+    results = {job: each.result or each for job, each in ended.items()}
+    assert results.pop("by_model").text == "charged 40, yes"
+    assert {job: each.output["log"] for job, each in results.items()} == {
+        "beside": ["found, charged 40, yes"],
+        "inside": ["charged 40, yes"],
+        "below": ["charged 40, yes"],
+    }
+    assert (tmp_path / "effects.txt").read_text() == (stored / "effects.txt").read_text()

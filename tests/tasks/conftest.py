@@ -29,3 +29,9 @@ def start(project):
         project.client.submit("teller", input=state or {"log": []}, operation_id=id)
 
     return start
+
+
+@pytest.fixture
+def holdover_config(project):
+    """For `run_agent`. Call `project.config()` first, which writes the file."""
+    return project.folder / "holdover.toml"

@@ -13,7 +13,6 @@ from holdover.ledger.fleet.workers import Identity
 from holdover.periodic import PeriodicLoop
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.concurrency.clock import steady_seconds
-from holdover.tasks.endings.kinds import HandBack
 from holdover.telemetry.log import log
 from holdover.workers.roster import Roster
 
@@ -79,7 +78,7 @@ class Heartbeat(PeriodicLoop):
                 attempt.valid_until = self.valid_until
             elif attempt in known:
                 attempt.valid_until = 0
-                services.loop.call_soon_threadsafe(attempt.stop, HandBack())
+                services.loop.call_soon_threadsafe(attempt.drop)
         live = self._roster.operation_ids()
         for lease in held:
             if lease.operation_id not in live:

@@ -21,6 +21,10 @@ def get(tx: Transaction, call_id: str) -> CallRecord:
     return _load(tx, calls.c.call_id == call_id)[call_id]
 
 
+def find(tx: Transaction, call_id: str) -> CallRecord | None:
+    return _load(tx, calls.c.call_id == call_id).get(call_id)
+
+
 def unknown_of(tx: Transaction, operation_ids: Collection[str]) -> Sequence[Row[*tuple[Any, ...]]]:
     """The rows of the calls that were sent, and whose outcome nobody knows."""
     in_doubt = select(rounds.c.number).where(

@@ -16,6 +16,10 @@ class Outcome(StrEnum):
     UNKNOWN = "unknown"
     # The server itself says that it cannot tell, so no repeat is safe.
     REPORTED_UNKNOWN = "reported_unknown"
+    # A local tool stopped at a question, a call or a subgraph inside it, and is entered again.
+    INTERRUPTED = "interrupted"
+    # Its result was an error, which has been set aside so that the tool can run once more.
+    ERROR = "error"
 
 
 IN_DOUBT = (None, Outcome.UNKNOWN, Outcome.REPORTED_UNKNOWN)
@@ -30,6 +34,8 @@ class Place:
     checkpoint_id: str | None
     # The checkpoint that each graph stood at, from the root down to the task's own.
     steps: list[str] = field(default_factory=list)
+    # The calls of the local tools that it was made in, from the innermost out.
+    within: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

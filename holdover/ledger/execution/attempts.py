@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, select
 from holdover.ledger import lifecycle
 from holdover.ledger.calls import recorded
 from holdover.ledger.calls.records import CallRecord
-from holdover.ledger.execution import calls
+from holdover.ledger.execution import calls, replies
 from holdover.ledger.fleet import workers
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.limits import tickets
@@ -46,6 +46,7 @@ class Claim:
     traceparent: str | None
     calls: Mapping[str, CallRecord]
     answers: Mapping[str, Answer]
+    replies: Sequence[bytes]
     resumed_token: int
     model_calls: int
     claimed_at: datetime
@@ -85,6 +86,7 @@ def claim(
         traceparent=traceparent,
         calls={} if first else recorded.of_operation(tx, operation_id),
         answers={} if first else asking.answers_in_force(tx, operation_id),
+        replies=[] if first else replies.of_operation(tx, operation_id),
         resumed_token=operation.resumed_token,
         model_calls=operation.model_calls,
         claimed_at=tx.now,

@@ -103,6 +103,21 @@ def settle(
     return recorded.store_result(tx, operation, call, result)
 
 
+def reopen(tx: Transaction, lease: Lease, call_id: str) -> CallRecord | None:
+    """Set a call's error aside, or its decline. None for a call that was never sent."""
+    asking.void_declines(tx, tx.fence(lease), call_id)
+    call = recorded.find(tx, call_id)
+    if call is None or call.result is None:
+        return call
+    tx.update(calls, call_id=call_id, result=None)
+    # After any other outcome, the result was a person's decline to go on.
+    if (last := call.delivered[-1]).outcome in (Outcome.RESULT, Outcome.REFUSED, *IN_DOUBT):
+        tx.update(
+            rounds, call_id=call_id, number=last.number, outcome=Outcome.ERROR, response=call.result
+        )
+    return recorded.get(tx, call_id)
+
+
 def has_been_settled(tx: Transaction, ask: Ask) -> bool:
     """Whether `ask` is about an outcome that is known by now."""
     if ask.request_type != "reconcile" or ask.call_id is None:

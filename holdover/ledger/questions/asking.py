@@ -108,6 +108,19 @@ def withdraw(tx: Transaction, operation: Locked, keys: Sequence[str]) -> None:
     resume_if_answered(tx, operation)
 
 
+def void_declines(tx: Transaction, operation: Locked, call_id: str) -> None:
+    """The approvals that were declined for this call are asked for again, should it go on."""
+    declined = select(answers).where(
+        answers.c.question_id == questions.c.question_id, answers.c.action == "decline"
+    )
+    theirs = questions.update().where(
+        questions.c.operation_id == operation.operation_id,
+        questions.c.key.startswith(f"{call_id}/", autoescape=True),
+        declined.exists(),
+    )
+    tx.execute(theirs.values(status="closed"))
+
+
 def resume_if_answered(tx: Transaction, operation: Locked) -> None:
     if operation.status is Status.WAITING and not open_of(tx, operation):
         tx.change(operation, resumed_token=operation.token)
@@ -124,12 +137,15 @@ def open_of(tx: Transaction, operation: Locked) -> Sequence[Row[*tuple[Any, ...]
 def answers_in_force(tx: Transaction, operation_id: str) -> dict[str, Answer]:
     """The operation's answers by key, in the order in which their questions were asked."""
     found = (
-        select(questions.c.key, questions.c.ask, answers.c.action, answers.c.content)
+        select(questions.c.key, questions.c.ask, answers)
         .join(answers)
         .where(questions.c.operation_id == operation_id, questions.c.status == "answered")
         .order_by(questions.c.number)
     )
-    return {row.key: Answer(Ask(**row.ask), row.action, row.content) for row in tx.execute(found)}
+    return {
+        row.key: Answer(Ask(**row.ask), row.action, row.content, row.answered_at)
+        for row in tx.execute(found)
+    }
 
 
 def to_question(row: Row[*tuple[Any, ...]]) -> Question:
@@ -147,6 +163,7 @@ def to_question(row: Row[*tuple[Any, ...]]) -> Question:
         actions=ask.actions,
         action_schemas=ask.action_schemas,
         approvers=ask.approvers,
+        mark_safe=ask.mark_safe,
         checkpoint_id=row.checkpoint_id,
         asked_at=row.asked_at,
         expires_at=row.expires_at,

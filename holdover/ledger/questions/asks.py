@@ -1,6 +1,7 @@
 """What an attempt wants to know from a person, and what the person said."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from holdover.records import RequestType
@@ -25,6 +26,7 @@ class Ask:
     approvers: list[str] = field(default_factory=list)
     call_id: str | None = None
     action_schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
+    mark_safe: str = ""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Answer:
     ask: Ask
     action: str
     content: dict[str, Any]
+    answered_at: datetime
 
 
 def reconcile_key(call_id: str, round_number: int) -> str:

@@ -28,9 +28,7 @@ FORM = {"message": "How many?", "requestedSchema": {"type": "object"}}
 
 
 def tool(*, read_only_hint=False, idempotent_hint=False, **policy):
-    return Target(
-        "shop__pay", "shop", "pay", "", {}, ToolConfig(**policy), read_only_hint, idempotent_hint
-    )
+    return Target("shop__pay", "shop", "pay", ToolConfig(**policy), read_only_hint, idempotent_hint)
 
 
 def sent(outcome=None, response=None, *, request=None, token=1):
@@ -50,13 +48,14 @@ def call(target, *rounds, result=None):
 
 
 def step(record, target, **facts):
-    known = {"answers": {}, "now": NOON, "token": THIS_ATTEMPT, "resumed_token": 0} | facts
+    known = {"answers": {}, "now": NOON, "token": THIS_ATTEMPT, "resumed_token": 0}
+    known |= {"approvals_last_for": timedelta(days=3)} | facts
     return steps.next_step(record, steps.Facts(target, **known))
 
 
 def answering(park, action, **content):
     assert isinstance(park, Park)
-    return {ask.key: Answer(ask, action, content) for ask in park.asks}
+    return {ask.key: Answer(ask, action, content, NOON) for ask in park.asks}
 
 
 def test_a_recorded_result_is_given_as_it_is():

@@ -2,6 +2,7 @@ from datetime import date
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import ToolRuntime
 from langchain_core.tools import ToolException
 from langgraph.types import interrupt
@@ -68,13 +69,13 @@ def test_its_exception_goes_to_the_model_and_a_repeat_needs_approval(project, de
     @holdover.tool()
     def mail(to: str) -> str:
         tries.append(to)
-        raise ConnectionError("the relay hung up")
+        raise ValueError("the relay refused it")
 
     deploy(create_agent(Planned(), [mail]))
     project.submit(use("mail", to="a"), use("mail", to="a"))
     assert (project.question().request_type, tries) == ("approval", ["a"])
     project.answer("decline")
-    assert project.text().startswith("ConnectionError: the relay hung up")
+    assert project.text().startswith("ValueError: the relay refused it")
 
 
 def test_its_exception_is_raised_in_a_node_that_calls_it(project, deploy, start):
@@ -92,28 +93,55 @@ def test_its_exception_is_raised_in_a_node_that_calls_it(project, deploy, start)
     assert output(project) == {"log": ["noticed"]}
 
 
-def test_it_may_not_ask_or_call_since_a_replay_would_skip_that(project, deploy):
+def test_outside_a_worker_it_is_a_plain_tool_unless_it_needs_approval():
+    def mail(to: str) -> str:
+        return f"mailed {to}"
+
+    assert holdover.tool(mail).invoke({"to": "a"}) == "mailed a"
+    for policy in ({"approval": True}, {"approvers": ["finance"]}):
+        with pytest.raises(holdover.HoldoverError, match="was not run"):
+            holdover.tool(**policy)(mail).invoke({"to": "a"})
+
+
+def test_a_misspelled_keyword_is_refused():
+    with pytest.raises(holdover.ConfigError, match="Did you mean 'approval'"):
+        holdover.tool(aproval=True)(lambda: None)
+
+
+def test_an_async_one_works_from_a_sync_node_and_a_sync_one_on_the_loop(project, deploy, start):
     @holdover.tool
-    def mail() -> str:
-        return interrupt("Really?")
+    async def first() -> str:
+        return "a"
 
-    deploy(create_agent(Planned(), [mail]))
-    project.submit(use("mail"))
-    assert "within the tool mail" in project.error()
-
-
-def test_it_does_not_run_unrecorded_outside_a_job():
     @holdover.tool
-    def mail() -> str:
-        raise AssertionError
+    def second() -> str:
+        return "b"
 
-    with pytest.raises(holdover.HoldoverError, match="was not run"):
-        mail.invoke({})
+    def in_a_thread(state):
+        return {"log": [first.invoke({})]}
+
+    async def on_the_loop(state):
+        return {"log": [first.invoke({}), second.invoke({})]}
+
+    deploy(chain(in_a_thread, on_the_loop))
+    start()
+    assert output(project) == {"log": ["a", "a", "b"]}
 
 
-@pytest.fixture
-def holdover_config(project):
-    return project.folder / "holdover.toml"
+def test_two_of_one_name_have_their_own_approvers(project, deploy):
+    def payout(eur: int) -> str:
+        return "paid"
+
+    guarded = holdover.tool(approvers=["finance"])(payout)
+    holdover.tool(payout)  # Another agent's, defined later.
+    review = HumanInTheLoopMiddleware({"payout": True})
+    deploy(create_agent(Planned(), [guarded], middleware=[review]))
+    project.submit(use("payout", eur=5), user="ann")
+    question = project.question()
+    with pytest.raises(holdover.Forbidden):
+        project.client.answer(question.question_id, "accept", user="ann")
+    project.client.answer(question.question_id, "accept", user="finance")
+    assert project.text() == "paid"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,151 @@
+"""Keeps a model's reply once something depends on it, and gives it again when the code runs anew.
+
+A reply is found by its prompt, or else by its order among replies that did not overlap.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import astuple, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import ormsgpack
+
+from holdover.tasks.replay.fingerprints import fingerprint
+from holdover.tasks.replay.paths import parts, task_id_of
+
+
+@dataclass(eq=False)
+class _Kept:
+    """Stored as a list, so new fields go last and have defaults."""
+
+    task: str
+    scope: str | None
+    # A stream and a whole reply cannot stand in for each other.
+    kind: str
+    prompt: str
+    number: int
+    replies_before: int
+    is_overlapped: bool
+    body: bytes
+
+
+@dataclass(eq=False)
+class _Series:
+    """The model calls of one try of a node, or of a tool in it."""
+
+    run: Hashable
+    calls: int = 0
+    replies: int = 0
+    running: set["ModelCall"] = field(default_factory=set)
+    given_again: set[_Kept] = field(default_factory=set)
+    unkept: list["ModelCall"] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class ModelCall:
+    task: str
+    scope: str | None
+    kind: str
+    asked: Any
+    series: _Series
+    number: int
+    replies_before: int
+    is_overlapped: bool
+    # The reply of an earlier run, if there is one. The model is then not called.
+    kept: bytes | None = None
+    serialize: Callable[[], bytes | None] = lambda: None
+
+    @cached_property
+    def prompt(self) -> str:
+        """Its cost grows with the conversation, and most replies never need it."""
+        return fingerprint(self.asked)
+
+
+class Replies:
+    """For use on any thread."""
+
+    def __init__(self, stored: Sequence[bytes], store: Callable[[int, bytes], object]) -> None:
+        self._store = store
+        self._count = len(stored)
+        self._lock = threading.Lock()
+        self._kept: dict[tuple[str, str | None], list[_Kept]] = defaultdict(list)
+        # By the ID of the task, and then by scope.
+        self._series: dict[str, dict[str | None, _Series]] = defaultdict(dict)
+        for row in stored:
+            kept = _Kept(*ormsgpack.unpackb(row))
+            self._kept[kept.task, kept.scope].append(kept)
+
+    def begin(
+        self, task: str, scope: str | None, run: Hashable, kind: str, asked: Any
+    ) -> ModelCall:
+        with self._lock:
+            by_scope = self._series[task_id_of(task)]
+            if any(series.run != run for series in by_scope.values()):
+                by_scope.clear()
+            series = by_scope.setdefault(scope, _Series(run))
+            call = ModelCall(
+                task, scope, kind, asked, series, series.calls, series.replies, bool(series.running)
+            )
+            series.calls += 1
+            if kept := self._find(call):
+                series.given_again.add(kept)
+                series.replies += 1
+                call.kept = kept.body
+                return call
+            for other in series.running:
+                other.is_overlapped = True
+            series.running.add(call)
+            return call
+
+    def end(self, call: ModelCall, serialize: Callable[[], bytes | None] | None) -> None:
+        """`serialize` gives the reply's stored form. It is None if the call has failed."""
+        with self._lock:
+            call.series.running.discard(call)
+            if serialize:
+                call.serialize = serialize
+                call.series.replies += 1
+                call.series.unkept.append(call)
+
+    def keep(self, task: str) -> None:
+        """Something begins in `task`. It may depend on any reply there, or in a task around it."""
+        if not self._series:
+            return
+        with self._lock:
+            for part in parts(task):
+                for series in self._series.get(task_id_of(part), {}).values():
+                    while series.unkept:
+                        self._keep(series.unkept.pop(0))
+
+    def forget_task(self, task_id: str) -> None:
+        with self._lock:
+            self._series.pop(task_id, None)
+
+    def forget_tool(self, task: str, scope: str) -> None:
+        with self._lock:
+            self._series.get(task_id_of(task), {}).pop(scope, None)
+
+    def _keep(self, call: ModelCall) -> None:
+        if (body := call.serialize()) is None:
+            return
+        order = call.number, call.replies_before, call.is_overlapped
+        kept = _Kept(call.task, call.scope, call.kind, call.prompt, *order, body)
+        self._kept[call.task, call.scope].append(kept)
+        call.series.given_again.add(kept)
+        self._count += 1
+        self._store(self._count, ormsgpack.packb(astuple(kept)))
+
+    def _find(self, call: ModelCall) -> _Kept | None:
+        free = [
+            kept
+            for kept in self._kept.get((call.task, call.scope), ())
+            if kept.kind == call.kind and kept not in call.series.given_again
+        ]
+        found = [kept for kept in free if kept.prompt == call.prompt] or [
+            kept
+            for kept in free
+            if kept.replies_before == call.replies_before
+            and not (kept.is_overlapped or call.is_overlapped)
+        ]
+        return min(found, key=lambda kept: kept.number, default=None)

@@ -1,0 +1,64 @@
+"""Asks the functions that the config names about a call: `authorize`, and a reconciler."""
+
+import asyncio
+from typing import Any
+
+from holdover.config.imports import import_named
+from holdover.hooks import Call
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.calls.target import Hook, Target
+from holdover.tasks.concurrency.loops import call_function
+from holdover.tasks.endings.failures import THEN_RETRY, halt_for
+from holdover.tasks.endings.kinds import Fail, Halted
+from holdover.tasks.endings.results import plain
+from holdover.tasks.endings.tracebacks import with_traceback
+
+
+async def authorize(
+    attempt: Attempt, target: Target, call_id: str, arguments: dict[str, Any]
+) -> None:
+    """Raises Halted."""
+    if (hook := attempt.services.config.authorize) is None:
+        return
+    try:
+        allowed = await _ask(hook, attempt, target, call_id, arguments)
+    except Exception as error:
+        raise Halted(
+            with_traceback(halt_for(error, f"Authorizing {target.name}"), error)
+        ) from error
+    if not allowed:
+        raise Halted(Fail(f"{hook} does not allow this call of {target.name}. {THEN_RETRY}"))
+
+
+async def reconcile(
+    attempt: Attempt, target: Target, call_id: str, arguments: dict[str, Any]
+) -> object:
+    if (hook := target.reconciler) is None:
+        return None
+    try:
+        return await _ask(hook, attempt, target, call_id, arguments)
+    except Exception as error:  # It cannot tell, then. A person can.
+        attempt.log.warning(
+            "the reconciler raised",
+            tool=target.name,
+            call=call_id,
+            reconciler=str(hook),
+            error=attempt.services.config.environment.redact(repr(error)),
+        )
+        return None
+
+
+async def _ask(
+    hook: Hook, attempt: Attempt, target: Target, call_id: str, arguments: dict[str, Any]
+) -> object:
+    seen = Call(
+        operation_id=attempt.lease.operation_id,
+        call_id=call_id,
+        user=attempt.claim.user,
+        server=target.server,
+        tool=target.tool,
+        arguments=plain(arguments),  # A copy: a hook must not change the call.
+    )
+    async with asyncio.timeout(target.policy.timeout_seconds):
+        function = import_named(attempt.services.config, hook) if isinstance(hook, str) else hook
+        return await call_function(function, seen)

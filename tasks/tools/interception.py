@@ -1,0 +1,42 @@
+"""Makes a call of every LangChain tool that runs in a job, however it was made."""
+
+import functools
+from typing import Any, Protocol
+
+from langchain_core.runnables import RunnableConfig
+
+from holdover.tasks.attempt.positions import attempt_in, position_in, refuse_unstable
+from holdover.tasks.attempt.services import Services
+from holdover.tasks.internals.langchain import Invocation, intercept_tools
+from holdover.tasks.tools.local import LocalCall
+from holdover.tasks.tools.remote import ServerCall, ServerTool
+from holdover.tasks.tools.unrecorded import UnrecordedCall
+
+
+class _Call(Protocol):
+    def run(self) -> Any: ...
+
+    async def arun(self) -> Any: ...
+
+
+@functools.cache
+def install() -> None:
+    intercept_tools(lambda: bool(Services.open), _call_of)
+
+
+def _call_of(invocation: Invocation) -> _Call:
+    config, tool = _config_of(invocation), invocation.tool
+    position = position_in(config)
+    if isinstance(tool, ServerTool):
+        return ServerCall(invocation, position or refuse_unstable(tool.name), tool.target)
+    if position is None:
+        return UnrecordedCall(invocation, attempt_in(config))
+    return LocalCall(invocation, position)
+
+
+def _config_of(invocation: Invocation) -> RunnableConfig:
+    """A caller that passes a `configurable` or `metadata` of its own replaces LangGraph's."""
+    own, callers = invocation.inner_config, invocation.callers_config
+    metadata = callers.get("metadata", {}) | own.get("metadata", {})
+    where = own if attempt_in(own) else callers
+    return {"configurable": where.get("configurable", {}), "metadata": metadata}

@@ -1,0 +1,138 @@
+"""Tools that run subgraphs and other tools, when their worker dies."""
+
+import pytest
+from deepagents import create_deep_agent
+from langchain.agents import create_agent
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.tools import tool
+
+from holdover.testing import BOUNDARIES, tool_call
+from tests.support.teller import Planned
+from tests.tasks.graphs.shapes import chain, use
+
+
+@pytest.fixture
+def sent():
+    return []
+
+
+@pytest.fixture
+def mail(sent):
+    @tool
+    def mail(to: str) -> str:
+        """Send a mail."""
+        sent.append(to)
+        return f"mailed {to}"
+
+    return mail
+
+
+@pytest.mark.parametrize("through_subgraph", [False, True])
+@pytest.mark.parametrize("crash_tool", ["mail", "notify"])
+def test_after_a_crash_it_is_entered_again_only_if_something_inside_was_unfinished(
+    project, deploy, run_agent, mail, sent, through_subgraph, crash_tool
+):
+    def inner(state):
+        return {"log": [mail.invoke({"to": "a"})]}
+
+    subgraph = chain(inner).compile()
+
+    @tool
+    def notify() -> str:
+        """Notify."""
+        (subgraph.invoke if through_subgraph else inner)({"log": []})
+        sent.append("own")
+        return "notified"
+
+    deploy(create_agent(Planned(), [notify]))
+    project.config()
+    run = run_agent(
+        "teller",
+        "Go",
+        model=[tool_call("notify"), "Done."],
+        crash="after_effect",
+        crash_tool=crash_tool,
+        answers={"reconcile": "done"},
+    )
+    assert [question.tool for question in run.questions] == [crash_tool]
+    assert (run.operation.result.text, sent) == ("Done.", ["a", "own"])
+
+
+def test_a_passing_error_of_a_sub_agents_model_only_backs_the_job_off(project, deploy, mail, sent):
+    class Flaky(GenericFakeChatModel):
+        def _generate(self, *args, **options):
+            sent.append("model")
+            if sent.count("model") == 1:
+                raise ConnectionError("busy")
+            return super()._generate(*args, **options)
+
+    model = Flaky(messages=iter(["fine"]))
+
+    def first(state):
+        return {"log": [mail.invoke({"to": "a"})]}
+
+    def second(state):
+        return {"log": [model.invoke("Hi").text]}
+
+    subgraph = chain(first, second).compile()
+
+    @tool
+    async def delegate() -> str:
+        """Delegate."""
+        return ", ".join((await subgraph.ainvoke({"log": []}))["log"])
+
+    deploy(create_agent(Planned(), [delegate]))
+    project.submit(use("delegate"))
+    assert (project.text(), sent) == ("mailed a, fine", ["a", "model", "model"])
+
+
+_OF_A_CALL = BOUNDARIES[:3]
+
+
+@pytest.mark.parametrize(
+    ("boundary", "crash_tool"),
+    [
+        *[(each, name) for each in _OF_A_CALL for name in ("mail", "pay", "write_file", "task")],
+        *[(each, None) for each in BOUNDARIES[3:]],
+    ],
+)
+def test_a_deep_agent_repeats_no_effect_and_loses_no_file(
+    project, deploy, run_agent, mail, sent, boundary, crash_tool
+):
+    @tool
+    def pay(eur: int) -> str:
+        """Pay."""
+        sent.append(eur)
+        return "paid"
+
+    cashier = {"name": "cashier", "description": "Pays.", "system_prompt": "Pay.", "tools": [pay]}
+    deploy(
+        create_deep_agent(Planned(), [mail], subagents=[cashier]),
+        local_tools={"pay": {"approval": True}},
+    )
+    project.config()
+    script = [
+        [tool_call("write_file", file_path="/plan", content="one"), tool_call("mail", to="a")],
+        tool_call("edit_file", file_path="/plan", old_string="one", new_string="one two"),
+        tool_call("task", description="Pay", subagent_type="cashier"),
+        [tool_call("write_file", file_path="/receipt", content="5"), tool_call("pay", eur=5)],
+        "Paid.",
+        "Done.",
+    ]
+    run = run_agent(
+        "teller",
+        "Go",
+        model=script,
+        crash=boundary,
+        crash_tool=crash_tool,
+        answers={"approval": "accept", "reconcile": "done"},
+    )
+    files = run.operation.result.output["files"]
+    assert {path: file["content"] for path, file in files.items()} == {
+        "/plan": "one two",
+        "/receipt": "5",
+    }
+    in_doubt = {each.tool for each in run.questions if each.request_type == "reconcile"}
+    assert in_doubt <= {"mail", "pay"}
+    for name, effect in (("mail", "a"), ("pay", 5)):
+        assert sent.count(effect) == 1 or (sent.count(effect) == 0 and name in in_doubt)
