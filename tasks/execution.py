@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 
 from holdover.config.environment import LONGEST_TRACEBACK
-from holdover.ledger.execution import attempts, calls
+from holdover.ledger.execution import attempts
 from holdover.ledger.sql.transaction import LeaseLost
 from holdover.tasks.agents.building import Agent, Agents, Builder
 from holdover.tasks.agents.context import context_of, for_schema
@@ -125,8 +125,8 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
             model_calls.note_outage()
         if isinstance(halt, Fail):
             attempt.log.debug("the graph raised", exc_info=error)
-            for call_id in attempt.places.calls_behind(error):  # So that `retry` can help.
-                attempt.services.writer.submit(calls.reopen, attempt.lease, call_id)
+            attempt.drop_replies_behind(error)
+        attempt.set_aside_calls_behind(error)
         return with_traceback(halt, error)
     finally:
         model_calls.close()

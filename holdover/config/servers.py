@@ -1,7 +1,7 @@
 """`[servers.NAME]` and its tools."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -55,6 +55,11 @@ class ToolConfig(CallPolicy):
     def has_timeout(self) -> bool:
         """A local tool is cut off only if its policy sets `timeout_seconds`."""
         return "timeout_seconds" in self.model_fields_set
+
+
+def overridden(general: dict[str, Any], specific: dict[str, Any]) -> dict[str, Any]:
+    """Key by key. Naming approvers also overrides a more general `approval = false`."""
+    return general | ({"approval": None} if specific.get("approvers") else {}) | specific
 
 
 class ClientCredentialsConfig(Table):
@@ -131,4 +136,4 @@ class ServerConfig(CallPolicy):
         """A tool's own settings, over those of its server."""
         inherited = {key: getattr(self, key) for key in CallPolicy.model_fields}
         own = self.tools[name].model_dump(exclude_unset=True) if name in self.tools else {}
-        return ToolConfig(**inherited | own)
+        return ToolConfig(**overridden(inherited, own))

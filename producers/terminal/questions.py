@@ -98,5 +98,8 @@ def _details(question: Question) -> Iterator[tuple[str, str]]:
     if question.approvers:
         yield "Approvers", ", ".join(question.approvers)
     if question.mark_safe:
-        yield "To not ask", f"if it is safe to repeat, add to the config:\n{question.mark_safe}"
+        yield (
+            "Config",
+            f"If it is safe to repeat, add these lines, and nobody is asked:\n{question.mark_safe}",
+        )
     yield "Expires", local_time(question.expires_at) if question.expires_at else "never"

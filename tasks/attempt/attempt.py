@@ -4,7 +4,7 @@ import asyncio
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from holdover.ledger.execution import replies
+from holdover.ledger.execution import calls, replies
 from holdover.ledger.execution.attempts import Claim
 from holdover.tasks.attempt.calls_in_flight import CallsInFlight
 from holdover.tasks.attempt.services import Services
@@ -57,6 +57,18 @@ class Attempt:
     def now(self) -> datetime:
         """The database's time: never ahead of it, and behind by no more than the claim took."""
         return self.claim.claimed_at + timedelta(seconds=steady_seconds() - self._began)
+
+    def set_aside_calls_behind(self, error: BaseException) -> None:
+        """The tools whose errors led to this one may run again, once the job goes on."""
+        for call_id in self.places.calls_behind(error):
+            self.services.writer.submit(calls.reopen, self.lease, call_id)
+
+    def drop_replies_behind(self, error: BaseException) -> None:
+        """A reply that led only to a read that failed is asked for anew, as it may be the cause."""
+        for call_id in self.places.calls_behind(error):
+            if (call := self.places.records.get(call_id)) and call.safety.read_only:
+                for number in self.replies.drop_loose(call.place.task):
+                    self.services.writer.submit(replies.drop, self.lease, number)
 
     def may_send(self) -> bool:
         return not self.stopped.is_set() and self.holds_lease()

@@ -14,7 +14,7 @@ from holdover.ledger.calls.records import Place
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.saver import AttemptSaver
-from holdover.tasks.endings.kinds import Fail, Halt
+from holdover.tasks.endings.kinds import Fail, Halt, Park
 from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, runtime_in
 from holdover.tasks.replay.paths import scope_of
 
@@ -44,17 +44,19 @@ class Position:
         """Whether 0.1.0 began this step. It recorded no plain tool, and scoped nothing by one."""
         return self.place.steps[-1] in self.attempt.first_release_steps
 
-    def go_ahead(self) -> None:
+    def go_ahead(self, *, only_reads: bool = False) -> None:
         """A call or a question begins here. Raises if the code has been halted."""
         attempt = self.attempt
         if attempt.stopped.is_set() or is_halted(attempt, self.path, self.tool):
             raise GraphInterrupt
-        attempt.replies.keep(self.place.task)
+        attempt.replies.keep(self.place.task, only_reads=only_reads)
 
     def note_halt(self, halt: Halt) -> None:
         self.attempt.halts.add(self.path, halt)
         if self.tool:
             self.tool.halt()
+            is_own = self.tool.task == self.place.task
+            self.tool.has_met_trouble |= is_own and not isinstance(halt, Park)
 
     def halt(self, halt: Halt) -> NoReturn:
         self.note_halt(halt)

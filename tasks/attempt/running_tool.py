@@ -15,6 +15,11 @@ class RunningTool:
     # be counted among the node's own.
     scope: str | None
     outer: "RunningTool | None"
+    # It counts as safe to repeat because of what it is, and not on the user's word.
+    is_presumed_safe: bool
+    has_unrecorded_effect: bool = False
+    # A call of its own was halted by something other than a question.
+    has_met_trouble: bool = False
     # Something inside it was halted, so what it returns is no result.
     is_halted: bool = False
     # Its caller has stopped waiting for it.

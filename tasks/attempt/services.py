@@ -10,7 +10,7 @@ from holdover.ledger.connection.writer import Writer
 from holdover.tasks.attempt.circuit_breaker import CircuitBreaker
 from holdover.tasks.attempt.fault_points import FaultPoints
 from holdover.tasks.attempt.metrics import Metrics
-from holdover.tasks.concurrency.loops import start_loop, stop_loop
+from holdover.tasks.concurrency.loops import running_loop, start_loop, stop_loop
 from holdover.tasks.mcp.servers import Servers
 
 
@@ -41,6 +41,10 @@ class Services:
     def spare_loop(self) -> asyncio.AbstractEventLoop:
         """For async code that calls a tool the sync way, and so blocks the main loop."""
         return start_loop("holdover-spare")
+
+    def loop_to_wait_for(self) -> asyncio.AbstractEventLoop:
+        """The main loop, unless it is the one whose thread would be waiting."""
+        return self.spare_loop if running_loop() is self.loop else self.loop
 
     def close(self) -> None:
         self.open.discard(self)

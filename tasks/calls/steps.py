@@ -82,7 +82,7 @@ def next_step(call: CallRecord, facts: Facts) -> Step:
         return _start_again(call, last, facts)
     if last.outcome is Outcome.INTERRUPTED or facts.was_cut_off_inside:
         return Continue()
-    if last.outcome is Outcome.ERROR:
+    if last.outcome is Outcome.SET_ASIDE:
         return _after_error(call, last, facts)
     return _after_unknown(call, last, facts)
 

@@ -24,7 +24,7 @@ _CUT_OFF = re.compile(
     "Timeout|TimedOut|Disconnect|Connect(ion|or)?(Error|Closed|Lost|Reset|Failure)|IncompleteRead"
     "|ChunkedEncoding|ProtocolError"
 )
-_FROM_A_MODEL = "_holdover_from_a_model"
+_FROM_A_MODEL, _PASSING = "_holdover_from_a_model", "_holdover_is_passing"
 _OUT_OF_CREDIT = {"insufficient_quota", "billing_hard_limit_reached", "billing_error"}
 # A stream has had its status 200 by the time that it fails.
 _PASSING_IN_A_STREAM = {
@@ -90,12 +90,18 @@ def blame_model(error: BaseException) -> None:
     vars(error)[_FROM_A_MODEL] = True
 
 
+def mark_as_passing(error: BaseException) -> None:
+    vars(error)[_PASSING] = True
+
+
 def halt_for_graph(error: BaseException) -> Halt:
     """An error of a node's own code is final: nobody knows what that code had already done."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     halt = halt_for(error)
-    if not isinstance(halt, BackOff) or any(map(_is_ours_or_a_models, causes(error))):
+    if not isinstance(halt, BackOff) and any(_PASSING in vars(each) for each in causes(error)):
+        return BackOff(f"A tool of the agent got no answer. {_detail(error)}")
+    if not isinstance(halt, BackOff) or any(map(_may_pass, causes(error))):
         return halt
     return Fail(
         f"The agent raised {_detail(error)} A node's own code is not run again unasked, as it may "
@@ -104,13 +110,19 @@ def halt_for_graph(error: BaseException) -> Halt:
     )
 
 
-def leaves_doubt(error: BaseException, handled_before: BaseException | None) -> bool:
+def is_stop(error: BaseException) -> bool:
+    """Whether it came of the attempt's end, and not of anything that a tool did."""
+    stops = asyncio.CancelledError | GraphInterrupt | LeaseLost
+    return isinstance(error, stops) or any(
+        isinstance(c, GraphInterrupt | LeaseLost) for c in causes(error)
+    )
+
+
+def is_cut_off(error: BaseException, handled_before: BaseException | None) -> bool:
     """Whether a tool that raised this was cut off, and so may or may not have had its effect."""
     for cause in causes(error, implicit=True):
         if cause is handled_before:
             break
-        if isinstance(cause, asyncio.CancelledError | GraphInterrupt | LeaseLost | Unavailable):
-            return True
         names = " ".join(kind.__name__ for kind in type(cause).__mro__)
         if _is_network_error(cause) or _CUT_OFF.search(names):
             return True
@@ -137,8 +149,9 @@ def _is_network_error(error: BaseException) -> bool:
     return by_name or isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
 
 
-def _is_ours_or_a_models(error: BaseException) -> bool:
-    return isinstance(error, Halted | Unavailable | ModelError) or _FROM_A_MODEL in vars(error)
+def _may_pass(error: BaseException) -> bool:
+    is_marked = _FROM_A_MODEL in vars(error) or _PASSING in vars(error)
+    return is_marked or isinstance(error, Halted | Unavailable | ModelError)
 
 
 def _detail(error: BaseException) -> str:

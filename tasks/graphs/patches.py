@@ -31,6 +31,7 @@ def install() -> None:
 def _before_retry(config: RunnableConfig, error: BaseException | None) -> bool:
     if (attempt := attempt_in(config)) and error:
         attempt.places.retried |= attempt.places.calls_behind(error)
+        attempt.drop_replies_behind(error)
     return attempt is not None
 
 

@@ -142,7 +142,7 @@ class _Steered(HookedLoop):
         # What a node makes of a halt must not reach its cache, which other jobs read.
         attempt = self._attempt
         spoiled = attempt and (attempt.stopped.is_set() or attempt.halts.spoils_task(task_id))
-        if attempt:
+        if attempt and all(write[0] != ERROR for write in writes):
             attempt.replies.forget_task(task_id)
         store = self.checkpointer_put_writes
         if self._attempt and self._are_never_read(task_id, writes):

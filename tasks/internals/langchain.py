@@ -16,7 +16,7 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackManager, manager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.utils.pydantic import get_fields
 from langgraph.prebuilt import ToolRuntime
 
@@ -160,6 +160,23 @@ def intercept_tools(applies: Callable[[], bool], handler: Callable[[Invocation],
         return await stock_arun(stand_in(tool, options), *args, **options)
 
     BaseTool.run, BaseTool.arun = run, arun  # type: ignore[method-assign,assignment]
+    for kind in (StructuredTool, Tool):
+        kind.ainvoke = _through_arun(kind.ainvoke, applies)  # type: ignore[method-assign]
+
+
+def _through_arun(stock: Callable[..., Any], applies: Callable[[], bool]) -> Any:
+    """These tools hand a sync function's whole run to a thread, which never hears of a cancel."""
+
+    @functools.wraps(stock)
+    async def ainvoke(tool: BaseTool, *args: Any, **options: Any) -> Any:
+        kind = type(tool)
+        has_own_way = kind.invoke is not BaseTool.invoke or (
+            kind.run is not BaseTool.run and kind.arun is BaseTool.arun
+        )
+        method = BaseTool.ainvoke if applies() and not has_own_way else stock
+        return await method(tool, *args, **options)
+
+    return ainvoke
 
 
 def edit_callback_metadata(edit: Callable[[Any], Any]) -> None:

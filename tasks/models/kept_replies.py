@@ -41,11 +41,11 @@ class _Watch:
             name = getattr(model, "model_name", None) or getattr(model, "model", None)
             prompt = [list(each) if isinstance(each, list) else each for each in args[:1]]
             settings = {k: v for k, v in options.items() if k not in _NOT_PART_OF_THE_PROMPT}
-            asked = [name if isinstance(name, str) else None, prompt, settings]
+            name = f"{type(model).__name__} {name if isinstance(name, str) else ''}"
             kind = f"{kind} {'chat' if isinstance(model, BaseChatModel) else 'text'}"
             self._replies = position.attempt.replies
             self._call = self._replies.begin(
-                position.place.task, position.scope, position.run, kind, asked
+                position.place.task, position.scope, position.run, name, kind, [prompt, settings]
             )
 
     def kept(self) -> Any:

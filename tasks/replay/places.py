@@ -96,11 +96,14 @@ class Places:
             if other.name != call.name or other.call_id in (call.call_id, *call.place.within):
                 continue
             if other.result is not None:
-                doubtful = bool(other.result.get("isError"))
+                has_failed = bool(other.result.get("isError"))
             else:
-                is_past = other.place.checkpoint_id != call.place.checkpoint_id
-                doubtful = is_past or other.call_id in self.abandoned
-            if doubtful and other.may_have_had_an_effect and other.arguments == call.arguments:
+                has_failed = other.place.checkpoint_id != call.place.checkpoint_id
+            is_doubtful = has_failed or other.call_id in self.abandoned
+            is_twin = (
+                other.place.asked_for == call.place.asked_for or other.arguments == call.arguments
+            )
+            if is_doubtful and is_twin and other.may_have_had_an_effect:
                 return other
         return None
 

@@ -20,8 +20,10 @@ from holdover.tasks.replay.paths import parts, task_id_of
 class _Kept:
     """Stored as a list, so new fields go last and have defaults."""
 
+    row: int
     task: str
     scope: str | None
+    model: str
     # A stream and a whole reply cannot stand in for each other.
     kind: str
     prompt: str
@@ -40,6 +42,10 @@ class _Series:
     replies: int = 0
     running: set["ModelCall"] = field(default_factory=set)
     given_again: set[_Kept] = field(default_factory=set)
+    # Those that went to another model than their own, which a fallback may still ask for.
+    lent: set[_Kept] = field(default_factory=set)
+    # The kept ones on which nothing but reads has depended so far.
+    loose: list[_Kept] = field(default_factory=list)
     unkept: list["ModelCall"] = field(default_factory=list)
 
 
@@ -47,6 +53,7 @@ class _Series:
 class ModelCall:
     task: str
     scope: str | None
+    model: str
     kind: str
     asked: Any
     series: _Series
@@ -60,7 +67,7 @@ class ModelCall:
     @cached_property
     def prompt(self) -> str:
         """Its cost grows with the conversation, and most replies never need it."""
-        return fingerprint(self.asked)
+        return fingerprint(self.model, self.asked)
 
 
 class Replies:
@@ -68,7 +75,7 @@ class Replies:
 
     def __init__(self, stored: Sequence[bytes], store: Callable[[int, bytes], object]) -> None:
         self._store = store
-        self._count = len(stored)
+        self._count = 0
         self._lock = threading.Lock()
         self._kept: dict[tuple[str, str | None], list[_Kept]] = defaultdict(list)
         # By the ID of the task, and then by scope.
@@ -76,9 +83,10 @@ class Replies:
         for row in stored:
             kept = _Kept(*ormsgpack.unpackb(row))
             self._kept[kept.task, kept.scope].append(kept)
+            self._count = max(self._count, kept.row)
 
     def begin(
-        self, task: str, scope: str | None, run: Hashable, kind: str, asked: Any
+        self, task: str, scope: str | None, run: Hashable, model: str, kind: str, asked: Any
     ) -> ModelCall:
         with self._lock:
             by_scope = self._series[task_id_of(task)]
@@ -86,12 +94,21 @@ class Replies:
                 by_scope.clear()
             series = by_scope.setdefault(scope, _Series(run))
             call = ModelCall(
-                task, scope, kind, asked, series, series.calls, series.replies, bool(series.running)
+                task,
+                scope,
+                model,
+                kind,
+                asked,
+                series,
+                series.calls,
+                series.replies,
+                bool(series.running),
             )
             series.calls += 1
             if kept := self._find(call):
-                series.given_again.add(kept)
-                series.replies += 1
+                series.replies += kept not in series.lent
+                (series.given_again if kept.model == model else series.lent).add(kept)
+                series.loose.append(kept)
                 call.kept = kept.body
                 return call
             for other in series.running:
@@ -108,7 +125,7 @@ class Replies:
                 call.series.replies += 1
                 call.series.unkept.append(call)
 
-    def keep(self, task: str) -> None:
+    def keep(self, task: str, *, only_reads: bool = False) -> None:
         """Something begins in `task`. It may depend on any reply there, or in a task around it."""
         if not self._series:
             return
@@ -117,6 +134,19 @@ class Replies:
                 for series in self._series.get(task_id_of(part), {}).values():
                     while series.unkept:
                         self._keep(series.unkept.pop(0))
+                    if not only_reads:
+                        series.loose.clear()
+
+    def drop_loose(self, task: str) -> list[int]:
+        """Forgets the task's replies on which only reads depend, and gives their rows."""
+        with self._lock:
+            everywhere = self._series.get(task_id_of(task), {}).values()
+            loose = {kept for series in everywhere for kept in series.loose}
+            for kept in loose:
+                self._kept[kept.task, kept.scope].remove(kept)
+            for series in everywhere:
+                series.loose.clear()
+        return [kept.row for kept in loose]
 
     def forget_task(self, task_id: str) -> None:
         with self._lock:
@@ -130,10 +160,13 @@ class Replies:
         if (body := call.serialize()) is None:
             return
         order = call.number, call.replies_before, call.is_overlapped
-        kept = _Kept(call.task, call.scope, call.kind, call.prompt, *order, body)
+        self._count += 1
+        kept = _Kept(
+            self._count, call.task, call.scope, call.model, call.kind, call.prompt, *order, body
+        )
         self._kept[call.task, call.scope].append(kept)
         call.series.given_again.add(kept)
-        self._count += 1
+        call.series.loose.append(kept)
         self._store(self._count, ormsgpack.packb(astuple(kept)))
 
     def _find(self, call: ModelCall) -> _Kept | None:

@@ -55,7 +55,7 @@ class Driver:
 
     async def result(self) -> dict[str, Any] | None:
         """None if the tool stopped at something inside it. Raises Halted, or LeaseLost."""
-        await self._reopen_if_retried()
+        await self._reopen_if_wanted()
         while not self._is_interrupted:
             facts = self._facts()
             match steps.next_step(self._call, facts):
@@ -82,13 +82,15 @@ class Driver:
                     raise Halted(halt)
         return None
 
-    async def _reopen_if_retried(self) -> None:
-        """A RetryPolicy runs a repeatable tool again. Any other tool's error is replayed."""
+    async def _reopen_if_wanted(self) -> None:
+        """A RetryPolicy runs a repeatable tool again. So does a read that was not stored whole."""
         attempt, call = self._attempt, self._call
-        if call.call_id not in self._places.retried or call.result is None:
-            return
+        is_retried = call.call_id in self._places.retried
         self._places.retried.discard(call.call_id)
-        if steps.is_safe_to_repeat(call, self._target.safety, attempt.now()):
+        if call.result is None:
+            return
+        is_wanted = is_retried or ("is_partial" in call.result and call.safety.read_only)
+        if is_wanted and steps.is_safe_to_repeat(call, self._target.safety, attempt.now()):
             reopened = await self._services.writer.write(calls.reopen, attempt.lease, call.call_id)
             self._remember(reopened or call)
 

@@ -1,23 +1,21 @@
 """The way from a graph into a recorded call, from sync or async code on any thread."""
 
 import asyncio
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any
 
+from holdover.digest import digest
 from holdover.ledger.calls.records import CallRecord
 from holdover.ledger.sql.transaction import LeaseLost
-from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import Position, leave_graph
 from holdover.tasks.attempt.running_tool import RunningTool
 from holdover.tasks.calls.target import Target
-from holdover.tasks.concurrency.loops import Started, running_loop
+from holdover.tasks.concurrency.loops import Started
 from holdover.tasks.endings.failures import halt_for
 from holdover.tasks.endings.kinds import Fail, Halted, HandBack
 from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.driver import Driver
-
-T = TypeVar("T")
 
 REPLAY_PATIENCE_SECONDS = 10
 
@@ -34,7 +32,7 @@ class Entry:
         *,
         awaits_replay: bool = True,
     ) -> None:
-        position.go_ahead()
+        position.go_ahead(only_reads=target.safety.read_only and not target.policy.needs_approval)
         self._position = position
         self._target = target
         self._asked_for = asked_for
@@ -43,14 +41,18 @@ class Entry:
             position.place.task, position.scope, position.run, target.name, asked_for
         )
         self._fresh = CallRecord(
-            self.call_id, position.place, target.name, arguments, target.safety
+            self.call_id,
+            replace(position.place, asked_for=digest(asked_for)),
+            target.name,
+            arguments,
+            target.safety,
         )
 
     def start(
-        self, callee: Callee, tool: RunningTool | None = None, *, blocks: bool
+        self, callee: Callee, loop: asyncio.AbstractEventLoop, tool: RunningTool | None = None
     ) -> Started[dict[str, Any] | None]:
         """It gives the call's result, or None if there is none for now."""
-        return start_apart(self._position.attempt, self._run(callee, tool), tool, blocks=blocks)
+        return self._position.attempt.calls.start(self._run(callee, tool), loop, tool)
 
     async def _run(self, callee: Callee, tool: RunningTool | None) -> dict[str, Any] | None:
         leave_graph()
@@ -90,12 +92,3 @@ class Entry:
                     )
                 )
             await asyncio.sleep(0.01)
-
-
-def start_apart(
-    attempt: Attempt, work: Coroutine[Any, Any, T], tool: RunningTool | None, *, blocks: bool
-) -> Started[T]:
-    """`blocks` says that the calling thread will wait for it, even if that is the main loop's."""
-    services = attempt.services
-    loop = services.spare_loop if blocks and running_loop() is services.loop else services.loop
-    return attempt.calls.start(work, loop, tool)

@@ -1,6 +1,8 @@
 """Asks the functions that the config names about a call: `authorize`, and a reconciler."""
 
 import asyncio
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from holdover.config.imports import import_named
@@ -48,6 +50,22 @@ async def reconcile(
         return None
 
 
+def loop_for(attempt: Attempt, target: Target) -> asyncio.AbstractEventLoop:
+    """Where to drive a local call that a thread waits for.
+
+    An async node may be blocking the main loop until that thread is done, as in `tool.batch`. Only
+    async hooks need that loop, since they may use its connections.
+    """
+    services = attempt.services
+    named = filter(None, [services.config.authorize, target.reconciler])
+    is_needed = any(inspect.iscoroutinefunction(_function(attempt, hook)) for hook in named)
+    return services.loop_to_wait_for() if is_needed else services.spare_loop
+
+
+def _function(attempt: Attempt, hook: Hook) -> Callable[..., Any]:
+    return import_named(attempt.services.config, hook) if isinstance(hook, str) else hook
+
+
 async def _ask(
     hook: Hook, attempt: Attempt, target: Target, call_id: str, arguments: dict[str, Any]
 ) -> object:
@@ -60,5 +78,4 @@ async def _ask(
         arguments=plain(arguments),  # A copy: a hook must not change the call.
     )
     async with asyncio.timeout(target.policy.timeout_seconds):
-        function = import_named(attempt.services.config, hook) if isinstance(hook, str) else hook
-        return await call_function(function, seen)
+        return await call_function(_function(attempt, hook), seen)

@@ -11,8 +11,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import ToolException
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphInterrupt
 
 from holdover.ledger.calls.records import CallRecord, Outcome, Response, Safety
 from holdover.tasks.attempt.positions import Position
@@ -26,10 +25,11 @@ from holdover.tasks.endings.results import plain
 from holdover.tasks.internals.langchain import Invocation
 from holdover.tasks.internals.langgraph import state_writer_in, with_state_writer
 from holdover.tasks.replay.paths import scope_of
-from holdover.tasks.tools import local_results
+from holdover.tasks.tools import hooks, local_results
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.decorator import DeclaredTool
 from holdover.tasks.tools.entry import Entry
+from holdover.tasks.tools.known_tools import has_no_effect
 from holdover.tasks.tools.policies import target_of
 
 
@@ -41,21 +41,21 @@ class LocalCall(Callee):
         self._is_declared = isinstance(tool, DeclaredTool)
         self._has_artifact = tool.response_format == "content_and_artifact"
         self._target = target_of(tool, attempt.claim.agent, attempt.settings, invocation.arguments)
-        self._shown = self._environment.redact_within(plain(invocation.arguments))
-        is_old = position.is_from_first_release
+        arguments, is_old = _recordable(invocation.arguments), position.is_from_first_release
+        self._shown = self._environment.redact_within(arguments)
+        # Defaults are left out of a call's ID, as one may be a time or a new ID.
+        asked_for = self._environment.redact_within(_recordable(invocation.asked_for))
         self._entry = Entry(
             position,
             self._target,
             self._shown,
-            # Defaults are left out, as one may be a time or a new ID.
-            plain(invocation.arguments)
-            if is_old
-            else self._environment.redact_within(plain(invocation.asked_for)),
+            arguments if is_old else asked_for,
             awaits_replay=self._is_declared or not is_old,
         )
         call_id = self._entry.call_id
         scope = position.scope if is_old else call_id
-        self._tool = RunningTool(call_id, position.place.task, scope, position.tool)
+        presumed = self._target.safety.read_only and has_no_effect(tool, invocation.arguments)
+        self._tool = RunningTool(call_id, position.place.task, scope, position.tool, presumed)
         self._context = contextvars.copy_context()
         self._handled_by_caller = sys.exception()
         self._callers_loop: asyncio.AbstractEventLoop | None = None
@@ -72,16 +72,19 @@ class LocalCall(Callee):
         # A function may depend on its caller's thread, as a database's transaction does.
         jobs = queue.SimpleQueue[Callable[[], None] | None]()
         self._on_callers_thread = jobs.put
-        started = self._entry.start(self, self._tool, blocks=True)
+        if self._is_declared and self._invocation.is_async:
+            loop = self._attempt.services.loop_to_wait_for()
+        else:
+            loop = hooks.loop_for(self._attempt, self._target)
+        started = self._entry.start(self, loop, self._tool)
         started.add_done_callback(lambda _: jobs.put(None))
         while job := jobs.get():
             job()
-        result = started.result()
-        return self._invocation.run() if self._must_run_anew(result) else self._give(result)
+        return self._give(started.result())
 
     async def arun(self) -> Any:
         self._callers_loop = asyncio.get_running_loop()
-        started = self._entry.start(self, self._tool, blocks=False)
+        started = self._entry.start(self, self._attempt.services.loop, self._tool)
         try:
             result = await asyncio.shield(asyncio.wrap_future(started))
         except asyncio.CancelledError:
@@ -89,16 +92,11 @@ class LocalCall(Callee):
             if self._target.safety.read_only:
                 self._tool.cancel()
             raise
-        return await self._invocation.arun() if self._must_run_anew(result) else self._give(result)
+        return self._give(result)
 
     def _abandon(self) -> None:
         self._tool.is_abandoned = True
         self._attempt.places.abandoned.add(self._tool.call_id)
-
-    def _must_run_anew(self, result: dict[str, Any] | None) -> bool:
-        """Its result could not be stored whole, and making it again does no harm."""
-        is_partial = result is not None and "is_partial" in result and not self._is_own(result)
-        return is_partial and self._target.safety.read_only
 
     def _is_own(self, result: dict[str, Any]) -> bool:
         return self._response is not None and result is self._response.body
@@ -114,16 +112,25 @@ class LocalCall(Callee):
         if not is_own and (writes := local_results.writes_in(result)):
             state_writer_in(self._invocation.inner_config, self._invocation.callers_config)(writes)
         if "raised" in result and not (self._is_declared and result["isError"]):
-            error = self._error if is_own and self._error else local_results.error_in(result)
+            error = self._as_raised(result)
         elif result.get("isError") and "object" not in result:
             error = self._invocation.failure(to_text(result))
-            error.__cause__ = self._error if is_own else None
+            error.__cause__ = self._as_raised(result) if "raised" in result else None
         elif is_own:
             return self._value
         else:
             return local_results.value_in(result, has_artifact=self._has_artifact)
         self._attempt.places.note_raised(error, self._tool.call_id)
         raise error
+
+    def _as_raised(self, result: dict[str, Any]) -> BaseException:
+        error = self._error if self._is_own(result) else None
+        if error is None:
+            return local_results.error_in(result)
+        if self._environment.redact(text := local_results.text_of(error)) == text:
+            return error
+        # Middleware would hand its text to the model, secret and all.
+        return local_results.error_in(result).with_traceback(error.__traceback__)
 
     # The driver's side
 
@@ -201,6 +208,8 @@ class LocalCall(Callee):
         return with_state_writer(config, self._writes.extend)
 
     def _returned(self, value: Any) -> Response:
+        if self._tool.has_met_trouble:
+            return self._ended(_unknown("It went on after a call inside it had been held up."))
         if self._tool.is_halted:  # It has swallowed the halt.
             return self._ended(Response(Outcome.INTERRUPTED))
         redact = self._environment.redact
@@ -211,25 +220,40 @@ class LocalCall(Callee):
         return self._ended(Response(Outcome.RESULT, result))
 
     def _raised(self, error: BaseException) -> Response:
-        self._error, tool = error, self._tool
+        self._error, tool, attempt = error, self._tool, self._attempt
         from_subgraph = any(each in tool.subgraph_errors for each in failures.causes(error))
         is_passing = isinstance(failures.halt_for_graph(error), BackOff)
-        if tool.is_halted or (from_subgraph and is_passing):
+        if tool.is_halted or (from_subgraph and is_passing and not tool.has_unrecorded_effect):
             return self._ended(Response(Outcome.INTERRUPTED))
-        # A read that words its own failure for the model leaves nothing in doubt.
-        is_worded = self._target.safety.read_only and isinstance(error, ToolException)
-        is_steering = isinstance(error, GraphBubbleUp) and not isinstance(error, GraphInterrupt)
-        is_cut_off = is_passing or failures.leaves_doubt(error, self._handled_by_caller)
-        if is_cut_off and not (is_worded or is_steering):
-            cause = f"{type(error).__name__}: {error}".rstrip(":. ")
+        # What a subgraph's own code raised is final, as it would be in the agent's own graph.
+        is_final = from_subgraph and not tool.has_unrecorded_effect
+        is_cut_off = not is_final and (
+            is_passing or failures.is_cut_off(error, self._handled_by_caller)
+        )
+        only_reads = self._target.safety.read_only and not tool.has_unrecorded_effect
+        if failures.is_stop(error) or (is_cut_off and not only_reads):
+            attempt.set_aside_calls_behind(error)
+            cause = f"{type(error).__name__}: {local_results.text_of(error)}".rstrip(":. ")
             return self._ended(_unknown(f"It was cut off by {cause}."))
+        if is_cut_off:  # A read leaves nothing in doubt, so a fallback may still step in.
+            failures.mark_as_passing(error)
         result = local_results.of_error(error, self._writes, self._environment.for_record)
-        return self._ended(Response(Outcome.RESULT, result))
+        return self._ended(Response(Outcome.RESULT, result | {"is_passing": is_cut_off}))
 
     def _ended(self, response: Response) -> Response:
         self._attempt.replies.forget_tool(self._tool.task, self._tool.call_id)
         self._response = response
         return response
+
+
+def _recordable(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A node may pass any object, even one that contains itself."""
+    try:
+        return dict(plain(arguments))
+    except Exception:
+        if len(arguments) == 1:
+            return {name: f"<{type(value).__name__}>" for name, value in arguments.items()}
+        return {k: _recordable({k: value})[k] for k, value in arguments.items()}
 
 
 def _unknown(message: str) -> Response:

@@ -67,7 +67,7 @@ def of_value(value: Any, writes: Sequence[Any], redact: Redact, *, has_artifact:
         stored, text, is_whole = _packed(value, redact)
         content = stored[0] if has_artifact and type(stored) is tuple and stored else stored
         is_error = isinstance(content, ToolMessage) and content.status == "error"
-        result = text_result(_text_of(content), is_error=is_error) | {"object": text}
+        result = text_result(_content_of(content), is_error=is_error) | {"object": text}
         result |= {} if is_whole else {"is_partial": True}
     if sizes.fits(result := result | _of_writes(writes, redact)):
         return result
@@ -79,7 +79,7 @@ def of_value(value: Any, writes: Sequence[Any], redact: Redact, *, has_artifact:
 
 def of_error(error: BaseException, writes: Sequence[Any], redact: Redact) -> Result:
     """`redact` also cuts a long text."""
-    text = redact(f"{type(error).__name__}: {error}")
+    text = redact(f"{type(error).__name__}: {text_of(error)}")
     # LangGraph steers with some exceptions, such as a subgraph's command to its parent.
     result = text_result(text, is_error=not isinstance(error, GraphBubbleUp))
     if isinstance(error, ValidationError):
@@ -94,6 +94,13 @@ def of_error(error: BaseException, writes: Sequence[Any], redact: Redact) -> Res
     }
     whole = result | {"raised": raised} | _of_writes(writes, redact)
     return whole if sizes.fits(whole) else result
+
+
+def text_of(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:  # The effect has happened, so nothing may keep it from being recorded.
+        return f"<{type(value).__name__}>"
 
 
 def value_in(result: Result, *, has_artifact: bool) -> Any:
@@ -138,7 +145,7 @@ def _of_writes(writes: Sequence[Any], redact: Redact) -> Result:
     return {"writes": _packed(list(writes), redact)[1]} if writes else {}
 
 
-def _text_of(value: Any) -> str:
+def _content_of(value: Any) -> str:
     if isinstance(value, Command) and isinstance(value.update, dict):
         messages = value.update.get("messages")
         value = messages[-1] if isinstance(messages, list) and messages else value.update
@@ -187,4 +194,4 @@ def _storable(
         for name, item in attributes.items()
         if not name.startswith("_")
     }
-    return Unstored(type(value).__name__, _storable(str(value), for_text, 0), public)
+    return Unstored(type(value).__name__, _storable(text_of(value), for_text, 0), public)

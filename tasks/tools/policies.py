@@ -9,6 +9,7 @@ from langchain_core.utils.function_calling import convert_to_openai_function
 
 from holdover.config import AgentConfig, ToolConfig
 from holdover.config.local_tools import EVERY_TOOL, lines_to_mark_safe
+from holdover.config.servers import overridden
 from holdover.tasks.calls.target import Target
 from holdover.tasks.tools.decorator import DeclaredTool
 from holdover.tasks.tools.known_tools import has_no_effect
@@ -26,7 +27,7 @@ def target_of(
     """
     name = tool if isinstance(tool, str) else tool.name
     declared = tool.policy if isinstance(tool, DeclaredTool) else {}
-    keys = _table(settings, EVERY_TOOL) | declared | _table(settings, name)
+    keys = overridden(overridden(_table(settings, EVERY_TOOL), declared), _table(settings, name))
     hints = {} if isinstance(tool, str) else _hints(tool, arguments)
     read_only, reconciler = (
         keys.pop("read_only", hints.get("readonly")),

@@ -56,10 +56,12 @@ class ServerCall(Callee):
         self._entry = Entry(position, target, arguments, arguments)
 
     def run(self) -> tuple[Any, Any]:
-        return self._give(self._entry.start(self, blocks=True).result())
+        return self._give(
+            self._entry.start(self, self._attempt.services.loop_to_wait_for()).result()
+        )
 
     async def arun(self) -> tuple[Any, Any]:
-        started = asyncio.wrap_future(self._entry.start(self, blocks=False))
+        started = asyncio.wrap_future(self._entry.start(self, self._attempt.services.loop))
         return self._give(await asyncio.shield(started))
 
     def _give(self, result: dict[str, Any] | None) -> tuple[Any, Any]:

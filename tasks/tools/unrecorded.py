@@ -6,8 +6,10 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
+from holdover.ledger.execution import calls
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import current_attempt, leave_graph, refuse_unstable
+from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.concurrency.loops import Started
 from holdover.tasks.endings.kinds import Halted
@@ -15,7 +17,6 @@ from holdover.tasks.endings.results import plain
 from holdover.tasks.internals.langchain import Invocation
 from holdover.tasks.tools import hooks
 from holdover.tasks.tools.decorator import DeclaredTool
-from holdover.tasks.tools.entry import start_apart
 from holdover.tasks.tools.policies import target_of
 from holdover.telemetry.log import log
 
@@ -39,29 +40,34 @@ class UnrecordedCall:
         _warn(tool.name)
 
     def run(self) -> Any:
-        if (asking := self._authorize(blocks=True)) and not asking.result():
+        if (attempt := self._attempt) and not self._begin(attempt, blocks=True).result():
             raise GraphInterrupt
         return self._invocation.run()
 
     async def arun(self) -> Any:
-        if (asking := self._authorize(blocks=False)) and not await asyncio.wrap_future(asking):
+        attempt = self._attempt
+        if attempt and not await asyncio.wrap_future(self._begin(attempt, blocks=False)):
             raise GraphInterrupt
         return await self._invocation.arun()
 
-    def _authorize(self, *, blocks: bool) -> Started[bool] | None:
-        attempt = self._attempt
-        if attempt is None or attempt.services.config.authorize is None:
-            return None
-        return start_apart(attempt, self._is_allowed(attempt), None, blocks=blocks)
+    def _begin(self, attempt: Attempt, *, blocks: bool) -> Started[bool]:
+        loop = hooks.loop_for(attempt, self._targets[0]) if blocks else attempt.services.loop
+        return attempt.calls.start(self._may_run(attempt, running_tool.get()), loop, None)
 
-    async def _is_allowed(self, attempt: Attempt) -> bool:
+    async def _may_run(self, attempt: Attempt, around: RunningTool | None) -> bool:
         leave_graph()
+        target = self._targets[0]
         try:
-            await hooks.authorize(attempt, self._targets[0], "", plain(self._invocation.arguments))
+            await hooks.authorize(attempt, target, "", plain(self._invocation.arguments))
         except Halted as halted:
             attempt.halts.add("", halted.halt)
             attempt.halts.tell("")
             return False
+        # A tool that runs a sub-agent is safe only while each effect in it is a call of its own.
+        for tool in around.outwards() if around and not target.safety.repeatable else ():
+            if tool.is_presumed_safe:
+                await attempt.services.writer.write(calls.mark_unsafe, attempt.lease, tool.call_id)
+                tool.has_unrecorded_effect = True
         return True
 
 

@@ -41,7 +41,8 @@ def store_result(
     tx: Transaction, operation: Locked, call: CallRecord, result: dict[str, Any]
 ) -> CallRecord:
     tx.update(calls, call_id=call.call_id, result=result)
-    lifecycle.note_progress(tx, operation)
+    if not result.get("is_passing"):  # Or a read that is down would be tried for ever.
+        lifecycle.note_progress(tx, operation)
     return replace(call, result=result)
 
 

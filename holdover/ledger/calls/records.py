@@ -18,8 +18,8 @@ class Outcome(StrEnum):
     REPORTED_UNKNOWN = "reported_unknown"
     # A local tool stopped at a question, a call or a subgraph inside it, and is entered again.
     INTERRUPTED = "interrupted"
-    # Its result was an error, which has been set aside so that the tool can run once more.
-    ERROR = "error"
+    # Its result, usually an error, has been set aside so that the tool can run once more.
+    SET_ASIDE = "set_aside"
 
 
 IN_DOUBT = (None, Outcome.UNKNOWN, Outcome.REPORTED_UNKNOWN)
@@ -36,6 +36,8 @@ class Place:
     steps: list[str] = field(default_factory=list)
     # The calls of the local tools that it was made in, from the innermost out.
     within: list[str] = field(default_factory=list)
+    # A digest of the arguments as they were given there, before any defaults or edits.
+    asked_for: str = ""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from holdover.ledger.calls import recorded
-from holdover.ledger.calls.records import IN_DOUBT, CallRecord, Outcome, Response, Round
+from holdover.ledger.calls.records import IN_DOUBT, CallRecord, Outcome, Response, Round, Safety
 from holdover.ledger.hold import Hold
 from holdover.ledger.questions import asking
 from holdover.ledger.questions.asks import Ask, reconcile_key
@@ -113,9 +113,19 @@ def reopen(tx: Transaction, lease: Lease, call_id: str) -> CallRecord | None:
     # After any other outcome, the result was a person's decline to go on.
     if (last := call.delivered[-1]).outcome in (Outcome.RESULT, Outcome.REFUSED, *IN_DOUBT):
         tx.update(
-            rounds, call_id=call_id, number=last.number, outcome=Outcome.ERROR, response=call.result
+            rounds,
+            call_id=call_id,
+            number=last.number,
+            outcome=Outcome.SET_ASIDE,
+            response=call.result,
         )
     return recorded.get(tx, call_id)
+
+
+def mark_unsafe(tx: Transaction, lease: Lease, call_id: str) -> None:
+    """A call that was taken to be safe to repeat is about to have an effect."""
+    tx.fence(lease)
+    tx.update(calls, call_id=call_id, safety=vars(Safety()))
 
 
 def has_been_settled(tx: Transaction, ask: Ask) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import uuid
 
 import pytest
@@ -152,3 +153,42 @@ def test_a_scripted_model_deals_its_next_turn_after_a_kept_one(project, deploy, 
     answers = {"interrupt": ("accept", {"value": 1})}
     run = run_agent("teller", input={"log": []}, model=["a", "b"], answers=answers)
     assert run.operation.result.output == {"log": ["a", "b"]}
+
+
+def test_a_fallbacks_reply_is_given_again_though_the_first_model_cannot_use_it(
+    project, deploy, start, writer
+):
+    class Down(GenericFakeChatModel): ...
+
+    first = Down(messages=iter([]))
+    both = (first | (lambda reply: json.loads(reply.text))).with_fallbacks([writer])
+
+    def node(state):
+        interrupt(draft := both.invoke("Write").text)
+        return {"log": [draft]}
+
+    deploy(chain(node))
+    start()
+    shown = approve(project)
+    assert output(project) == {"log": [shown]}
+
+
+@pytest.mark.parametrize("tries", [1, 2])
+def test_a_reply_that_made_a_read_fail_is_asked_for_anew_on_a_retry(
+    project, deploy, start, writer, tries
+):
+    @tool
+    def query(sql: str) -> str:
+        """Query."""
+        return {"draft number 2": "rows"}[sql]
+
+    def node(state):
+        return {"log": [query.invoke(writer.invoke("Write").text)]}
+
+    policy = RetryPolicy(initial_interval=0, jitter=False, retry_on=KeyError, max_attempts=tries)
+    deploy(chain(node, retry_policy=policy), local_tools={"query": {"read_only": True}})
+    start()
+    if tries == 1:
+        project.error()
+        project.client.retry("job")
+    assert output(project) == {"log": ["rows"]}

@@ -1,11 +1,17 @@
 """Tools that run subgraphs and other tools, when their worker dies."""
 
+import contextlib
+
 import pytest
 from deepagents import create_deep_agent
+from fastmcp import Client, FastMCP
 from langchain.agents import create_agent
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.tools import tool
+from langgraph.types import interrupt
+from pydantic import BaseModel
 
+from holdover.ledger.calls import recorded
 from holdover.testing import BOUNDARIES, tool_call
 from tests.support.teller import Planned
 from tests.tasks.graphs.shapes import chain, use
@@ -136,3 +142,82 @@ def test_a_deep_agent_repeats_no_effect_and_loses_no_file(
     assert in_doubt <= {"mail", "pay"}
     for name, effect in (("mail", "a"), ("pay", 5)):
         assert sent.count(effect) == 1 or (sent.count(effect) == 0 and name in in_doubt)
+
+
+class Items(BaseModel):
+    log: list
+
+
+@pytest.mark.filterwarnings("ignore:This API is in beta")
+@pytest.mark.parametrize("by_a_tool", [False, True])
+def test_a_timeout_in_a_sub_agent_repeats_no_effect_that_was_not_recorded(
+    project, deploy, sent, by_a_tool
+):
+    @tool
+    def pay() -> str:
+        """Pay."""
+        sent.append("pay")
+        raise TimeoutError
+
+    def inner(state):
+        return pay.invoke({}) if by_a_tool else pay.func()
+
+    subgraph = chain(inner, state=Items).compile(checkpointer=False if by_a_tool else None)
+    deploy(create_agent(Planned(), [subgraph.as_tool(name="sub")]))
+    project.submit(use("sub", log=[]))
+    assert (project.run().status, sent) == ("waiting_for_input" if by_a_tool else "failed", ["pay"])
+
+
+def test_a_tool_that_goes_on_after_a_call_in_it_was_held_up_is_in_doubt(project, deploy, sent):
+    def build(tools):
+        @tool
+        def pay() -> str:
+            """Pay."""
+            with contextlib.suppress(Exception):
+                tools["transfer"].invoke({"to": "a"})
+            sent.append("pay")
+            return "paid"
+
+        return create_agent(Planned(), [pay])
+
+    deploy(build)
+    project.settings["authorize"] = f"{__name__}:busy_for_servers"
+    project.submit(use("pay"))
+    assert (project.question().request_type, sent) == ("reconcile", ["pay"])
+
+
+def busy_for_servers(call):
+    if call.server:
+        raise ConnectionError
+    return True
+
+
+@pytest.mark.filterwarnings("ignore:`langchain.mcp` is in beta")
+def test_langchains_own_mcp_adapter_is_recorded_and_its_hints_count(project, deploy, start, sent):
+    from langchain.mcp import as_langchain_tool
+
+    shop = FastMCP("shop")
+
+    @shop.tool(annotations={"readOnlyHint": True})
+    def look() -> str:
+        return "found"
+
+    @shop.tool
+    def order() -> str:
+        sent.append("order")
+        return "ordered"
+
+    async def node(state):
+        async with Client(shop) as client:
+            tools = {t.name: await as_langchain_tool(t, client) for t in await client.list_tools()}
+            for name in ("look", "order"):
+                await tools[name].ainvoke({})
+        interrupt("Done?")
+
+    deploy(chain(node))
+    start()
+    project.question()
+    project.answer(value="yes")
+    assert (project.run().status, sent) == ("completed", ["order"])
+    calls = project.client.backend.database.read(recorded.of_operation, "job").values()
+    assert {call.name: call.safety.read_only for call in calls} == {"look": True, "order": False}

@@ -11,6 +11,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
+from langchain_core.runnables.config import ContextThreadPoolExecutor
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool, tool
 from langgraph.func import task
 from langgraph.types import Command, interrupt
@@ -329,3 +330,62 @@ def test_a_secret_among_its_arguments_is_not_shown(project, deploy, start, monke
     assert project.question().arguments == {"to": "${RELAY_KEY}"}
     project.answer()
     assert output(project) == {"log": [len("mailed made-up-secret")]}
+
+
+def test_an_async_node_may_block_on_a_batch(project, deploy, start, effect):
+    mail = decorated(effect)
+
+    async def node(state):
+        # The timeout only keeps a deadlock from hanging the tests.
+        batch = ContextThreadPoolExecutor().submit(mail.batch, ["a", "b"])
+        return {"log": batch.result(30)}
+
+    deploy(chain(node))
+    start()
+    assert output(project) == {"log": ["mailed a", "mailed b"]}
+
+
+def test_a_read_that_is_run_again_keeps_the_approvers_edit(project, deploy, start, sent):
+    @tool
+    def read(table: str) -> object:
+        """Read."""
+        sent.append(table)
+        return threading.Lock()
+
+    def node(state):
+        read.invoke("salaries")
+        interrupt("Done?")
+
+    deploy(chain(node), local_tools={"read": {"read_only": True, "approval": True}})
+    start()
+    for answer in ({"table": "public"}, {"value": "yes"}):
+        project.question()
+        project.answer(**answer)
+    assert (project.run().status, sent) == ("completed", ["public", "public"])
+
+
+class Unprintable:
+    def __repr__(self):
+        raise RuntimeError("detached")
+
+
+def cycle():
+    items = []
+    items.append(items)
+    return items
+
+
+@pytest.mark.parametrize("make", [cycle, lambda: iter("ab")])
+def test_any_object_may_go_in_and_come_out(project, deploy, start, make):
+    @tool
+    def echo(value: object, other: int) -> object:
+        """Echo."""
+        return [value, Unprintable()]
+
+    def node(state):
+        value = make()
+        return {"log": [echo.invoke({"value": value, "other": 1})[0] is value]}
+
+    deploy(chain(node))
+    start()
+    assert output(project) == {"log": [True]}

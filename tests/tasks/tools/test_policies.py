@@ -45,6 +45,7 @@ def test_the_named_table_beats_the_decorator_which_beats_the_table_for_all():
         ({"approvers": ["x"]}, True),
         ({"tools": {"pay": {"approvers": ["x"]}}}, True),
         ({"approvers": ["x"], "tools": {"pay": {"approval": False}}}, False),
+        ({"approval": False, "tools": {"pay": {"approvers": ["x"]}}}, True),
         ({}, False),
     ],
 )

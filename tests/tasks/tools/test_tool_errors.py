@@ -2,13 +2,15 @@
 
 import asyncio
 import threading
+import uuid
 
 import httpx2
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.tools import ToolException, tool
 from langgraph.types import RetryPolicy, interrupt
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 import holdover
 from holdover import Status
@@ -247,3 +249,66 @@ def test_a_call_that_its_node_gave_up_on_is_not_repeated_unasked(project, deploy
     project.settings["shutdown_seconds"] = 0.1
     start()
     assert (project.question().request_type, runs) == ("approval", [1])
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_nor_is_one_that_succeeded_after_its_node_gave_up(project, deploy, start, is_async):
+    runs, release = [], threading.Event()
+
+    def pay():
+        runs.append(1)
+        return release.wait(30)
+
+    async def apay():
+        return await asyncio.to_thread(pay)
+
+    made = tool("pay", description="Pay.")(apay if is_async else pay)
+
+    async def node(state):
+        first = asyncio.ensure_future(made.ainvoke({}))
+        await asyncio.to_thread(until, lambda: runs)
+        first.cancel()
+        await asyncio.wait([first])
+        release.set()
+        await asyncio.to_thread(until, lambda: project.events("call_returned"))
+        return {"log": [await made.ainvoke({})]}
+
+    deploy(chain(node))
+    start()
+    assert (project.question().request_type, runs) == ("approval", [1])
+
+
+def test_a_new_default_does_not_hide_that_a_failed_call_is_repeated(project, deploy):
+    @tool
+    def pay(reference: str = Field(default_factory=lambda: uuid.uuid4().hex)) -> str:
+        """Pay."""
+        raise ToolException("502")
+
+    pay.handle_tool_error = True
+    deploy(create_agent(Planned(), [pay]))
+    project.submit(use("pay"), use("pay"))
+    assert project.question().request_type == "approval"
+
+
+def test_a_reads_lost_connection_reaches_its_fallback(project, deploy, start):
+    down, _ = failing(ConnectionRefusedError())
+    backup, _ = failing(name="backup")
+    deploy(calling(down.with_fallbacks([backup])), local_tools={"pay": {"read_only": True}})
+    start()
+    assert project.attempt().result.output == {"log": ["paid"]}
+
+
+def test_a_read_that_stays_down_backs_the_job_off_until_it_gives_up(project, deploy, start):
+    down, runs = failing(*(type("ReadTimeout", (OSError,), {})() for _ in range(9)))
+    deploy(calling(down), local_tools={"pay": {"read_only": True}}, retry_for_seconds=0.5)
+    start()
+    assert ("Gave up" in project.error(), runs) == (True, [1, 1])
+
+
+def test_a_secret_in_an_exception_does_not_reach_the_model(project, deploy, monkeypatch):
+    monkeypatch.setenv("RELAY_KEY", "made-up-secret")
+    pay, _ = failing(ValueError("401 for /pay?key=made-up-secret"))
+    graph = create_agent(Planned(), [pay], middleware=[ToolRetryMiddleware(max_retries=0)])
+    deploy(graph, context={"key": "${RELAY_KEY}"})
+    project.submit(use("pay"))
+    assert "key=${RELAY_KEY}" in project.text()
