@@ -12,11 +12,15 @@ from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 from jsonschema.validators import validator_for
 from referencing import Registry
 
+from holdover.producers.answers.patterns import Patterns, compiled
+
 PATIENCE_SECONDS = 10
 _LONGEST_PROBLEM = 200
 _MOST_PROBLEMS = 100
 # Without these, the work is at most the schema's size times the value's.
-_COSTLY_KEYWORDS = re.compile(r'"(pattern\w*|\$\w*[Rr]ef|uniqueItems|unevaluated\w+|multipleOf)":')
+_COSTLY_KEYWORDS = re.compile(
+    r'"(pattern\w*|\$\w*[Rr]ef|uniqueItems|unevaluated\w+|multipleOf)":|"format": "regex"'
+)
 _CHEAP_WORK = 10**7
 
 _FORMATS = FormatChecker()
@@ -28,6 +32,11 @@ _FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
 def _is_email(value: object) -> bool:
     """jsonschema's own check passes any text that holds an @."""
     return not isinstance(value, str) or bool(re.fullmatch(r"[^@\s]+@[^@\s]+", value))
+
+
+@_FORMATS.checks("regex")
+def _is_regex(value: object) -> bool:
+    return not isinstance(value, str) or compiled(value) is not None
 
 
 class BrokenSchema(Exception):
@@ -56,9 +65,15 @@ def violations(schema: dict[str, Any], value: dict[str, Any]) -> dict[str, str]:
     return dict(json.loads(checked.stdout))
 
 
-def _violations(schema: dict[str, Any], value: dict[str, Any]) -> dict[str, str]:
+def _violations(
+    schema: dict[str, Any], value: dict[str, Any], patterns: Patterns | None = None
+) -> dict[str, str]:
     try:
         kind = validator_for(schema, default=Draft202012Validator)
+        if patterns:
+            kind = patterns.tolerant(kind)
+            # A reference to a root that names its draft would go back to the draft's own class.
+            schema = {key: each for key, each in schema.items() if key != "$schema"}
         # With an empty registry, a $ref fetches nothing.
         validator = kind(schema, format_checker=_FORMATS, registry=Registry())
         errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))
@@ -81,7 +96,9 @@ def _by_field(error: ValidationError) -> Iterator[tuple[str, str]]:
 
 
 if __name__ == "__main__":
+    (javascript := Patterns()).install()
+    given_schema, given_value = json.load(sys.stdin)
     try:
-        json.dump(_violations(*json.load(sys.stdin)), sys.stdout)
+        json.dump(_violations(given_schema, given_value, javascript), sys.stdout)
     except BrokenSchema as fault:
         sys.exit(str(fault))

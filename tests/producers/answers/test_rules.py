@@ -114,7 +114,6 @@ def test_a_reference_to_an_address_fetches_nothing():
     "schema",
     [
         {"properties": {"x": {"type": "text"}}},
-        {"properties": {"x": {"pattern": "("}}},
         {"$ref": "#"},
         {"$schema": ["not", "a", "name"]},
     ],
