@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -12,6 +13,9 @@ KeyPath = tuple[str | int, ...]
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(:?[-?][^}]*)?\}")
 # Shorter values, such as a port or "true", are no secrets and would garble messages.
 SHORTEST_SECRET = 8
+_SECRET_NAME = re.compile(
+    r"(key|token|secret|password|pass|auth|authorization|_pat)$", re.IGNORECASE
+)
 _LONGEST_MESSAGE = 1400
 LONGEST_TRACEBACK = 12_000
 
@@ -21,6 +25,7 @@ class Environment:
 
     def __init__(self) -> None:
         self._unset: dict[KeyPath, str] = {}
+        # The name to show for each value.
         self._used: dict[str, str] = {}
         self.filled_in: list[KeyPath] = []
 
@@ -52,9 +57,21 @@ class Environment:
                     f"which is not set. Set it for this process: export {name}=..."
                 )
 
+    def hide(self, name: str, value: Any) -> None:
+        """Also redact a secret that a file holds as it is."""
+        if isinstance(value, str) and not _VARIABLE.search(value):
+            for form in (value, re.sub(r"^(Bearer|Basic) ", "", value)):
+                self._used.setdefault(form, name)
+
+    def hide_secrets_in(self, values: Mapping[str, Any]) -> None:
+        """`hide`, for the variables or headers whose names say that they are secrets."""
+        for name, value in values.items():
+            if _SECRET_NAME.search(name):
+                self.hide(name, value)
+
     def redact(self, text: str) -> str:
         """`text` with the variables' values taken out, for messages that are logged or stored."""
-        for name, value in sorted(self._used.items(), key=lambda item: -len(item[1])):
+        for value, name in sorted(self._used.items(), key=lambda item: -len(item[0])):
             # A traceback may indent each line of a value.
             parts = [part.strip() for part in (value, *value.splitlines())]
             for part in (part for part in parts if len(part) >= SHORTEST_SECRET):
@@ -84,16 +101,18 @@ class Environment:
         if escaped:
             return match[0][1:]
         if modifier:
+            # What follows the operator may be a secret.
+            shown = f"${{{name}{modifier[: 2 if modifier[0] == ':' else 1]}...}}"
             raise ConfigError(
-                f"The config's {dotted(path)} has {match[0]}, but only ${{{name}}} is read. "
-                f"To keep the text as it is, write ${match[0]}."
+                f"The config's {dotted(path)} has {shown}, but only ${{{name}}} is read. "
+                f"To keep the text as it is, write ${shown}."
             )
         self.filled_in.append(path)
         if name not in os.environ:
             self._unset[path] = name
             return match[0]
-        self._used[name] = os.environ[name]
-        return self._used[name]
+        self._used[os.environ[name]] = name
+        return os.environ[name]
 
 
 def dotted(path: KeyPath) -> str:

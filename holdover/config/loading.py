@@ -39,7 +39,7 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
 def parse_config(tables: Mapping[str, Any], file: Path) -> Config:
     """The config that `tables` describe, as if they had been read from `file`."""
     environment = Environment()
-    tables = with_servers_file(tables, file)
+    tables = with_servers_file(tables, file, environment)
     try:
         config = _validate(environment.expand(tables), environment)
     except ValidationError as error:

@@ -7,22 +7,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from holdover.config.editor_variables import EditorVariables, UnusableEntry
 from holdover.config.environment import Environment
+from holdover.config.program_entries import ProgramEntry
 from holdover.config.servers import ADDRESSES
 from holdover.errors import ConfigError, suggest
 
 _STRING = r'("(?:[^"\\]|\\.)*")'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
-_VARIABLE = re.compile(r"\$\{(?:(env|input):)?([\w./-]+)(?::-([^}]*))?\}")
-_COMMAND_KEYS = {"command": "command", "args": "args", "env": "env", "cwd": "cwd"}
-_KEYS = {
-    "command": _COMMAND_KEYS | {"envFile": "env_file"},
-    "url": {"url": "url", "serverUrl": "url", "httpUrl": "url", "headers": "headers"},
-}
+_URL_KEYS = {"url": "url", "serverUrl": "url", "httpUrl": "url", "headers": "headers"}
+_EDITOR_FOLDERS = (".vscode", ".cursor")
 
 
-def with_servers_file(tables: Mapping[str, Any], config_file: Path) -> dict[str, Any]:
+def with_servers_file(
+    tables: Mapping[str, Any], config_file: Path, environment: Environment
+) -> dict[str, Any]:
     """`tables`, with the address of each server that they name and leave to the file.
 
     Other entries are passed over, so that what only another client understands does no harm.
@@ -30,11 +30,17 @@ def with_servers_file(tables: Mapping[str, Any], config_file: Path) -> dict[str,
     name, own = tables.get("servers_file"), tables.get("servers", {})
     if not (name and isinstance(name, str) and isinstance(own, dict)):
         return dict(tables)
-    environment = Environment()
     name = environment.expand(name, ("servers_file",))
-    environment.require()
-    file = config_file.parent / os.path.expanduser(name)
-    entries, servers = _entries(file), dict(own)
+    environment.require("servers_file")
+    file = Path(os.path.normpath(config_file.parent / os.path.expanduser(name)))
+    document = _read(file)
+    entries, servers = _entries(document, file), dict(own)
+    workspace = file.parents[1 if file.parent.name in _EDITOR_FOLDERS else 0]
+    variables = EditorVariables(workspace, _input_defaults(document))
+    # A client starts a project's servers in that project. A user's own file names no project.
+    is_of_project = file.parent.name in _EDITOR_FOLDERS or file.name == ".mcp.json"
+    is_of_project &= workspace != Path(os.path.expanduser("~"))
+    folder = workspace if is_of_project else config_file.parent.absolute()
     for server in dict.fromkeys([*own, *_used_by_agents(tables)]):
         table = own.get(server, {})
         if not isinstance(table, dict) or table.keys() & set(ADDRESSES):
@@ -44,26 +50,49 @@ def with_servers_file(tables: Mapping[str, Any], config_file: Path) -> dict[str,
                 f"{config_file} names the server {server!r}, which has no address there and is "
                 f"not in {file}. {suggest(server, entries)}"
             )
-        if entry.get("disabled") is True:
+        if entry.get("disabled") in (True, "true") or entry.get("enabled") in (False, "false"):
             raise ConfigError(f"{config_file} names the server {server!r}, which {file} disables.")
-        servers[server] = _overlaid(_translated(_as_table(entry), file), table)
+        try:
+            if entry.get("command"):
+                address = ProgramEntry(variables, environment, folder, table).as_table(entry)
+            else:
+                address = variables.translated(_remote_table(entry))
+                if isinstance(headers := address.get("headers"), dict):
+                    environment.hide_secrets_in(headers)
+        except UnusableEntry as fault:
+            raise ConfigError(f"{file}: the server {server!r} {fault}") from None
+        servers[server] = _overlaid(address, table)
     return {**tables, "servers": servers}
 
 
-def _entries(file: Path) -> dict[str, Any]:
+def _read(file: Path) -> Any:
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        data = file.read_bytes()
+        text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
         for extra in (_COMMENT, _TRAILING_COMMA):  # VS Code allows both.
             text = extra.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-        document = json.loads(text)
+        return json.loads(text)
     except OSError as error:
         raise ConfigError(f"Cannot read the servers_file {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:
         raise ConfigError(f"{file} is not valid JSON: {error}. Mend that line.") from None
+
+
+def _entries(document: Any, file: Path) -> dict[str, Any]:
     match document:
         case {"mcpServers": {**found}} | {"servers": {**found}} | {"mcp": {"servers": {**found}}}:
             return {str(name): entry for name, entry in found.items()}
     raise ConfigError(f'{file} has no "mcpServers" or "servers" object. Name another servers_file.')
+
+
+def _input_defaults(document: dict[str, Any]) -> dict[str, str]:
+    match document:
+        case {"inputs": [*inputs]} | {"mcp": {"inputs": [*inputs]}}:
+            described = (each for each in inputs if isinstance(each, dict) and "default" in each)
+            return {str(each.get("id")): each["default"] for each in described}
+    return {}
 
 
 def _used_by_agents(tables: Mapping[str, Any]) -> list[str]:
@@ -76,9 +105,8 @@ def _used_by_agents(tables: Mapping[str, Any]) -> list[str]:
     return [name for name in names if isinstance(name, str) and "${" not in name]
 
 
-def _as_table(entry: dict[str, Any]) -> dict[str, Any]:
-    keys = _KEYS["command" if entry.get("command") else "url"]
-    table = {ours: entry[theirs] for theirs, ours in keys.items() if entry.get(theirs) is not None}
+def _remote_table(entry: dict[str, Any]) -> dict[str, Any]:
+    table = {ours: entry[key] for key, ours in _URL_KEYS.items() if entry.get(key) is not None}
     if "url" in table:
         if kind := entry.get("type") or entry.get("transport"):
             table["transport"] = "http" if "http" in str(kind).lower() else kind
@@ -96,32 +124,3 @@ def _overlaid(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
             merged[key] = {k: v for k, v in under[key].items() if fold(k) not in replaced}
             merged[key] |= over[key]
     return merged
-
-
-def _translated(value: Any, file: Path) -> Any:
-    """With the editors' variables filled in, or turned into the config's own `${NAME}`."""
-    if isinstance(value, dict):
-        return {key: _translated(item, file) for key, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_translated(item, file) for item in value]
-    if not isinstance(value, str):
-        return json.dumps(value)
-    return _VARIABLE.sub(lambda found: _variable(found, file), value)
-
-
-def _variable(found: re.Match[str], file: Path) -> str:
-    source, name, default = found.groups()
-    if source == "input":  # A worker has nobody to prompt.
-        name = re.sub(r"\W", "_", name).upper()
-    elif source is None:
-        workspace = file.parents[1 if file.parent.name in (".vscode", ".cursor") else 0]
-        known = {
-            "workspaceFolder": str(workspace),
-            "workspaceFolderBasename": workspace.name,
-            "userHome": os.path.expanduser("~"),
-            "pathSeparator": os.sep,
-            "/": os.sep,
-        }
-        if name in known:
-            return known[name]
-    return default if default is not None and not os.environ.get(name) else f"${{{name}}}"

@@ -60,11 +60,17 @@ def _to_process(command: list[str], variables: Mapping[str, str], folder: Path) 
 def _to_command(settings: ServerConfig, folder: Path) -> Route:
     variables = {}
     if settings.env_file:
-        if not (file := folder / settings.env_file).is_file():
+        if not (file := folder / os.path.expanduser(settings.env_file)).is_file():
             raise ConfigError(f"A server's env_file is {file}, and there is no such file.")
-        variables = {key: value or "" for key, value in dotenv_values(file).items()}
+        try:
+            stored = dotenv_values(file, encoding="utf-8-sig")
+        except (OSError, UnicodeDecodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+            raise ConfigError(f"Cannot read a server's env_file {file}: {cause}.") from None
+        variables = {key: value or "" for key, value in stored.items()}
     folder /= os.path.expanduser(settings.cwd or "")
     program = sys.executable if settings.command == "python" else str(settings.command)
+    program = os.path.expanduser(program)
     command, script = [program, *settings.args], folder / program
     if script.suffix in _INTERPRETERS and script.is_file():
         command.insert(0, _INTERPRETERS[script.suffix])

@@ -105,3 +105,98 @@ def test_the_manuals_example_loads_without_the_mcp_libraries(tmp_path):
     )
     shown = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     assert shown == "npx True set()\n"
+
+
+def program(folder, name="mcp.json", **entry):
+    return config_with(folder, {"shop": entry}, name=name).server("shop")
+
+
+@pytest.mark.parametrize(
+    ("header", "env", "passed"),
+    [
+        ("A:${OWN}", {"OWN": "the-entrys"}, {"OWN": "the-entrys"}),
+        ("A:${TOKEN}", {"TOKEN": "the-entrys"}, {"TOKEN": "the-entrys"}),
+        ("A:${TOKEN}", {"TOKEN": "${TOKEN}"}, {"TOKEN": "the-workers"}),
+        ("A:${env:TOKEN}", {}, {"TOKEN": "the-workers"}),
+        ("A:${input:token}", {"TOKEN": "other"}, {"TOKEN": "other", "TOKEN_": "the-workers"}),
+    ],
+)
+def test_a_bridge_gets_its_headers_secret_in_its_environment(
+    tmp_path, monkeypatch, header, env, passed
+):
+    monkeypatch.setenv("TOKEN", "the-workers")
+    shop = program(tmp_path, command="npx", args=["mcp-remote@1", "--header", header], env=env)
+    assert (shop.args[-1], shop.env) == (f"A:${{{[*passed][-1]}}}", passed)
+
+
+def test_an_own_variable_is_filled_in_unless_the_program_does_that(tmp_path):
+    (tmp_path / ".env").write_text("\ufeffSTORED=from-the-file\n")
+    own = {"env": {"OWN": "on"}, "envFile": ".env"}
+    args = ["${OWN}", "${STORED}", "--header", "A:${STORED}"]
+    shop = program(tmp_path, command="a", args=args, **own)
+    assert shop.args == ["on", "from-the-file", "--header", "A:${STORED}"]
+    script = "a ${OWN} ${OWN:-b} ${OWN:?} ${OWN%/} ${1}"
+    assert program(tmp_path, command="sh", args=["-c", script], **own).args == ["-c", script]
+
+
+def test_secrets_that_the_file_spells_out_are_redacted(tmp_path):
+    env = {"H": "Bearer first-secret", "API_KEY": "second-secret", "MODE": "production"}
+    entry = {"command": "a", "args": ["--header", "A:${H}"], "env": env}
+    redact = config_with(tmp_path, {"shop": entry}).environment.redact
+    assert redact("first-secret second-secret production") == "${H} ${API_KEY} production"
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("npx -y 'a b' ${UNSET_HERE:-c d}", ["npx", "-y", "a b", "c d"]),
+        ("my tools/run", ["my tools/run"]),
+        ("cmd /c npx a", ["npx", "a"]),
+        (["uvx", "a"], ["uvx", "a"]),
+        ("~/run ~ ~/a a~ ~a", ["/home/a b/run", "/home/a b", "/home/a b/a", "a~", "~a"]),
+        ("${userHome}/run ${UNSET_HERE:-${HOME}/a}", ["/home/a b/run", "/home/a b/a"]),
+    ],
+)
+def test_a_command_is_read_with_its_arguments(tmp_path, monkeypatch, command, words):
+    monkeypatch.setenv("HOME", "/home/a b")
+    (tmp_path / "my tools").mkdir()
+    (tmp_path / "my tools/run").touch()
+    shop = program(tmp_path, command=command)
+    assert [shop.command, *shop.args] == words
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("app/.cursor/mcp.json", "app"), ("app/.mcp.json", "app"), ("app/a", "")]
+)
+def test_relative_paths_start_in_the_files_project(tmp_path, name, start):
+    (tmp_path / "app").mkdir()
+    shop = program(tmp_path, name, command="a", envFile=".env")
+    assert (shop.cwd, shop.env_file) == (str(tmp_path / start), str(tmp_path / start / ".env"))
+
+
+def test_an_input_has_its_default(tmp_path):
+    entry = {"command": "a", "args": ["${input:unset here}"]}
+    text = json.dumps(
+        {"inputs": [{"id": "unset here", "default": "eu"}], "servers": {"shop": entry}}
+    )
+    assert config_with(tmp_path, text).server("shop").args == ["eu"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        ({"command": "KEY=hush a"}, "needs a shell"),
+        ({"command": "cd hush && a"}, "needs a shell"),
+        ({"command": "a 'hush"}, "not closed"),
+        ({"command": "a", "args": "hush b"}, "no list"),
+        ({"command": "a", "args": ["${command:hush}"]}, "only an editor"),
+        ({"command": "a", "args": ["${file}"]}, "only an editor"),
+        ({"command": "a", "args": ["${KEY-hush}"]}, "For a default"),
+        ({"command": "a", "args": ["${KEY:?hush}"]}, "is read"),
+        ({"command": "a", "enabled": False}, "disables"),
+    ],
+)
+def test_what_is_unclear_is_named_without_its_value(tmp_path, entry, words):
+    with pytest.raises(ConfigError, match=words) as refusal:
+        program(tmp_path, **entry)
+    assert "hush" not in str(refusal.value)
