@@ -1,11 +1,17 @@
 """`[oidc]`: the provider that says who people are, and which of them may enter."""
 
+import re
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from holdover.config.addresses import ProtectedAddress
 from holdover.config.tables import Table, Text, invalid
+
+_MANY_TENANTS = re.compile(
+    r"https://login\.(microsoftonline\.\w+|windows\.net)/(common|organizations|consumers)(/|$)",
+    re.IGNORECASE,
+)
 
 
 class OidcConfig(Table):
@@ -21,6 +27,16 @@ class OidcConfig(Table):
     user_groups: list[Text] = []
     operators: list[Text] = []
     operator_groups: list[Text] = []
+
+    @model_validator(mode="after")
+    def _names_one_tenant(self) -> Self:
+        # Anyone can make a tenant, and give its users any name, group or role.
+        if _MANY_TENANTS.match(self.issuer):
+            raise invalid(
+                "this issuer stands for many Entra ID tenants. Name yours: "
+                "https://login.microsoftonline.com/TENANT_ID/v2.0"
+            )
+        return self
 
     @model_validator(mode="after")
     def _says_who_may_enter(self) -> Self:

@@ -85,8 +85,7 @@ async def _redeem(site: Site, provider: Provider, code: str, secret: str) -> Pri
     issued = await provider.redeem(code, _derived(secret, "verifier"), redirect_uri)
     claims = await tokens.of_id_token(provider, issued["id_token"], _derived(secret, "nonce"))
     # In the code flow, a provider may keep all but `sub` out of the ID token.
-    needed = admission.claims_needed(provider.settings)
-    missing = [name for names in needed if set(names) - claims.keys() for name in names]
+    missing = admission.claims_missing(provider.settings, claims)
     if missing and (more := await provider.user_info(issued.get("access_token"))):
         if more.get("sub") != claims["sub"]:
             raise NotProved("the provider's user info is about someone else")

@@ -13,6 +13,7 @@ from starlette.testclient import TestClient
 
 from holdover import Client, ConfigError
 from holdover.config import parse_config
+from holdover.config.oidc import OidcConfig
 from holdover.producers.web.app import create_app
 from holdover.producers.web.oidc import provider as oidc_provider
 from tests.producers.web.auth.oidc_stub import StubProvider, new_key
@@ -231,6 +232,33 @@ def test_an_email_must_be_verified_and_of_the_right_domain(serve, provider):
         (None, True, 403),
     ]:
         assert seen(api, provider.token(email=email, email_verified=verified)) == expected
+
+
+def test_entra_ids_proof_counts_only_for_the_email_beside_it(serve, provider):
+    browser, email = serve(user_claim="email"), "ann@shop.example"
+    provider.answers["/userinfo"] = 200, {"sub": "ann", "email": "boss@shop.example"}
+    for claims in [
+        {"email": email},
+        {"email": email, "xms_edov": False},
+        {"email": email, "xms_edov": True, "email_verified": False},
+        {"xms_edov": True},
+    ]:
+        assert log_in(browser, provider, **claims)[1].status_code == 403
+    log_in(browser, provider, email=email, xms_edov=True)
+    assert seen(browser) == [email]
+
+
+def test_entra_ids_people_enter_by_object_id_and_role(serve, provider):
+    api = serve(user_claim="oid", groups_claim="roles", users=[], user_groups=["Holdover.User"])
+    assert seen(api, provider.token(oid="ann", roles=["Holdover.User"])) == ["ann"]
+    assert seen(api, provider.token(oid="ann")) == 403
+
+
+@pytest.mark.parametrize("tenant", ["common", "organizations"])
+def test_an_issuer_for_many_tenants_is_refused(tenant):
+    issuer = f"https://login.microsoftonline.com/{tenant}/v2.0"
+    with pytest.raises(ValueError, match="TENANT_ID"):
+        OidcConfig(issuer=issuer, client_id="holdover", users=["*"])
 
 
 def test_keys_rotate_without_a_fetch_for_each_bad_token(serve, provider, clock):
