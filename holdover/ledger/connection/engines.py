@@ -1,5 +1,6 @@
 """How the two databases are opened so that they keep the ledger's promises."""
 
+import sqlite3
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ _POSTGRESQL_OPTIONS = {
     "tcp_user_timeout": "15000",
 }
 _SQLITE_WAIT_SECONDS = 30
+_OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
 
 
 def database_url(config: Config) -> URL:
@@ -47,6 +49,7 @@ def open_engine(url: URL) -> Engine:
     options: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "max_overflow": 0}
     options["pool_use_lifo"] = True  # The last one used has its statements prepared.
     if url.get_backend_name() == "sqlite":
+        _require_recent_sqlite()
         engine = create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, **options)
         event.listen(engine, "connect", _prepare_sqlite)
         event.listen(engine, "begin", _begin_sqlite)
@@ -66,6 +69,17 @@ def for_reading(engine: Engine) -> Engine:
 def is_pooled(connection: Connection) -> bool:
     """Whether a pooler such as PgBouncer stands between this connection and PostgreSQL."""
     return bool(connection.info.get("pooled"))
+
+
+def _require_recent_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        found, needed = (
+            ".".join(map(str, version)) for version in (sqlite3.sqlite_version_info, _OLDEST_SQLITE)
+        )
+        raise ConfigError(
+            f"This Python has SQLite {found}, and the ledger needs {needed} or later. "
+            "Use a Python with a newer SQLite, or set database to a PostgreSQL address."
+        )
 
 
 def _prepare_sqlite(driver: Any, _record: Any) -> None:

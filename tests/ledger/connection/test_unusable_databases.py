@@ -1,5 +1,6 @@
 import contextlib
 import socket
+import sqlite3
 
 import pytest
 
@@ -14,6 +15,12 @@ def refusal(url, folder, kind=Unavailable):
         schema.require_current(database)
     assert "\n" not in str(raised.value)
     return str(raised.value)
+
+
+def test_an_old_sqlite_is_refused_by_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    message = refusal(f"sqlite:///{tmp_path}/ledger.db", tmp_path, ConfigError)
+    assert "SQLite 3.34.1, and the ledger needs 3.35" in message
 
 
 @pytest.fixture
