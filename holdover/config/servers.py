@@ -71,11 +71,12 @@ class ClientCredentialsConfig(Table):
 
 
 class OAuthConfig(Table):
-    """Without `client_id`, Holdover registers itself with the authorization server."""
+    """Without `client_id`, Holdover shows its metadata document, or else registers itself."""
 
     issuer: Text | None = None
     client_id: Text | None = None
     client_secret: Text | None = Field(None, repr=False)
+    metadata_document: bool = True
     scopes: list[str] | None = None
     resource: Text | None = None
 

@@ -12,16 +12,19 @@ from mcp.client.oauth import (
 )
 
 from holdover.config import Config
+from holdover.credentials.client_document import CALLBACK_PATH, CLIENT_NAME, document_url
 from holdover.errors import ConfigError, HoldoverError
-
-# Each authorization server gets an address of its own, so that none can pose as another.
-_CALLBACK_PATH = "/consent/callback/{issuer_hash}"
 
 
 class OAuth:
     def __init__(self, config: Config, store: OAuthStore) -> None:
         self._config = config
-        self.app = OAuthApp("Holdover", store=store, server_settings=self._settings_for)
+        self.app = OAuthApp(
+            CLIENT_NAME,
+            store=store,
+            client_metadata_url=document_url(config),
+            server_settings=self._settings_for,
+        )
 
     def of(self, server: str, user: str) -> UserAuth:
         """Raises ConfigError."""
@@ -30,7 +33,7 @@ class OAuth:
         return self.app.auth(str(self._config.server(server).url), user_id=user, account=server)
 
     def redirect_uri(self, issuer: str) -> str:
-        return self._config.public_address + _CALLBACK_PATH.format(issuer_hash=issuer_hash(issuer))
+        return self._config.public_address + CALLBACK_PATH.format(issuer_hash=issuer_hash(issuer))
 
     async def _settings_for(self, context: AuthContext) -> ServerSettings:
         return self._settings(str(context.account))
@@ -49,10 +52,11 @@ class OAuth:
         try:
             return ServerSettings(
                 client=client,
+                client_registration="auto" if oauth.metadata_document or client else "dynamic",
                 issuer=oauth.issuer,
                 scopes=oauth.scopes,
                 resource=oauth.resource,
-                redirect_uri=self._config.public_address + _CALLBACK_PATH,
+                redirect_uri=self._config.public_address + CALLBACK_PATH,
                 allow_insecure_http=server.allow_http,
             )
         except ValueError as error:

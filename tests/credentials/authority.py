@@ -43,6 +43,7 @@ class Authority:
         self.clients = {"known": CLIENT_SECRET}
         self.issued, self.effects, self.refused = [], [], []
         self.spent, self.grants = Counter(), Counter()
+        self.also_advertises = {}
         self.lifetime_seconds, self.is_down = 3600, False
         # What the MCP server does with a call of `pay` in place of the usual.
         self.on_pay = None
@@ -80,6 +81,7 @@ class Authority:
                 "code_challenge_methods_supported": ["S256"],
                 "token_endpoint_auth_methods_supported": ["client_secret_post", "none"],
             }
+            | self.also_advertises
         )
 
     async def _register(self, request):
@@ -95,6 +97,8 @@ class Authority:
             answer = {"code": self._secret()}
             self.codes[answer["code"]] = query
         answer["state"] = query["state"]
+        if self.also_advertises.get("authorization_response_iss_parameter_supported"):
+            answer["iss"] = self.url
         return RedirectResponse(f"{query['redirect_uri']}?{urlencode(answer)}", 302)
 
     async def _token(self, request):

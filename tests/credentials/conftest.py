@@ -64,8 +64,8 @@ def person(project, web):
         def log_in(name, role="user"):
             principal = identities.Principal(role, name, name or "the operator")
             secret = project.client.backend.database.write(identities.create_link, principal)
-            app = create_app(project.config())
-            browser = exits.enter_context(TestClient(app, web.url, follow_redirects=False))
+            app, url = create_app(config := project.config()), config.public_url or web.url
+            browser = exits.enter_context(TestClient(app, url, follow_redirects=False))
             assert browser.get(f"/login/link?token={secret}").status_code == 303
             return Person(name, browser)
 

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, urlsplit
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
 
+from holdover.credentials.client_document import DOCUMENT_PATH, document
 from holdover.digest import digest
-from holdover.errors import Forbidden
+from holdover.errors import Forbidden, NotFound
 from holdover.input_checks import check_name
 from holdover.ledger.questions import consents
 from holdover.producers.web.pages import page
@@ -17,6 +19,14 @@ if TYPE_CHECKING:
     from holdover.credentials.flow import Flow
 
 router = APIRouter(include_in_schema=False)
+
+
+@router.get(DOCUMENT_PATH)
+async def client_document(request: Request) -> Response:
+    """Authorization servers read it, so it needs no login."""
+    if (published := document(request.app.state.site.config)) is None:
+        raise NotFound("There is a client ID metadata document only if public_url is https.")
+    return JSONResponse(published)
 
 
 @router.get("/consent/{question_id:name}")

@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from holdover.credentials.client_document import DOCUMENT_PATH
 from holdover.errors import HoldoverError
 from holdover.ledger.auth import identities
 from holdover.ledger.auth.identities import Principal
@@ -15,7 +16,7 @@ from holdover.producers.web.oidc import admission, tokens
 from holdover.producers.web.oidc.provider import NotProved
 from holdover.producers.web.site import Caller, Site
 
-_OPEN = ("/health", "/ready", "/login", "/static")
+_OPEN = ("/health", "/ready", "/login", "/static", DOCUMENT_PATH)
 
 
 class AuthMiddleware:
