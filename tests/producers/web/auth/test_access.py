@@ -12,7 +12,7 @@ from tests.ledger.driver import ask
 from tests.producers.web.served import served  # noqa: F401
 
 SECRET = "for-ann-and-her-approver"
-OPEN = re.compile(r"/(health|ready|login(/.*)?|static)")
+OPEN = re.compile(r"/(health|ready|login(/.*)?|static|oauth-client\.json)")
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def csrf_of(browser):
     return re.search(r'name="csrf" value="(\w+)"', browser.get("/").text)[1]
 
 
-def test_only_health_login_and_static_files_are_open(served, routes, job):
+def test_only_health_login_and_public_files_are_open(served, routes, job):
     operation_id, (form, _) = job
     before = served.ledger.everything()
     for route, status, text in try_all(routes, served.api(), operation_id, form):
