@@ -6,7 +6,7 @@ from sqlalchemy.exc import DBAPIError
 
 from holdover.ledger.calls.records import text_result
 from holdover.ledger.connection.database import begin
-from holdover.ledger.execution import attempts, calls
+from holdover.ledger.execution import attempts, calls, replies
 from holdover.ledger.requests import controls
 from holdover.ledger.sql.transaction import LeaseLost
 from holdover.ledger.state import checkpoints
@@ -27,6 +27,10 @@ FENCED_WRITES = {
     attempts.back_off: ["busy", 0, 900],
     calls.begin_round: [call("c2"), {}, 120],
     calls.settle: ["c1", text_result("found"), "call_reconciled"],
+    calls.reopen: ["c1"],
+    calls.mark_unsafe: ["c1"],
+    replies.keep: [1, b"reply"],
+    replies.drop: [1],
     calls.begin_reply: [call()],
     checkpoints.put: [STREAM, CheckpointRow("cp", None, "cp", "op", b"state")],
     checkpoints.put_writes: [STREAM, WritesRow("cp", "task", "", b"writes")],
@@ -56,7 +60,7 @@ WAYS_TO_LOSE_A_LEASE = {
 def test_only_a_response_is_written_under_a_lease_without_the_fence():
     under_a_lease = {
         function
-        for module in (attempts, calls, checkpoints, items, seeds, vectors)
+        for module in (attempts, calls, checkpoints, items, replies, seeds, vectors)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if not name.startswith("_") and "lease" in inspect.signature(function).parameters
     }
