@@ -13,7 +13,7 @@ test: install
 	$(RUN) pytest -n 2 $(ARGS)
 
 coverage: install
-	$(RUN) pytest -n 2 --cov $(ARGS)
+	$(RUN) pytest -n 2 $(ARGS) --cov
 
 lint: install
 	$(RUN) ruff check
