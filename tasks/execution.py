@@ -3,6 +3,9 @@
 import asyncio
 import contextlib
 import math
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
@@ -16,20 +19,23 @@ from holdover.tasks.agents.inputs import graph_input
 from holdover.tasks.agents.sources import leave
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import current_attempt
-from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.concurrency import django_connections
 from holdover.tasks.endings.failures import halt_for, halt_for_graph
 from holdover.tasks.endings.kinds import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
 from holdover.tasks.endings.results import result_of
 from holdover.tasks.endings.tracebacks import with_traceback
+from holdover.tasks.endings.useless_replies import fault_of, last_reply
 from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME
 from holdover.tasks.models.model_calls import ModelCalls
+from holdover.tasks.models.rewinding import RewindingSaver
 from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
 from holdover.telemetry import tracing
 
 FAILED = "failed"
 _LEASE_LOST = "lease lost or cancelled"
 OUTCOMES = ("completed", "parked", "handed back", "backed off", FAILED, _LEASE_LOST)
+_ASK_AGAIN = "`holdover retry` asks the model again."
+_TOO_LATE = "A retry cannot ask again without repeating the steps after it, so submit a new job."
 
 
 async def execute(attempt: Attempt, agents: Agents) -> str:
@@ -59,7 +65,7 @@ async def _run_and_record(attempt: Attempt, agents: Agents) -> str:
     attempt.log.info("attempt started", agent=attempt.claim.agent)
     if attempt.claim.answers and attempt.claim.resumed_token == attempt.lease.token - 1:
         attempt.services.fault_points.resumed()
-    saver = AttemptSaver(attempt)
+    saver = RewindingSaver(attempt)
     ending = await _until_it_ends(attempt, agents, saver)
     try:
         outcome = await _record(attempt, ending, saver.checkpoint_id)
@@ -73,7 +79,7 @@ async def _run_and_record(attempt: Attempt, agents: Agents) -> str:
     return outcome
 
 
-async def _until_it_ends(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> Ending:
+async def _until_it_ends(attempt: Attempt, agents: Agents, saver: RewindingSaver) -> Ending:
     running = asyncio.create_task(_run_graph(attempt, agents, saver))
     stopped = asyncio.create_task(attempt.stopped.wait())
     await asyncio.wait([running, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -90,7 +96,7 @@ async def _until_it_ends(attempt: Attempt, agents: Agents, saver: AttemptSaver) 
     return running.result()
 
 
-async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> Ending:
+async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) -> Ending:
     model_calls, exits = ModelCalls(attempt), contextlib.AsyncExitStack()
     try:
         current_attempt.set(attempt)
@@ -104,15 +110,16 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
             CONFIG_KEY_RUNTIME: Runtime(store=agent.store_for(attempt)),
         }
         config: RunnableConfig = {"configurable": context | own, "callbacks": [model_calls]}
-        output = await agent.graph.ainvoke(
-            await graph_input(attempt, agent, saver, config),
-            config,
+        run = partial(
+            agent.graph.ainvoke,
+            config=config,
             context=for_schema(agent.graph.context_schema, context),
             durability="sync",
         )
+        ending = await _ending_of(run, await graph_input(attempt, agent, saver, config), saver)
         if not attempt.halts.reasons:
             attempt.calls.hurry(at_once=True)  # Nothing can use their results any more.
-        return Complete(result_of(output, attempt.settings.output))
+        return ending
     except LeaseLost:
         return HandBack()
     except BaseException as error:  # A node's sys.exit() is that job's error, not the worker's.
@@ -131,6 +138,22 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: AttemptSaver) -> E
     finally:
         model_calls.close()
         await leave(exits)
+
+
+async def _ending_of(
+    run: Callable[[Any], Awaitable[Any]], given: Any, saver: RewindingSaver, may_rewind: bool = True
+) -> Complete | Fail:
+    attempt, output = saver.attempt, await run(given)
+    reply = None if attempt.halts.reasons else last_reply(output)
+    if reply and (fault := fault_of(reply)):
+        way = await asyncio.to_thread(saver.way_back, reply)
+        if way.starts and may_rewind and not saver.has_advanced:
+            saver.rewind(way)  # The graph had ended so before this attempt, which is a retry.
+            return await _ending_of(run, None, saver, may_rewind=False)
+        if not way.is_inherited:
+            advice = _ASK_AGAIN if way.starts else _TOO_LATE
+            return Fail(f"The model's last reply {fault}. {advice}")
+    return Complete(result_of(output, attempt.settings.output))
 
 
 async def _built(attempt: Attempt, builder: Builder, exits: contextlib.AsyncExitStack) -> Agent:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import sys
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +27,11 @@ from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.loops import start_loop, stop_loop
 from holdover.tasks.endings.failures import THEN_RETRY, halt_for
 from holdover.tasks.mcp.servers import Servers
-from holdover.tasks.tools.remote import targets_of
+from holdover.tasks.models.providers import BY_PACKAGE
+from holdover.tasks.models.tool_limits import refused
+from holdover.tasks.tools.catalog import Catalog
+from holdover.tasks.tools.model_schemas import Unmendable, for_models
+from holdover.tasks.tools.targets import targets_of
 
 T = TypeVar("T")
 
@@ -128,7 +133,9 @@ class _Checks:
                 targets = targets_of(name, settings, await server.tools())
             self.tools += map(_tool_finding, targets)
             protocol = "modern" if server.is_modern else "legacy"
-            return f"It speaks the {protocol} protocol. Tools: {len(targets)}."
+            return (
+                f"It speaks the {protocol} protocol. Tools: {len(targets)}.{_unmendable(targets)}"
+            )
 
         return self._run(look())
 
@@ -163,11 +170,39 @@ class _Checks:
         self.tools += findings
         return (
             f"Its graph builds. Tools from servers: {len(tools.of_servers)}. "
-            f"Local tools: {len(findings)}."
+            f"Local tools: {len(findings)}.{_listed('Left out', agent.left_out)}"
+            f"{_at_risk(tools) if self._config.agents[name].factory else ''}"
         )
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+
+def _unmendable(targets: list[Target]) -> str:
+    reasons = {}
+    for target in targets:
+        try:
+            for_models(target.schema)
+        except Unmendable as error:
+            reasons[target.name] = str(error)
+    return _listed("Left out", reasons)
+
+
+def _at_risk(tools: Catalog) -> str:
+    """A factory's models are not known, so this goes by the clients that it has loaded."""
+    schemas = [(name, for_models(each.schema)) for name, each in tools.of_servers.items()]
+    return "".join(
+        _listed(f"Left out if a model of {package} is given them all", refused(schemas, limits))
+        for package, limits in BY_PACKAGE.items()
+        if package in sys.modules
+    )
+
+
+def _listed(heading: str, reasons: dict[str, str]) -> str:
+    return "".join(
+        f" {heading}: {', '.join(name for name in reasons if reasons[name] == why)} ({why})."
+        for why in dict.fromkeys(reasons.values())
+    )
 
 
 def _tool_finding(target: Target, agent: str | None = None) -> ToolFinding:

@@ -34,14 +34,21 @@ from holdover.tasks.concurrency.single_flight import SingleFlight
 from holdover.tasks.endings.kinds import Halted, Park, prevailing
 from holdover.tasks.graphs import patches
 from holdover.tasks.mcp.servers import Servers
+from holdover.tasks.models.broken_calls import TellOfBrokenCalls
+from holdover.tasks.models.providers import limits_of
+from holdover.tasks.models.tool_limits import refused
 from holdover.tasks.tools.catalog import Catalog
-from holdover.tasks.tools.remote import ServerTool, targets_of
+from holdover.tasks.tools.model_schemas import Unmendable
+from holdover.tasks.tools.remote import ServerTool
+from holdover.tasks.tools.targets import targets_of
+from holdover.telemetry.log import log
 
 Graph = Pregel[Any, Any, Any, Any]
 Listings = list[list[types.Tool]]
 
 # Comparing lists of tools is cheap, but a busy worker would do it hundreds of times a second.
 _CHECK_AGAIN_AFTER_SECONDS = 0.1
+_RETRY_OPTIONS = {"max_retries", "retries"}
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,8 @@ class Agent:
     graph: Graph
     tools: Catalog
     store_for: StoreFor
+    # The servers' tools that its model does not get, each with the reason.
+    left_out: dict[str, str]
 
 
 def load_source(config: Config, name: str) -> Any:
@@ -74,6 +83,12 @@ def per_user_servers(config: Config, agent: str) -> list[str]:
 def _load_model(config: Config, name: str, settings: AgentConfig) -> BaseChatModel:
     try:
         model: BaseChatModel = init_chat_model(str(settings.model), **settings.model_options)
+        if "max_retries" in type(model).model_fields and not _RETRY_OPTIONS & {
+            *settings.model_options
+        }:
+            # A client's own retries hold a slot, and hide Retry-After. Google's counts tries.
+            none = int(type(model).__module__.startswith("langchain_google_genai"))
+            model = init_chat_model(str(settings.model), max_retries=none, **settings.model_options)
     except Exception as error:
         cause = config.environment.redact(" ".join(str(error).split())).rstrip(".")
         raise ConfigError(
@@ -150,6 +165,7 @@ class Agents:
         self._stores = Stores(config)
         self._servers = servers
         self._sources = sources
+        self._logged: set[tuple[str, str, str]] = set()
         self._factories = {
             name: Factory(source) for name, source in sources.items() if config.agents[name].factory
         }
@@ -186,16 +202,25 @@ class Agents:
         targets = _chosen(name, settings.tools, targets)
         if clash := [tool for tool, n in Counter(each.name for each in targets).items() if n > 1]:
             raise ConfigError(f"Two tools of {name!r} are named {clash[0]}. Rename a server.")
-        tools = [ServerTool.of(target) for target in targets]
+        tools, left_out = _usable(targets, None if settings.factory else self._sources[name])
+        for tool, why in left_out.items():
+            if (name, tool, why) not in self._logged:
+                self._logged.add((name, tool, why))
+                log.warning("a tool is left out", agent=name, tool=tool, reason=why)
         if factory := self._factories.get(name):
             job = await self._job(name, attempt) if factory.is_per_job else None
             graph = await _graph(name, settings, factory.given(tools, job), exits)
         else:
-            graph = create_agent(self._sources[name], tools, system_prompt=settings.system_prompt)
+            graph = create_agent(
+                self._sources[name],
+                tools,
+                system_prompt=settings.system_prompt,
+                middleware=[TellOfBrokenCalls()],
+            )
         _check_output(name, settings.output, graph)
         store = await self._stores.choose(name, graph.store)
-        catalog = Catalog(name, settings, graph, {each.name: each for each in targets})
-        return Agent(graph, catalog, store)
+        catalog = Catalog(name, settings, graph, {each.name: each.target for each in tools})
+        return Agent(graph, catalog, store, left_out)
 
     async def _job(self, name: str, attempt: Attempt | None) -> Job:
         if attempt is None:
@@ -236,6 +261,22 @@ def _chosen(agent: str, wanted: list[str] | None, targets: list[Target]) -> list
                 f"agents.{agent}.tools has {name!r}, but its servers do not. {nearest}"
             )
     return [target for target, own in zip(targets, names, strict=True) if own & set(wanted)]
+
+
+def _usable(
+    targets: list[Target], model: BaseChatModel | None
+) -> tuple[list[ServerTool], dict[str, str]]:
+    """Also gives those that are left out. With a factory, no model is known yet."""
+    tools, left_out = [], {}
+    for target in targets:
+        try:
+            tools.append(ServerTool.of(target))
+        except Unmendable as error:
+            left_out[target.name] = str(error)
+    if model is not None:
+        schemas = [(each.name, each.args_schema) for each in tools]
+        left_out |= refused(schemas, limits_of(model.__class__))
+    return [each for each in tools if each.name not in left_out], left_out
 
 
 def _check_output(agent: str, shown: list[str] | None, graph: Graph) -> None:

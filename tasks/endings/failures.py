@@ -1,24 +1,28 @@
 """Tells passing errors from final ones."""
 
 import asyncio
-import math
 import re
 import socket
 from collections.abc import Iterator
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 
 from langchain_core.exceptions import ContextOverflowError, ModelError
 from langgraph.errors import GraphInterrupt
 
 from holdover.errors import HoldoverError, Unavailable
 from holdover.ledger.sql.transaction import LeaseLost
+from holdover.tasks.endings import provider_errors
 from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Halted
 
 THEN_RETRY = "When that is mended, `holdover retry` goes on from here."
 _TOO_LONG = "The conversation is too long for the model. Trim it, or use one with more context."
 # Providers bring their own HTTP libraries, so their errors are known by name.
-_NETWORK_ERRORS = {"NetworkError", "TimeoutException", "RemoteProtocolError", "APIConnectionError"}
+_NETWORK_ERRORS = {
+    *("NetworkError", "TimeoutException", "RemoteProtocolError"),  # httpx
+    "APIConnectionError",  # OpenAI and Anthropic
+    *("ConnectionError", "HTTPClientError"),  # botocore
+    *("ProtocolError", "ReadTimeoutError"),  # urllib3, under a stream of botocore's
+    *("ClientConnectionError", "ClientPayloadError"),  # aiohttp, under Google's client
+}
 # A tool may use any library at all, and these words are in the names of their errors.
 _CUT_OFF = re.compile(
     "Timeout|TimedOut|Disconnect|Connect(ion|or)?(Error|Closed|Lost|Reset|Failure)|IncompleteRead"
@@ -26,32 +30,12 @@ _CUT_OFF = re.compile(
 )
 _FROM_A_MODEL, _PASSING = "_holdover_from_a_model", "_holdover_is_passing"
 _OUT_OF_CREDIT = {"insufficient_quota", "billing_hard_limit_reached", "billing_error"}
-# A stream has had its status 200 by the time that it fails.
-_PASSING_IN_A_STREAM = {
-    "api_error",
-    "overloaded_error",
-    "rate_limit_error",
-    "rate_limit_exceeded",
-    "server_error",
-    "timeout_error",
-}
+# AWS may send these as a 400 or a 424.
+_PASSING_WHATEVER_THE_STATUS = {"throttlingexception", "modelstreamerrorexception"}
 
 
 def is_passing(status: int) -> bool:
     return status in (408, 429) or status >= 500
-
-
-def retry_after_seconds(header: str | None) -> float:
-    """`Retry-After` holds seconds or a date."""
-    if not header:
-        return 0
-    try:
-        return max(0, seconds) if math.isfinite(seconds := float(header)) else 0
-    except ValueError:
-        try:
-            return max(0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
-        except (TypeError, ValueError):
-            return 0
 
 
 def halt_for(error: BaseException, doing: str = "The agent") -> Halt:
@@ -65,24 +49,28 @@ def halt_for(error: BaseException, doing: str = "The agent") -> Halt:
     if isinstance(error, HoldoverError):
         return Fail(f"{error} {THEN_RETRY}")
     detail = _detail(error)
+    is_from_a_model = False
     for cause in causes(error):
-        response = getattr(cause, "response", None)
-        kinds = _kinds_of(cause)
-        status = getattr(cause, "status_code", None) or getattr(response, "status_code", None)
-        if isinstance(status, int) and status >= 400:
+        is_from_a_model |= _FROM_A_MODEL in vars(cause)
+        said = provider_errors.read(cause, is_from_a_model=is_from_a_model)
+        kinds = said.kinds
+        if status := said.status:
             message = f"{doing} got HTTP {status}. {detail}"
             if kinds & _OUT_OF_CREDIT:  # It may come as a 429, but no wait mends it.
                 return Fail(f"{message} The quota is used up. Check the billing. {THEN_RETRY}")
             if isinstance(cause, ContextOverflowError) or "context_length_exceeded" in kinds:
                 return Fail(f"{message} {_TOO_LONG}")
-            if not is_passing(status):
+            if not (is_passing(status) or kinds & _PASSING_WHATEVER_THE_STATUS):
                 return Fail(f"{message} {advice_for(status)}")
-            headers = getattr(response, "headers", None) or {}
-            return BackOff(message, retry_after_seconds(headers.get("retry-after")))
-        if _is_network_error(cause) or (isinstance(cause, ModelError) and cause.is_retryable):
+            return BackOff(message, said.wait_seconds)
+        if _is_network_error(cause):
             return BackOff(f"{doing} got no answer. {detail}")
-        if kinds & _PASSING_IN_A_STREAM:
-            return BackOff(f"{doing} got an error in place of the rest of its answer. {detail}")
+        if said.seems_passing and not kinds & _OUT_OF_CREDIT:
+            message = f"{doing} got an error in place of the rest of its answer. {detail}"
+            return BackOff(message, said.wait_seconds)
+    # Last, as the client's own error behind it may say how long to wait.
+    if any(isinstance(cause, ModelError) and cause.is_retryable for cause in causes(error)):
+        return BackOff(f"{doing} got no answer. {detail}")
     return Fail(f"{doing} raised {detail} {THEN_RETRY}")
 
 
@@ -137,15 +125,9 @@ def advice_for(status: int) -> str:
     return THEN_RETRY
 
 
-def _kinds_of(error: BaseException) -> set[str]:
-    """The provider's own names for an error, from the body of its response."""
-    body = getattr(error, "body", None)
-    body = body.get("error", body) if isinstance(body, dict) else None
-    return {str(body.get(key)) for key in ("type", "code")} if isinstance(body, dict) else set()
-
-
 def _is_network_error(error: BaseException) -> bool:
-    by_name = any(kind.__name__ in _NETWORK_ERRORS for kind in type(error).__mro__)
+    names = {kind.__name__ for kind in type(error).__mro__}
+    by_name = bool(names & _NETWORK_ERRORS) and "LocalProtocolError" not in names
     return by_name or isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
 
 

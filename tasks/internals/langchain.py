@@ -1,8 +1,8 @@
 """LangChain's private names.
 
 A tool has no public hook between checking its arguments and calling its function, and the OpenAI
-client has none between building a request and sending it. Nothing filters the metadata that
-callbacks and tracers get.
+client has none between building a request and sending it, nor Anthropic's before it reads a reply.
+Nothing filters the metadata that callbacks and tracers get.
 """
 
 import asyncio
@@ -216,3 +216,22 @@ def edit_openai_requests(edit: Callable[[dict[str, Any]], None]) -> None:
 
     make_payload.is_edited = True  # type: ignore[attr-defined]
     client._get_request_payload = make_payload
+
+
+def check_anthropic_replies(check: Callable[[Any], None]) -> None:
+    """Does nothing in a process that has not loaded that client."""
+    client = getattr(sys.modules.get("langchain_anthropic.chat_models"), "ChatAnthropic", None)
+    if client is None:
+        return
+    with private_names_of("langchain-anthropic"):
+        read = client._format_output
+    if hasattr(read, "is_checked"):
+        return
+
+    @functools.wraps(read)
+    def read_checked(model: Any, reply: Any, *args: Any, **kwargs: Any) -> Any:
+        check(reply)
+        return read(model, reply, *args, **kwargs)
+
+    read_checked.is_checked = True  # type: ignore[attr-defined]
+    client._format_output = read_checked

@@ -7,8 +7,8 @@ from typing import Any
 
 import httpx2
 
-from holdover.tasks.endings.failures import retry_after_seconds
 from holdover.tasks.endings.kinds import BackOff, Fail, Park
+from holdover.tasks.endings.provider_errors import retry_after_seconds
 from holdover.tasks.internals.httpx2 import transports_of
 
 

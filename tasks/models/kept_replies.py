@@ -12,6 +12,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from holdover.tasks.attempt.positions import position_in
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 from holdover.tasks.endings.failures import blame_model
+from holdover.tasks.models import mended_requests
 from holdover.tasks.replay.replies import ModelCall, Replies
 from holdover.telemetry.log import log
 
@@ -23,6 +24,7 @@ _NOT_PART_OF_THE_PROMPT = {"callbacks", "config", "metadata", "run_id", "run_nam
 
 @functools.cache
 def install() -> None:
+    mended_requests.install()  # Beneath these, so that a reply is found by its prompt as given.
     wrappers = {"generate": _whole, "agenerate": _awhole, "stream": _stream, "astream": _astream}
     for base in (BaseChatModel, BaseLLM):
         for name, wrap in wrappers.items():

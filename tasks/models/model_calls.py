@@ -14,7 +14,7 @@ from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.endings.failures import blame_model, halt_for
 from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Halted
-from holdover.tasks.models import openai_images
+from holdover.tasks.models import anthropic_errors, openai_images, providers
 from holdover.telemetry import tracing
 
 _NO_USAGE = Usage()
@@ -40,7 +40,8 @@ class ModelCalls(BaseCallbackHandler):
         self, *_: Any, run_id: UUID, metadata: dict[str, Any] | None = None, **__: Any
     ) -> None:
         attempt = self._attempt
-        openai_images.install()  # Only now is that client sure to be loaded.
+        openai_images.install()  # Only now are these clients sure to be loaded.
+        anthropic_errors.install()
         if attempt.stopped.is_set():  # A node that outlives its attempt spends nothing more.
             raise GraphInterrupt
         if halt := self._refusal():
@@ -49,6 +50,8 @@ class ModelCalls(BaseCallbackHandler):
             raise GraphInterrupt
         model = str((metadata or {}).get("ls_model_name") or "")
         about = {"gen_ai.operation.name": "chat", "gen_ai.request.model": model}
+        if provider := (metadata or {}).get("ls_provider"):
+            about["gen_ai.provider.name"] = providers.span_name(str(provider))
         span = tracing.Span(f"chat {model}".strip(), "CLIENT", about)
         self._running[run_id] = steady_seconds(), span
         self._loop.call_soon_threadsafe(self._start_timer, run_id)

@@ -1,19 +1,14 @@
-"""A server's tools, as the model sees them and as the config wants them called."""
+"""A server's tools, as an agent gets them and calls them."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager
 from typing import Any, Literal, Self
 
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
-from mcp import types
 from pydantic import Field, SkipValidation
 
-from holdover.config import ServerConfig, ToolConfig
-from holdover.digest import digest
-from holdover.errors import ConfigError, suggest
 from holdover.ledger.calls.records import Response, Safety
 from holdover.tasks.attempt.positions import Position, refuse_unstable
 from holdover.tasks.calls import sizes
@@ -25,8 +20,8 @@ from holdover.tasks.internals.langchain import Invocation
 from holdover.tasks.mcp.server import Server
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.entry import Entry
-
-_LONGEST_NAME = 64
+from holdover.tasks.tools.model_schemas import for_models
+from holdover.tasks.tools.targets import target_of
 
 
 class ServerTool(BaseTool):
@@ -37,10 +32,11 @@ class ServerTool(BaseTool):
 
     @classmethod
     def of(cls, target: Target) -> Self:
+        """Raises Unmendable if no model could be shown its schema."""
         return cls(
             name=target.name,
             description=target.description,
-            args_schema=target.schema,
+            args_schema=for_models(target.schema),
             target=target,
         )
 
@@ -87,7 +83,7 @@ class ServerCall(Callee):
             listing = await server.list_tools()
         for tool in listing:
             if tool.name == self._target.tool:
-                return _target(str(self._target.server), self._target.policy, tool).safety
+                return target_of(str(self._target.server), self._target.policy, tool).safety
         return Safety()
 
     def _server(self) -> AbstractContextManager[Server]:
@@ -95,54 +91,3 @@ class ServerCall(Callee):
         return self._attempt.services.servers.use(
             str(self._target.server), self._attempt.claim.user
         )
-
-
-def targets_of(server: str, settings: ServerConfig, tools: Sequence[types.Tool]) -> list[Target]:
-    names = [tool.name for tool in tools]
-    for name in settings.tools:
-        if name not in names:  # A typo must not switch an approval off.
-            raise ConfigError(
-                f"The config has [servers.{server}.tools.{name}], but that server has no tool "
-                f"{name!r}. {suggest(name, names)}"
-            )
-    return [_target(server, settings.tool(tool.name), tool) for tool in tools]
-
-
-def model_name(server: str, tool: str) -> str:
-    """`server__tool` or, if providers would refuse that, a likeness that no other tool has."""
-    name = f"{server}__{tool}"
-    likeness = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if likeness == name and len(name) <= _LONGEST_NAME:
-        return name
-    return f"{likeness[: _LONGEST_NAME - 9]}_{digest(server, tool)[:8]}"
-
-
-def _target(server: str, policy: ToolConfig, tool: types.Tool) -> Target:
-    hints = tool.annotations or types.ToolAnnotations()
-    schema = _schema(server, tool, policy.idempotency_argument)
-    return Target(
-        name=model_name(server, tool.name),
-        server=server,
-        tool=tool.name,
-        description=tool.description or "",
-        make_schema=lambda: schema,
-        reconciler=policy.reconcile,
-        policy=policy,
-        read_only_hint=bool(hints.read_only_hint),
-        idempotent_hint=bool(hints.idempotent_hint),
-    )
-
-
-def _schema(server: str, tool: types.Tool, hidden: str | None) -> dict[str, Any]:
-    schema: dict[str, Any] = {"properties": {}} | tool.input_schema
-    if hidden is None:
-        return schema
-    if hidden not in schema["properties"]:  # A key that the server ignores would make nothing safe.
-        raise ConfigError(
-            f"The idempotency_argument of {server}__{tool.name} is {hidden!r}, but the tool has no "
-            f"such argument. {suggest(hidden, schema['properties'])}"
-        )
-    return schema | {
-        "properties": {key: value for key, value in schema["properties"].items() if key != hidden},
-        "required": [key for key in schema.get("required", []) if key != hidden],
-    }

@@ -7,6 +7,7 @@ import threading
 import httpx2
 import pytest
 import requests
+from botocore.exceptions import ClientError, ResponseStreamingError
 from fastmcp import Client
 from fastmcp.exceptions import ToolError
 from mcp.shared.exceptions import MCPError
@@ -53,6 +54,9 @@ def wrapped(error):
         (ExceptionGroup("?", [ValueError(), httpx2.ReadTimeout("?")]), True),
         (with_status(504), True),
         (with_status(422), False),
+        (ClientError({"ResponseMetadata": {"HTTPStatusCode": 503}}, "PutItem"), True),
+        (ClientError({"ResponseMetadata": {"HTTPStatusCode": 400}}, "PutItem"), False),
+        (ResponseStreamingError(error="?"), True),
         (FileNotFoundError(), False),
         (ToolError("Sold out"), False),
     ],

@@ -11,7 +11,7 @@ from holdover.ledger import outbox
 from holdover.ledger.connection.database import Database
 from holdover.ledger.outbox import Delivery
 from holdover.periodic import PeriodicLoop
-from holdover.tasks.endings.failures import retry_after_seconds
+from holdover.tasks.endings.provider_errors import retry_after_seconds
 from holdover.telemetry.log import log
 from holdover.workers.maintenance import webhook_messages
 

@@ -10,7 +10,7 @@ from fastmcp.client.transports import StreamableHttpTransport
 from mcp import types
 from mcp.server.lowlevel import Server
 
-from holdover.tasks.tools.remote import model_name
+from holdover.tasks.tools.targets import model_name
 from tests.support.project import call
 from tests.tasks.mcp.gallery import LONG_NAME, gallery
 from tests.tasks.mcp.loopback import Handler, serving
