@@ -36,6 +36,7 @@ class EventKind(StrEnum):
     CALL_RETURNED = "call_returned"
     CALL_RECONCILED = "call_reconciled"
     CALL_ABANDONED = "call_abandoned"
+    SESSION_REPLACED = "session_replaced"
     ANSWER_SENT = "answer_sent"
     ASKED = "asked"
     PARKED = "parked"

@@ -66,6 +66,9 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
         case EventKind.CALL_ABANDONED, {"tool": tool}:
             why = "begun, but a person declined to go on"
             return Wording(f"{tool}: {why}", f"{tool} was given up", f"It had {why}", "wait")
+        case EventKind.SESSION_REPLACED, {"server": server}:
+            why = "What earlier calls left in the old one is gone"
+            return Wording(f"with {server}. {why}", f"A new session with {server}", why, "wait")
         case EventKind.ANSWER_SENT, {"tool": tool}:
             return Wording(f"to {tool}", f"Sent the answer to {tool}")
         case EventKind.ASKED, {"question_id": question}:

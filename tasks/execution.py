@@ -66,7 +66,11 @@ async def _run_and_record(attempt: Attempt, agents: Agents) -> str:
     if attempt.claim.answers and attempt.claim.resumed_token == attempt.lease.token - 1:
         attempt.services.fault_points.resumed()
     saver = RewindingSaver(attempt)
-    ending = await _until_it_ends(attempt, agents, saver)
+    ending = None
+    try:
+        ending = await _until_it_ends(attempt, agents, saver)
+    finally:
+        attempt.release_sessions(has_completed=isinstance(ending, Complete))
     try:
         outcome = await _record(attempt, ending, saver.checkpoint_id)
     except LeaseLost:

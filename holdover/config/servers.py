@@ -105,6 +105,8 @@ class ServerConfig(CallPolicy):
     target: Text | None = None
     mode: Literal["auto", "modern", "legacy"] = "auto"
     max_calls: Count | None = None
+    sessions: Literal["thread", "shared"] = "thread"
+    max_sessions: Count | None = None
     tools: dict[str, ToolConfig] = {}
 
     @model_validator(mode="after")
@@ -132,6 +134,11 @@ class ServerConfig(CallPolicy):
     @property
     def is_per_user(self) -> bool:
         return self.token_provider is not None or self.oauth is not None
+
+    @property
+    def most_sessions(self) -> int:
+        """A session with anything but an address may be a process of its own."""
+        return self.max_sessions or (128 if self.url else 8)
 
     def tool(self, name: str) -> ToolConfig:
         """A tool's own settings, over those of its server."""

@@ -25,6 +25,7 @@ from holdover.tasks.agents.context import context_of
 from holdover.tasks.agents.factories import Factory, Job, misses_a_job
 from holdover.tasks.agents.guest import prepare_process
 from holdover.tasks.agents.kept_open import KeptOpen
+from holdover.tasks.agents.session_notice import SessionNotice
 from holdover.tasks.agents.sources import leave, opened
 from holdover.tasks.agents.store import StoreFor, Stores, check_store
 from holdover.tasks.attempt.attempt import Attempt
@@ -215,7 +216,7 @@ class Agents:
                 self._sources[name],
                 tools,
                 system_prompt=settings.system_prompt,
-                middleware=[TellOfBrokenCalls()],
+                middleware=[TellOfBrokenCalls(), SessionNotice()],
             )
         _check_output(name, settings.output, graph)
         store = await self._stores.choose(name, graph.store)

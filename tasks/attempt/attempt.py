@@ -1,7 +1,9 @@
 """One stretch of an operation on this worker: what it knows, and whether it may go on."""
 
 import asyncio
+from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Protocol
 
 from holdover.ledger.execution import calls, replies
@@ -19,6 +21,9 @@ from holdover.telemetry.log import log
 
 
 class Tools(Protocol):
+    @property
+    def of_servers(self) -> Mapping[str, Target]: ...
+
     def find(self, name: str) -> Target | None: ...
 
     def names(self) -> set[str]: ...
@@ -53,6 +58,29 @@ class Attempt:
 
     def find_target(self, name: str) -> Target | None:
         return self.tools.find(name) if self.tools else None
+
+    def calls_sent_to(self, server: str) -> set[str]:
+        """The IDs of the job's calls that may have reached it, in any attempt."""
+        targets = self.tools.of_servers if self.tools else {}
+        return {
+            call.call_id
+            for call in list(self.places.records.values())
+            if call.name in targets and targets[call.name].server == server and call.delivered
+        }
+
+    def servers_with_lost_sessions(self) -> list[str]:
+        servers, claim = self.services.servers, self.claim
+        return [
+            name
+            for name in self.settings.servers
+            if servers.has_lost_session(
+                name, claim.user, claim.thread_id, partial(self.calls_sent_to, name)
+            )
+        ]
+
+    def release_sessions(self, *, has_completed: bool) -> None:
+        is_last = has_completed and self.claim.thread is None
+        self.services.servers.release(self.lease, is_last=is_last)
 
     def now(self) -> datetime:
         """The database's time: never ahead of it, and behind by no more than the claim took."""

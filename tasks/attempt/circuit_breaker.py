@@ -86,6 +86,6 @@ class CircuitBreaker:
         try:
             yield
         except Halted as halted:
-            if isinstance(halted.halt, BackOff):
+            if isinstance(halted.halt, BackOff) and halted.halt.has_tried:
                 self.failed(what, claim, message, halted.halt.at_least_seconds)
             raise

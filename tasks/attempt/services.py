@@ -31,7 +31,7 @@ class Services:
         self.metrics = metrics or Metrics()
         self.writer = Writer(database)
         self.loop = start_loop("holdover-loop")
-        self.servers = Servers(config, database)
+        self.servers = Servers(config, database, self.loop)
         self.breaker = CircuitBreaker()
         # By loop and server.
         self.room_for_calls: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}

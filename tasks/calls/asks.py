@@ -45,15 +45,21 @@ def approval(
 
 
 def restart(call: CallRecord, target: Target, last: Round) -> Ask:
+    why = (
+        "The server no longer knows this call, "
+        "so the work that it did before its question would be done again."
+    )
+    if error := (last.response or {}).get("message"):
+        why = (
+            "The server may have forgotten this call, or the call may have had its effect and then "
+            f"failed. The answers so far would be used again. {error[:_LONGEST_QUOTE]}"
+        )
     return _ask(
         call,
         target,
         key=f"{call.call_id}/restart/{last.number}",
         request_type="approval",
-        message=(
-            f"Start {target.name} again? The server no longer knows this call, "
-            "so the work that it did before its question would be done again."
-        ),
+        message=f"Start {target.name} again? {why}",
         actions=["accept", "decline"],
         approvers=target.policy.approvers,
     )

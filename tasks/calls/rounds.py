@@ -5,7 +5,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from holdover.ledger.calls.records import Response
+from holdover.ledger.calls.records import Response, text_result
+
+# In a result that stands for a JSON-RPC error, the key of its code.
+ERROR_CODE = "error_code"
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,8 @@ class Request:
 
 
 Send = Callable[[Request], Awaitable[Response]]
+
+
+def protocol_error(code: int, text: str) -> dict[str, Any]:
+    """It counts as the tool's own error, since SDKs send these after the tool has run too."""
+    return text_result(text, is_error=True) | {ERROR_CODE: code}

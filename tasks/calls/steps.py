@@ -1,5 +1,6 @@
 """What follows from what is known about a call. Pure: the driver does the acting."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -9,6 +10,7 @@ from holdover.ledger.calls.records import CallRecord, Outcome, Response, Round, 
 from holdover.ledger.questions.asks import Answer, Ask
 from holdover.tasks.calls import asks
 from holdover.tasks.calls.content import to_text
+from holdover.tasks.calls.rounds import ERROR_CODE
 from holdover.tasks.calls.target import Target
 from holdover.tasks.endings.failures import THEN_RETRY
 from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Park
@@ -16,6 +18,9 @@ from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Park
 MOST_RESTARTS = 3
 MOST_ROUNDS = 1000
 KEYS_ARE_TRUSTED_FOR = timedelta(days=1)
+_INVALID_PARAMS = -32602
+_STATE_IN_A_RESULT = re.compile(r"request[ _-]?state", re.IGNORECASE)
+_STATE_IN_AN_ERROR = re.compile(r"state\b|expired|stale", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -105,9 +110,24 @@ def of_repeat(call: CallRecord, response: Response) -> Response:
     """That a repeat was turned away says nothing of the first request, except to stop trying."""
     if call.safety.read_only:
         return response
-    if response.outcome is Outcome.REFUSED:
+    if response.outcome is Outcome.REFUSED or ERROR_CODE in response.body:
         message = f"It got no response, and was sent again. {to_text(response.body)}"
         return Response(Outcome.REPORTED_UNKNOWN, {"message": message})
+    return response
+
+
+def of_old_state(call: CallRecord, response: Response) -> Response:
+    """The protocol has no error for expired state, so this may be one. Or the tool may have run."""
+    last = call.rounds[-1]
+    if last.request.get("state") is None or not response.body.get("isError"):
+        return response
+    issued = [each for each in call.rounds if each.outcome is Outcome.INPUT_REQUIRED]
+    if not issued or issued[-1].token == last.token:
+        return response
+    code, text = response.body.get(ERROR_CODE), to_text(response.body)
+    suspect = _STATE_IN_A_RESULT if code is None else _STATE_IN_AN_ERROR
+    if code == _INVALID_PARAMS or suspect.search(text):
+        return Response(Outcome.STATE_REJECTED, {"message": text})
     return response
 
 
@@ -183,6 +203,10 @@ def _start_again(call: CallRecord, last: Round, facts: Facts) -> Step:
             f"{call.name} was started again {MOST_RESTARTS} times, and its server forgot it each "
             f"time. If the server has replicas, give them the same requestState keys. {THEN_RETRY}"
         )
+    may_have_run = "message" in (last.response or {})
+    if may_have_run and not is_safe_to_repeat(call, facts.target.safety, facts.now):
+        ask = asks.restart(call, facts.target, last)
+        return _if_approved(ask, facts, "It failed, and may have had its effect all the same.")
     if facts.target.policy.repeatable is False:
         ask = asks.restart(call, facts.target, last)
         return _if_approved(ask, facts, "It was begun, but not finished.")

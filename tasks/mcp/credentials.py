@@ -1,6 +1,7 @@
 """The credential for a server and a user, from the server's table in the config."""
 
 import asyncio
+import inspect
 import time
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from holdover.credentials.store import TokenStore
 from holdover.errors import ConfigError, HoldoverError
 from holdover.ledger.connection.database import Database
 from holdover.tasks.concurrency.loops import call_function
+from holdover.tasks.concurrency.other_loops import is_blocked, run_on
 from holdover.tasks.concurrency.single_flight import SingleFlight
 from holdover.tasks.endings.failures import halt_for
 from holdover.tasks.endings.kinds import BackOff
@@ -24,7 +26,10 @@ _PROVIDER_TIMEOUT_SECONDS = 25
 
 
 class Credentials:
-    def __init__(self, config: Config, database: Database | None) -> None:
+    def __init__(
+        self, config: Config, database: Database | None, main_loop: asyncio.AbstractEventLoop | None
+    ) -> None:
+        self._main_loop = main_loop
         self._config = config
         self._database = database
 
@@ -32,7 +37,9 @@ class Credentials:
         """Raises HoldoverError."""
         settings = self._config.server(name)
         if settings.token_provider:
-            token = _ProvidedToken(self._config, settings.token_provider, user, name)
+            token = _ProvidedToken(
+                self._config, settings.token_provider, user, name, self._main_loop
+            )
             bearer = BearerAuth(
                 token.get, on_unauthorized=token.forget, allow_insecure_http=settings.allow_http
             )
@@ -67,7 +74,15 @@ class Credentials:
 class _ProvidedToken:
     """One user's token, kept briefly so that the provider is not asked before every request."""
 
-    def __init__(self, config: Config, provider: str, user: str | None, server: str) -> None:
+    def __init__(
+        self,
+        config: Config,
+        provider: str,
+        user: str | None,
+        server: str,
+        main_loop: asyncio.AbstractEventLoop | None,
+    ) -> None:
+        self._main_loop = main_loop
         self._name = provider
         self._provider = import_named(config, provider)
         self._arguments = (user, server)
@@ -84,10 +99,19 @@ class _ProvidedToken:
         if self._token == rejected:  # Another request may have replaced it already.
             self._token = None
 
+    async def _loop(self) -> asyncio.AbstractEventLoop:
+        """An async provider may use the main loop's connections, unless a caller blocks that."""
+        main = self._main_loop
+        if main and inspect.iscoroutinefunction(self._provider) and not await is_blocked(main):
+            return main
+        return asyncio.get_running_loop()
+
     async def _ask(self) -> str:
         try:
             async with asyncio.timeout(_PROVIDER_TIMEOUT_SECONDS):
-                token = await call_function(self._provider, *self._arguments)
+                token = await run_on(
+                    await self._loop(), call_function(self._provider, *self._arguments)
+                )
         except Exception as error:
             # Only its type: the words of code that handles tokens may hold one.
             kind = OAuthUnavailableError if isinstance(halt_for(error), BackOff) else OAuthError

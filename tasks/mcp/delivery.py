@@ -1,6 +1,8 @@
 """What became of a request on the wire, which MCP's own errors do not tell."""
 
-from collections.abc import Callable
+import contextlib
+import re
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +12,8 @@ import httpx2
 from holdover.tasks.endings.kinds import BackOff, Fail, Park
 from holdover.tasks.endings.provider_errors import retry_after_seconds
 from holdover.tasks.internals.httpx2 import transports_of
+
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
 
 
 @dataclass
@@ -24,6 +28,10 @@ class Delivery:
     halt: Park | BackOff | Fail | None = None
     # Whether any of its requests ended so, even if a later one went through.
     lacked_token: bool = False
+    # The start of the last message or body that came in response.
+    said: bytes = b""
+    # The credentials that it carried, which a server may quote back.
+    secrets: set[str] = field(default_factory=set)
 
     @property
     def status(self) -> int | None:
@@ -39,6 +47,11 @@ class Delivery:
         """Whether every try so far is known not to have run."""
         return all(300 <= status < 500 and status != 303 for status in self.statuses)
 
+    def without_secrets(self, text: str) -> str:
+        for secret in self.secrets:
+            text = text.replace(secret, "[redacted]")
+        return text
+
     def leave(self) -> None:
         if not self.left:
             self.left = True
@@ -52,7 +65,7 @@ class Delivery:
         if not self.may_send():
             raise httpx2.ConnectError("The worker may send nothing more.")
         self.leave()
-        self.halt = None
+        self.halt, self.said = None, b""
         self.statuses.append(0)  # A redirect's status says nothing about the next request.
 
 
@@ -63,6 +76,15 @@ def _is_tunnel(info: dict[str, Any]) -> bool:
 
 # The MCP transport posts each request in its sender's context.
 current: ContextVar[Delivery | None] = ContextVar("delivery", default=None)
+
+
+@contextlib.contextmanager
+def watching(delivery: Delivery) -> Iterator[None]:
+    token = current.set(delivery)
+    try:
+        yield
+    finally:
+        current.reset(token)
 
 
 def watch(http: httpx2.AsyncClient) -> None:
@@ -95,5 +117,8 @@ async def _assume_sent(request: httpx2.Request) -> None:
 async def _on_response(response: httpx2.Response) -> None:
     if delivery := delivery_of(response.request):
         delivery.leave()
+        for name, value in response.request.headers.items():
+            if _SECRET_HEADER.search(name) and len(secret := value.rpartition(" ")[2]) >= 8:
+                delivery.secrets.add(secret)
         delivery.statuses[-1:] = [response.status_code]
         delivery.retry_after_seconds = retry_after_seconds(response.headers.get("retry-after"))

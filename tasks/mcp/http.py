@@ -1,5 +1,7 @@
 """A server behind HTTP: streamable, or the older SSE."""
 
+import asyncio
+import contextlib
 import ssl
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -16,6 +18,9 @@ from holdover.tasks.internals.mcp import PerRequestError
 from holdover.tasks.mcp import delivery, wire
 
 _READERS = {"application/json": wire.body, "text/event-stream": wire.events}
+_SAID_BYTES = 2000
+_LONGEST_REFUSAL_BYTES = 2**20
+_EXPLANATION_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -80,10 +85,14 @@ def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
 class _Messages(httpx2.AsyncByteStream):
     def __init__(self, response: httpx2.Response, media_type: str) -> None:
         self._read = _READERS[media_type]
+        self._delivery = delivery.delivery_of(response.request)
         self._raw = httpx2.Response(200, headers=response.headers.copy(), stream=response.stream)
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self._read(self._raw.aiter_bytes())
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for message in self._read(self._raw.aiter_bytes()):
+            if self._delivery:
+                self._delivery.said = _start_of(message)
+            yield message
 
     async def aclose(self) -> None:
         await self._raw.aclose()
@@ -94,6 +103,28 @@ async def _read_within_limits(response: httpx2.Response) -> None:
     if media_type in _READERS:
         response.stream = _Messages(response, media_type)
         response.headers.pop("content-encoding", None)  # It is unpacked before it is measured.
+    if response.is_client_error and (sent := delivery.delivery_of(response.request)):
+        await _keep_explanation(response, sent)
+
+
+async def _keep_explanation(response: httpx2.Response, sent: delivery.Delivery) -> None:
+    """The client reads the body of a refusal only if that is a JSON-RPC error."""
+    raw = httpx2.Response(200, headers=response.headers.copy(), stream=response.stream)
+    body = b""
+    with contextlib.suppress(TimeoutError, httpx2.HTTPError):
+        async with asyncio.timeout(_EXPLANATION_SECONDS), contextlib.aclosing(raw):
+            async for chunk in raw.aiter_bytes():
+                if len(body := body + chunk) > _LONGEST_REFUSAL_BYTES:
+                    break
+    sent.said, response.stream = _start_of(body), httpx2.ByteStream(body)
+    response.headers.pop("content-encoding", None)
+
+
+def _start_of(message: bytes) -> bytes:
+    """Cut between words, as half of a secret would not be redacted."""
+    if len(message) <= _SAID_BYTES:
+        return message
+    return message[: max(message.rfind(each, 0, _SAID_BYTES) for each in b' ",\n') + 1]
 
 
 async def _raise_refusal(response: httpx2.Response, *, has_auth: bool) -> None:

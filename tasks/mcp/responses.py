@@ -1,18 +1,40 @@
 """Reads what a server said, or how it failed to, as the outcome of a round."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from mcp import types
-from mcp.shared.exceptions import MCPError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
+from pydantic import ValidationError
 
 from holdover.ledger.calls.records import Outcome, Response, text_result
 from holdover.tasks.calls.content import to_text
-from holdover.tasks.calls.rounds import Request
+from holdover.tasks.calls.rounds import Request, protocol_error
 from holdover.tasks.endings.failures import advice_for, is_passing
 from holdover.tasks.endings.kinds import BackOff, Fail, Park
 from holdover.tasks.mcp.delivery import Delivery
+from holdover.tasks.mcp.wire import UNREAD_QUESTION
+
+_CODES_THAT_THE_CLIENT_USES = (types.PARSE_ERROR, types.INVALID_REQUEST, types.CONNECTION_CLOSED)
+_NOT_INITIALIZED = -32002
+_CODES_FOR_STRANGERS = (
+    types.UNSUPPORTED_PROTOCOL_VERSION,
+    types.METHOD_NOT_FOUND,
+    types.INVALID_REQUEST,
+    _NOT_INITIALIZED,
+)
+# The modern protocol sends these under HTTP 400 or 404, even if the tool has run.
+_CODES_ABOUT_THE_CALL = (
+    types.METHOD_NOT_FOUND,
+    types.INVALID_PARAMS,
+    types.HEADER_MISMATCH,
+    types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+)
+_NAMES_THE_STATE = re.compile(r"request[ _-]?state", re.IGNORECASE)
+_REJECTS = re.compile(r"invalid|expired|stale|unknown|verif", re.IGNORECASE)
+_LONGEST_READ = 100_000
 
 
 def of_result(result: types.Result) -> Response:
@@ -38,27 +60,59 @@ def dropped(questions: Mapping[str, dict[str, Any]], *, takes_no_reply: bool = F
     return Response(Outcome.INPUT_REQUIRED, body)
 
 
-def of_error(error: Exception, delivery: Delivery, *, has_session: bool) -> Response:
+def of_error(error: Exception, delivery: Delivery, *, has_state: bool) -> Response:
     status, cause = delivery.status, describe(error, delivery)
     if delivery.halt and delivery.was_turned_away:
         return _without_token(delivery.halt)
     if not delivery.left:
         return not_run(cause, retry_after_seconds=0)
-    # "See Other" is how some servers say that a POST has been dealt with.
-    if (
-        (status and status >= 500)
-        or 303 in delivery.statuses
-        or delivery.an_earlier_try_may_have_run
-    ):
+    if _may_have_run_unseen(delivery):
         return Response(Outcome.UNKNOWN, {"message": cause})
-    if isinstance(error, MCPError) and (response := _of_protocol_error(error, status)):
+    sent = servers_error(error, delivery)
+    if sent and (response := _of_protocol_error(sent, delivery, has_state)):
         return response
     if status and status >= 300:
-        session_lost = has_session and status in (400, 404)
-        if session_lost or is_passing(status):
+        if is_passing(status):
             return not_run(cause, delivery.retry_after_seconds)
         return not_run(f"{cause} {advice_for(status)}", retry_after_seconds=None)
+    if isinstance(error, ValidationError):
+        text = "The tool's response cannot be read. It may have had its effect all the same."
+        return Response(Outcome.RESULT, text_result(text, is_error=True))
     return Response(Outcome.UNKNOWN, {"message": cause})
+
+
+def servers_error(error: BaseException, delivery: Delivery) -> MCPError | None:
+    """The error if the server sent it. The client makes some up, for a status or a lost stream."""
+    if not isinstance(error, MCPError) or error.__cause__ or error.message == UNREAD_QUESTION:
+        return None
+    # A server that shuts down says the same of the requests that it cuts short.
+    is_cut_short = (error.code, error.message) == (types.CONNECTION_CLOSED, "Connection closed")
+    if is_cut_short or isinstance(error, ConnectionClosedError | RequestTimeoutError):
+        return None
+    if delivery.status is None:
+        return error
+    if delivery.status == 202:  # Only the older SSE transport has a reply after that.
+        return None if error.code == types.INVALID_REQUEST else error
+    if delivery.status >= 300 or error.code in _CODES_THAT_THE_CLIENT_USES:
+        return error if re.search(rb'"code"\s*:\s*%d\b' % error.code, delivery.said) else None
+    return error
+
+
+def may_be_a_stranger(error: BaseException, delivery: Delivery) -> bool:
+    """Whether it was turned away as by a server that lost the session, or changed its protocol."""
+    if delivery.halt or _may_have_run_unseen(delivery):
+        return False
+    status, sent = delivery.status or 0, servers_error(error, delivery)
+    if status >= 400:
+        is_about_the_call = status == 400 and sent and sent.code == types.INVALID_PARAMS
+        return not (is_passing(status) or is_about_the_call)
+    return sent is not None and sent.code in _CODES_FOR_STRANGERS
+
+
+def _may_have_run_unseen(delivery: Delivery) -> bool:
+    # "See Other" is how some servers say that a POST has been dealt with.
+    is_dealt_with = 303 in delivery.statuses
+    return (delivery.status or 0) >= 500 or is_dealt_with or delivery.an_earlier_try_may_have_run
 
 
 def not_run(message: str, retry_after_seconds: float | None) -> Response:
@@ -89,11 +143,20 @@ def innermost(error: BaseException) -> BaseException:
 def describe(error: BaseException, delivery: Delivery) -> str:
     error = innermost(error)
     if delivery.status and delivery.status >= 300:
-        return f"The server answered HTTP {delivery.status}."
+        words = _explanation(error, delivery) if 400 <= delivery.status < 500 else ""
+        return f"The server answered HTTP {delivery.status}{words and ': '}{words}."
     if isinstance(error, TimeoutError):
         return "The server gave no answer within timeout_seconds."
     cause = error.__cause__ or error
-    return f"The request failed: {str(cause).rstrip('.') or type(cause).__name__}."
+    words = delivery.without_secrets(str(cause)).rstrip(".")
+    return f"The request failed: {words or type(cause).__name__}."
+
+
+def _explanation(error: BaseException, delivery: Delivery) -> str:
+    sent = servers_error(error, delivery)
+    words = sent.message if sent else delivery.said.decode(errors="replace")
+    printable = "".join(each if each.isprintable() else " " for each in words[:_LONGEST_READ])
+    return delivery.without_secrets(printable).strip().rstrip(".")
 
 
 def as_json(model: Any) -> dict[str, Any]:
@@ -107,7 +170,7 @@ def _without_token(halt: Park | BackOff | Fail) -> Response:
     return not_run(halt.message, halt.at_least_seconds if isinstance(halt, BackOff) else None)
 
 
-def _of_protocol_error(error: MCPError, status: int | None) -> Response | None:
+def _of_protocol_error(error: MCPError, delivery: Delivery, has_state: bool) -> Response | None:
     data = error.data if isinstance(error.data, dict) else {}
     if error.code == types.INVALID_PARAMS and data.get("reason") == "invalid_request_state":
         return Response(Outcome.STATE_REJECTED)
@@ -116,9 +179,14 @@ def _of_protocol_error(error: MCPError, status: int | None) -> Response | None:
     if error.code == types.URL_ELICITATION_REQUIRED and data.get("elicitations"):
         pages = {str(index): each for index, each in enumerate(data["elicitations"])}
         return dropped(pages, takes_no_reply=True)
-    # The client makes up "method not found" for any bare 404, which is about the address.
-    is_bare_404 = status == 404 and error.message == "Not Found"
-    if error.code in (types.METHOD_NOT_FOUND, types.INVALID_PARAMS) and not is_bare_404:
-        text = f"The server refused this call, and did not run it: {error.message}"
-        return Response(Outcome.REFUSED, text_result(text, is_error=True))
-    return None
+    details = f" {json.dumps(error.data, ensure_ascii=False)}" if error.data else ""
+    words = delivery.without_secrets(error.message + details)
+    is_invalid = error.code in (types.INVALID_PARAMS, types.INVALID_REQUEST)
+    blames_state = _NAMES_THE_STATE.search(error.message) and _REJECTS.search(error.message)
+    if has_state and is_invalid and blames_state:
+        return Response(Outcome.STATE_REJECTED)
+    status = delivery.status or 0
+    if status >= 300 and not (status in (400, 404) and error.code in _CODES_ABOUT_THE_CALL):
+        return None
+    text = f"The server answered with error {error.code}: {words}"
+    return Response(Outcome.RESULT, protocol_error(error.code, text))

@@ -29,7 +29,8 @@ class Route:
     # Each call makes a new connection, as a pair of message streams.
     open: Callable[[], AbstractAsyncContextManager[Any]]
     over_http: bool = False
-    starts_process: bool = False
+    # Whether it runs the user's own code: a server, or a transport.
+    is_in_process: bool = False
     # What `mode = "auto"` comes to.
     mode: str = "auto"
     callbacks: Mapping[str, Any] = field(default_factory=dict)
@@ -54,7 +55,7 @@ def _to_endpoint(endpoint: Endpoint, *, is_sse: bool) -> Route:
 
 
 def _to_process(command: list[str], variables: Mapping[str, str], folder: Path) -> Route:
-    return Route(partial(over_stdio, command, variables, folder), starts_process=True)
+    return Route(partial(over_stdio, command, variables, folder))
 
 
 def _to_command(settings: ServerConfig, folder: Path) -> Route:
@@ -142,7 +143,9 @@ def _to_transport(transport: Any, folder: Path) -> Route:
         )
         return _to_endpoint(endpoint, is_sse=isinstance(transport, SSETransport))
     return Route(
-        partial(_streams_of, transport), mode="legacy" if transport.legacy_only else "auto"
+        partial(_streams_of, transport),
+        is_in_process=True,
+        mode="legacy" if transport.legacy_only else "auto",
     )
 
 

@@ -1,4 +1,4 @@
-"""A server's sessions and its list of tools, shared by the attempts with one credential."""
+"""A server's protocol and its list of tools, shared by the attempts with one credential."""
 
 import asyncio
 import contextlib
@@ -7,7 +7,8 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 
 import httpx2
-from mcp import types
+from mcp import MCPError, types
+from pydantic import ValidationError
 
 from holdover.config import Config
 from holdover.errors import ConfigError
@@ -15,95 +16,113 @@ from holdover.tasks.concurrency.single_flight import SingleFlight
 from holdover.tasks.endings.failures import THEN_RETRY, advice_for, is_passing
 from holdover.tasks.endings.kinds import BackOff, Fail, Halted, HandBack, Park
 from holdover.tasks.mcp.delivery import Delivery
+from holdover.tasks.mcp.lenient import Unusable
+from holdover.tasks.mcp.older_sessions import Caller, OlderSessions
 from holdover.tasks.mcp.responses import describe, innermost
 from holdover.tasks.mcp.routes import route_to
-from holdover.tasks.mcp.session import Session
+from holdover.tasks.mcp.session import Listing, Session
+from holdover.telemetry.log import log
 
 LIST_AGAIN_AFTER_SECONDS = 10
-_MOST_IDLE_SESSIONS = 16
-_MOST_PROCESSES = 8
 _DISCOVERIES = 3
+_CANNOT_START = (FileNotFoundError, NotADirectoryError, PermissionError)
+_LASTING_CODES = (
+    types.PARSE_ERROR,
+    types.INVALID_REQUEST,
+    types.METHOD_NOT_FOUND,
+    types.INVALID_PARAMS,
+    types.HEADER_MISMATCH,
+    types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+    types.UNSUPPORTED_PROTOCOL_VERSION,
+)
 
 
 class Server:
-    """A modern session serves any number of calls at once.
+    """Its own session lists the tools. If that is modern, it also serves any number of calls."""
 
-    An older one serves one, because its questions do not say which call they belong to.
-    """
-
-    def __init__(self, name: str, config: Config, auth: httpx2.Auth | None) -> None:
+    def __init__(
+        self, name: str, config: Config, auth: httpx2.Auth | None, older: OlderSessions
+    ) -> None:
         self._name = name
         self._settings = config.server(name)
         self._route = route_to(name, config, auth)
-        mode = self._route.mode if self._settings.mode == "auto" else self._settings.mode
-        self.is_modern = {"auto": None, "modern": True, "legacy": False}[mode]
-        self._shared: Session | None = None
-        self._idle: list[Session] = []
+        self._mode = self._route.mode if self._settings.mode == "auto" else self._settings.mode
+        self.is_modern = {"auto": None, "modern": True, "legacy": False}[self._mode]
+        self._older = older
+        self._own: Session | None = None
         self._is_closed = False
-        self._open_first = SingleFlight(self._open_and_keep)
-        self._turns = (
-            asyncio.Semaphore(_MOST_PROCESSES)
-            if self._route.starts_process
-            else contextlib.nullcontext()
-        )
-        self._tools: list[types.Tool] = []
+        self._reopen = SingleFlight(self._open_and_keep)
+        self._listing = Listing([], {})
         self._listed_at = float("-inf")
         self.list_tools = SingleFlight(self._list_tools)
 
-    async def tools(self) -> list[types.Tool]:
+    async def tools(self) -> Listing:
         """A recent list. Raises Halted."""
         if time.monotonic() - self._listed_at < LIST_AGAIN_AFTER_SECONDS:
-            return self._tools
+            return self._listing
         return await self.list_tools()
 
     @contextlib.asynccontextmanager
-    async def session(self) -> AsyncIterator[Session]:
+    async def session(self, caller: Caller) -> AsyncIterator[Session]:
         """Raises Halted."""
-        if self.is_modern is not False and not (self._shared and self._shared.is_open):
-            await self._open_first()
-        if self._shared:
-            yield self._shared
+        if self.is_modern is not False and (own := await self._own_session()).is_modern:
+            yield own
             return
-        async with self._turns:
-            session = self._take_idle() or await self._open()
-            try:
-                yield session
-            finally:
-                has_room = len(self._idle) < _MOST_IDLE_SESSIONS and not self._is_closed
-                if session.is_open and has_room:
-                    self._idle.append(session)
-                else:
-                    session.close()
+        async with self._older.lend(caller, self._open) as session:
+            yield session
 
     async def close(self) -> None:
         self._is_closed = True
-        sessions = [*self._idle, *filter(None, [self._shared])]
-        await asyncio.gather(*filter(None, [session.close() for session in sessions]))
+        if self._own and (closing := self._own.close()):
+            await closing
 
-    def _take_idle(self) -> Session | None:
-        while self._idle:
-            if (session := self._idle.pop()).is_open:
-                return session
-            session.close()
-        return None
+    def _open_own_session(self) -> Session | None:
+        own = self._own
+        return own if own and own.is_open and own.is_modern == self.is_modern else None
 
-    async def _open_and_keep(self) -> None:
-        if self._shared:
-            self._shared.close()
+    async def _own_session(self) -> Session:
+        return self._open_own_session() or await self._reopen()
+
+    async def _open_and_keep(self) -> Session:
+        if self._own:
+            self._own.retire()
         session = await self._open()
         if self._is_closed:  # This outlives the attempts that wanted it, and nobody would close it.
             session.close()
             raise Halted(HandBack())
-        self.is_modern = session.is_modern
-        if session.is_modern:
-            self._shared = session
-        else:
-            self._idle.append(session)
+        self._own = session
+        return session
 
     async def _open(self) -> Session:
+        if self._mode != "auto":
+            mode = "legacy" if self._mode == "legacy" else "2026-07-28"
+            session = await self._connect(mode, Delivery())
+        elif self.is_modern is False:
+            session = await self._open_as_before()
+        else:
+            session = await self._discover()
+        self.is_modern = session.is_modern
+        self._older.are_needed = not session.is_modern
+        return session
+
+    async def _open_as_before(self) -> Session:
+        try:
+            return await self._connect("legacy", opening := Delivery())
+        except Halted as halted:
+            if opening.halt or not isinstance(halted.halt, Fail):
+                raise
+        return await self._discover()  # It may have been upgraded.
+
+    async def _discover(self) -> Session:
         for tries_left in reversed(range(_DISCOVERIES)):
-            opening = Delivery()
-            session = await self._connect(opening)
+            try:
+                session = await self._connect("auto", opening := Delivery())
+            except Halted as halted:
+                # Some older programs exit, or hang, unless the first message is `initialize`.
+                cause = halted.__cause__ and innermost(halted.__cause__)
+                if self._route.over_http or isinstance(cause, (ConfigError, *_CANNOT_START)):
+                    raise
+                return await self._connect("legacy", Delivery())
             # The client takes any failed discovery, even a 503, as the sign of an older server.
             stumbled = opening.lacked_token or any(map(is_passing, opening.statuses))
             if session.is_modern or not stumbled or not tries_left:
@@ -112,38 +131,48 @@ class Server:
             await asyncio.sleep(0.5)
         return session
 
-    async def _connect(self, opening: Delivery) -> Session:
-        mode = {None: "auto", True: "2026-07-28", False: "legacy"}[self.is_modern]
+    async def _connect(self, mode: str, opening: Delivery) -> Session:
         session = Session(self._route, mode)
         async with self._explaining(opening):
             await session.open(opening)
             try:
-                if self._tools:  # It learns from the list which arguments travel as headers.
+                # It learns from the list which arguments travel as headers.
+                if session.is_modern and self._listing.tools:
                     await session.list_tools(opening)
             except BaseException:
                 session.close()
                 raise
         return session
 
-    async def _list_tools(self) -> list[types.Tool]:
-        listing = Delivery()
-        async with self.session() as session:
-            try:
-                async with self._explaining(listing, has_session=not session.is_modern):
-                    tools = await session.list_tools(listing)
-            except Halted:
-                if not session.is_modern:
-                    session.close()
+    async def _list_tools(self) -> Listing:
+        was_open = self._open_own_session() is not None
+        session, sent = await self._own_session(), Delivery()
+        try:
+            listing = await self._list_on(session, sent)
+        except Halted:
+            # The server may have lost the session, or changed its protocol.
+            if not was_open or session.is_open:
                 raise
-        if tools != self._tools:
-            self._tools = tools
+            listing = await self._list_on(await self._own_session(), Delivery())
+        for tool, why in listing.left_out.items() - self._listing.left_out.items():
+            log.warning("a tool is left out", server=self._name, tool=tool, reason=why)
+        if listing != self._listing:
+            self._listing = listing
         self._listed_at = time.monotonic()
-        return self._tools
+        return self._listing
+
+    async def _list_on(self, session: Session, sent: Delivery) -> Listing:
+        try:
+            async with self._explaining(sent):
+                return await session.list_tools(sent)
+        except Halted:
+            is_explained = sent.halt or is_passing(sent.status or 0)
+            if not is_explained and not (session.is_open and await session.is_still_known()):
+                session.retire()
+            raise
 
     @contextlib.asynccontextmanager
-    async def _explaining(
-        self, sent: Delivery, *, has_session: bool = False
-    ) -> AsyncIterator[None]:
+    async def _explaining(self, sent: Delivery) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(max(self._settings.timeout_seconds, 30)):
                 yield
@@ -158,11 +187,18 @@ class Server:
                 sent.statuses.append(cause.response.status_code)
             message = f"Cannot use the MCP server {self._name!r}. {describe(error, sent)}"
             status = sent.status or 0
-            session_lost = has_session and status in (400, 404)
-            if isinstance(cause, ConfigError):
-                raise Halted(Fail(f"{message} {THEN_RETRY}")) from error
-            if isinstance(cause, FileNotFoundError | NotADirectoryError | PermissionError):
+            if isinstance(cause, _CANNOT_START):
                 raise Halted(Fail(f"{message} Check its command. {THEN_RETRY}")) from error
-            if status >= 300 and not is_passing(status) and not session_lost:
+            if status >= 300 and not is_passing(status):
                 raise Halted(Fail(f"{message} {advice_for(status)}")) from error
+            if status < 300 and _will_last(cause):
+                raise Halted(Fail(f"{message} {THEN_RETRY}")) from error
             raise Halted(BackOff(message, sent.retry_after_seconds)) from error
+
+
+def _will_last(cause: BaseException) -> bool:
+    if isinstance(cause, MCPError):
+        return cause.code in _LASTING_CODES
+    # The client has no class for a version that it does not speak.
+    is_foreign = isinstance(cause, RuntimeError) and "protocol version" in str(cause)
+    return is_foreign or isinstance(cause, ConfigError | Unusable | ValidationError)

@@ -1,8 +1,10 @@
 """One connection to a server."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from contextvars import Context
+from dataclasses import dataclass
 from typing import Any
 
 import mcp
@@ -11,14 +13,23 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from holdover.ledger.calls.records import Response
 from holdover.tasks.calls.rounds import Request
+from holdover.tasks.endings.failures import is_passing
 from holdover.tasks.internals.mcp import has_lost_its_server
-from holdover.tasks.mcp import delivery, responses
+from holdover.tasks.mcp import delivery, lenient, responses
 from holdover.tasks.mcp.delivery import Delivery
 from holdover.tasks.mcp.routes import Route
 
 _MOST_PAGES = 1000
+_PROBE_SECONDS = 10
 
 Listener = Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    tools: list[types.Tool]
+    # The reason for each tool that cannot be used, by its name.
+    left_out: dict[str, str]
 
 
 class Session:
@@ -32,12 +43,17 @@ class Session:
             # A check that fails would throw away the result of a tool that has had its effect.
             validate_tool_results=False,
             cache=None,
+            middleware=[self._mend],
             **route.callbacks,
         )
         self._closing = asyncio.Event()
         self._owner: asyncio.Task[None] | None = None
         self._listener: Listener | None = None
+        self._left_out: dict[str, str] = {}
+        self._calls_in_flight = 0
+        self._is_retired = False
         self.is_modern = False
+        self.has_just_failed = False
 
     async def open(self, opening: Delivery) -> None:
         opened = asyncio.get_running_loop().create_future()
@@ -64,24 +80,91 @@ class Session:
 
     @property
     def is_open(self) -> bool:
-        return not self._closing.is_set() and not has_lost_its_server(self._client.session)
+        is_ending = self._is_retired or self._closing.is_set()
+        return not is_ending and not has_lost_its_server(self._client.session)
 
     def close(self) -> asyncio.Task[None] | None:
         self._closing.set()
         return self._owner
 
-    async def list_tools(self, listing: Delivery) -> list[types.Tool]:
-        token = delivery.current.set(listing)
-        try:
-            tools, cursor = [], None
-            for _ in range(_MOST_PAGES):
+    def retire(self) -> None:
+        """It takes no more calls, and closes when those in flight have ended."""
+        self._is_retired = True
+        if not self._calls_in_flight:
+            self.close()
+
+    async def is_still_known(self) -> bool:
+        """Whether the server still has this session, and still speaks its protocol."""
+        if self.is_modern and self._client.mode != "auto":
+            return True
+        session = self._client.session
+        with delivery.watching(probe := Delivery()):
+            try:
+                async with asyncio.timeout(_PROBE_SECONDS):
+                    if self.is_modern:
+                        found = await session.send_discover(self._client.protocol_version)
+                        return self._client.protocol_version in found.get("supportedVersions", ())
+                    await session.send_ping()
+            except Exception as error:
+                sent, status = responses.servers_error(error, probe), probe.status or 0
+                if self.is_modern:  # Only a refusal speaks against it, as it has no state to lose.
+                    return is_passing(status) or not (sent or status >= 400)
+                lacks_ping = sent is not None and sent.code == types.METHOD_NOT_FOUND
+                return status == 429 or (lacks_ping and status < 300)
+        return True
+
+    async def list_tools(self, listing: Delivery) -> Listing:
+        # Some servers forget to declare their tools, so all are asked.
+        offers_none = not self.is_modern and self._client.server_capabilities.tools is None
+        with delivery.watching(listing):
+            try:
+                async with asyncio.timeout(_PROBE_SECONDS if offers_none else None):
+                    return await self._all_pages(listing)
+            except Exception as error:
+                sent = responses.servers_error(error, listing)
+                is_refused = sent is not None and (listing.status or 0) < 300
+                if offers_none and (is_refused or isinstance(error, TimeoutError)):
+                    return Listing([], {})
+                if sent and sent.code == types.METHOD_NOT_FOUND and await self.is_still_known():
+                    return Listing([], {})
+                raise
+
+    async def _all_pages(self, listing: Delivery) -> Listing:
+        tools: dict[str, types.Tool] = {}
+        self._left_out = left_out = {}
+        cursor, seen = None, set[str | None]()
+        while cursor not in seen:  # The last page has none, or leads back to an earlier one.
+            if len(seen) == _MOST_PAGES:
+                raise lenient.Unusable(f"Its list of tools has more than {_MOST_PAGES} pages")
+            seen.add(cursor)
+            try:
                 page = await self._client.list_tools(cursor=cursor)
-                tools += page.tools
-                if not (cursor := page.next_cursor):
-                    return tools
-            raise ValueError(f"Its list of tools has more than {_MOST_PAGES} pages")
-        finally:
-            delivery.current.reset(token)
+            except Exception as error:
+                # An empty cursor is a cursor, but some servers mean the end by it.
+                if cursor == "" and responses.servers_error(error, listing):
+                    break
+                raise
+            for tool in page.tools:
+                if tools.setdefault(tool.name, tool) != tool:
+                    left_out[f"{tool.name} (again)"] = "An earlier tool has its name."
+            cursor = page.next_cursor
+        return Listing([*tools.values()], {k: v for k, v in left_out.items() if k not in tools})
+
+    async def _mend(self, message: Any, call_next: Any) -> Any:
+        result = await call_next(message)
+        match message.method:
+            case "initialize":
+                return lenient.greeting(result)
+            case "ping":
+                return {}
+            case "tools/call":
+                return lenient.call_result(result, is_modern=self.is_modern)
+            case "tools/list":
+                page = lenient.page_of_tools(result, self._left_out)
+                for tool in page["tools"]:  # This stays only for those that the client drops.
+                    self._left_out[tool["name"]] = "Its schema has an invalid x-mcp-header."
+                return page
+        return result
 
     async def call(self, tool: str, request: Request) -> Response:
         if not (self.is_open and request.may_send()):
@@ -91,23 +174,49 @@ class Session:
         sending = Delivery(request.may_send, request.on_send)
         if not self._over_http:
             sending.leave()
-        token = delivery.current.set(sending)
         unanswered: dict[str, dict[str, Any]] = {}
+        self._calls_in_flight += 1
+        self.has_just_failed = False
         try:
-            async with asyncio.timeout(request.timeout_seconds) as limit:
-                if not self.is_modern:
-                    self._listener = _listener(request, unanswered, limit)
-                return responses.of_result(await self._request(tool, request))
+            with delivery.watching(sending):
+                async with asyncio.timeout(request.timeout_seconds) as limit:
+                    if not self.is_modern:
+                        self._listener = _listener(request, unanswered, limit)
+                    return responses.of_result(await self._with_headers(tool, request, sending))
         except Exception as error:
             sending.may_send = lambda: False  # The transport may not have seen the failure yet.
-            if not self.is_modern:
-                self.close()  # A late question on it could be taken for the next call's.
+            self._listener, self.has_just_failed = None, True
+            if not self.is_modern and limit.expired():
+                self.close()  # The call may go on, and its question be taken for the next call's.
             if unanswered:
                 return responses.dropped(unanswered)
-            return responses.of_error(error, sending, has_session=not self.is_modern)
+            return await self._of_error(error, sending, request)
         finally:
             self._listener = None
-            delivery.current.reset(token)
+            self._calls_in_flight -= 1
+            if self._is_retired:
+                self.retire()
+
+    async def _of_error(self, error: Exception, sending: Delivery, request: Request) -> Response:
+        is_about_token = self.is_modern and sending.status in (401, 403)
+        is_suspect = responses.may_be_a_stranger(error, sending) and not is_about_token
+        if is_suspect and self.is_open and not await self.is_still_known():
+            self.retire()
+            # A failed ping alone does not show that an error came before the tool.
+            if self.is_modern or (sending.status or 0) >= 400:
+                return responses.not_run(responses.describe(error, sending), 0)
+        return responses.of_error(error, sending, has_state=request.state is not None)
+
+    async def _with_headers(self, tool: str, request: Request, sending: Delivery) -> types.Result:
+        """The client learns from the list which arguments travel as headers. That can change."""
+        try:
+            return await self._request(tool, request)
+        except mcp.MCPError as error:
+            if (error.code, sending.status) != (types.HEADER_MISMATCH, 400):
+                raise
+        with contextlib.suppress(mcp.MCPError):
+            await self.list_tools(Delivery())
+        return await self._request(tool, request)
 
     async def _request(self, tool: str, request: Request) -> types.Result:
         replies: Any = request.responses and {

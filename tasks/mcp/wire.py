@@ -4,13 +4,18 @@ The client would take a message that it cannot hold or read for no response at a
 call in doubt whose result has arrived.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import AsyncIterable, AsyncIterator
+from typing import Any
 
 from mcp import types
 
 from holdover.tasks.calls import sizes
+
+# The message of an error that stands in for a round, and that the server did not send.
+UNREAD_QUESTION = "The response is too large"
 
 _EDGE_BYTES = 4096
 _SCALAR_MEMBER = rb'\s*"\w+"\s*:\s*(?:"[^"\\]*"|[\w.+-]+)\s*'
@@ -27,23 +32,29 @@ _ESCAPES = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re
 async def lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
     """One message a line, as over stdio."""
     async for line, is_cut in _frames(chunks, b"\n"):
-        yield _stand_in(line) if is_cut else _readable(line)
+        yield _stand_in(line) if is_cut else _well_formed(_readable(line))
 
 
 async def body(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
     """One message in all."""
     async for whole, is_cut in _frames(chunks, None):
-        yield _stand_in(whole) if is_cut else _readable(whole)
+        yield _stand_in(whole) if is_cut else _well_formed(_readable(whole))
 
 
 async def events(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
     """Server-sent events."""
     async for event, is_cut in _frames(_with_plain_newlines(chunks), b"\n\n"):
         if is_cut:
-            data = b"".join(re.findall(rb"^data:(.*)", event, re.MULTILINE))
-            yield b"data: %s\n\n" % _stand_in(data)
-        else:
-            yield _readable(event) + b"\n\n"
+            yield b"data: %s\n\n" % _stand_in(data_of(event))
+            continue
+        event = _readable(event)
+        if (mended := _well_formed(data := data_of(event))) is not data:
+            event = b"data: %s" % mended
+        yield event + b"\n\n"
+
+
+def data_of(event: bytes) -> bytes:
+    return b"".join(re.findall(rb"^data:(.*)", event, re.MULTILINE))
 
 
 async def _frames(
@@ -85,8 +96,30 @@ def _stand_in(message: bytes) -> bytes:
         result = sizes.too_large(is_error=bool(_FAILED.search(head + tail)))
         outcome = {"result": result | {"resultType": "complete"}}
     else:
-        outcome = {"error": {"code": types.INTERNAL_ERROR, "message": "The response is too large"}}
+        words = UNREAD_QUESTION if opening[2] == b"result" else "The error is too large to show"
+        outcome = {"error": {"code": types.INTERNAL_ERROR, "message": words}}
     return json.dumps({"jsonrpc": "2.0", "id": json.loads(found[1])} | outcome).encode()
+
+
+def _well_formed(message: bytes) -> bytes:
+    """A response whose envelope is slightly off, in a proper one. Anything else as it is."""
+    try:
+        types.jsonrpc_message_adapter.validate_json(message, by_name=False)
+    except ValueError:
+        with contextlib.suppress(ValueError, RecursionError):
+            given = json.loads(message, strict=False)
+            if isinstance(given, dict) and "id" in given and given.keys() & {"result", "error"}:
+                return json.dumps({"jsonrpc": "2.0", "id": given["id"]} | _outcome(given)).encode()
+    return message
+
+
+def _outcome(response: dict[str, Any]) -> dict[str, Any]:
+    if not (error := response.get("error")):
+        result = response.get("result")
+        return {"result": result if isinstance(result, dict) else {"content": result}}
+    error = error if isinstance(error, dict) else {"message": error}
+    code = error["code"] if isinstance(error.get("code"), int) else types.INTERNAL_ERROR
+    return {"error": error | {"code": code, "message": str(error.get("message") or "")}}
 
 
 def _readable(message: bytes) -> bytes:

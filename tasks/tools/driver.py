@@ -8,7 +8,6 @@ from typing import Any
 
 from holdover.hooks import Happened, NotHappened
 from holdover.ledger.calls.records import (
-    IN_DOUBT,
     CallRecord,
     Outcome,
     Response,
@@ -22,7 +21,8 @@ from holdover.ledger.sql.transaction import LeaseLost
 from holdover.records import EventKind
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.calls import asks, steps
-from holdover.tasks.calls.rounds import Request, Send
+from holdover.tasks.calls.content import to_text
+from holdover.tasks.calls.rounds import ERROR_CODE, Request, Send, protocol_error
 from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.endings.kinds import BackOff, Fail, Halted, HandBack, Park
@@ -170,11 +170,9 @@ class Driver:
             fault_points.responded(call, response)
             if is_repeat:
                 response = steps.of_repeat(call, response)
+            response = self._redacted(steps.of_old_state(call, response))
             if response.outcome is Outcome.INPUT_REQUIRED:
                 response = replace(response, body=response.body | {"asked": conversation.asked})
-            elif response.outcome is Outcome.NOT_RUN or response.outcome in IN_DOUBT:
-                message = self._services.config.environment.for_record(response.body["message"])
-                response = replace(response, body=response.body | {"message": message})
             self._remember(await write(calls.end_round, attempt.lease, call, response))
         for coming in late:  # Only now, so that it is recorded after the doubt that it ends.
             coming.add_done_callback(partial(self._record_late, call))
@@ -182,6 +180,14 @@ class Driver:
         self._log.info("tool called", round=len(call.rounds), outcome=_outcome(response))
         if response.outcome is Outcome.NOT_RUN and self._call.result is None:
             raise Halted(HandBack() if attempt.stopped.is_set() else self._not_run(response))
+
+    def _redacted(self, response: Response) -> Response:
+        for_record, body = self._services.config.environment.for_record, response.body
+        if ERROR_CODE in body:
+            body = protocol_error(body[ERROR_CODE], for_record(to_text(body)))
+        elif response.outcome is not Outcome.RESULT and "message" in body:
+            body = body | {"message": for_record(body["message"])}
+        return replace(response, body=body)
 
     def _record_late(self, call: CallRecord, came: asyncio.Future[Response]) -> None:
         if not (came.cancelled() or came.exception()) and came.result().outcome is Outcome.RESULT:

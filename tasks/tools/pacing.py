@@ -10,12 +10,11 @@ from holdover.ledger.limits import lines, tickets
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.calls.rounds import Request, Send
 from holdover.tasks.calls.target import Target
+from holdover.tasks.concurrency.other_loops import until_blocked
 from holdover.tasks.endings.kinds import BackOff, Halted, HandBack
 from holdover.tasks.tools.callee import Callee
 
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 0.2
-# A call on the spare loop blocks the main one, and with it the calls that it would wait for.
-_PATIENCE_WHILE_BLOCKING_SECONDS = 1
 
 
 @contextlib.asynccontextmanager
@@ -26,13 +25,13 @@ async def turn(attempt: Attempt, target: Target) -> AsyncIterator[None]:
         yield
         return
     loop, line, ticket = asyncio.get_running_loop(), lines.of_server(server), secrets.token_hex(12)
-    patience = None if loop is services.loop else _PATIENCE_WHILE_BLOCKING_SECONDS
     # The rest of this worker's calls wait here, where that costs the database nothing.
     room = services.room_for_calls.setdefault((loop, server), asyncio.Semaphore(limit))
     operation_id, writer = attempt.lease.operation_id, services.writer
     async with contextlib.AsyncExitStack() as kept:
         try:
-            async with asyncio.timeout(patience):
+            # A call on the spare loop may block the main one, and the calls that it waits for.
+            async with until_blocked(lambda: services.loop):
                 await kept.enter_async_context(room)
                 kept.callback(writer.submit, tickets.give_up_for_call, operation_id, ticket)
                 await writer.write(tickets.take_for_call, attempt.lease, line, ticket)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractContextManager, asynccontextmanager
+from functools import partial
 from typing import Any, Literal, Self
 
 from langchain_core.tools import BaseTool
@@ -10,14 +11,18 @@ from langgraph.errors import GraphInterrupt
 from pydantic import Field, SkipValidation
 
 from holdover.ledger.calls.records import Response, Safety
+from holdover.ledger.execution import calls
 from holdover.tasks.attempt.positions import Position, refuse_unstable
 from holdover.tasks.calls import sizes
 from holdover.tasks.calls.content import to_artifact, to_content, to_text
 from holdover.tasks.calls.rounds import Request, Send
 from holdover.tasks.calls.target import Target
+from holdover.tasks.endings.kinds import Halted, HandBack
 from holdover.tasks.endings.results import plain
 from holdover.tasks.internals.langchain import Invocation
-from holdover.tasks.mcp.server import Server
+from holdover.tasks.mcp.older_sessions import Caller
+from holdover.tasks.mcp.servers import ServerHandle
+from holdover.tasks.tools import hooks
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.entry import Entry
 from holdover.tasks.tools.model_schemas import for_models
@@ -52,9 +57,12 @@ class ServerCall(Callee):
         self._entry = Entry(position, target, arguments, arguments)
 
     def run(self) -> tuple[Any, Any]:
-        return self._give(
-            self._entry.start(self, self._attempt.services.loop_to_wait_for()).result()
-        )
+        services = self._attempt.services
+        if services.servers.runs_in_process(str(self._target.server)):
+            loop = services.loop_to_wait_for()
+        else:
+            loop = hooks.loop_for(self._attempt, self._target)
+        return self._give(self._entry.start(self, loop).result())
 
     async def arun(self) -> tuple[Any, Any]:
         started = asyncio.wrap_future(self._entry.start(self, self._attempt.services.loop))
@@ -72,10 +80,24 @@ class ServerCall(Callee):
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Send]:
         async def send(request: Request) -> Response:
-            return sizes.within_limit(await session.call(self._target.tool, request))
+            return sizes.within_limit(await call(self._target.tool, request))
 
+        attempt, name = self._attempt, str(self._target.server)
+        if attempt.stopped.is_set():  # It would hold a session that nothing releases.
+            raise Halted(HandBack())
+        caller = Caller(
+            attempt.claim.user,
+            attempt.claim.thread_id,
+            attempt.lease,
+            self._entry.call_id,
+            earlier_calls=partial(attempt.calls_sent_to, name),
+            on_replaced=partial(
+                attempt.services.writer.submit, calls.record_new_session, attempt.lease, name
+            ),
+            loop=asyncio.get_running_loop(),
+        )
         with self._server() as server:
-            async with server.session() as session:
+            async with server.session(caller) as call:
                 yield send
 
     async def current_safety(self) -> Safety:
@@ -86,7 +108,7 @@ class ServerCall(Callee):
                 return target_of(str(self._target.server), self._target.policy, tool).safety
         return Safety()
 
-    def _server(self) -> AbstractContextManager[Server]:
+    def _server(self) -> AbstractContextManager[ServerHandle]:
         # The attempt names the user, as a factory may keep the tools that it got for another.
         return self._attempt.services.servers.use(
             str(self._target.server), self._attempt.claim.user

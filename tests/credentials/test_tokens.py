@@ -63,8 +63,7 @@ def test_each_user_has_their_own_token_renewed_once(project, provide, authority,
     assert asked == ["ann", "bob", "ann"]
     assert len(authority.effects) == 3
     outcomes = [event["outcome"] for event in project.events("call_returned", "again")]
-    # An older server answers 404 to the new token on the old session, so another is opened.
-    assert outcomes == (["not_run", "result"] if mode == "legacy" else ["result"])
+    assert outcomes == ["result"]
 
 
 def test_a_stale_token_is_renewed_at_listing(project, provide, authority):

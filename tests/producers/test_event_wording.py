@@ -13,6 +13,7 @@ DATA = {
     "input_tokens": 10,
     "output_tokens": 2,
     "tool": "shop__charge",
+    "server": "shop",
     "round": 1,
     "progress": 3,
     "outcome": "result",

@@ -76,7 +76,7 @@ def _story(project, collector):
     unlock = {"name": "vault__unlock", "args": {"word": CONTENT}}
     project.client.submit("own", project.plan(unlock), operation_id="own")
     completed(project.wait("own"))
-    journal.choose("fault", {"status": 200, "error": {"code": -32603, "message": "server-says"}})
+    journal.choose("fault", {"status": 500, "error": {"code": -32603, "message": "server-says"}})
     project.submit(call("transfer", to=CONTENT), id="untraced")
     asked(project.wait("untraced"))
     project.answer("fail", id="untraced")

@@ -50,6 +50,11 @@ def record_progress(tx: Transaction, lease: Lease, report: dict[str, Any]) -> No
     tx.record(tx.fence(lease), EventKind.CALL_PROGRESS, **report)
 
 
+def record_new_session(tx: Transaction, lease: Lease, server: str) -> None:
+    """The job's earlier calls to this server were made in a session that is gone."""
+    tx.record(tx.fence(lease), EventKind.SESSION_REPLACED, server=server)
+
+
 def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Response) -> CallRecord:
     """Record the response to the last round of `seen`. It is a fact, so it needs no live lease."""
     operation = tx.operation(lease.operation_id)

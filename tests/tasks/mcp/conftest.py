@@ -1,11 +1,13 @@
+import json
 import sys
 import types
 from pathlib import Path
 
 import pytest
 
+from tests.tasks.mcp import quirky
 from tests.tasks.mcp.gallery import Door, gallery
-from tests.tasks.mcp.loopback import serving_app
+from tests.tasks.mcp.loopback import serving, serving_app
 
 RAW = Path(__file__).with_name("raw.py")
 
@@ -44,3 +46,24 @@ def use(project, monkeypatch):
 @pytest.fixture
 def raw_stdio(project, use):
     use(command=str(RAW), env={"CALLS": str(project.folder / "effect.jsonl")})
+
+
+@pytest.fixture
+def quirks(project, use):
+    """Has the project use `quirky.py` over stdio, and sets that server's quirks."""
+
+    def quirks(**wanted):
+        (draft := project.folder / "quirks.new").write_text(json.dumps(wanted))
+        draft.replace(project.folder / "quirks.json")
+
+    use(command=quirky.__file__)
+    quirks()
+    return quirks
+
+
+@pytest.fixture
+def quirky_web(project, use, quirks):
+    with serving(quirky.Web) as server:
+        server.folder, server.sessions = project.folder, {}
+        use(url=server.url)
+        yield server

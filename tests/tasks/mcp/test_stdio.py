@@ -29,7 +29,7 @@ def test_a_script_gets_its_folder_and_its_variables(project):
 
 
 def test_a_server_that_dies_is_started_again_and_its_call_is_not_repeated(project):
-    project.submit(call("pids"), call("die"), call("pids"))
+    project.submit(call("pids"), call("die"), call("pids"), thread="chat")
     assert project.question().request_type == "reconcile"  # Though its child holds its pipes.
     project.answer("done", result="died")
     first, _, second = project.text().split("; ")
@@ -39,12 +39,12 @@ def test_a_server_that_dies_is_started_again_and_its_call_is_not_repeated(projec
 
 
 def test_a_server_that_dies_while_idle_leaves_no_call_in_doubt(project):
-    project.submit(call("pids"))
+    project.submit(call("pids"), thread="chat")
     pids = json.loads(project.text())
     os.kill(pids[0], signal.SIGKILL)
     until(lambda: not alive(pids), "the server and its child to end")
-    project.submit(call("setting"), id="next")
-    assert project.text("next").startswith("None in")
+    project.submit(call("setting"), id="next", thread="chat")
+    assert "; None in" in project.text("next")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])

@@ -1,4 +1,4 @@
-"""Requests that certainly did not run."""
+"""Requests that a server turned away, or answered with an error."""
 
 import pytest
 
@@ -35,14 +35,35 @@ def test_a_final_refusal_fails_at_once_and_retry_goes_on(project, status):
     assert len(project.journal.read("turn-0")) == 1
 
 
-@pytest.mark.parametrize(("status", "code"), [(404, -32601), (400, -32602), (200, -32602)])
-def test_a_refused_tool_or_argument_goes_to_the_model(project, status, code):
+@pytest.mark.parametrize(
+    ("status", "code"),
+    [(404, -32601), (400, -32602), (400, -32021), (200, -32602), (200, -32603), (200, -32000)],
+)
+def test_a_servers_error_goes_to_the_model_and_a_second_try_needs_approval(project, status, code):
     fault = {"status": status, "error": {"code": code, "message": "no such thing"}, "times": 1}
     project.journal.choose("fault", fault)
     project.submit(PAY, PAY)
-    refusal, second = project.text().split("; ")
-    assert "no such thing" in refusal
+    assert project.question().request_type == "approval"
+    project.answer()
+    error, second = project.text().split("; ")
+    assert error == f"The server answered with error {code}: no such thing"
     assert second == "sent 10 to acme"
+
+
+@pytest.mark.parametrize(("times", "words"), [(1, "sent 10 to acme"), (2, "-32020: stale")])
+def test_after_a_header_mismatch_the_call_is_sent_once_more(project, times, words):
+    fault = {"status": 400, "error": {"code": -32020, "message": "stale"}, "times": times}
+    project.journal.choose("fault", fault)
+    project.submit(PAY)
+    assert words in project.text()
+
+
+def test_a_refusal_keeps_the_servers_explanation_but_not_the_token(project):
+    project.server["headers"]["authorization"] = "Bearer hunter2hunter2"
+    error = {"code": -32600, "message": "hunter2hunter2 lacks the scope pay"}
+    project.journal.choose("fault", {"status": 403, "error": error})
+    project.submit(PAY)
+    assert "HTTP 403: [redacted] lacks the scope pay." in project.error()
 
 
 def test_a_server_that_is_down_is_waited_for(project, own_bank):
@@ -75,7 +96,8 @@ def test_a_secret_in_an_error_is_not_stored(project, monkeypatch):
     error = {"code": -32603, "message": "bad token hunter2hunter2"}
     project.journal.choose("fault", {"status": 200, "error": error})
     project.submit(PAY)
-    assert "bad token ${BANK_TOKEN}" in project.question().message
+    assert "bad token" in (text := project.text())
+    assert "hunter2" not in text
     assert "hunter2" not in repr(project.client.history("job"))
 
 

@@ -20,7 +20,7 @@ def sends(project):
     [
         {"status": 500},
         {"status": 503},
-        {"status": 200, "error": {"code": -32603, "message": "broke"}},
+        {"status": 200, "error": {"code": -32000, "message": "Connection closed"}},
         {"status": 200, "headers": {"content-type": "text/html"}},
         {"status": 202},
         {"status": 303},
