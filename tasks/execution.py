@@ -35,7 +35,7 @@ FAILED = "failed"
 _LEASE_LOST = "lease lost or cancelled"
 OUTCOMES = ("completed", "parked", "handed back", "backed off", FAILED, _LEASE_LOST)
 _ASK_AGAIN = "`holdover retry` asks the model again."
-_TOO_LATE = "A retry cannot ask again without repeating the steps after it, so submit a new job."
+_TOO_LATE = "A retry cannot ask again without repeating what followed it, so submit a new job."
 
 
 async def execute(attempt: Attempt, agents: Agents) -> str:

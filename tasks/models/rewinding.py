@@ -7,12 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import ormsgpack
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, get_checkpoint_id
 from langgraph.types import Command
 
 from holdover.ledger.calls import recorded
+from holdover.ledger.execution import replies
 from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream
 from holdover.tasks.attempt.attempt import Attempt
@@ -54,7 +56,10 @@ class RewindingSaver(AttemptSaver):
         # Later steps would get new IDs, and so would make their calls a second time.
         calls = self._database.read(recorded.of_operation, operation_id).values()
         has_acted = any(c.may_have_had_an_effect and undone & {*c.place.steps} for c in calls)
-        return WayBack() if has_acted else way
+        # A call or a question in its own node depends on a kept reply, so it would be given again.
+        kept = self._database.read(replies.of_operation, operation_id)
+        is_kept = reply.id and any(ormsgpack.packb(reply.id) in row for row in kept)
+        return WayBack() if has_acted or is_kept else way
 
     def rewind(self, way: WayBack) -> None:
         self._starts = dict(way.starts)

@@ -123,3 +123,14 @@ def test_what_a_provider_refuses_is_left_out_and_named(project, api, deploy, los
     report = check_up(project.config()).findings[-1]
     assert report.ok
     assert all(f"bank__{name}" in report.message and f"bank__{name}" not in names for name in lost)
+
+
+@pytest.mark.parametrize("provider", [Bedrock])
+def test_so_it_is_from_a_factorys_request_to_bedrock(project, api, deploy):
+    project.settings["servers"]["bank"] = {"target": f"{__name__}:crowded"}
+    model = own_model(project)
+    deploy(lambda tools: create_agent(model, [tools["query"], tools["t0"]]))
+    project.submit()
+    assert project.text() == "done"
+    tools = api.requests[0]["toolConfig"]["tools"]
+    assert [each["toolSpec"]["name"] for each in tools] == ["bank__t0"]

@@ -166,6 +166,19 @@ def test_nor_a_call_in_a_step_after_it(project, deploy, send):
     assert send.metadata["sent"] == ["last"]
 
 
+def test_no_retry_is_promised_once_its_own_node_has_used_the_reply(project, deploy, send):
+    write = writer(cut_off(), "done")
+
+    def node(state):
+        update = write(state)
+        send.invoke(update["messages"][0].text)
+        return update
+
+    deploy(chain(node, state=MessagesState))
+    project.submit()
+    assert "submit a new job" in project.error()
+
+
 def test_an_earlier_jobs_reply_fails_no_later_one(project, deploy):
     deploy(chain(writer(cut_off()), state=MessagesState))
     project.submit(thread="chat")
