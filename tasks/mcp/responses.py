@@ -32,8 +32,15 @@ _CODES_ABOUT_THE_CALL = (
     types.HEADER_MISMATCH,
     types.MISSING_REQUIRED_CLIENT_CAPABILITY,
 )
-_NAMES_THE_STATE = re.compile(r"request[ _-]?state", re.IGNORECASE)
+_NAMES_THE_GREETING = re.compile(r"initiali[sz]|handshake|session|protocol.?version", re.IGNORECASE)
+# In plain words, "request state" may be that of a refund request, unless it is said to be old.
+_NAMES_THE_STATE = re.compile(
+    r"request_?state|(expired|stale) request.state|request.state (has |is )?(expired|stale)",
+    re.IGNORECASE,
+)
 _REJECTS = re.compile(r"invalid|expired|stale|unknown|verif", re.IGNORECASE)
+# An SDK that refuses what a tool has returned lists the members that a result may have.
+_BLAMES_THE_RESULT = re.compile(r"result|output", re.IGNORECASE)
 _LONGEST_READ = 100_000
 
 
@@ -107,6 +114,16 @@ def may_be_a_stranger(error: BaseException, delivery: Delivery) -> bool:
         is_about_the_call = status == 400 and sent and sent.code == types.INVALID_PARAMS
         return not (is_passing(status) or is_about_the_call)
     return sent is not None and sent.code in _CODES_FOR_STRANGERS
+
+
+def came_before_the_tool(error: BaseException, delivery: Delivery, *, is_modern: bool) -> bool:
+    """For a server that no longer knows us. That alone is no proof, as tools use the same codes."""
+    if (delivery.status or 0) >= 400:
+        return True
+    if not (is_modern and (sent := servers_error(error, delivery))):
+        return False
+    is_about_version = sent.code == types.UNSUPPORTED_PROTOCOL_VERSION
+    return is_about_version or bool(_NAMES_THE_GREETING.search(sent.message))
 
 
 def _may_have_run_unseen(delivery: Delivery) -> bool:
@@ -183,7 +200,7 @@ def _of_protocol_error(error: MCPError, delivery: Delivery, has_state: bool) -> 
     words = delivery.without_secrets(error.message + details)
     is_invalid = error.code in (types.INVALID_PARAMS, types.INVALID_REQUEST)
     blames_state = _NAMES_THE_STATE.search(error.message) and _REJECTS.search(error.message)
-    if has_state and is_invalid and blames_state:
+    if has_state and is_invalid and blames_state and not _BLAMES_THE_RESULT.search(error.message):
         return Response(Outcome.STATE_REJECTED)
     status = delivery.status or 0
     if status >= 300 and not (status in (400, 404) and error.code in _CODES_ABOUT_THE_CALL):

@@ -51,6 +51,8 @@ class Server:
         self._older = older
         self._own: Session | None = None
         self._is_closed = False
+        # Whether a second copy of the program would not start, as when it locks a file or a port.
+        self._runs_alone = False
         self._reopen = SingleFlight(self._open_and_keep)
         self._listing = Listing([], {})
         self._listed_at = float("-inf")
@@ -68,7 +70,7 @@ class Server:
         if self.is_modern is not False and (own := await self._own_session()).is_modern:
             yield own
             return
-        async with self._older.lend(caller, self._open) as session:
+        async with self._older.lend(caller, self._open_for_a_job) as session:
             yield session
 
     async def close(self) -> None:
@@ -91,6 +93,18 @@ class Server:
             session.close()
             raise Halted(HandBack())
         self._own = session
+        return session
+
+    async def _open_for_a_job(self) -> Session:
+        try:
+            session = await self._open()
+        except Halted:
+            if self._route.over_http or not (own := self._open_own_session()) or own.is_modern:
+                raise
+            self._own, self._runs_alone = None, True
+            return own  # It has only listed tools, so it holds nobody's state.
+        if self._open_own_session():
+            self._runs_alone = False
         return session
 
     async def _open(self) -> Session:
@@ -146,6 +160,8 @@ class Server:
 
     async def _list_tools(self) -> Listing:
         was_open = self._open_own_session() is not None
+        if self._runs_alone and self._older.is_in_use and not was_open:
+            return self._listing
         session, sent = await self._own_session(), Delivery()
         try:
             listing = await self._list_on(session, sent)

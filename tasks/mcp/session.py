@@ -202,8 +202,7 @@ class Session:
         is_suspect = responses.may_be_a_stranger(error, sending) and not is_about_token
         if is_suspect and self.is_open and not await self.is_still_known():
             self.retire()
-            # A failed ping alone does not show that an error came before the tool.
-            if self.is_modern or (sending.status or 0) >= 400:
+            if responses.came_before_the_tool(error, sending, is_modern=self.is_modern):
                 return responses.not_run(responses.describe(error, sending), 0)
         return responses.of_error(error, sending, has_state=request.state is not None)
 

@@ -3,6 +3,7 @@
 Run it for stdio, or serve `Web`. It reads the file anew for each message.
 """
 
+import fcntl
 import json
 import os
 import sys
@@ -27,12 +28,16 @@ def call(params, state, quirks):
     if "form" in quirks and params["requestState"] != quirks["key"]:
         return quirks["rejection"]
     state["note"] = arguments.get("note", state.get("note", "nothing"))
+    if "after_effect" in quirks:
+        return quirks["after_effect"]
     return {"result": {"content": [{"type": "text", "text": state["note"]}]}}
 
 
 def respond(request, state, quirks):
     params, is_modern = request.get("params") or {}, quirks.get("modern")
     match request["method"]:
+        case "server/discover" if "note" in state and "late_discovery" in quirks:
+            return quirks["late_discovery"]
         case "server/discover" if is_modern:
             about = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
             return {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {}, **about}}
@@ -86,6 +91,8 @@ class Web(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     state = {}
+    if json.loads(Path("quirks.json").read_text()).get("runs_alone"):
+        fcntl.flock(os.open("lock", os.O_CREAT), fcntl.LOCK_EX | fcntl.LOCK_NB)
     for line in sys.stdin:
         if "id" in (request := json.loads(line)):
             quirks = json.loads(Path("quirks.json").read_text())

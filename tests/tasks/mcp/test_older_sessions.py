@@ -31,6 +31,19 @@ def test_a_session_goes_to_its_thread_and_to_no_other_job(project):
     assert last_result(project, "second", READ, thread="chat", user="ann") == "mine"
 
 
+def test_a_program_that_cannot_run_twice_serves_one_thread_after_another(
+    project, quirks, monkeypatch
+):
+    monkeypatch.setattr("holdover.tasks.mcp.server.LIST_AGAIN_AFTER_SECONDS", 0)
+    monkeypatch.setattr(building, "_CHECK_AGAIN_AFTER_SECONDS", 0)
+    quirks(runs_alone=True)
+    project.server["max_sessions"] = 1
+    project.settings["retry_for_seconds"] = 0.01
+    assert last_result(project, "first", WRITE, thread="chat") == "mine"
+    assert last_result(project, "second", READ, thread="chat") == "mine"
+    assert last_result(project, "stranger", READ) == "nothing"
+
+
 def test_shared_sessions_go_from_job_to_job(project):
     project.server["sessions"] = "shared"
     last_result(project, "first", WRITE)

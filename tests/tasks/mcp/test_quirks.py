@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from holdover import Status
 from holdover.tasks.mcp.servers import Servers
 from tests.support.project import call
 from tests.tasks.mcp.quirky import error
@@ -126,6 +127,8 @@ def test_a_server_may_change_its_protocol(
     [
         (error(-32602, "Invalid or expired requestState"), True),
         (error(-32602, "Invalid params"), False),
+        (error(-32602, "Invalid request state: the refund is already paid"), False),
+        (error(-32602, "Invalid tools/call result: expected string at requestState"), False),
         (error(-32603, "The token has expired"), False),
         ({"result": {"content": "bad request state", "isError": True}}, False),
     ],
@@ -140,3 +143,11 @@ def test_expired_state_keeps_the_answer_however_it_is_told(project, quirks, reje
         assert "may have had its effect" in project.question().message
         project.answer()
     assert project.text() == "noted"
+
+
+def test_a_tools_error_is_not_taken_for_a_rollback_when_discovery_fails(project, quirks):
+    after_effect, busy = error(-32002, "Resource not found"), error(-32603, "Busy")
+    quirks(modern=True, after_effect=after_effect, late_discovery=busy)
+    project.submit(WRITE)
+    assert project.attempt().status is Status.COMPLETED
+    assert "Resource not found" in project.text()
