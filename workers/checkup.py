@@ -133,9 +133,9 @@ class _Checks:
                 targets = targets_of(name, settings, await server.tools())
             self.tools += map(_tool_finding, targets)
             protocol = "modern" if server.is_modern else "legacy"
-            return (
-                f"It speaks the {protocol} protocol. Tools: {len(targets)}.{_unmendable(targets)}"
-            )
+            unreadable = {tool: why.rstrip(".") for tool, why in server.left_out.items()}
+            left_out = _listed("Left out", unreadable) + _unmendable(targets)
+            return f"It speaks the {protocol} protocol. Tools: {len(targets)}.{left_out}"
 
         return self._run(look())
 

@@ -1,5 +1,6 @@
 """Checks a value against a schema that a server wrote, which may be made to take for ever."""
 
+import contextlib
 import json
 import re
 import subprocess
@@ -9,8 +10,9 @@ from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
+from referencing.exceptions import Unresolvable
 
 from holdover.producers.answers.patterns import Patterns, compiled
 
@@ -71,7 +73,7 @@ def _violations(
     try:
         kind = validator_for(schema, default=Draft202012Validator)
         if patterns:
-            kind = patterns.tolerant(kind)
+            kind = patterns.tolerant(_without_dangling_references(kind))
             # A reference to a root that names its draft would go back to the draft's own class.
             schema = {key: each for key, each in schema.items() if key != "$schema"}
         # With an empty registry, a $ref fetches nothing.
@@ -80,6 +82,17 @@ def _violations(
     except Exception as error:  # A server's schema can be broken in any way.
         raise BrokenSchema(str(error)[:_LONGEST_PROBLEM]) from None
     return {field: problem for error in errors for field, problem in _by_field(error)}
+
+
+def _without_dangling_references(kind: Any) -> Any:
+    """A reference that leads nowhere refuses nothing. The server still has the last word."""
+    follow = kind.VALIDATORS["$ref"]
+
+    def follow_if_possible(*arguments: Any) -> Iterator[ValidationError]:
+        with contextlib.suppress(Unresolvable):
+            yield from follow(*arguments)
+
+    return extend(kind, {"$ref": follow_if_possible})  # type: ignore[no-untyped-call]
 
 
 def _by_field(error: ValidationError) -> Iterator[tuple[str, str]]:

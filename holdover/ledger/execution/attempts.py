@@ -1,5 +1,6 @@
 """Claims an operation, and ends the attempt. A stale lease gets LeaseLost."""
 
+import math
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -175,7 +176,9 @@ def back_off(
         )
         return False
     seconds = min(max(_backoff_seconds(operation), at_least_seconds), _LONGEST_WAIT_SECONDS)
-    tx.change(operation, failures=operation.failures + 1, failing_since=since)
+    # A job that only waited its turn has not begun to fail.
+    failing_since = operation.failing_since if math.isinf(retry_for_seconds) else since
+    tx.change(operation, failures=operation.failures + 1, failing_since=failing_since)
     lifecycle.requeue(
         tx,
         operation,

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from holdover.ledger.execution import attempts, calls
@@ -56,3 +58,9 @@ def test_progress_starts_the_count_anew(ledger):
     lease = ledger.claim().lease
     ledger.write(calls.end_round, lease, ledger.send(lease), result("paid"))
     assert back_off(ledger, lease)
+
+
+def test_waiting_for_a_turn_does_not_use_up_the_time_for_passing_errors(ledger):
+    ledger.write(attempts.back_off, ledger.start(), "No session is free.", 0, math.inf)
+    ledger.pass_time(100)
+    assert ledger.write(attempts.back_off, ledger.claim().lease, "Busy.", 0, 50)

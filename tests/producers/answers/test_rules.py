@@ -105,9 +105,13 @@ def test_a_reference_within_the_schema_is_followed():
 def test_a_reference_to_an_address_fetches_nothing():
     with socket.create_server(("127.0.0.1", 0)) as server:
         asked = form_of({"$ref": f"http://127.0.0.1:{server.getsockname()[1]}/schema"})
-        with pytest.raises(InvalidInput, match="schema"):
-            checked_content(asked, "accept", {"x": 1})
+        assert checked_content(asked, "accept", {"x": 1}) == {"x": 1}
         assert select.select([server], [], [], 0)[0] == []
+
+
+def test_a_reference_that_leads_nowhere_refuses_nothing_and_the_rest_still_holds():
+    schema = {"properties": {"x": {"$ref": "#/$defs/gone"}, "y": {"maximum": 3}}}
+    assert problems(question(schema=schema), {"x": 9, "y": 9}).keys() == {"y"}
 
 
 @pytest.mark.parametrize(

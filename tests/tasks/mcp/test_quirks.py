@@ -6,6 +6,7 @@ import pytest
 
 from holdover import Status
 from holdover.tasks.mcp.servers import Servers
+from holdover.workers.checkup import check_up
 from tests.support.project import call
 from tests.tasks.mcp.quirky import error
 
@@ -43,6 +44,7 @@ def test_odd_tools_are_mended_or_named(project, quirks, modern):
     names, left_out = listed(project)
     assert names == ["untyped", "nulls", "worded"]
     assert left_out.keys() == {"scalar", "nulls (again)", "(unnamed)"}
+    assert "scalar" in check_up(project.config()).findings[3].message
 
 
 @pytest.mark.parametrize(
