@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,7 @@ from holdover.tasks.agents.building import Agents, load_source
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.fault_points import FaultPoints
 from holdover.tasks.attempt.services import Services
+from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.endings.kinds import HandBack
 from holdover.tasks.execution import execute
 from holdover.tasks.internals.loaded import check_loaded_libraries
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
 _SKIPPED = "skipped: nothing to claim"
 # After shutdown_seconds, this long is left for handing the jobs back.
 _LAST_WRITES_SECONDS = 3
+_WARN_AGAIN_SECONDS = 600
 
 
 class Host:
@@ -73,9 +76,16 @@ class Host:
         self._slots = asyncio.Semaphore(concurrency)
         self._quarantine = Quarantine(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
-        sweeper = Sweeper(database, self._publisher, self._identity, self._metrics)
+        sweeper = Sweeper(
+            database,
+            self._publisher,
+            self._identity,
+            self._metrics,
+            self._heartbeat.renewing_seconds,
+        )
         self._maintenance = [sweeper, *_configured_loops(database, config, name)]
         self._winding_down = False
+        self._warned_at = -math.inf
         self._out_of_time: asyncio.Future[None] = self._loop.create_future()
 
     def _load_agents(self, names: Sequence[str]) -> dict[str, Any]:
@@ -136,7 +146,8 @@ class Host:
 
     async def _run(self, operation_id: str, task_id: str) -> str:
         await self._quarantine.wait_until_over()
-        if self._winding_down:
+        # A sweep publishes the job again, for a worker whose writes get through.
+        if self._winding_down or self._services.writer.keeps_meeting_silence:
             return _SKIPPED
         work = asyncio.create_task(self._claim_and_execute(operation_id, task_id))
         ends: list[asyncio.Future[Any]] = [work, self._out_of_time]
@@ -150,6 +161,7 @@ class Host:
                     attempts.claim, operation_id, self._identity, task_id
                 )
             except NotFound:
+                self._warn_of_another_ledger()
                 claim = None
             if claim is None:
                 return _SKIPPED
@@ -162,6 +174,15 @@ class Host:
                 async with self._quarantine.kept_for(attempt, self._config.shutdown_seconds):
                     return await execute(attempt, self._agents)
             return await execute(attempt, self._agents)
+
+    def _warn_of_another_ledger(self) -> None:
+        if steady_seconds() - self._warned_at > _WARN_AGAIN_SECONDS:
+            self._warned_at = steady_seconds()
+            self._log.warning(
+                "the broker has messages for operations that this ledger does not hold. If two "
+                "ledgers share the broker, each delays the other's jobs: give each a `namespace`",
+                namespace=self._config.namespace,
+            )
 
     @property
     def longest_wind_down_seconds(self) -> float:

@@ -8,7 +8,14 @@ from sqlalchemy import Row, select, text
 from holdover.errors import Conflict
 from holdover.ledger import queues
 from holdover.ledger.limits import admission, tickets
-from holdover.ledger.sql.tables import UNFINISHED_SQL, inboxes, operations, questions, threads
+from holdover.ledger.sql.tables import (
+    UNFINISHED_SQL,
+    handovers,
+    inboxes,
+    operations,
+    questions,
+    threads,
+)
 from holdover.ledger.sql.transaction import Locked, Message, Transaction
 from holdover.records import EventKind, Status
 
@@ -46,8 +53,8 @@ def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, *
         tx.change(operation, deadline=None)
     if was is Status.WAITING and status.finished:
         _close_questions(tx, operation)
-    if status.finished and operation.thread is not None:
-        _release_successor(tx, operation.thread)
+    if status.finished and operation.thread and not release_successor(tx, operation.thread):
+        tx.insert(handovers, thread=operation.thread)
 
 
 def requeue(
@@ -123,11 +130,10 @@ def note_progress(tx: Transaction, operation: Locked) -> None:
         tx.change(operation, deaths=0, failures=0, failing_since=None)
 
 
-def lock_thread(tx: Transaction, thread: str) -> None:
+def lock_thread(tx: Transaction, thread: str, *, skip_locked: bool = False) -> bool:
     """Whoever decides which operation is first on a thread holds this lock."""
-    tx.execute(
-        select(threads.c.thread).where(threads.c.thread == thread).with_for_update(key_share=True)
-    )
+    wanted = select(threads.c.thread).where(threads.c.thread == thread)
+    return bool(tx.execute(wanted.with_for_update(key_share=True, skip_locked=skip_locked)).first())
 
 
 def first_on_thread(tx: Transaction, thread: str) -> Row[*tuple[Any, ...]] | None:
@@ -148,9 +154,12 @@ def _close_questions(tx: Transaction, operation: Locked) -> None:
     tx.execute(inboxes.delete().where(inboxes.c.question_id.in_(asked)))
 
 
-def _release_successor(tx: Transaction, thread: str) -> None:
-    lock_thread(tx, thread)
+def release_successor(tx: Transaction, thread: str) -> bool:
+    """False if the thread is locked. An application's transaction may keep it so for any time."""
+    if not lock_thread(tx, thread, skip_locked=True):
+        return False
     first = first_on_thread(tx, thread)
     # One that is under way is not locked: its worker may hold it, and want the thread's lock.
     if first and first.status == Status.QUEUED and first.due_at is None:
-        make_due(tx, tx.operation(first.operation_id))
+        _make_due_if_held(tx, tx.operation(first.operation_id))
+    return True

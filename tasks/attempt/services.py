@@ -1,6 +1,7 @@
 """What all the attempts on a worker share."""
 
 import asyncio
+import threading
 from functools import cached_property
 from typing import ClassVar
 
@@ -32,6 +33,8 @@ class Services:
         self.writer = Writer(database)
         self.loop = start_loop("holdover-loop")
         self.servers = Servers(config, database, self.loop)
+        # Searches can be slow, and must leave connections for other jobs' checkpoints.
+        self.room_for_searches = threading.Semaphore(2)
         self.breaker = CircuitBreaker()
         # By loop and server.
         self.room_for_calls: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}

@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import ParamSpec, TypeVar
 
 from langgraph.store.base import SearchOp
 
 from holdover.errors import ConfigError
+from holdover.ledger.connection.database import Work
 from holdover.ledger.store import filters, items, vectors
 from holdover.ledger.store.items import Address, Scope, StoredItem
 from holdover.ledger.store.vectors import Page, Vector
@@ -14,6 +16,8 @@ from holdover.tasks.concurrency.loops import running_loop
 from holdover.tasks.store.index import Index
 from holdover.tasks.store.values import as_json, value_of
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Found = list[tuple[StoredItem, float | None]]
 
 
@@ -25,7 +29,10 @@ class Search:
         self._scope = Scope(op.namespace_prefix, as_json(op.filter or {}))
         self._lease = attempt.lease
         self._services = attempt.services
-        self._read = attempt.services.database.read
+
+    def _read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with self._services.room_for_searches:
+            return self._services.database.read(work, *args, **kwargs)
 
     def newest(self, extra: int = 0) -> Found:
         self._add_missing_terms()

@@ -1,5 +1,6 @@
 """Renews the worker's leases, from a thread of its own, so that a busy loop loses none."""
 
+import math
 import os
 import sys
 import threading
@@ -20,6 +21,7 @@ UNHEALTHY_STALL_SECONDS = 60
 LONGEST_STALL_SECONDS = 300
 _LONGEST_PAUSE_SECONDS = 5
 _OUTAGE_PAUSE_SECONDS = 0.2
+_SLOWEST_WRITE_SECONDS = 5
 
 
 class Heartbeat(PeriodicLoop):
@@ -35,6 +37,7 @@ class Heartbeat(PeriodicLoop):
         self._beating = threading.Lock()
         self._stalled_seconds = 0.0
         self._is_failing = False
+        self._failed_at = -math.inf
         self.valid_until = 0.0
 
     @property
@@ -44,6 +47,9 @@ class Heartbeat(PeriodicLoop):
     @property
     def is_renewing(self) -> bool:
         return not self._is_failing and steady_seconds() < self.valid_until
+
+    def renewing_seconds(self) -> float:
+        return steady_seconds() - self._failed_at
 
     def start(self) -> None:
         self.beat()
@@ -60,13 +66,20 @@ class Heartbeat(PeriodicLoop):
                 return
             self.check_loop(self._next_pause_seconds)
             try:
+                self._require_writes()
                 self.beat()
                 self._is_failing = False
             except Exception as error:
                 if not self._is_failing:
                     trace = not isinstance(error, Unavailable)
                     self._log.warning("no heartbeat", error=str(error), exc_info=trace)
-                self._is_failing = True
+                self._is_failing, self._failed_at = True, steady_seconds()
+
+    def _require_writes(self) -> None:
+        """A lease means that the worker can make progress."""
+        stuck = self._services.writer.stuck_seconds
+        if stuck > max(self._services.config.lease_seconds / 2, _SLOWEST_WRITE_SECONDS):
+            raise Unavailable(f"This worker's writes have been stuck for {stuck:.0f} s.")
 
     def beat(self) -> None:
         services, seconds = self._services, self._services.config.lease_seconds
@@ -104,7 +117,8 @@ class Heartbeat(PeriodicLoop):
         self._lock.watch(self._next_pause_seconds)
 
     def _run(self) -> None:
-        super()._run()
+        with self._services.database.serving():
+            super()._run()
         self._lock.release()
 
 

@@ -1,11 +1,15 @@
 """Every worker sweeps, about once a second. There is no leader."""
 
+import contextlib
 import itertools
+import math
 import random
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from holdover.errors import Unavailable
 from holdover.ledger import lifecycle, queues
-from holdover.ledger.connection.database import Database
+from holdover.ledger.connection.database import Blocked, Database
 from holdover.ledger.execution import sweeps
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.limits import admission
@@ -24,6 +28,9 @@ _OUTAGE_SECONDS = 2.5
 _TIME_TO_RENEW_SECONDS = 3
 # For putting many jobs that have come due into their lines.
 _LONGEST_SORTING_SECONDS = 1
+# What is locked for longer is left for the next sweep.
+_LOCK_SECONDS = 0.25
+_REPORT_AGAIN_SECONDS = 60
 
 
 class Sweeper(PeriodicLoop):
@@ -35,7 +42,9 @@ class Sweeper(PeriodicLoop):
         publisher: BackgroundPublisher,
         identity: Identity,
         metrics: Metrics | None = None,
+        renewing_seconds: Callable[[], float] = lambda: math.inf,
     ) -> None:
+        """`renewing_seconds` says how long ago this worker's own heartbeat last failed."""
         super().__init__("sweeper", log.bind(worker=identity.name), _PAUSE_SECONDS)
         self._metrics = metrics or Metrics()
         self._database = database
@@ -47,7 +56,10 @@ class Sweeper(PeriodicLoop):
         self._looks_until_roll_call = 0
         self._queues = queues.served_by(identity.agents)
         self._sweeps_since_count = dict.fromkeys(self._queues, 0)
+        self._lines: list[str] = []
         self._last_line = ""
+        self._renewing_seconds = renewing_seconds
+        self._reported_at: dict[str, float] = {}
 
     def start(self) -> None:
         self._database.write(sweeps.forget_old_workers)
@@ -55,40 +67,82 @@ class Sweeper(PeriodicLoop):
 
     def one_pass(self) -> None:
         """Every pass looks for lost workers, and every second one is a whole sweep."""
-        try:
-            next(self._passes)()
-        except Unavailable:
-            self._seen_at = float("-inf")
-            raise
+        next(self._passes)()
 
     def sweep(self) -> None:
-        self.recover_lost_workers()
-        expired, lines, stranded, waiting = self._database.read(self._what_is_due)
-        if expired:
-            self._database.write(sweeps.expire, expired)
-        if lines:
-            self._database.write(lifecycle.admit, lines)
-        if stranded:
-            self._database.write(sweeps.set_aside, stranded)
-        for queue in waiting:
-            self._publish_missing(queue)
+        with self._apart("find lost workers"):
+            self.recover_lost_workers()
+        if self._seen_at == -math.inf:
+            return
+        due = self._what_is_due()
+        self._each(sweeps.expire, due.get("expired", []))
+        self._each(sweeps.hand_over, due.get("handovers", []))
+        self._each(lifecycle.admit, due.get("lines", []))
+        self._each(sweeps.set_aside, due.get("stranded", []))
+        for queue in due.get("queues", []):
+            with self._apart("publish"):
+                self._publish_missing(queue)
         self._seen_at = steady_seconds()
 
     def recover_lost_workers(self) -> None:
-        missing = self._database.read(self._missing_workers)
+        try:
+            missing = self._database.read(self._missing_workers)
+        except Unavailable:
+            self._seen_at = -math.inf
+            raise
         now = steady_seconds()
         if now - self._seen_at > _OUTAGE_SECONDS:
             self._lenient_until = now + _TIME_TO_RENEW_SECONDS
-        if now < self._lenient_until:
+        self._seen_at = now
+        # A database that only takes no writes is seen by the heartbeat alone.
+        if now < self._lenient_until or self._renewing_seconds() < _TIME_TO_RENEW_SECONDS:
             return
         for worker_id in missing:
-            if worker_id == self._identity.worker_id:
-                continue  # It is not lost, and its heartbeat is about to say so.
-            lost = self._database.write(sweeps.recover_worker, worker_id)
-            if lost and (lost.is_news or lost.attempts):
-                self._log.warning("worker lost", lost=lost.name, jobs=len(lost.attempts))
-                self._metrics.worker_lost(len(lost.attempts), is_news=lost.is_news)
-                self._publisher.report_lost(lost)
+            if worker_id != self._identity.worker_id:  # Its heartbeat is about to say so.
+                with self._apart("recover a worker"):
+                    self._recover(worker_id)
+
+    def _recover(self, worker_id: str) -> None:
+        lost = self._database.write(sweeps.recover_worker, worker_id)
+        if lost and (lost.is_news or lost.attempts):
+            self._log.warning("worker lost", lost=lost.name, jobs=len(lost.attempts))
+            self._metrics.worker_lost(len(lost.attempts), is_news=lost.is_news)
+            self._publisher.report_lost(lost)
+
+    def _each(self, remedy: Callable[[Transaction, Any], None], rows: Sequence[Any]) -> None:
+        """All in one transaction or, if that fails, by halves, so that one bad row stops none."""
+        if not rows:
+            return
+        with self._apart(remedy.__name__) as failures:
+            self._database.write(remedy, rows)
+        if failures and (middle := len(rows) // 2):
+            self._each(remedy, rows[:middle])
+            self._each(remedy, rows[middle:])
+
+    @contextlib.contextmanager
+    def _apart(self, step: str) -> Iterator[list[Exception]]:
+        """A step that keeps failing must not switch the others off.
+
+        It gives a list that then holds the error, if that may lie with one row.
+        """
+        failures: list[Exception] = []
+        try:
+            yield failures
+        except Blocked as error:
+            failures.append(error)
+        except Exception as error:
+            is_outage = isinstance(error, Unavailable)
+            failures += [] if is_outage else [error]
+            is_due = (
+                steady_seconds() - self._reported_at.get(step, -math.inf) > _REPORT_AGAIN_SECONDS
+            )
+            if is_due and self._seen_at != -math.inf:  # The heartbeat reports a whole outage.
+                self._reported_at[step] = steady_seconds()
+                self._log.error("a step of the sweep failed", step=step, exc_info=True)
+
+    def _run(self) -> None:
+        with self._database.serving(lock_seconds=_LOCK_SECONDS):
+            super()._run()
 
     def _missing_workers(self, tx: Transaction) -> list[str]:
         """Watch a few neighbours, as the cost of all watching all grows with their square.
@@ -104,14 +158,26 @@ class Sweeper(PeriodicLoop):
         self._looks_until_roll_call = 0 if missing else random.randint(0, sweeps.count_living(tx))
         return missing
 
-    def _what_is_due(self, tx: Transaction) -> tuple[list[str], ...]:
-        lines, self._last_line = admission.next_lines(tx, self._last_line)
-        return (
-            sweeps.out_of_time(tx),
-            admission.with_room(tx, lines),
-            sweeps.stranded(tx, lines),
-            sweeps.queues_with_due(tx, self._queues),
-        )
+    def _what_is_due(self) -> dict[str, list[Any]]:
+        """In one transaction or, if that fails, each look in its own."""
+        looks: dict[str, Callable[[Transaction], list[Any]]] = {
+            "expired": sweeps.out_of_time,
+            "handovers": sweeps.handovers,
+            "lines": self._lines_with_room,
+            "stranded": lambda tx: sweeps.stranded(tx, self._lines),
+            "queues": lambda tx: sweeps.queues_with_due(tx, self._queues),
+        }
+        with self._apart("look"):
+            return self._database.read(lambda tx: {name: look(tx) for name, look in looks.items()})
+        due = {}
+        for name, look in looks.items():
+            with self._apart("look"):
+                due[name] = self._database.read(look)
+        return due
+
+    def _lines_with_room(self, tx: Transaction) -> list[str]:
+        self._lines, self._last_line = admission.next_lines(tx, self._last_line)
+        return admission.with_room(tx, self._lines)
 
     def _publish_missing(self, queue: str) -> None:
         if (length := self._publisher.length(queue)) is None:

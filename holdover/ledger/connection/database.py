@@ -2,9 +2,11 @@
 
 import contextlib
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, select
@@ -35,10 +37,9 @@ _SETTINGS = {
     # it, and go on doing so as it grows.
     **dict.fromkeys(["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"),
 }
-_BEGIN = "SELECT clock_timestamp()" + "".join(
-    f", set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items()
-)
-_DEADLOCK = "40P01"
+# Longer than an idle transaction lasts, so that a frozen process's locks are waited out.
+_LOCK_SECONDS = 10
+_DEADLOCK, _LOCK_TIMEOUT = "40P01", "55P03"
 _DEADLOCK_PAUSE_SECONDS = 0.1
 _TRIES = 3
 # A job that one line admits may join the next. The caller must not wait for a long chain.
@@ -54,12 +55,29 @@ class CommitInDoubt(Unavailable):
         self.value = value
 
 
+class Blocked(Unavailable):
+    """Another transaction held a lock for longer than this one would wait."""
+
+
+class Silent(Unavailable):
+    """The server stopped answering. It keeps that transaction's locks for a few seconds more."""
+
+
+class _Habits(threading.local):
+    """How one thread uses the database."""
+
+    lock_seconds: float = _LOCK_SECONDS
+    keeps_connection = False
+    connection: Connection | None = None
+
+
 class Database:
     def __init__(self, config: Config, publish: Publish = lambda messages: None) -> None:
         """`publish` tells the broker, after each commit, which operations have become due."""
         self.url = database_url(config)
         self.engine = open_engine(self.url)
         self._publish = publish
+        self._habits = _Habits()
         self._lines = Lines.of(config)
         self._reader = for_reading(self.engine)
         self._subscriptions = Subscriptions(
@@ -70,6 +88,17 @@ class Database:
     def address(self) -> str:
         """Where the database is, without its password."""
         return str(self.url.set(drivername=self.url.get_backend_name(), query={}))
+
+    @contextlib.contextmanager
+    def serving(self, *, lock_seconds: float = _LOCK_SECONDS) -> Iterator[None]:
+        """This thread's writes get a connection of their own, which no crowd of reads can take."""
+        habits = self._habits
+        habits.keeps_connection, habits.lock_seconds = True, lock_seconds
+        try:
+            yield
+        finally:
+            self._give_back_connection()
+            del habits.keeps_connection, habits.lock_seconds
 
     def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         def once() -> T:
@@ -109,7 +138,7 @@ class Database:
         self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs
     ) -> tuple[Transaction, T]:
         def once() -> tuple[Transaction, T]:
-            with self.engine.connect() as connection:
+            with self._connect_to_write() as connection:
                 tx = self.begin(connection)
                 value = work(tx, *args, **kwargs)
                 tx.flush()
@@ -121,8 +150,28 @@ class Database:
 
         return self._patiently(once)
 
+    @contextlib.contextmanager
+    def _connect_to_write(self) -> Iterator[Connection]:
+        habits = self._habits
+        if not habits.keeps_connection:
+            with self.engine.connect() as connection:
+                yield connection
+            return
+        connection = habits.connection = habits.connection or self.engine.connect()
+        try:
+            yield connection
+        except BaseException:
+            self._give_back_connection()
+            raise
+
+    def _give_back_connection(self) -> None:
+        connection, self._habits.connection = self._habits.connection, None
+        if connection:
+            connection.close()
+
     def begin(self, connection: Connection) -> Transaction:
-        return begin(connection, Limits(self._lines), self._subscriptions)
+        extensions = Limits(self._lines), self._subscriptions
+        return begin(connection, *extensions, lock_seconds=self._habits.lock_seconds)
 
     def committed(self, doubted: Transaction) -> bool:
         """Whether a commit in doubt went through, as it did if its first event is stored."""
@@ -144,8 +193,15 @@ class Database:
         try:
             yield
         except (DBAPIError, PoolTimeout) as error:
+            if getattr(getattr(error, "orig", None), "sqlstate", None) == _LOCK_TIMEOUT:
+                raise Blocked(
+                    f"Another transaction in {self.address} holds a lock that this request needs, "
+                    "as an application's does until it commits a submit. Try again."
+                ) from error
             if _means_unavailable(error):
-                raise Unavailable(self._explain(error)) from error
+                raise (Silent if _is_silence(error) else Unavailable)(
+                    self._explain(error)
+                ) from error
             raise
 
     def _patiently(self, once: Callable[[], T]) -> T:
@@ -156,7 +212,9 @@ class Database:
                     return once()
                 except DBAPIError as error:
                     deadlock = getattr(error.orig, "sqlstate", None) == _DEADLOCK
-                    if not (deadlock or error.connection_invalidated):
+                    # A thread that serves the worker tries again by itself, and must know of this.
+                    is_told = _is_silence(error) and self._habits.keeps_connection
+                    if is_told or not (deadlock or error.connection_invalidated):
                         raise
                     if deadlock:  # Or this one may take its first lock back before the other wakes.
                         time.sleep(_DEADLOCK_PAUSE_SECONDS)
@@ -165,18 +223,34 @@ class Database:
     def _explain(self, error: DBAPIError | PoolTimeout) -> str:
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         remedy = "Check that it is up and that `database` in the config is right, then try again."
+        if "read-only" in cause:
+            remedy = "It takes no writes, as during a failover. Try again."
         if _is_damage(error):
             remedy = "The file is damaged, or is no ledger. Restore it, or name another `database`."
         return f"Cannot use the database {self.address}: {cause}. {remedy}"
 
 
-def begin(connection: Connection, *extensions: Extension) -> Transaction:
+def begin(
+    connection: Connection, *extensions: Extension, lock_seconds: float = _LOCK_SECONDS
+) -> Transaction:
     """Open a transaction on the database's clock, which for SQLite is this machine's."""
     if connection.dialect.name == "sqlite":
         connection.begin()
         return Transaction(connection, datetime.now(UTC), extensions)
-    (now, *_) = connection.exec_driver_sql(_BEGIN).one()
+    (now, *_) = connection.exec_driver_sql(_opening_statement(lock_seconds)).one()
     return Transaction(connection, now.astimezone(UTC), extensions)
+
+
+@cache
+def _opening_statement(lock_seconds: float) -> str:
+    settings = _SETTINGS | {"lock_timeout": f"{round(lock_seconds * 1000)}ms"}
+    return "SELECT clock_timestamp()" + "".join(
+        f", set_config('{name}', '{value}', true)" for name, value in settings.items()
+    )
+
+
+def _is_silence(error: DBAPIError | PoolTimeout) -> bool:
+    return getattr(getattr(error, "orig", None), "is_silence", False)
 
 
 def _is_damage(error: DBAPIError | PoolTimeout) -> bool:

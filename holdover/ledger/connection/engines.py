@@ -4,12 +4,13 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from holdover.config import Config
 from holdover.config.folders import make_state_folder
 from holdover.errors import ConfigError
+from holdover.ledger.connection.sqlite_file import SqliteFile
 
 _POSTGRESQL_OPTIONS = {
     "application_name": "holdover",
@@ -20,6 +21,7 @@ _POSTGRESQL_OPTIONS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "15000",
 }
+_READ_ONLY = "25006"
 _SQLITE_WAIT_SECONDS = 30
 _OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
 
@@ -51,10 +53,17 @@ def open_engine(url: URL) -> Engine:
     if url.get_backend_name() == "sqlite":
         _require_recent_sqlite()
         engine = create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, **options)
+        file = SqliteFile(str(url.database))
+        for moment in ("do_connect", "begin"):
+            event.listen(engine, moment, file.require_same)
         event.listen(engine, "connect", _prepare_sqlite)
         event.listen(engine, "begin", _begin_sqlite)
     else:
+        # The locks are what orders writes. A database's stricter default would only refuse them.
+        options["isolation_level"] = "READ COMMITTED"
         engine = create_engine(url.set(query=_POSTGRESQL_OPTIONS | dict(url.query)), **options)
+        event.listen(engine, "do_connect", _connect_to_postgresql)
+        event.listen(engine, "handle_error", _drop_if_read_only)
         event.listen(engine, "connect", _prepare_postgresql)
     return engine
 
@@ -68,7 +77,7 @@ def for_reading(engine: Engine) -> Engine:
 
 def is_pooled(connection: Connection) -> bool:
     """Whether a pooler such as PgBouncer stands between this connection and PostgreSQL."""
-    return bool(connection.info.get("pooled"))
+    return bool(getattr(connection.connection.driver_connection, "is_pooled", False))
 
 
 def _require_recent_sqlite() -> None:
@@ -93,10 +102,22 @@ def _begin_sqlite(connection: Connection) -> None:
     connection.exec_driver_sql("BEGIN" if reading else "BEGIN IMMEDIATE")
 
 
-def _prepare_postgresql(driver: Any, record: Any) -> None:
+def _connect_to_postgresql(_dialect: Any, _record: Any, args: Any, options: Any) -> Any:
+    from holdover.ledger.connection.watched_connection import WatchedConnection  # Slow to load.
+
+    return WatchedConnection.connect(*args, **options)
+
+
+def _drop_if_read_only(context: ExceptionContext) -> None:
+    """After a failover, the pool's connections may all lead to what is now a standby."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True
+
+
+def _prepare_postgresql(driver: Any, _record: Any) -> None:
     # A pooler greets its clients with a process ID that it has made up.
     (backend_pid,) = driver.execute("SELECT pg_backend_pid()").fetchone()
     driver.rollback()
     if backend_pid != driver.info.backend_pid:
-        record.info["pooled"] = True
+        driver.is_pooled = True
         driver.prepare_threshold = None

@@ -5,6 +5,7 @@ import fcntl
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, func, inspect, text
 from sqlalchemy.exc import DatabaseError
@@ -86,6 +87,9 @@ def _alone(database: Database) -> Iterator[Connection]:
                 plain.execute("PRAGMA journal_mode=WAL")
         connection = stack.enter_context(database.engine.begin())
         if database.engine.dialect.name == "postgresql":
+            driver: Any = connection.connection.driver_connection
+            driver.is_migrating = True
+            stack.callback(setattr, driver, "is_migrating", False)
             connection.execute(func.pg_advisory_xact_lock(_MIGRATION_LOCK).select())
         yield connection
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import queue
 import threading
 import time
@@ -11,7 +12,8 @@ from concurrent.futures import Future
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from holdover.errors import NotFound, Unavailable
-from holdover.ledger.connection.database import CommitInDoubt, Database
+from holdover.ledger.connection.blocked_writes import BlockedWrites
+from holdover.ledger.connection.database import Blocked, CommitInDoubt, Database, Silent
 from holdover.ledger.sql.transaction import Lease, LeaseLost, Transaction
 from holdover.telemetry.log import log
 
@@ -22,6 +24,11 @@ Subject = TypeVar("Subject", Lease, str)
 _BUSY_BATCH, _LARGEST_BATCH = 3, 200
 _GATHER_SECONDS_PER_WRITE, _LONGEST_GATHER_SECONDS = 0.001, 0.015
 _OUTAGE_PAUSE_SECONDS = 0.25
+# All the worker's jobs wait with the batch, so a write that must wait longer is set aside.
+_LOCK_SECONDS = 0.25
+# Lets the lost transaction's locks end, so that another worker can take the job over.
+_SILENCE_PAUSE_SECONDS = 4
+_SILENCE_COUNTS_FOR_SECONDS = 15
 # SQLite's writers do not queue: each looks every 100 ms. With no gap, no heartbeat would get in.
 _LONGEST_STRETCH_SECONDS, _GAP_SECONDS = 1, 0.11
 
@@ -41,6 +48,11 @@ class Writer:
         self._queue: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._closed = False
         self._busy_since = self._batch_began = self._batch_ended = 0.0
+        self._writing_since: float | None = None
+        # By operation, when its writes first and last met silence.
+        self._silences: dict[str, tuple[float, float]] = {}
+        self._silent_again_at = -math.inf
+        self._blocked = BlockedWrites(self._settle_blocked)
         threading.Thread(target=self._serve, name="holdover-writer", daemon=True).start()
 
     def submit(
@@ -70,6 +82,22 @@ class Writer:
         self._enqueue(future, subject, lambda tx: work(tx, subject, *args, **kwargs))
         return future
 
+    @property
+    def stuck_seconds(self) -> float:
+        """For how long its current writes have been under way. Blocked ones do not count."""
+        now = time.monotonic()
+        # A write that meets silence is then blocked by its own lost transaction, and so on.
+        silent = [
+            first
+            for first, last in list(self._silences.values())
+            if now - last < _SILENCE_COUNTS_FOR_SECONDS
+        ]
+        return now - min([self._writing_since or now, *silent])
+
+    @property
+    def keeps_meeting_silence(self) -> bool:
+        return time.monotonic() - self._silent_again_at < _SILENCE_COUNTS_FOR_SECONDS
+
     def close(self) -> None:
         """What is queued is still written. What comes later gets LeaseLost."""
         self._closed = True
@@ -85,6 +113,10 @@ class Writer:
             self._queue.put(_Write(operation_id, work, promise))
 
     def _serve(self) -> None:
+        with self._database.serving(lock_seconds=_LOCK_SECONDS):
+            self._serve_until_closed()
+
+    def _serve_until_closed(self) -> None:
         while True:
             waiting = [self._queue.get()]
             while len(waiting) < _LARGEST_BATCH and not self._queue.empty():
@@ -104,31 +136,46 @@ class Writer:
         ample_seconds = min(_GAP_SECONDS, (self._batch_ended - self._batch_began) / 4)
         if now - self._batch_ended >= ample_seconds:
             self._busy_since = now
+        self._writing_since = now
         yield
+        self._writing_since = None
         self._batch_began, self._batch_ended = now, time.monotonic()
         is_long = self._batch_ended - self._busy_since > _LONGEST_STRETCH_SECONDS
         if is_long and self._database.engine.dialect.name == "sqlite":
             time.sleep(_GAP_SECONDS)
 
-    def _settle(self, batch: list[_Write]) -> None:
+    def _settle(self, writes: list[_Write]) -> None:
+        batch = [w for w in writes if not self._blocked.add_behind_others(w.operation_id, w)]
+        if not batch:
+            return
         try:
-            outcomes = self._commit(batch)
+            outcomes = self._commit(batch, skip_locked=True)
         except Exception as error:
             if len(batch) > 1:  # One job's bad row must not fail the others.
                 for write in batch:
                     self._settle([write])
                 return
             outcomes = [error]
-        by_loop = defaultdict[Any, list[Any]](list)
-        for (_, _, promise), outcome in zip(batch, outcomes, strict=True):
-            loop = promise.get_loop() if isinstance(promise, asyncio.Future) else None
-            by_loop[loop].append((promise, outcome))
-        _keep(by_loop.pop(None, []))
-        for loop, settled in by_loop.items():  # Each loop is woken once.
-            with contextlib.suppress(RuntimeError):  # It has been closed.
-                loop.call_soon_threadsafe(_keep, settled)
+        settled = []
+        for write, outcome in zip(batch, outcomes, strict=True):
+            if isinstance(outcome, Blocked):
+                self._blocked.add(write.operation_id, write)
+            else:
+                settled.append((write.promise, outcome))
+        _announce(settled)
 
-    def _commit(self, batch: list[_Write]) -> list[Any]:
+    def _settle_blocked(self, write: _Write) -> bool:
+        try:
+            with self._database.serving(lock_seconds=_LOCK_SECONDS):
+                (outcome,) = self._commit([write], skip_locked=False)
+        except Blocked:
+            return False
+        except Exception as error:
+            outcome = error
+        _announce([(write.promise, outcome)])
+        return True
+
+    def _commit(self, batch: list[_Write], *, skip_locked: bool) -> list[Any]:
         doubt: CommitInDoubt | None = None
         reported = False
         while True:
@@ -137,14 +184,42 @@ class Writer:
                     self._database.follow_up(doubt.transaction)
                     return list(doubt.value)
                 doubt = None
-                return self._database.write(_run, batch)
+                outcomes = self._database.write(_run, batch, skip_locked)
+                for write, outcome in zip(batch, outcomes, strict=True) if self._silences else ():
+                    if not isinstance(outcome, Blocked):
+                        self._silences.pop(write.operation_id, None)
+                return outcomes
             except Unavailable as error:
+                if isinstance(error, Blocked) and doubt is None:
+                    raise
                 if isinstance(error, CommitInDoubt):
                     doubt = doubt or error
                 if not reported:
                     log.warning("Holding %d writes. %s", len(batch), error)
                     reported = True
-                time.sleep(_OUTAGE_PAUSE_SECONDS)
+                is_again = isinstance(error, Silent) and self._note_silence(batch)
+                time.sleep(_SILENCE_PAUSE_SECONDS if is_again else _OUTAGE_PAUSE_SECONDS)
+
+    def _note_silence(self, batch: list[_Write]) -> bool:
+        """Whether any of these writes has met it before."""
+        now, known = time.monotonic(), set(self._silences)
+        for write in batch:
+            first, _ = self._silences.get(write.operation_id, (now, now))
+            self._silences[write.operation_id] = first, now
+        if is_again := any(write.operation_id in known for write in batch):
+            self._silent_again_at = now
+        return is_again
+
+
+def _announce(settled: list[tuple[_Promise, Any]]) -> None:
+    by_loop = defaultdict[Any, list[Any]](list)
+    for promise, outcome in settled:
+        loop = promise.get_loop() if isinstance(promise, asyncio.Future) else None
+        by_loop[loop].append((promise, outcome))
+    _keep(by_loop.pop(None, []))
+    for loop, theirs in by_loop.items():  # Each loop is woken once.
+        with contextlib.suppress(RuntimeError):  # It has been closed.
+            loop.call_soon_threadsafe(_keep, theirs)
 
 
 def _keep(settled: list[tuple[_Promise, Any]]) -> None:
@@ -157,10 +232,15 @@ def _keep(settled: list[tuple[_Promise, Any]]) -> None:
             promise.set_result(outcome)
 
 
-def _run(tx: Transaction, batch: list[_Write]) -> list[Any]:
-    tx.lock(write.operation_id for write in batch)
-    outcomes = []
+def _run(tx: Transaction, batch: list[_Write], skip_locked: bool) -> list[Any]:
+    locked = tx.lock((write.operation_id for write in batch), skip_locked=skip_locked)
+    free = {operation.operation_id for operation in locked}
+    may_be_held = skip_locked and tx.connection.dialect.name != "sqlite"
+    outcomes: list[Any] = []
     for write in batch:
+        if may_be_held and write.operation_id not in free:
+            outcomes.append(Blocked(write.operation_id))
+            continue
         try:
             outcomes.append(write.work(tx))
         except (LeaseLost, NotFound) as refusal:  # Both come before the work changes anything.

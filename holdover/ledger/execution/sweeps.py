@@ -174,6 +174,15 @@ def expire(tx: Transaction, operation_ids: Sequence[str]) -> None:
         asking.expire_due(tx, operation)
 
 
+def handovers(tx: Transaction) -> list[tuple[int, str]]:
+    return [(number, thread) for number, thread in tx.execute(select(tables.handovers))]
+
+
+def hand_over(tx: Transaction, waiting: Sequence[tuple[int, str]]) -> None:
+    done = [number for number, thread in waiting if lifecycle.release_successor(tx, thread)]
+    tx.execute(tables.handovers.delete().where(tables.handovers.c.number.in_(done)))
+
+
 def stranded(tx: Transaction, lines: Sequence[str]) -> list[str]:
     """Admitted jobs that no living worker can run, and that would keep the others waiting."""
     agent_of = admission.passed_on(tx, lines)

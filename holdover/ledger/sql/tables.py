@@ -124,6 +124,15 @@ pruned_threads = Table(
     Column("thread", Text, ForeignKey(threads.c.thread), primary_key=True),
 )
 
+# A thread on which an operation ended while a submit held the thread's lock. A sweep lets the next
+# operation go.
+handovers = Table(
+    "holdover_handovers",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("thread", Text, nullable=False),
+)
+
 operations = Table(
     "holdover_operations",
     metadata,

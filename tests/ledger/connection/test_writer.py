@@ -24,6 +24,8 @@ pytestmark = pytest.mark.anyio
 
 @pytest.fixture
 def writer(ledger):
+    ledger.submit("busy")
+    ledger.take_messages()
     with contextlib.closing(Writer(ledger.database)) as writer:
         yield writer
 
@@ -32,7 +34,7 @@ def writer(ledger):
 def busy(writer):
     """Keep the writer in a transaction, so that the writes made meanwhile form one batch."""
     entered, leave = threading.Event(), threading.Event()
-    writer.write(lambda tx, _: entered.set() or leave.wait(), "none")
+    writer.write(lambda tx, _: entered.set() or leave.wait(), "busy")
     entered.wait()
     try:
         yield
@@ -69,6 +71,8 @@ async def test_a_large_batch_is_sent_in_statements_of_a_few_megabytes(postgres_l
     def measure(_connection, _cursor, _statement, parameters, *_):
         sizes.append(len(str(parameters)))
 
+    ledger.submit("busy")
+    ledger.take_messages()
     with contextlib.closing(Writer(ledger.database)) as writer:
         with busy(writer):
             writes = [

@@ -110,11 +110,12 @@ def test_of_racing_submits_to_a_thread_one_is_due(ledger):
 
 def test_a_job_submitted_while_its_predecessor_ends_is_not_stranded(postgres_ledger):
     ledger, lease = postgres_ledger, postgres_ledger.start("a", thread="t")
-    with ThreadPoolExecutor() as pool, ledger.open_transaction() as tx:
+    with ledger.open_transaction() as tx:
         submissions.submit(tx, [job("b", thread="t")])
-        pool.submit(ledger.write, attempts.complete, lease, DONE)
-        ledger.until_blocked()
-    assert ledger.claim("b") is not None
+        ledger.write(attempts.complete, lease, DONE)
+        ledger.write(sweeps.hand_over, ledger.read(sweeps.handovers))
+    ledger.write(sweeps.hand_over, ledger.read(sweeps.handovers))
+    assert (ledger.claim("b") is not None, ledger.read(sweeps.handovers)) == (True, [])
 
 
 def test_cancelling_a_successor_does_not_wait_for_the_running_operation(postgres_ledger):
@@ -146,6 +147,7 @@ def test_an_end_and_a_cancel_that_deadlock_both_go_through(postgres_ledger):
         tx.operation("b")
         completing = pool.submit(ledger.write, complete)
         holds_thread.wait()
+        lifecycle.lock_thread(tx, "t")
         controls.cancel(tx, "b", None)
     assert completing.exception() is None
     assert ledger.claim("c") is not None

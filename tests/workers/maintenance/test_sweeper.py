@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from holdover.errors import Unavailable
+from holdover.ledger.execution import sweeps
 from holdover.ledger.fleet import workers
+from holdover.ledger.questions import asking
 from holdover.records import Status
 from holdover.workers.maintenance import sweeper as sweeper_module
 from holdover.workers.maintenance.sweeper import Sweeper
@@ -119,3 +121,40 @@ def test_a_raised_limit_admits_the_job_that_waited(ledger, broker, clock):
     with Driver(ledger.url, ledger.folder, max_running_per_user=2) as after:
         sweep(Sweeper(after, broker, workers.Identity("sweeping", frozenset(["clerk"]), 1)))
         assert after.take_messages() == [("second", "run")]
+
+
+@pytest.mark.parametrize("error", [ValueError("odd row"), Unavailable("no such index")])
+@pytest.mark.parametrize("step", ["out_of_time", "expire", "queues_with_due", "unpublished"])
+def test_a_step_that_keeps_failing_does_not_switch_takeover_off(
+    ledger, sweeper, clock, monkeypatch, step, error
+):
+    def fail(*_):
+        raise error
+
+    ledger.park(ledger.start("parked"))
+    ledger.submit("queued")
+    ledger.start()
+    monkeypatch.setattr(sweeps, step, fail)
+    ledger.pass_time(TTL_SECONDS - LEASE_SECONDS)
+    ledger.beat(ledger.worker)
+    for _ in range(10):
+        clock.seconds += 1
+        sweep(sweeper)
+    ledger.pass_time(LEASE_SECONDS + 1)
+    sweep(sweeper)
+    sweep(sweeper)
+    assert ledger.status() is Status.QUEUED
+
+
+def test_one_operation_that_cannot_be_expired_holds_up_no_other(ledger, sweeper, monkeypatch):
+    first = {name: ledger.park(ledger.start(name))[0] for name in ("a", "odd", "b")}
+    expire_due = asking.expire_due
+
+    def expire(tx, operation):
+        assert operation.operation_id != "odd"
+        expire_due(tx, operation)
+
+    monkeypatch.setattr(asking, "expire_due", expire)
+    ledger.pass_time(TTL_SECONDS + 1)
+    sweep(sweeper)
+    assert [name for name in first if ledger.operation(name).questions == [first[name]]] == ["odd"]

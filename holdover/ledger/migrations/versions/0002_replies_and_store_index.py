@@ -1,4 +1,4 @@
-"""Models' replies, and the long-term store's index."""
+"""Models' replies, threads' handovers, and the long-term store's index."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -16,6 +16,12 @@ def upgrade() -> None:
         sa.Column("body", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["operation_id"], ["holdover_operations.operation_id"]),
         sa.PrimaryKeyConstraint("operation_id", "number"),
+    )
+    op.create_table(
+        "holdover_handovers",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
     )
     _add_to_the_store()
 

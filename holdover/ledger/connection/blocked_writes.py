@@ -1,0 +1,66 @@
+"""The writes of jobs whose rows someone else has locked. They wait here, and the others go on."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from holdover.telemetry.log import log
+
+W = TypeVar("W")
+
+_PAUSE_SECONDS = 0.1
+_WORTH_A_WARNING_SECONDS = 5
+
+
+class BlockedWrites(Generic[W]):
+    """Each operation's writes stay in their order. They have a thread while there are any."""
+
+    def __init__(self, settle: Callable[[W], bool]) -> None:
+        """`settle` tries one write, and is false while that is still blocked."""
+        self._settle = settle
+        self._lock = threading.Lock()
+        self._waiting: dict[str, deque[W]] = {}
+        self._warn_at: dict[str, float] = {}
+        self._is_served = False
+
+    def add(self, operation_id: str, write: W) -> None:
+        with self._lock:
+            if operation_id not in self._waiting:
+                self._waiting[operation_id] = deque()
+                self._warn_at[operation_id] = time.monotonic() + _WORTH_A_WARNING_SECONDS
+            self._waiting[operation_id].append(write)
+            if not self._is_served:
+                self._is_served = True
+                threading.Thread(target=self._serve, name="holdover-blocked", daemon=True).start()
+
+    def add_behind_others(self, operation_id: str, write: W) -> bool:
+        """False if none of the operation's writes is waiting."""
+        with self._lock:
+            if is_waiting := operation_id in self._waiting:
+                self._waiting[operation_id].append(write)
+        return is_waiting
+
+    def _serve(self) -> None:
+        while True:
+            with self._lock:
+                if not (operation_ids := list(self._waiting)):
+                    self._is_served = False
+                    return
+            if not any([self._drain(each) for each in operation_ids]):  # noqa: C419
+                time.sleep(_PAUSE_SECONDS)
+
+    def _drain(self, operation_id: str) -> bool:
+        writes = self._waiting[operation_id]
+        while self._settle(writes[0]):
+            with self._lock:
+                writes.popleft()
+                if not writes:
+                    del self._waiting[operation_id]
+                    self._warn_at.pop(operation_id, None)
+                    return True
+        if time.monotonic() > self._warn_at.get(operation_id, float("inf")):
+            del self._warn_at[operation_id]
+            log.warning("a job waits for another transaction's lock", operation=operation_id)
+        return False

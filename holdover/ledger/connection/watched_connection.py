@@ -1,0 +1,85 @@
+"""A PostgreSQL connection that gives up on a server which has gone silent.
+
+Keepalives do not notice a proxy that holds a connection open and passes nothing on, and the
+server's own timeouts cannot reach a client that way. Slow is not silent, though. So after a few
+seconds the server is asked, on another connection, whether it is still at work.
+"""
+
+import contextlib
+import select
+import time
+from collections.abc import Callable, Generator
+from typing import Any, Self
+
+import psycopg
+
+SILENT_SECONDS = 3
+# No statement but a migration's has a reason to take this long.
+LONGEST_STATEMENT_SECONDS = 120
+# Behind a pooler there is nobody to ask, as a connection has no process of its own.
+LONGEST_POOLED_STATEMENT_SECONDS = 20
+
+_IS_AT_WORK = (
+    "SELECT state = 'active' AND wait_event_type IS DISTINCT FROM 'Client' "
+    "FROM pg_stat_activity WHERE pid = %s"
+)
+
+
+class _Silence(psycopg.OperationalError):
+    is_silence = True
+
+
+class WatchedConnection(psycopg.Connection[Any]):
+    is_pooled = False
+    is_migrating = False
+    _connect_again: Callable[[], psycopg.Connection[Any]] | None = None
+
+    @classmethod
+    def connect(cls, *args: Any, **options: Any) -> Self:
+        connect = super().connect
+        made = connect(*args, **options)
+        made._connect_again = lambda: connect(*args, **options)
+        return made
+
+    def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
+        return super().wait(self._watching(gen), *args, **options)
+
+    def _watching(self, work: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """psycopg resumes `work` ten times a second, whether or not the socket is ready."""
+        began = heard_at = time.monotonic()
+        try:
+            wanted = next(work)
+            while True:
+                ready = yield wanted
+                if ready:
+                    heard_at = time.monotonic()
+                elif time.monotonic() - heard_at > SILENT_SECONDS:
+                    self._give_up_unless_at_work(time.monotonic() - began)
+                    heard_at = time.monotonic()
+                wanted = work.send(ready)
+        except StopIteration as end:
+            return end.value
+
+    def _give_up_unless_at_work(self, seconds: float) -> None:
+        limit = LONGEST_POOLED_STATEMENT_SECONDS if self.is_pooled else LONGEST_STATEMENT_SECONDS
+        if self.is_migrating or (seconds < limit and (self.is_pooled or self._is_at_work())):
+            return
+        self.pgconn.finish()
+        raise _Silence(f"it has not answered in {seconds:.0f} s")
+
+    def _is_at_work(self) -> bool:
+        if self._connect_again is None:  # This is the connection that asks.
+            return False
+        with contextlib.suppress(psycopg.Error), contextlib.closing(self._connect_again()) as other:
+            other.autocommit = True
+            found = other.execute(_IS_AT_WORK, [self.info.backend_pid]).fetchone()
+            if found and found[0]:
+                return True
+        # The answer may have come while the server was being asked.
+        return _has_input(self.fileno())
+
+
+def _has_input(socket: int) -> bool:
+    poller = select.poll()
+    poller.register(socket, select.POLLIN)
+    return bool(poller.poll(0))

@@ -1,0 +1,161 @@
+"""The database is there, and something keeps a worker from writing to it."""
+
+import contextlib
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+from sqlalchemy import text
+
+from holdover import Client, Status, Unavailable
+from holdover.ledger.connection import watched_connection
+from tests.support.processes import until
+from tests.support.project import call, completed
+from tests.support.tcp_proxy import TcpProxy
+
+
+@pytest.fixture
+def url(project, postgres):
+    project.settings["database"] = postgres.new_database()
+    return project.settings["database"]
+
+
+@pytest.fixture
+def proxy(postgres):
+    with contextlib.closing(TcpProxy(postgres.port)) as made:
+        yield made
+
+
+def through(proxy, postgres, url):
+    return url.replace(f":{postgres.port}/", f":{proxy.port}/")
+
+
+def alter(postgres, url, setting):
+    """For new sessions. Those that are open are ended."""
+    name = url.rpartition("/")[2]
+    with psycopg.connect(postgres.url(), autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {name} SET {setting}")
+        theirs = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s"
+        admin.execute(theirs, [name])
+
+
+def test_a_worker_gives_up_connections_that_have_gone_silent(project, postgres, url, proxy):
+    project.journal.close("after-effect")
+    project.submit(call("transfer", to="acme"))
+    project.settings["database"] = through(proxy, postgres, url)
+    project.worker("only")
+    project.journal.wait_for("after-effect")
+    proxy.silence_open_connections()
+    project.journal.open("after-effect")
+    assert (completed(project.wait()), len(project.effects())) == ("sent 10 to acme", 1)
+
+
+def test_a_worker_whose_writes_stay_stuck_gives_its_jobs_up(project, postgres, url, proxy):
+    project.settings["lease_seconds"] = 2
+    project.journal.close("turn-0")
+    project.submit()
+    project.settings["database"] = through(proxy, postgres, url)
+    stuck = project.worker("stuck")
+    project.journal.wait_for("turn-0")
+    project.settings["database"] = url
+    project.ready(project.worker("healthy"))
+    proxy.silence_at(b"holdover_checkpoints")
+    project.journal.open("turn-0")
+    completed(project.wait())
+    assert project.events("claimed")[-1]["worker"] == "healthy"
+    assert "writes have been stuck" in stuck.output
+
+
+def test_a_client_waits_for_a_slow_server_and_not_for_a_silent_one(
+    project, postgres, url, proxy, monkeypatch
+):
+    monkeypatch.setattr(watched_connection, "SILENT_SECONDS", 0.2)
+    project.submit()
+    project.settings["database"] = through(proxy, postgres, url)
+    with Client(project.config()) as client:
+        slow = text("SELECT 1 FROM pg_sleep(0.7)")
+        assert client.backend.database.read(lambda tx: tx.execute(slow).scalar()) == 1
+        proxy.silence_open_connections()
+        with pytest.raises(TimeoutError):
+            client.wait("job", timeout=0.1)
+        proxy.silence_at(b"clock_timestamp")
+        with pytest.raises(Unavailable, match="has not answered"):
+            client.status("job")
+
+
+def test_a_result_outlasts_a_database_that_takes_no_writes(project, postgres, url):
+    project.settings["lease_seconds"] = 2
+    project.journal.close("after-effect")
+    project.submit(call("transfer", to="acme"))
+    worker = project.worker("first")
+    project.journal.wait_for("after-effect")
+    project.ready(project.worker("second"))
+    alter(postgres, url, "default_transaction_read_only = on")
+    project.journal.open("after-effect")
+    until(lambda: "Holding" in worker.output, "the worker to hold its write")
+    refused = project.command("submit", "teller", "Hello")
+    assert ("takes no writes" in refused.stderr, "Traceback" in refused.stderr) == (True, False)
+    with psycopg.connect(url, autocommit=True) as reader:
+        lapsed = "SELECT bool_and(lease_ends_at < now()) FROM holdover_workers"
+        until(lambda: reader.execute(lapsed).fetchone()[0], "the leases to lapse")
+    # The sessions that are open stay read-only, as those to an old primary do.
+    with psycopg.connect(postgres.url(), autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {url.rpartition('/')[2]} RESET ALL")
+    assert (completed(project.wait()), len(project.effects())) == ("sent 10 to acme", 1)
+    assert project.events("asked") == project.events("worker_lost") == []
+
+
+@pytest.mark.parametrize("replace", [False, True])
+def test_an_applications_open_transaction_holds_up_only_its_own_thread(project, url, replace):
+    project.journal.close("after-effect")
+    project.submit(call("transfer", to="first"), id="first", thread="chat")
+    project.worker("only", concurrency=2)
+    project.journal.wait_for("after-effect")
+    with psycopg.connect(url) as application:
+        project.submit(id="next", thread="chat", replace=replace, connection=application)
+        project.journal.open("after-effect")
+        project.submit(call("transfer", to="other"), id="other")
+        completed(project.wait("other"))
+        if not replace:
+            completed(project.wait("first"))
+    assert completed(project.wait("next")) == "sent 10 to first"
+
+
+def test_a_stricter_default_isolation_refuses_no_submit(project, postgres, url):
+    project.submit(id="first", thread="chat")
+    alter(postgres, url, "default_transaction_isolation = serializable")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: project.submit(id=f"job-{n}", thread="chat"), range(40)))
+    assert len(project.client.list(status=Status.QUEUED)) == 41
+
+
+def test_a_crowd_of_reads_cannot_take_the_heartbeats_connection(project, url):
+    project.settings["lease_seconds"] = 1
+    project.client  # noqa: B018 - the ledger must exist
+    engine = project.host._services.database.engine
+    (before,) = project.client.workers()
+    until(lambda: project.client.workers()[0].seen_at > before.seen_at)
+    with contextlib.ExitStack() as taken:
+        while engine.pool.checkedout() < engine.pool.size():
+            taken.enter_context(engine.connect())
+        for _ in range(2):
+            (before,) = project.client.workers()
+            until(lambda seen=before.seen_at: project.client.workers()[0].seen_at > seen, seconds=9)
+
+
+def test_a_deleted_sqlite_ledger_accepts_no_job(project):
+    project.submit()
+    shutil.rmtree(project.folder / ".holdover")
+    with pytest.raises(Unavailable, match="has been deleted"):
+        project.submit(id="lost")
+    with Client(project.config()) as fresh:
+        fresh.list()
+    with pytest.raises(Unavailable, match="has been replaced"):
+        project.submit(id="lost")
+
+
+def test_a_worker_warns_of_another_ledgers_messages(project, caplog):
+    project.client  # noqa: B018 - the ledger must exist
+    project.host.begin("theirs", "task").result()
+    assert "give each a `namespace`" in caplog.text
