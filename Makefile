@@ -4,7 +4,7 @@ PYTHON ?= python3
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 RUN := $(UV) run --no-sync
 
-.PHONY: demo test coverage lint install dist
+.PHONY: demo test coverage explore lint install dist
 
 demo: install
 	$(RUN) holdover demo $(ARGS)
@@ -14,6 +14,12 @@ test: install
 
 coverage: install
 	$(RUN) pytest -n 2 $(ARGS) --cov
+
+# The random tests, with a fresh seed and SCALE times the examples.
+SEED := $(shell od -An -N4 -tu4 /dev/urandom | tr -d ' ')
+SCALE := 10
+explore: install
+	EXPLORE_SEED=$(SEED) EXPLORE_SCALE=$(SCALE) $(RUN) pytest -m "hypothesis or seeded" --timeout 0 $(ARGS)
 
 lint: install
 	$(RUN) ruff check

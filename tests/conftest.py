@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from tests.support.exploring import pytest_configure, pytest_terminal_summary  # noqa: F401
 from tests.support.project import Bank, Project
 from tests.support.services import Postgres, Redis
 from tests.support.web import Web

@@ -18,6 +18,7 @@ from holdover.ledger.state import checkpoints
 from tests.ledger.driver import Driver
 from tests.ledger.model import UNFINISHED
 from tests.ledger.moves import World
+from tests.support.exploring import SCALE, SEED
 
 THREADS = {"a": "shared", "b": "shared", "c": "own", "d": "shared"}
 RUNS = {"sqlite": 12, "postgresql": 5}
@@ -147,14 +148,15 @@ class Promises(RuleBasedStateMachine):
 
 
 def run_machine(kind, databases, tmp_path):
-    @seed(1)
+    @seed(SEED)
     def machine():
         folder = Path(tempfile.mkdtemp(dir=tmp_path))
         return Promises(Driver(databases.empty(kind, folder), folder))
 
-    run_state_machine_as_test(machine, settings=settings(QUICK, max_examples=RUNS[kind]))
+    run_state_machine_as_test(machine, settings=settings(QUICK, max_examples=RUNS[kind] * SCALE))
 
 
+@pytest.mark.seeded
 @pytest.mark.parametrize("kind", RUNS)
 def test_the_promises_hold_whatever_happens(kind, migrated_databases, tmp_path):
     run_machine(kind, migrated_databases, tmp_path)

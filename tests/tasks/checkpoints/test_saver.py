@@ -24,6 +24,7 @@ from holdover.ledger.sql.transaction import LeaseLost
 from holdover.tasks.checkpoints import deltas
 from holdover.tasks.checkpoints.saver import LedgerSaver
 from holdover.tasks.checkpoints.serializer import SERIALIZER
+from tests.support.exploring import SEED
 
 THREAD = {"configurable": {"thread_id": "t", "checkpoint_ns": "", "api_key": "secret"}}
 
@@ -76,8 +77,9 @@ def test_nothing_of_the_config_is_stored(saver):
     assert saver.get_tuple(THREAD).metadata == {"step": 1}
 
 
+@pytest.mark.seeded
 def test_any_run_of_changes_is_rebuilt():
-    chance = random.Random(1)
+    chance = random.Random(SEED)
     snapshot, bodies, data = None, [], b""
     for step in range(500):
         data = data[: chance.choice([0, 3, 6, len(data) // 2, len(data)])]

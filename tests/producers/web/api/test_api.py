@@ -16,6 +16,7 @@ from holdover.producers.client import http_backend
 from holdover.producers.web.guards import LARGEST_BODY_BYTES
 from tests.ledger.driver import DONE, ask
 from tests.producers.web.served import served, serving  # noqa: F401
+from tests.support.exploring import SCALE, SEED
 from tests.support.processes import free_port
 
 SEATS = {"type": "object", "properties": {"seats": {"type": "integer", "maximum": 8}}}
@@ -157,6 +158,7 @@ def test_a_stream_ends_when_its_key_is_revoked(served):
     assert (key["key_id"] in listed, key["key"] in listed) == (True, False)
 
 
+@pytest.mark.seeded
 def test_schemathesis_finds_no_server_error(tmp_path, database_url):
     for site in serving(tmp_path, database=database_url):
         id, (question,) = site.parked(ask(schema=SEATS))
@@ -176,8 +178,8 @@ def test_schemathesis_finds_no_server_error(tmp_path, database_url):
         )
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{site.url}/api/openapi.json"]
         options = [
-            "--seed=1",
-            "--max-examples=12",
+            f"--seed={SEED}",
+            f"--max-examples={12 * SCALE}",
             "--phases=coverage,fuzzing",
             "--exclude-path-regex=events",
         ]
