@@ -9,6 +9,7 @@ from holdover.errors import (
     Forbidden,
     HoldoverError,
     InvalidInput,
+    LimitExceeded,
     NotFound,
     Unavailable,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "Happened",
     "HoldoverError",
     "InvalidInput",
+    "LimitExceeded",
     "NotFound",
     "NotHappened",
     "Operation",

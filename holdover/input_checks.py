@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from holdover.errors import InvalidInput
+from holdover.errors import InvalidInput, shortened
 
 MAX_NAME_CHARACTERS = 255
 MAX_INPUT_BYTES = 10 * 2**20
@@ -59,7 +59,9 @@ def check_context(context: dict[str, Any]) -> None:
     """A context also becomes LangGraph's `configurable`, where some keys steer the run itself."""
     for key in context:
         if key in ("thread_id", "run_id", "operation_id") or key.startswith(("checkpoint_", "__")):
-            raise InvalidInput(f"The context may not set {key!r}, which Holdover sets itself.")
+            raise InvalidInput(
+                f"The context may not set {shortened(key)!r}, which Holdover sets itself."
+            )
 
 
 def check_state(what: str, data: bytes) -> None:

@@ -19,6 +19,7 @@ from holdover.config.schedules import ScheduleConfig
 from holdover.config.servers import ServerConfig
 from holdover.config.store import StoreIndex, check_one_store
 from holdover.config.tables import Count, Seconds, Table, Text, invalid
+from holdover.config.user_limits import UserLimitsConfig
 from holdover.config.webhooks import WebhookConfig
 from holdover.errors import NotFound, suggest
 
@@ -55,6 +56,7 @@ class Config(Table):
     shutdown_seconds: Seconds = 25
     retry_for_seconds: Seconds = 900
     max_running_per_user: Count | None = None
+    user_limits: UserLimitsConfig = UserLimitsConfig()
     retention_days: Annotated[Seconds, Field(le=36500)] | None = None
     authorize: Text | None = None
     token_keys: list[Text] = Field([], repr=False)

@@ -1,10 +1,11 @@
 """Checks an answer against its question before it is stored."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from holdover.digest import digest
-from holdover.errors import InvalidInput, suggest
+from holdover.errors import MOST_FIELDS_NAMED, InvalidInput, shortened, suggest
 from holdover.input_checks import check_value
 from holdover.producers.answers.validation import BrokenSchema, violations
 from holdover.records import Question
@@ -16,7 +17,7 @@ def schema_for(question: Question, action: str) -> dict[str, Any]:
     """The schema of the fields that go with an action."""
     if action not in question.actions:
         raise InvalidInput(
-            f"Question {question.question_id} cannot be answered with {action!r}. "
+            f"Question {question.question_id} cannot be answered with {shortened(str(action))!r}. "
             f"Choose from: {', '.join(question.actions)}."
         )
     if action in question.action_schemas:
@@ -44,7 +45,8 @@ def checked_content(question: Question, action: str, content: Mapping[str, Any])
         if not content:
             return content  # The model's own arguments are for the tool to judge.
         whole = shown | content if question.schema else content
-    problems = dict(_unknown_fields(schema, content)) or _violations(question, schema, whole)
+    unknown = islice(_unknown_fields(schema, content), MOST_FIELDS_NAMED)
+    problems = dict(unknown) or _violations(question, schema, whole)
     if problems:
         listed = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
         raise InvalidInput(
@@ -66,7 +68,7 @@ def _unknown_fields(schema: dict[str, Any], content: dict[str, Any]) -> Iterator
     if isinstance(known, dict) and not is_open and not allows_others:
         for field in content:
             if field not in known:
-                yield field, f"there is no such field. {suggest(field, known)}"
+                yield shortened(field), f"there is no such field. {suggest(field, known)}"
 
 
 def _violations(

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import resource
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -24,6 +25,9 @@ _COSTLY_KEYWORDS = re.compile(
     r'"(pattern\w*|\$\w*[Rr]ef|uniqueItems|unevaluated\w+|multipleOf)":|"format": "regex"'
 )
 _CHEAP_WORK = 10**7
+# Under `anyOf`, every bad item of a value is kept as an error of some kilobytes.
+_LONGEST_CHEAP_VALUE = 2**14
+_MOST_MEMORY_BYTES = 2**29
 
 _FORMATS = FormatChecker()
 # Alone it mixes the drafts, and reads a `time` as the third did.
@@ -48,9 +52,8 @@ class BrokenSchema(Exception):
 def violations(schema: dict[str, Any], value: dict[str, Any]) -> dict[str, str]:
     """What is wrong, by field. Raises BrokenSchema."""
     schema_text, value_text = json.dumps(schema), json.dumps(value)
-    if len(schema_text) * len(value_text) < _CHEAP_WORK and not _COSTLY_KEYWORDS.search(
-        schema_text
-    ):
+    is_small = len(value_text) < min(_LONGEST_CHEAP_VALUE, _CHEAP_WORK / len(schema_text))
+    if is_small and not _COSTLY_KEYWORDS.search(schema_text):
         return _violations(schema, value)
     try:  # Only a process can be stopped in the middle of a regular expression.
         checked = subprocess.run(
@@ -62,6 +65,8 @@ def violations(schema: dict[str, Any], value: dict[str, Any]) -> dict[str, str]:
         )
     except subprocess.TimeoutExpired:
         raise BrokenSchema(f"checking this answer takes over {PATIENCE_SECONDS} s") from None
+    if checked.returncode and re.search("(Memory|System)Error", checked.stderr):
+        raise BrokenSchema(f"checking this answer takes over {_MOST_MEMORY_BYTES // 2**20} MiB")
     if checked.returncode:
         raise BrokenSchema(checked.stderr.strip()[-_LONGEST_PROBLEM:])
     return dict(json.loads(checked.stdout))
@@ -79,6 +84,8 @@ def _violations(
         # With an empty registry, a $ref fetches nothing.
         validator = kind(schema, format_checker=_FORMATS, registry=Registry())
         errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))
+    except (MemoryError, SystemError):  # Python raises either when memory runs out.
+        raise
     except Exception as error:  # A server's schema can be broken in any way.
         raise BrokenSchema(str(error)[:_LONGEST_PROBLEM]) from None
     return {field: problem for error in errors for field, problem in _by_field(error)}
@@ -109,6 +116,8 @@ def _by_field(error: ValidationError) -> Iterator[tuple[str, str]]:
 
 
 if __name__ == "__main__":
+    with contextlib.suppress(ValueError):  # A lower limit is in force.
+        resource.setrlimit(resource.RLIMIT_DATA, (_MOST_MEMORY_BYTES, _MOST_MEMORY_BYTES))
     (javascript := Patterns()).install()
     given_schema, given_value = json.load(sys.stdin)
     try:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import random
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
@@ -10,7 +12,7 @@ from urllib.parse import quote
 import httpx2
 from pydantic import TypeAdapter
 
-from holdover.errors import ConfigError, HoldoverError, InvalidInput, Unavailable
+from holdover.errors import ConfigError, HoldoverError, InvalidInput, LimitExceeded, Unavailable
 from holdover.input_checks import check_name
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.http_statuses import refusal_for
@@ -22,6 +24,9 @@ T = TypeVar("T")
 
 KEY_VARIABLE = "HOLDOVER_API_KEY"
 _PAGE = 1000
+# These limits pass by themselves. The server did nothing, so the request can be sent again.
+_PASSING_LIMITS = ("max_requests_per_second", "max_concurrent_requests")
+_PATIENCE_SECONDS = 60
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
@@ -118,10 +123,22 @@ class HttpBackend(Backend):
 
     def _request(self, method: str, path: str, body: Any = None, /, **query: Any) -> Any:
         given = {name: str(value) for name, value in query.items() if value is not None}
+        content, give_up_at = _json(body), time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return self._send(method, path, given, content)
+            except LimitExceeded as refusal:
+                # With jitter, or a program's threads would all come back at once.
+                pause = refusal.retry_after_seconds * random.uniform(1, 1.5)
+                if refusal.limit not in _PASSING_LIMITS or time.monotonic() + pause > give_up_at:
+                    raise
+            time.sleep(pause)
+
+    def _send(self, method: str, path: str, query: dict[str, str], content: bytes | None) -> Any:
         headers = {"traceparent": parent} if (parent := tracing.traceparent()) else None
         try:
             response = self._http.request(
-                method, f"api/{path}", params=given, content=_json(body), headers=headers
+                method, f"api/{path}", params=query, content=content, headers=headers
             )
         except httpx2.TransportError as error:
             raise Unavailable(
@@ -138,7 +155,12 @@ def _refusal(response: httpx2.Response, kind: str) -> HoldoverError:
     stranger = (
         f"{response.url.host} answered HTTP {response.status_code}, but not as Holdover would."
     )
-    refusal = refusal_for(response.status_code)(problem.get("detail", stranger))
+    detail = problem.get("detail", stranger)
+    if response.status_code == 429:
+        if "limit" not in problem:  # A proxy's.
+            return Unavailable(detail)
+        return LimitExceeded(detail, problem["limit"], problem["retry_after_seconds"])
+    refusal = refusal_for(response.status_code)(detail)
     refusal.index = problem.get("index")
     if isinstance(refusal, InvalidInput):
         refusal.fields = problem.get("fields", {})

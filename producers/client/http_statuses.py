@@ -1,14 +1,25 @@
 """Which HTTP status stands for which refusal, in the server and in its client."""
 
-from holdover.errors import Conflict, Forbidden, HoldoverError, InvalidInput, NotFound, Unavailable
+from holdover.errors import (
+    Conflict,
+    Forbidden,
+    HoldoverError,
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    TooLarge,
+    Unavailable,
+)
 
 _REFUSALS: dict[int, type[HoldoverError]] = {
     403: Forbidden,
     404: NotFound,
     409: Conflict,
+    413: TooLarge,  # Before InvalidInput, of which it is a kind.
     422: InvalidInput,
+    429: LimitExceeded,
 }
-_OTHERS: dict[int, type[HoldoverError]] = {400: InvalidInput, 401: Forbidden, 413: InvalidInput}
+_OTHERS: dict[int, type[HoldoverError]] = {400: InvalidInput, 401: Forbidden, 415: InvalidInput}
 
 
 def status_of(error: HoldoverError) -> int:
@@ -17,5 +28,5 @@ def status_of(error: HoldoverError) -> int:
 
 
 def refusal_for(status: int) -> type[HoldoverError]:
-    is_passing = status >= 500 or status in (408, 429)
+    is_passing = status >= 500 or status == 408
     return (_REFUSALS | _OTHERS).get(status, Unavailable if is_passing else HoldoverError)

@@ -12,6 +12,7 @@ from holdover.ledger.connection.database import Database
 from holdover.ledger.fleet import workers
 from holdover.ledger.questions import answers
 from holdover.ledger.requests import caller_transactions, controls, submissions
+from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.sql.transaction import Message
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.jobs.batches import submit_all
@@ -32,17 +33,18 @@ class LedgerBackend(Backend):
     def __init__(self, config: Config) -> None:
         self.config = config
         self._by: str | None = None
+        self._limit: BacklogLimit | None = None
 
     def close(self) -> None:
         for name in ("database", "_publisher"):
             if opened := self.__dict__.pop(name, None):
                 opened.close()
 
-    def in_the_name_of(self, name: str) -> Self:
+    def in_the_name_of(self, name: str, limit: BacklogLimit | None = None) -> Self:
         """On the same connections, one whose answers, cancels and retries history ascribes."""
         self.open_for_writing()  # Now, so that the copy shares the connections.
         other = copy.copy(self)
-        other._by = name
+        other._by, other._limit = name, limit
         return other
 
     def submit(
@@ -59,9 +61,9 @@ class LedgerBackend(Backend):
                     connection, self.identity(), checked, job["replace"]
                 )
             if job["replace"]:
-                self.open_for_writing().write(submissions.replace, checked)
+                self.open_for_writing().write(submissions.replace, checked, self._limit)
             else:
-                self.open_for_writing().write(submissions.submit, [checked])
+                self.open_for_writing().write(submissions.submit, [checked], limit=self._limit)
         return self.status(checked.operation_id, checked.user)
 
     def submit_many(
@@ -72,7 +74,8 @@ class LedgerBackend(Backend):
         progress: Callable[[int], None] | None,
     ) -> Submitted:
         database = self.open_for_writing()
-        return submit_all(self.config, database, jobs, progress, checked_timing(at, deadline))
+        timing = checked_timing(at, deadline)
+        return submit_all(self.config, database, jobs, progress, timing, self._limit)
 
     def status(self, operation_id: str, user: str | None) -> Operation:
         return self.database.read(views.operation, operation_id, user)
@@ -107,7 +110,7 @@ class LedgerBackend(Backend):
         return self.status(operation_id, user)
 
     def retry(self, operation_id: str, user: str | None) -> Operation:
-        self.open_for_writing().write(controls.retry, operation_id, user, self._by)
+        self.open_for_writing().write(controls.retry, operation_id, user, self._by, self._limit)
         return self.status(operation_id, user)
 
     def workers(self) -> Sequence[Worker]:

@@ -9,6 +9,7 @@ from holdover.config import Config
 from holdover.errors import Conflict, HoldoverError, InvalidInput, suggest
 from holdover.ledger.connection.database import Database
 from holdover.ledger.requests import submissions
+from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.requests.submissions import Submission, Timing
 from holdover.producers.jobs.checks import checked_job
 from holdover.records import Submitted
@@ -25,6 +26,7 @@ def submit_all(
     given: Iterable[Mapping[str, Any]],
     progress: Callable[[int], None] | None,
     timing: Timing | None,
+    limit: BacklogLimit | None,
 ) -> Submitted:
     """All that can be checked is checked before the write, for which other writers may wait."""
     with _naming_the_job(), tracing.Span("submit", "PRODUCER", {}).as_current() as span:
@@ -32,9 +34,9 @@ def submit_all(
         span.note({"holdover.jobs": len(jobs)})
         if len(jobs) <= MOST_JOBS_IN_A_TRACE and (parent := tracing.traceparent()):
             jobs = [replace(job, traceparent=parent) for job in jobs]
-        new = database.read(submissions.count_new, jobs)
+        new = database.read(submissions.count_new, jobs, limit)
         if new:
-            new = database.write(submissions.submit, jobs, progress)
+            new = database.write(submissions.submit, jobs, progress, limit)
     return Submitted(new=new, existing=len(jobs) - new)
 
 
@@ -83,5 +85,5 @@ def _naming_the_job() -> Iterator[None]:
         if reason.index is None:
             raise
         refusal = type(reason)(f"jobs[{reason.index}]: {reason} Nothing was submitted.")
-        refusal.index = reason.index
+        vars(refusal).update(vars(reason))
         raise refusal from reason

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 
@@ -14,13 +14,14 @@ from holdover.producers.web import inbox, problems
 from holdover.producers.web.api import routes, streams
 from holdover.producers.web.auth import consent, login, oidc_login
 from holdover.producers.web.auth.middleware import AuthMiddleware
+from holdover.producers.web.bodies import BodyMiddleware
 from holdover.producers.web.guards import GuardMiddleware
 from holdover.producers.web.site import Site
+from holdover.producers.web.user_limits import UserLimitsMiddleware, count_as_stream
 from holdover.telemetry import tracing
 
 _ROUTERS = [
     routes.router,
-    streams.router,
     login.router,
     *inbox.ROUTERS,
     consent.router,
@@ -54,7 +55,11 @@ def create_app(config: Config) -> FastAPI:
     problems.install(app)
     for router in _ROUTERS:
         app.include_router(router)
+    app.include_router(streams.router, dependencies=[Depends(count_as_stream)])
     app.mount("/static", StaticFiles(packages=[("holdover.producers.web", "static")]))
+    # A request passes these from the last to the first.
+    app.add_middleware(BodyMiddleware)
+    app.add_middleware(UserLimitsMiddleware, config.user_limits)
     app.add_middleware(AuthMiddleware, site)
     app.add_middleware(GuardMiddleware)
 

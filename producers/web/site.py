@@ -11,6 +11,7 @@ from holdover.digest import digest
 from holdover.errors import Forbidden, InvalidInput
 from holdover.ledger import statistics
 from holdover.ledger.auth.identities import Principal
+from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.producers.client import Client
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.web.cached_query import CachedQuery
@@ -21,6 +22,7 @@ class Site:
     def __init__(self, config: Config) -> None:
         self.config = config
         config.environment.require("oidc")
+        config.environment.require("user_limits")
         self.provider = Provider(config.oidc) if config.oidc else None
         self.backend = LedgerBackend(config)
         self.database = self.backend.open_for_writing()
@@ -44,7 +46,14 @@ class Caller:
     @property
     def client(self) -> Client:
         """Pass it `user=acting_for(...)`: by itself it is the operator's."""
-        return Client(self.site.backend.in_the_name_of(self.principal.name))
+        user, most = self.limited_user, self.site.config.user_limits.max_unfinished_jobs
+        limit = None if user is None else BacklogLimit(user, most)
+        return Client(self.site.backend.in_the_name_of(self.principal.name, limit))
+
+    @property
+    def limited_user(self) -> str | None:
+        """Whose share of `[user_limits]` this caller uses. Services and operators use none."""
+        return self.principal.user if self.principal.role == "user" else None
 
     @property
     def csrf_token(self) -> str:

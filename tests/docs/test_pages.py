@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from holdover.cli.program import program
 from holdover.config import AgentConfig, Config, ServerConfig, ToolConfig
+from holdover.config.user_limits import UserLimitsConfig
 from tests.support.docs import blocks
 from tests.support.project import ROOT
 
@@ -81,7 +82,7 @@ def test_every_setting_in_an_example_exists_and_takes_its_value(page):
             assert [f for f in faults if not re.search("set either url|which has no", f)] == []
 
 
-@pytest.mark.parametrize("table", [Config, ServerConfig, ToolConfig, AgentConfig])
+@pytest.mark.parametrize("table", [Config, ServerConfig, ToolConfig, AgentConfig, UserLimitsConfig])
 def test_the_reference_has_every_setting(table):
     reference = (ROOT / "docs/configuration.md").read_text()
     assert [key for key in table.model_fields if f"`{key}`" not in reference] == []

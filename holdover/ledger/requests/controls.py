@@ -5,6 +5,8 @@ from sqlalchemy import or_, select
 from holdover.errors import Conflict
 from holdover.ledger import lifecycle
 from holdover.ledger.limits import tickets
+from holdover.ledger.requests import backlog
+from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.sql.tables import answers, operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction, no_such_operation
 from holdover.records import EventKind, Status
@@ -21,7 +23,13 @@ def cancel(tx: Transaction, operation_id: str, user: str | None, by: str | None 
     lifecycle.move(tx, operation, Status.CANCELLED, EventKind.CANCELLED, user=user, by=by)
 
 
-def retry(tx: Transaction, operation_id: str, user: str | None, by: str | None = None) -> None:
+def retry(
+    tx: Transaction,
+    operation_id: str,
+    user: str | None,
+    by: str | None = None,
+    limit: BacklogLimit | None = None,
+) -> None:
     operation = _own(tx, operation_id, user)
     if operation.status not in (Status.FAILED, Status.EXPIRED):
         raise Conflict(
@@ -52,6 +60,7 @@ def retry(tx: Transaction, operation_id: str, user: str | None, by: str | None =
         lifecycle.move(tx, operation, Status.QUEUED, EventKind.RETRIED, user=user, by=by)
     else:
         lifecycle.requeue(tx, operation, EventKind.RETRIED, user=user, by=by)
+    backlog.enforce(tx, limit)
 
 
 def _is_behind_another(tx: Transaction, operation: Locked) -> bool:

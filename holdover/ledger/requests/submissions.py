@@ -15,6 +15,8 @@ from holdover.errors import Conflict, Forbidden, HoldoverError, InvalidInput
 from holdover.ledger import lifecycle, queues
 from holdover.ledger.fleet import workers
 from holdover.ledger.limits.lines import lines_of
+from holdover.ledger.requests import backlog
+from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import (
     events,
@@ -70,7 +72,10 @@ class Submission:
 
 
 def submit(
-    tx: Transaction, jobs: Iterable[Submission], progress: Callable[[int], None] | None = None
+    tx: Transaction,
+    jobs: Iterable[Submission],
+    progress: Callable[[int], None] | None = None,
+    limit: BacklogLimit | None = None,
 ) -> int:
     """Queue all the jobs or none. Returns how many were new. A refusal has the job's `index`."""
     if iter(jobs) is jobs:  # The transaction may be tried again, and would find them half read.
@@ -81,10 +86,14 @@ def submit(
         if progress:
             progress(start + len(chunk))
     workers.make_up_for_wait(tx)
+    if created:
+        backlog.enforce(tx, limit)
     return created
 
 
-def count_new(tx: Transaction, jobs: Sequence[Submission]) -> int:
+def count_new(
+    tx: Transaction, jobs: Sequence[Submission], limit: BacklogLimit | None = None
+) -> int:
     """Refuse what `submit` would, as far as that can be seen without a write or a lock."""
     new = 0
     for start, chunk in _chunks(jobs):
@@ -92,10 +101,12 @@ def count_new(tx: Transaction, jobs: Sequence[Submission]) -> int:
         _check_all(start, chunk, known, owners)
         _refuse_pruned_threads(tx, start, chunk, known)
         new += sum(job.operation_id not in known for job in chunk)
+    if new and limit:
+        backlog.require_room(tx, limit, new)
     return new
 
 
-def replace(tx: Transaction, job: Submission) -> None:
+def replace(tx: Transaction, job: Submission, limit: BacklogLimit | None = None) -> None:
     """Queue the job and, only if it is new, cancel what is unfinished on its thread."""
     others = select(operations.c.operation_id).where(
         operations.c.thread == job.thread,
@@ -113,6 +124,7 @@ def replace(tx: Transaction, job: Submission) -> None:
         if not operation.status.finished:
             data = {"user": job.user, "replaced_by": job.operation_id}
             lifecycle.move(tx, operation, Status.CANCELLED, EventKind.CANCELLED, **data)
+    backlog.enforce(tx, limit)
 
 
 def _chunks(jobs: Iterable[Submission]) -> Iterator[tuple[int, list[Submission]]]:

@@ -2,15 +2,25 @@
 
 import json
 from datetime import datetime
+from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response, Security
 from fastapi.security import HTTPBearer
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SkipValidation,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
 
-from holdover.errors import Forbidden, NotFound, suggest
+from holdover.errors import MOST_FIELDS_NAMED, Forbidden, NotFound, TooLarge, suggest
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
-from holdover.producers.web.problems import MEDIA_TYPE
+from holdover.producers.web.problems import MEDIA_TYPE, invalid
 from holdover.producers.web.site import Caller, TheCaller
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker, to_json
 
@@ -23,6 +33,8 @@ class Problem(BaseModel):
     fields: dict[str, str] = {}
     index: int | None = None
     operation_id: str | None = None
+    limit: str | None = None
+    retry_after_seconds: float | None = None
 
 
 def api_router() -> APIRouter:
@@ -51,6 +63,15 @@ Moment = Annotated[
 class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_few_unknown_fields(cls, given: Any) -> Any:
+        """Pydantic would make an error of each, however many there are."""
+        if not isinstance(given, dict) or len(given) <= MOST_FIELDS_NAMED:
+            return given
+        known = {name: given[name] for name in cls.model_fields if name in given}
+        return known | dict(islice(given.items(), MOST_FIELDS_NAMED))
+
 
 class Job(_Body):
     """It has either a `prompt` or an `input`."""
@@ -74,7 +95,8 @@ class OneJob(Job, _Timed):
 
 
 class Jobs(_Timed):
-    jobs: list[Job]
+    # FastAPI would check them on the event loop, and go on after the first bad one.
+    jobs: list[SkipValidation[Job]]
 
 
 class Answer(_Body):
@@ -97,7 +119,13 @@ def submit(job: OneJob, caller: TheCaller, user: User = None) -> Response:
 @router.post("/batches", response_model=Submitted, status_code=202)
 def submit_many(batch: Jobs, caller: TheCaller, user: User = None) -> Response:
     """Queue all the jobs or none. Each needs an `operation_id`."""
-    jobs = [_allowed(caller, job, user) for job in batch.jobs]
+    most = caller.site.config.user_limits.max_batch_jobs
+    if caller.limited_user is not None and len(batch.jobs) > most:
+        raise TooLarge(
+            f"The batch has {len(batch.jobs):,} jobs, and a user's may have {most:,} "
+            "(max_batch_jobs). Nothing was submitted. Split it."
+        )
+    jobs = (_allowed(caller, _row(at, given), user) for at, given in enumerate(batch.jobs))
     return _json(caller.client.submit_many(jobs, at=batch.at, deadline=batch.deadline), 202)
 
 
@@ -172,6 +200,15 @@ def workers(caller: TheCaller) -> Response:
     """For operators."""
     caller.require_operator()
     return _json(caller.client.workers())
+
+
+def _row(index: int, given: object) -> Job:
+    try:
+        return Job.model_validate(given)
+    except ValidationError as error:
+        refusal = invalid(error.errors(), f"jobs.{index}")
+        refusal.index = index
+        raise refusal from None
 
 
 def _allowed(caller: Caller, job: Job, user: str | None) -> dict[str, Any]:

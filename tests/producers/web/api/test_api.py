@@ -13,7 +13,7 @@ import pytest
 from holdover import AsyncClient, Client, Conflict, Forbidden, InvalidInput, NotFound, Unavailable
 from holdover.ledger.execution import attempts
 from holdover.producers.client import http_backend
-from holdover.producers.web.guards import LARGEST_BODY_BYTES
+from holdover.producers.web.bodies import LARGEST_BODY_BYTES
 from tests.ledger.driver import DONE, ask
 from tests.producers.web.served import served, serving  # noqa: F401
 from tests.support.exploring import SCALE, SEED
