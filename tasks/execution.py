@@ -18,7 +18,7 @@ from holdover.tasks.agents.context import context_of, for_schema
 from holdover.tasks.agents.inputs import graph_input
 from holdover.tasks.agents.sources import leave
 from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.attempt.positions import current_attempt
+from holdover.tasks.attempt.positions import current_attempt, current_operation
 from holdover.tasks.concurrency import django_connections
 from holdover.tasks.endings.failures import halt_for, halt_for_graph
 from holdover.tasks.endings.kinds import BackOff, Complete, Ending, Fail, HandBack, Park, prevailing
@@ -104,6 +104,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
     model_calls, exits = ModelCalls(attempt), contextlib.AsyncExitStack()
     try:
         current_attempt.set(attempt)
+        current_operation.set(attempt.lease.operation_id)
         builder = exits.enter_context(agents.use(attempt.claim.agent, attempt.claim.user))
         agent = await _built(attempt, builder, exits)
         attempt.tools = agent.tools

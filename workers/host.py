@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any
 
 from holdover.broker.publisher import Publisher
@@ -30,6 +30,7 @@ from holdover.telemetry import tracing
 from holdover.telemetry.log import log
 from holdover.workers.background_publisher import BackgroundPublisher
 from holdover.workers.maintenance.heartbeat import Heartbeat
+from holdover.workers.maintenance.loop_watchdog import LoopWatchdog
 from holdover.workers.maintenance.pruner import Pruner
 from holdover.workers.maintenance.scheduler import Scheduler
 from holdover.workers.maintenance.store_expiry import StoreExpiry
@@ -46,6 +47,7 @@ _SKIPPED = "skipped: nothing to claim"
 # After shutdown_seconds, this long is left for handing the jobs back.
 _LAST_WRITES_SECONDS = 3
 _WARN_AGAIN_SECONDS = 600
+_BLOCKED = "a job is blocking the event loop"
 
 
 class Host:
@@ -72,7 +74,7 @@ class Host:
         self._monitoring_port: MonitoringPort | None = None
         self._services = Services(config, database, fault_points or FaultPoints(), self._metrics)
         self._loop = self._services.loop
-        self._agents = Agents(config, self._services.servers, sources)
+        self._agents = Agents(config, self._services.servers, sources, self._is_crowded)
         self._slots = asyncio.Semaphore(concurrency)
         self._quarantine = Quarantine(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
@@ -83,7 +85,8 @@ class Host:
             self._metrics,
             self._heartbeat.renewing_seconds,
         )
-        self._maintenance = [sweeper, *_configured_loops(database, config, name)]
+        self._watchdog = LoopWatchdog(self._loop, name, self._rescue_neighbours)
+        self._maintenance = [self._watchdog, sweeper, *_configured_loops(database, config, name)]
         self._winding_down = False
         self._warned_at = -math.inf
         self._out_of_time: asyncio.Future[None] = self._loop.create_future()
@@ -126,14 +129,19 @@ class Host:
         )
 
     def why_unhealthy(self) -> str | None:
-        return "a job is blocking the event loop" if self._heartbeat.is_loop_stalled else None
+        return _BLOCKED if self._watchdog.is_unhealthy else None
 
     def why_not_ready(self) -> str | None:
         if self._winding_down:
             return "shutting down"
         if not self._heartbeat.is_renewing:
             return "the lease cannot be renewed in the ledger"
-        return self.why_unhealthy()
+        if self._heartbeat.are_writes_stuck or self._services.writer.keeps_meeting_silence:
+            return "writes to the ledger are stuck"
+        return _BLOCKED if self._watchdog.is_blocked else None
+
+    def _is_crowded(self) -> bool:
+        return len(self._roster.operation_ids()) > self._identity.concurrency / 2
 
     def begin(self, operation_id: str, task_id: str) -> Future[str]:
         """From any thread. It gives how the attempt ended."""
@@ -198,7 +206,10 @@ class Host:
         self._log.info("worker stopping", running=len(self._roster.attempts()))
         for attempt in self._roster.attempts():
             attempt.stop(HandBack())
-        await asyncio.sleep(self._config.shutdown_seconds)
+        # The loop's timers stand still while a job blocks it, and a supervisor's clock does not.
+        deadline = steady_seconds() + self._config.shutdown_seconds
+        while (seconds := deadline - steady_seconds()) > 0:
+            await asyncio.sleep(min(seconds, 0.1))
         write = self._services.writer.write
         handing_back = [write(attempts.hand_back, each.lease) for each in self._roster.attempts()]
         with contextlib.suppress(TimeoutError):
@@ -206,10 +217,23 @@ class Host:
                 await asyncio.gather(*handing_back, return_exceptions=True)
         self._out_of_time.set_result(None)
 
+    def _rescue_neighbours(self) -> None:
+        """The worker exits with its loop blocked. That counts only against the job that did it."""
+        self._heartbeat.stop()
+        culprit, writes = self._watchdog.culprit, list[Future[Any]]()
+        for attempt in self._roster.attempts():
+            attempt.valid_until = 0
+            writes += attempt.record_results_in_hand()
+            if culprit not in (None, attempt.lease.operation_id):
+                writes.append(self._services.writer.submit(attempts.hand_back, attempt.lease))
+        wait(writes, _LAST_WRITES_SECONDS)
+
     def close(self) -> None:
         for loop in self._maintenance:
             loop.stop()
         self._heartbeat.stop()
+        if self._watchdog.culprit:
+            self._rescue_neighbours()
         with contextlib.suppress(Unavailable):
             self._services.database.write(workers.stop, self._identity)
         self._services.close()

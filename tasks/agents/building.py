@@ -26,6 +26,7 @@ from holdover.tasks.agents.factories import Factory, Job, misses_a_job
 from holdover.tasks.agents.guest import prepare_process
 from holdover.tasks.agents.kept_open import KeptOpen
 from holdover.tasks.agents.session_notice import SessionNotice
+from holdover.tasks.agents.slow_listings import SlowListings
 from holdover.tasks.agents.sources import leave, opened
 from holdover.tasks.agents.store import StoreFor, Stores, check_store
 from holdover.tasks.attempt.attempt import Attempt
@@ -159,7 +160,14 @@ class Builder:
 
 
 class Agents:
-    def __init__(self, config: Config, servers: Servers, sources: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        servers: Servers,
+        sources: dict[str, Any],
+        is_crowded: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """`is_crowded` says whether the slots of jobs that wait for a server are needed."""
         patches.install()
         prepare_process(config)
         self._config = config
@@ -170,6 +178,7 @@ class Agents:
         self._factories = {
             name: Factory(source) for name, source in sources.items() if config.agents[name].factory
         }
+        self._slow_listings = {name: SlowListings[Listings](is_crowded) for name in sources}
         self._per_user = PerUser[Builder]()
         self._shared = {
             name: self._builder(name, None)
@@ -184,7 +193,8 @@ class Agents:
         return self._per_user.use((name, user), lambda: self._builder(name, user))
 
     def _builder(self, name: str, user: str | None) -> Builder:
-        listings = partial(self._listings, self._config.agents[name].servers, user)
+        listing = partial(self._listings, self._config.agents[name].servers, user)
+        listings = partial(self._slow_listings[name].wait_for, user, listing)
         is_per_job = name in self._factories and self._factories[name].is_per_job
         return Builder(listings, partial(self._build, name), is_per_job)
 
@@ -231,11 +241,14 @@ class Agents:
         claim = attempt.claim
         return Job(context_of(attempt), claim.thread_id, claim.user, store_for(attempt))
 
-    async def _listings(self, servers: Sequence[str], user: str | None) -> Listings:
+    async def _listings(
+        self, servers: Sequence[str], user: str | None, awaited: set[str]
+    ) -> Listings:
         """Every consent that is missing is asked for at once."""
         consents: list[Park] = []
 
         async def listing(name: str) -> list[types.Tool]:
+            awaited.add(name)
             try:
                 with self._servers.use(name, user) as server:
                     return await server.tools()
@@ -244,6 +257,8 @@ class Agents:
                     raise
                 consents.append(halted.halt)
                 return []
+            finally:
+                awaited.discard(name)
 
         listings = await asyncio.gather(*map(listing, servers))
         if consents:

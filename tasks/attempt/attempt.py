@@ -2,14 +2,17 @@
 
 import asyncio
 from collections.abc import Mapping
+from concurrent.futures import Future
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Protocol
 
+from holdover.ledger.calls.records import CallRecord, Response
 from holdover.ledger.execution import calls, replies
 from holdover.ledger.execution.attempts import Claim
 from holdover.tasks.attempt.calls_in_flight import CallsInFlight
 from holdover.tasks.attempt.services import Services
+from holdover.tasks.calls import sizes
 from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.endings.kinds import Halt, HandBack
@@ -47,6 +50,8 @@ class Attempt:
             lambda number, body: services.writer.submit(replies.keep, claim.lease, number, body),
         )
         self.calls = CallsInFlight(services.config.shutdown_seconds)
+        # By call ID: what servers have returned, until the event loop gets round to recording it.
+        self.results_in_hand: dict[str, tuple[CallRecord, Response]] = {}
         # The checkpoints that it has gone on from, and that 0.1.0 stored.
         self.first_release_steps: set[str] = set()
         # Set once the agent's graph is built.
@@ -97,6 +102,14 @@ class Attempt:
             if (call := self.places.records.get(call_id)) and call.safety.read_only:
                 for number in self.replies.drop_loose(call.place.task):
                     self.services.writer.submit(replies.drop, self.lease, number)
+
+    def record_results_in_hand(self) -> list[Future[CallRecord]]:
+        """From any thread, for a worker that is about to exit with its loop blocked."""
+        submit = self.services.writer.submit
+        return [
+            submit(calls.end_round, self.lease, call, sizes.within_limit(response))
+            for call, response in list(self.results_in_hand.values())
+        ]
 
     def may_send(self) -> bool:
         return not self.stopped.is_set() and self.holds_lease()

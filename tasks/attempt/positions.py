@@ -22,6 +22,8 @@ from holdover.tasks.replay.paths import scope_of
 UNSTABLE_KEY = "__holdover_unstable"
 
 current_attempt: ContextVar[Attempt | None] = ContextVar("holdover_attempt", default=None)
+# Whose code runs. Unlike `current_attempt`, it stays set in the job's hooks.
+current_operation: ContextVar[str | None] = ContextVar("holdover_operation", default=None)
 
 
 @dataclass(frozen=True)

@@ -9,22 +9,14 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from holdover.tasks.concurrency import django_connections
+from holdover.tasks.concurrency.job_loop import JobLoop, Loop
 
 T = TypeVar("T")
 Started = Future[T] | asyncio.Future[T]
 
 
-class _Loop(asyncio.SelectorEventLoop):
-    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
-        """These threads outlive the jobs whose code they run."""
-        if executor is None or django_connections.is_shared_thread(executor):
-            return super().run_in_executor(executor, django_connections.closing_after, func, *args)
-        return super().run_in_executor(executor, func, *args)
-
-
-def start_loop(name: str) -> asyncio.AbstractEventLoop:
-    loop = _Loop()
+def start_loop(name: str, *, runs_jobs: bool = True) -> asyncio.AbstractEventLoop:
+    loop = JobLoop() if runs_jobs else Loop()
     # A thread is made only when none is idle. A limit would deadlock: sync nodes hold threads while
     # they wait for calls, and calls need threads to look up host names and to run hooks.
     loop.set_default_executor(ThreadPoolExecutor(sys.maxsize, thread_name_prefix=name))

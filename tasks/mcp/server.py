@@ -24,6 +24,7 @@ from holdover.tasks.mcp.session import Listing, Session
 from holdover.telemetry.log import log
 
 LIST_AGAIN_AFTER_SECONDS = 10
+LEAST_START_SECONDS = 30
 _DISCOVERIES = 3
 _CANNOT_START = (FileNotFoundError, NotADirectoryError, PermissionError)
 _LASTING_CODES = (
@@ -190,7 +191,7 @@ class Server:
     @contextlib.asynccontextmanager
     async def _explaining(self, sent: Delivery) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(max(self._settings.timeout_seconds, 30)):
+            async with asyncio.timeout(max(self._settings.timeout_seconds, LEAST_START_SECONDS)):
                 yield
         except Exception as error:
             if isinstance(sent.halt, Park):

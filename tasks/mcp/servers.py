@@ -52,10 +52,16 @@ class ServerHandle:
 
     @contextlib.asynccontextmanager
     async def session(
-        self, caller: Caller
+        self, caller: Caller, on_response: Callable[[Response], None] = lambda _: None
     ) -> AsyncIterator[Callable[[str, Request], Awaitable[Response]]]:
+        """`on_response` is called on the session's loop, so also while the caller's is blocked."""
+
+        async def call(tool: str, request: Request) -> Response:
+            on_response(response := await session.call(tool, request))
+            return response
+
         async with entered_on(self._loop, self._session(caller)) as session:
-            yield lambda tool, request: run_on(self._loop, session.call(tool, request))
+            yield lambda tool, request: run_on(self._loop, call(tool, request))
 
     async def _list(self, *, anew: bool) -> list[types.Tool]:
         with self._use() as server:
@@ -124,7 +130,7 @@ class Servers:
 
     def _own_loop(self) -> Loop:
         with self._starting:
-            self._loop = self._loop or start_loop("holdover-mcp")
+            self._loop = self._loop or start_loop("holdover-mcp", runs_jobs=False)
             return self._loop
 
     def _use(self, name: str, user: str | None) -> AbstractContextManager[Server]:

@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from pydantic import Field, SkipValidation
 
-from holdover.ledger.calls.records import Response, Safety
+from holdover.ledger.calls.records import Outcome, Response, Safety
 from holdover.ledger.execution import calls
 from holdover.tasks.attempt.positions import Position, refuse_unstable
 from holdover.tasks.calls import sizes
@@ -80,7 +80,16 @@ class ServerCall(Callee):
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Send]:
         async def send(request: Request) -> Response:
-            return sizes.within_limit(await call(self._target.tool, request))
+            try:
+                return sizes.within_limit(await call(self._target.tool, request))
+            finally:
+                attempt.results_in_hand.pop(self._entry.call_id, None)
+
+        def keep(response: Response) -> None:
+            # Any other response has to be interpreted before it is recorded.
+            if response.outcome is Outcome.RESULT and not response.body.get("isError"):
+                record = attempt.places.records[self._entry.call_id]
+                attempt.results_in_hand[record.call_id] = record, response
 
         attempt, name = self._attempt, str(self._target.server)
         if attempt.stopped.is_set():  # It would hold a session that nothing releases.
@@ -97,7 +106,7 @@ class ServerCall(Callee):
             loop=asyncio.get_running_loop(),
         )
         with self._server() as server:
-            async with server.session(caller) as call:
+            async with server.session(caller, keep) as call:
                 yield send
 
     async def current_safety(self) -> Safety:

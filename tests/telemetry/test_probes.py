@@ -5,7 +5,7 @@ import pytest
 
 from holdover.errors import HoldoverError
 from holdover.producers.web import cached_query
-from holdover.workers.maintenance import heartbeat
+from holdover.workers.maintenance import loop_watchdog
 from tests.support.processes import free_port, until
 from tests.telemetry.instruments import Scrape, statuses
 
@@ -43,7 +43,7 @@ def test_without_its_database_a_process_is_healthy_not_ready_and_shows_no_stale_
 
 
 def test_a_worker_whose_loop_is_blocked_is_unhealthy(project, port, monkeypatch):
-    monkeypatch.setattr(heartbeat, "UNHEALTHY_STALL_SECONDS", 0.7)
+    monkeypatch.setattr(loop_watchdog, "UNHEALTHY_STALL_SECONDS", 0.7)
     released = threading.Event()
     project.host._loop.call_soon_threadsafe(released.wait)
     try:

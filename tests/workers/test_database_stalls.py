@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import psycopg
 import pytest
@@ -10,9 +11,10 @@ from sqlalchemy import text
 
 from holdover import Client, Status, Unavailable
 from holdover.ledger.connection import watched_connection
-from tests.support.processes import until
+from tests.support.processes import free_port, until
 from tests.support.project import call, completed
 from tests.support.tcp_proxy import TcpProxy
+from tests.telemetry.instruments import statuses
 
 
 @pytest.fixture
@@ -56,8 +58,11 @@ def test_a_worker_whose_writes_stay_stuck_gives_its_jobs_up(project, postgres, u
     project.journal.close("turn-0")
     project.submit()
     project.settings["database"] = through(proxy, postgres, url)
+    project.settings["monitoring"] = {"port": (port := free_port())}
     stuck = project.worker("stuck")
     project.journal.wait_for("turn-0")
+    assert statuses(port) == (200, 200)
+    del project.settings["monitoring"]
     project.settings["database"] = url
     project.ready(project.worker("healthy"))
     proxy.silence_at(b"holdover_checkpoints")
@@ -65,6 +70,7 @@ def test_a_worker_whose_writes_stay_stuck_gives_its_jobs_up(project, postgres, u
     completed(project.wait())
     assert project.events("claimed")[-1]["worker"] == "healthy"
     assert "writes have been stuck" in stuck.output
+    assert statuses(port) == (200, 503)
 
 
 def test_a_client_waits_for_a_slow_server_and_not_for_a_silent_one(
@@ -88,8 +94,10 @@ def test_a_result_outlasts_a_database_that_takes_no_writes(project, postgres, ur
     project.settings["lease_seconds"] = 2
     project.journal.close("after-effect")
     project.submit(call("transfer", to="acme"))
+    project.settings["monitoring"] = {"port": (port := free_port())}
     worker = project.worker("first")
     project.journal.wait_for("after-effect")
+    del project.settings["monitoring"]
     project.ready(project.worker("second"))
     alter(postgres, url, "default_transaction_read_only = on")
     project.journal.open("after-effect")
@@ -99,11 +107,13 @@ def test_a_result_outlasts_a_database_that_takes_no_writes(project, postgres, ur
     with psycopg.connect(url, autocommit=True) as reader:
         lapsed = "SELECT bool_and(lease_ends_at < now()) FROM holdover_workers"
         until(lambda: reader.execute(lapsed).fetchone()[0], "the leases to lapse")
+    assert statuses(port) == (200, 503)
     # The sessions that are open stay read-only, as those to an old primary do.
     with psycopg.connect(postgres.url(), autocommit=True) as admin:
         admin.execute(f"ALTER DATABASE {url.rpartition('/')[2]} RESET ALL")
     assert (completed(project.wait()), len(project.effects())) == ("sent 10 to acme", 1)
     assert project.events("asked") == project.events("worker_lost") == []
+    until(lambda: statuses(port) == (200, 200))
 
 
 @pytest.mark.parametrize("replace", [False, True])
@@ -142,6 +152,29 @@ def test_a_crowd_of_reads_cannot_take_the_heartbeats_connection(project, url):
         for _ in range(2):
             (before,) = project.client.workers()
             until(lambda seen=before.seen_at: project.client.workers()[0].seen_at > seen, seconds=9)
+
+
+def test_slow_searches_of_the_store_cost_a_worker_neither_its_lease_nor_its_other_jobs(
+    project, url
+):
+    project.settings["lease_seconds"] = 2
+    project.settings["agents"]["searcher"] = {"factory": "tests.workers.harmful:searcher"}
+    project.ready(project.worker("only", concurrency=20))
+    searches = [f"search-{number}" for number in range(16)]
+    with psycopg.connect(url) as slow:
+        # The lock keeps each search on its connection, as a large store would.
+        slow.execute("LOCK holdover_store_items")
+        for name in searches:
+            project.client.submit("searcher", project.plan(), operation_id=name)
+        project.journal.wait_for("searching", times=len(searches))
+        project.submit(call("balance", account="a"))
+        completed(project.wait())
+        two_leases_on = project.client.workers()[0].seen_at + timedelta(seconds=4)
+        until(lambda: project.client.workers()[0].seen_at > two_leases_on, "heartbeats", 9)
+        waiting = "SELECT count(*) FROM pg_locks WHERE relation = %s::regclass AND NOT granted"
+        assert 1 <= slow.execute(waiting, ["holdover_store_items"]).fetchone()[0] <= 2
+    jobs = [project.wait(name) for name in searches]
+    assert {(completed(job), job.attempts) for job in jobs} == {("found 0", 1)}
 
 
 def test_a_deleted_sqlite_ledger_accepts_no_job(project):

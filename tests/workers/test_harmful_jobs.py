@@ -1,13 +1,18 @@
 """Jobs that kill their worker, or block its event loop."""
 
 import contextlib
+import re
+import signal
 from datetime import timedelta
+
+import pytest
 
 from holdover import Status
 from holdover.workers.host import Host
-from tests.support.processes import PATIENCE_SECONDS, until
+from tests.support.processes import PATIENCE_SECONDS, free_port, until
 from tests.support.project import call, completed
 from tests.tasks.background import start_attempt
+from tests.telemetry.instruments import statuses
 
 HARMFUL = "tests.workers.harmful"
 
@@ -57,15 +62,65 @@ def test_a_job_that_blocks_the_event_loop_keeps_its_lease(project):
     assert (completed(operation), operation.attempts) == ("unblocked", 1)
 
 
-def test_a_worker_whose_loop_stays_blocked_exits_and_shows_where(project):
-    project.settings["lease_seconds"] = 3
-    project.agent["factory"] = f"{HARMFUL}:blocker"
-    project.journal.choose("longest-stall", 1.5)
+def beside_a_blocker(project):
+    project.agent["factory"] = f"{HARMFUL}:neighbour"
+    project.settings["agents"]["blocker"] = {"factory": f"{HARMFUL}:blocker"}
     project.journal.close("blocking")
-    project.submit()
+
+
+def block(project):
+    project.client.submit("blocker", project.plan(), operation_id="culprit")
+    project.journal.wait_for("blocking")
+
+
+def test_a_job_that_blocks_the_loop_is_named_and_times_no_neighbour_out(project):
+    journal, port = project.journal, free_port()
+    project.settings["monitoring"] = {"port": port}
+    project.server["timeout_seconds"] = project.agent["model_timeout_seconds"] = 4
+    project.agent["local_tools"] = {"post": {"timeout_seconds": 4}}
+    beside_a_blocker(project)
+    gates = ["after-effect", "posting", "turn-2"]
+    for gate in gates:
+        journal.close(gate)
+    project.submit(call("transfer", to="acme"), id="server")
+    project.submit({"name": "post", "args": {"journal": str(project.folder)}}, id="local")
+    project.submit(*[call("balance", account="a")] * 2, id="model")
+    worker = project.worker("only", concurrency=8)
+    for gate in gates:
+        journal.wait_for(gate)
+    block(project)
+    for gate in gates:
+        journal.open(gate)
+    until(lambda: statuses(port) == (200, 503), "a block that outlasts the timeouts")
+    journal.open("blocking")
+
+    jobs = [project.wait(name) for name in ("server", "local", "model")]
+    assert [completed(job) for job in jobs[:2]] == ["sent 10 to acme", "posted"]
+    assert [(job.status, job.attempts) for job in jobs] == [(Status.COMPLETED, 1)] * 3
+    (warning,) = [line for line in worker.output.splitlines() if "is blocking" in line]
+    assert "operation=culprit" in warning
+    assert re.search(r"harmful\.py:\d+ in block_the_loop", warning)
+    until(lambda: statuses(port) == (200, 200))
+
+
+@pytest.mark.parametrize(("end", "code"), [("limit", 1), ("SIGTERM", 0)])
+def test_a_worker_that_exits_with_its_loop_blocked_blames_only_that_job(project, end, code):
+    journal = project.journal
+    project.settings["shutdown_seconds"] = 0.1
+    beside_a_blocker(project)
+    journal.choose("longest-stall", 3 if end == "limit" else None)
+    journal.close("after-effect")
+    project.submit(call("transfer", to="acme"))
     worker = project.worker("stalled")
-    assert worker.wait() == 1
-    assert "block_the_loop" in worker.output
-    project.journal.choose("longest-stall", None)
-    project.journal.open("blocking")
-    assert project.text() == "unblocked"
+    journal.wait_for("after-effect")
+    block(project)
+    journal.open("after-effect")
+    if end == "SIGTERM":
+        worker.send(signal.SIGTERM)
+    assert worker.wait() == code
+    assert re.search(r"harmful\.py:\d+ in block_the_loop", worker.output)
+    journal.choose("longest-stall", None)
+    journal.open("blocking")
+    assert (project.text(), project.text("culprit")) == ("sent 10 to acme", "unblocked")
+    assert (len(project.effects()), project.events("worker_lost")) == (1, [])
+    assert len(project.events("worker_lost", "culprit")) == 1

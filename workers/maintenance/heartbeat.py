@@ -1,10 +1,7 @@
 """Renews the worker's leases, from a thread of its own, so that a busy loop loses none."""
 
 import math
-import os
-import sys
 import threading
-import traceback
 
 from holdover.errors import Unavailable
 from holdover.ledger.execution import attempts
@@ -17,8 +14,6 @@ from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.telemetry.log import log
 from holdover.workers.roster import Roster
 
-UNHEALTHY_STALL_SECONDS = 60
-LONGEST_STALL_SECONDS = 300
 _LONGEST_PAUSE_SECONDS = 5
 _OUTAGE_PAUSE_SECONDS = 0.2
 _SLOWEST_WRITE_SECONDS = 5
@@ -35,18 +30,18 @@ class Heartbeat(PeriodicLoop):
         self._roster = roster
         self._lock = life_lock(services.database, identity.worker_id)
         self._beating = threading.Lock()
-        self._stalled_seconds = 0.0
         self._is_failing = False
         self._failed_at = -math.inf
         self.valid_until = 0.0
 
     @property
-    def is_loop_stalled(self) -> bool:
-        return self._stalled_seconds > UNHEALTHY_STALL_SECONDS
-
-    @property
     def is_renewing(self) -> bool:
         return not self._is_failing and steady_seconds() < self.valid_until
+
+    @property
+    def are_writes_stuck(self) -> bool:
+        patience = max(self._services.config.lease_seconds / 2, _SLOWEST_WRITE_SECONDS)
+        return self._services.writer.stuck_seconds > patience
 
     def renewing_seconds(self) -> float:
         return steady_seconds() - self._failed_at
@@ -64,7 +59,6 @@ class Heartbeat(PeriodicLoop):
         with self._beating:
             if self._stopped.is_set():
                 return
-            self.check_loop(self._next_pause_seconds)
             try:
                 self._require_writes()
                 self.beat()
@@ -77,8 +71,8 @@ class Heartbeat(PeriodicLoop):
 
     def _require_writes(self) -> None:
         """A lease means that the worker can make progress."""
-        stuck = self._services.writer.stuck_seconds
-        if stuck > max(self._services.config.lease_seconds / 2, _SLOWEST_WRITE_SECONDS):
+        if self.are_writes_stuck:
+            stuck = self._services.writer.stuck_seconds
             raise Unavailable(f"This worker's writes have been stuck for {stuck:.0f} s.")
 
     def beat(self) -> None:
@@ -99,15 +93,6 @@ class Heartbeat(PeriodicLoop):
                 patience = services.config.retry_for_seconds
                 services.writer.submit(attempts.back_off, lease, message, 0, patience)
 
-    def check_loop(self, paused_seconds: float) -> None:
-        """Exit if the loop has stalled. Time in which the whole process stood still is no stall."""
-        self._services.loop.call_soon_threadsafe(setattr, self, "_stalled_seconds", 0.0)
-        self._stalled_seconds += paused_seconds
-        if self._stalled_seconds > LONGEST_STALL_SECONDS:
-            message = "a job has blocked the event loop for too long, so the worker exits"
-            self._log.error(message, exception=_stacks())
-            os._exit(1)
-
     @property
     def _next_pause_seconds(self) -> float:
         return _OUTAGE_PAUSE_SECONDS if self._is_failing else self._pause_seconds
@@ -120,12 +105,3 @@ class Heartbeat(PeriodicLoop):
         with self._services.database.serving():
             super()._run()
         self._lock.release()
-
-
-def _stacks() -> str:
-    frames = sys._current_frames()
-    return "".join(
-        f"Thread {thread.name}:\n{''.join(traceback.format_stack(frames[thread.ident]))}"
-        for thread in threading.enumerate()
-        if thread.ident in frames
-    )
