@@ -55,11 +55,15 @@ def _summarize(run: Soak, evidence: Evidence, seconds: float) -> None:
     print(f"Effects in the servers' logs: {len(evidence.effects)}")
     print(f"Approvals and forms: {actions['accept']} accepted, {actions['decline']} declined")
     print(f"Reconcile questions: {actions['done']} had happened, {actions['retry']} had not")
+    by_kind = Counter(item.partition("-")[0] for item in evidence.doubted)
+    print(f"Calls that raised one, by kind of job: {dict(by_kind)}")
+    longest = max(evidence.standstill_seconds.values(), default=0)
+    print(f"The longest standstill beside an idle worker: {longest:.1f} s")
 
 
 def _give_verdict(findings: Sequence[Finding], evidence: Evidence, client: Client) -> None:
     if not findings:
-        print("PASSED: no job lost or stuck, no effect twice, no answer misapplied,")
+        print("PASSED: no job lost, stuck or left standing, no effect twice, no answer misapplied,")
         print("and no person needed for the server on holdover.servers.")
         return
     print(f"FAILED: {dict(Counter(finding.kind for finding in findings))}")

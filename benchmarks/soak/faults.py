@@ -1,15 +1,18 @@
 """The faults, and the order in which a seed deals them."""
 
+import contextlib
 import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import psycopg
 from redis import Redis
 
 from benchmarks.interrupts import uninterrupted
-from benchmarks.soak.jobs import Server
-from benchmarks.soak.world import LEASE_SECONDS, World
+from benchmarks.soak.jobs import LEASE_SECONDS, Server
+from benchmarks.soak.world import World
+from holdover import Status, Unavailable
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,51 @@ def _kill_replica(scene: Scene, server: Server) -> None:
 
 
 def _cut_servers(scene: Scene) -> None:
-    for replicas in scene.world.servers.values():
-        replicas.proxy.cut()
+    for name, replicas in scene.world.servers.items():
+        if name not in scene.world.silent_servers:
+            replicas.proxy.cut()
+
+
+def _silence_server(scene: Scene) -> None:
+    world, name = scene.world, scene.chance.choice(list(scene.world.servers))
+
+    def mend() -> None:
+        world.servers[name].proxy.cut()
+        world.silent_servers.discard(name)
+
+    world.silent_servers.add(name)
+    world.servers[name].proxy.silence_all()
+    world.after(LEASE_SECONDS * scene.chance.uniform(3, 5), mend)
+
+
+def _cut_postgres(scene: Scene) -> None:
+    scene.world.postgres_proxy.cut()
+    scene.world.guarded_postgres_proxy.cut()
+
+
+def _take_no_writes(scene: Scene) -> None:
+    """As in a failover. Sessions that begin meanwhile stay read-only afterwards."""
+    ledger = scene.world.ledger_url.rpartition("/")[2]
+    with psycopg.connect(scene.world.postgres.url(), autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {ledger} SET default_transaction_read_only = on")
+        admin.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [ledger]
+        )
+        time.sleep(LEASE_SECONDS * scene.chance.uniform(0.5, 3))
+        admin.execute(f"ALTER DATABASE {ledger} RESET default_transaction_read_only")
+
+
+def _leave_submit_uncommitted(scene: Scene) -> bool:
+    """On the thread of a job that is running. The application rolls it back in the end."""
+    world = scene.world
+    with contextlib.suppress(Unavailable, psycopg.OperationalError):
+        for job in world.client.list(status=Status.RUNNING):
+            if job.thread:
+                application = psycopg.connect(world.ledger_url)
+                world.after(LEASE_SECONDS * scene.chance.uniform(3, 5), application.close)
+                world.client.submit(job.agent, "[]", thread=job.thread, connection=application)
+                return True
+    return False
 
 
 def _empty_redis(scene: Scene) -> None:
@@ -47,7 +93,8 @@ def _crash_postgres(scene: Scene) -> None:
         scene.world.postgres.start()
 
 
-FAULTS: dict[str, Callable[[Scene], None]] = {
+# One that returns False has found nothing to hit, and is tried again.
+FAULTS: dict[str, Callable[[Scene], bool | None]] = {
     "worker killed": lambda scene: scene.world.fleet.kill(scene.worker),
     "worker terminated": lambda scene: scene.world.fleet.terminate(scene.worker),
     "worker frozen within its lease": lambda scene: _freeze(scene, 0.1, 0.6),
@@ -56,7 +103,11 @@ FAULTS: dict[str, Callable[[Scene], None]] = {
     "guarded replica killed": lambda scene: _kill_replica(scene, "guarded"),
     "MCP connections cut": _cut_servers,
     "Redis connections cut": lambda scene: scene.world.redis_proxy.cut(),
-    "PostgreSQL connections cut": lambda scene: scene.world.postgres_proxy.cut(),
+    "PostgreSQL connections cut": _cut_postgres,
+    "PostgreSQL connections silent": lambda scene: scene.world.postgres_proxy.silence_some(),
+    "PostgreSQL read-only": _take_no_writes,
+    "submit left uncommitted": _leave_submit_uncommitted,
+    "MCP server silent": _silence_server,
     "Redis emptied": _empty_redis,
     "PostgreSQL crashed": _crash_postgres,
 }
@@ -64,6 +115,6 @@ _DECK = [*FAULTS, "worker killed"]
 
 
 def deal(count: int, chance: random.Random) -> list[str]:
-    """From shuffled decks, so that even a dozen faults are of every kind."""
+    """From shuffled decks, so that a short soak has faults of every kind."""
     decks = (chance.sample(_DECK, len(_DECK)) for _ in range(count // len(_DECK) + 1))
     return [name for deck in decks for name in deck][:count]

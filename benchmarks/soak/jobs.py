@@ -7,6 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+# Both are short, so that freezes outlast them and doubts are settled within a soak.
+LEASE_SECONDS = 3
+TIMEOUT_SECONDS = 8
+
 # "local" stands for the agent's own plain tools.
 Server = Literal["plain", "guarded", "local"]
 Tool = Literal["look", "pay", "refund", "enrol"]
@@ -29,6 +33,7 @@ class Job:
     operation_id: str
     server: Server
     turns: tuple[tuple[Call, ...], ...]
+    thread: str | None = None
 
     @property
     def calls(self) -> list[Call]:
@@ -45,14 +50,14 @@ class Job:
 
 
 def endless_jobs(seed: int) -> Iterator[Job]:
-    """One call, two in a row, or two side by side. The servers take turns."""
+    """One call, two in a row, or two side by side. The servers take turns. Half have a thread."""
     chance = random.Random(f"jobs {seed}")
     for number, server in enumerate(itertools.cycle(SERVERS)):
         name = f"{server}-{number}"
         tools = chance.choices(list(_WEIGHTS), list(_WEIGHTS.values()), k=2)
         first, second = (Call(tool, f"{name}/{at}") for at, tool in enumerate(tools))
         shapes = [((first,),), ((first,), (second,)), ((first, second),)]
-        yield Job(name, server, chance.choice(shapes))
+        yield Job(name, server, chance.choice(shapes), name if number % 2 else None)
 
 
 def reading(item: str) -> str:

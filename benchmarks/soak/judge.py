@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from benchmarks.soak.jobs import QUESTIONS, Call, Job, reading
+from benchmarks.soak.jobs import LEASE_SECONDS, QUESTIONS, Call, Job, reading
 from holdover import Status
 
 DECLINED = "declined"
@@ -36,6 +36,8 @@ class Evidence:
     answers: Mapping[str, Sequence[str]]
     # The items about which a `reconcile` question was asked.
     doubted: frozenset[str]
+    # By operation ID: the longest that it stood still, outside a call, beside an idle worker.
+    standstill_seconds: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,9 @@ def _of_job(
                 yield "answer misapplied", f"{call.item} ran with {effect.answers}, not {given}"
         if job.server == "guarded" and call.item in evidence.doubted:
             yield "person needed", f"{call.item} raised a reconcile question"
+
+    if (seconds := evidence.standstill_seconds.get(job.operation_id, 0)) >= 2 * LEASE_SECONDS:
+        yield "job stood still", f"for {seconds:.1f} s, while a healthy worker was idle"
 
     ending = evidence.endings.get(job.operation_id)
     if ending is None:

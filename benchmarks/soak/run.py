@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from benchmarks.soak.faults import FAULTS, Scene, deal
-from benchmarks.soak.jobs import endless_jobs
+from benchmarks.soak.jobs import TIMEOUT_SECONDS, endless_jobs
 from benchmarks.soak.judge import Ending, Evidence
+from benchmarks.soak.lookout import keep_watch
 from benchmarks.soak.person import Person
+from benchmarks.soak.standstills import Standstills
 from benchmarks.soak.traffic import Traffic, all_operations, running_jobs
-from benchmarks.soak.world import TIMEOUT_SECONDS, World
+from benchmarks.soak.world import World
 from holdover import Operation
 
 _MOST_JOBS_IN_FLIGHT = 150
@@ -40,6 +42,7 @@ class Soak:
         )
         self.landed = Counter[str]()
         self._landed_at = 0.0
+        self._standstills = Standstills()
         self.person = Person(world.plain_log, world.fleet, TIMEOUT_SECONDS, seed)
         self._traffic = Traffic(world.client, self.person, endless_jobs(seed), self._window)
         self._traffic.wanted = jobs
@@ -57,7 +60,10 @@ class Soak:
                     self._land_if_due()
                 time.sleep(_TICK_SECONDS)
             # A worker that is still frozen could yet wake up and repeat a call.
-            while self._world.fleet.awake_seconds(self._landed_at) < TIMEOUT_SECONDS:
+            while (
+                self._world.has_lasting_faults
+                or self._world.fleet.awake_seconds(self._landed_at) < TIMEOUT_SECONDS
+            ):
                 self._world.tend()
                 time.sleep(_TICK_SECONDS)
         return Evidence(
@@ -66,17 +72,20 @@ class Soak:
             {each.operation_id: _ending(each) for each in all_operations(self._world.client)},
             self.person.answers,
             frozenset(self.person.doubted),
+            self._standstills.longest,
         )
 
     @contextlib.contextmanager
     def _flowing(self) -> Iterator[Future[None]]:
         stop = threading.Event()
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(2) as pool:
+            watch = pool.submit(keep_watch, self._world, self._standstills, stop)
             try:
                 yield (flow := pool.submit(self._traffic.run, stop))
             finally:
                 stop.set()
             flow.result()
+            watch.result()
 
     def _land_if_due(self) -> None:
         due, name = self.pending[0]
@@ -88,7 +97,9 @@ class Soak:
             (worker,) = self._chance.choices(busy, [running[each] for each in busy])
             target = f" ({worker}, with {running[worker]})" if name.startswith("worker") else ""
             self._say(f"{finished} finished, {running.total()} running: {name}{target}")
-            FAULTS[name](Scene(self._world, worker, self._chance))
+            self._landed_at = time.monotonic()
+            if FAULTS[name](Scene(self._world, worker, self._chance)) is False:
+                return
             self.pending.popleft()
             self.landed[name] += 1
             self._landed_at = time.monotonic()

@@ -62,7 +62,9 @@ class Traffic:
                 each.result()
 
     def _submit(self, job: Job) -> None:
-        self._client.submit(job.server, job.prompt, operation_id=job.operation_id)
+        self._client.submit(
+            job.server, job.prompt, operation_id=job.operation_id, thread=job.thread
+        )
         self._unsent.remove(job)
         self.accepted.append(job)
 

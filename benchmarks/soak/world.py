@@ -1,24 +1,27 @@
 """Everything that a soak runs, and so everything that can be broken."""
 
 import secrets
+import time
+from collections.abc import Callable
 
 from benchmarks.proxy import Proxy
 from benchmarks.soak import guarded_log
 from benchmarks.soak.fleet import Fleet
+from benchmarks.soak.jobs import LEASE_SECONDS, TIMEOUT_SECONDS
 from benchmarks.soak.judge import Effect
 from benchmarks.soak.plain_log import PlainLog
 from benchmarks.soak.replicas import Replicas
 from benchmarks.stack import Stack
-
-# Both are short, so that freezes outlast them and doubts are settled within a soak.
-LEASE_SECONDS = 3
-TIMEOUT_SECONDS = 8
 
 
 class World:
     def __init__(self, stack: Stack) -> None:
         self.postgres, self.redis = stack.start_services()
         self.postgres_proxy = Proxy(stack, "postgres", [self.postgres.port])
+        self.guarded_postgres_proxy = Proxy(stack, "guarded-postgres", [self.postgres.port])
+        self.ledger_url = self.postgres.new_database()
+        self.silent_servers: set[str] = set()
+        self._later: list[tuple[float, Callable[[], object]]] = []
         self.redis_proxy = Proxy(stack, "redis", [self.redis.port])
 
         log_path, state_key = stack.folder / "plain.jsonl", secrets.token_hex(32)
@@ -38,7 +41,7 @@ class World:
                 stack,
                 "guarded",
                 "benchmarks.soak.guarded_server:serve",
-                self._proxied(self._guarded_database),
+                self._through(self.guarded_postgres_proxy, self._guarded_database),
             ),
         }
 
@@ -53,7 +56,7 @@ class World:
         }
         self.client = stack.configure(
             {
-                "database": self._proxied(self.postgres.new_database()),
+                "database": self._through(self.postgres_proxy, self.ledger_url),
                 "broker": f"redis://127.0.0.1:{self.redis_proxy.port}/0",
                 "lease_seconds": LEASE_SECONDS,
                 "servers": {
@@ -69,7 +72,17 @@ class World:
         )
         self.fleet = Fleet(stack)
 
+    def after(self, seconds: float, end_fault: Callable[[], object]) -> None:
+        self._later.append((time.monotonic() + seconds, end_fault))
+
+    @property
+    def has_lasting_faults(self) -> bool:
+        return bool(self._later)
+
     def tend(self) -> None:
+        for due in [each for each in self._later if each[0] <= time.monotonic()]:
+            self._later.remove(due)
+            due[1]()
         self.fleet.tend()
         for replicas in self.servers.values():
             replicas.tend()
@@ -77,5 +90,5 @@ class World:
     def effects(self) -> list[Effect]:
         return self.plain_log.effects() + guarded_log.effects(self._guarded_database)
 
-    def _proxied(self, url: str) -> str:
-        return url.replace(f":{self.postgres.port}/", f":{self.postgres_proxy.port}/")
+    def _through(self, proxy: Proxy, url: str) -> str:
+        return url.replace(f":{self.postgres.port}/", f":{proxy.port}/")

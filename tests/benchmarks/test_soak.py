@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.soak.jobs import Call, Job, reading
+from benchmarks.soak.jobs import LEASE_SECONDS, Call, Job, reading
 from benchmarks.soak.judge import DECLINED, Effect, Ending, Evidence, judge
+from benchmarks.soak.standstills import Look, Sighting, Standstills
 from holdover import Status
 from tests.support.project import ROOT
 
@@ -31,6 +32,7 @@ GOOD = Evidence(
     endings={"a": completed(reading("a/0"), "r1", "r2"), "b": completed("r3", DECLINED)},
     answers={"a/2": ["q1"], "b/0": ["q2", "q3"], "b/1": [DECLINED]},
     doubted=frozenset({"a/1"}),
+    standstill_seconds={"a": 1.9 * LEASE_SECONDS},
 )
 
 
@@ -83,10 +85,30 @@ def test_the_judge_rejects_a_bad_log(kind: str, evidence: Evidence) -> None:
     assert {finding.kind for finding in judge(evidence)} == {kind}
 
 
+@pytest.mark.parametrize(
+    ("kinds", "look"),
+    [
+        ({"job stood still"}, lambda at: Look(at, True, {"a": Sighting(1)})),
+        ({"job stood still"}, lambda at: Look(at, at != 5, {"a": Sighting(1, at < 2)})),
+        (set(), lambda at: Look(at, True, {"a": Sighting(at // LEASE_SECONDS)})),
+        (set(), lambda at: Look(at, True, {"a": Sighting(1, is_excused=True)})),
+        (set(), lambda at: Look(at, at < LEASE_SECONDS, {"a": Sighting(1)})),
+        (set(), lambda at: Look(at, True, {"a": Sighting(1)} if at % LEASE_SECONDS else {})),
+    ],
+    ids=["still", "still, with pauses", "moving", "in a call", "all busy", "not due"],
+)
+def test_the_judge_rejects_a_job_that_stands_still_beside_an_idle_worker(kinds, look) -> None:
+    standstills = Standstills()
+    for at in range(4 * LEASE_SECONDS):
+        standstills.note(look(at))
+    evidence = replace(GOOD, standstill_seconds=standstills.longest)
+    assert {finding.kind for finding in judge(evidence)} == kinds
+
+
 # The soak notices by itself when jobs stand still. This limit only has to outlast a slow machine.
 @pytest.mark.timeout(600)
 def test_jobs_come_through_every_kind_of_fault() -> None:
-    options = ["--jobs", "120", "--faults", "12", "--seed", "1"]
+    options = ["--jobs", "120", "--faults", "16", "--seed", "1"]
     with subprocess.Popen([sys.executable, "-m", "benchmarks.soak", *options], cwd=ROOT) as soak:
         try:
             assert soak.wait() == 0
