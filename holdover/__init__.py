@@ -14,7 +14,16 @@ from holdover.errors import (
     Unavailable,
 )
 from holdover.hooks import Call, Happened, NotHappened
-from holdover.records import Event, Operation, Question, Status, Submitted, Worker
+from holdover.records import (
+    Delay,
+    DelayReason,
+    Event,
+    Operation,
+    Question,
+    Status,
+    Submitted,
+    Worker,
+)
 
 if TYPE_CHECKING:
     from holdover.producers.client import Client
@@ -27,6 +36,8 @@ __all__ = [
     "Client",
     "ConfigError",
     "Conflict",
+    "Delay",
+    "DelayReason",
     "Event",
     "Forbidden",
     "Happened",

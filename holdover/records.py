@@ -36,6 +36,7 @@ class EventKind(StrEnum):
     CALL_RETURNED = "call_returned"
     CALL_RECONCILED = "call_reconciled"
     CALL_ABANDONED = "call_abandoned"
+    CALL_DOUBTED = "call_doubted"
     SESSION_REPLACED = "session_replaced"
     ANSWER_SENT = "answer_sent"
     ASKED = "asked"
@@ -47,6 +48,7 @@ class EventKind(StrEnum):
     BACKED_OFF = "backed_off"
     HANDED_BACK = "handed_back"
     WORKER_LOST = "worker_lost"
+    RESTORED = "restored"
     RETRIED = "retried"
     COMPLETED = "completed"
     FAILED = "failed"
@@ -111,6 +113,33 @@ class Usage:
     output_tokens: int = 0
 
 
+class DelayReason(StrEnum):
+    WORKER_DEAD = "worker_dead"
+    WORKER_SILENT = "worker_silent"
+    NO_WORKER = "no_worker"
+    NO_WORKER_FOR_AGENT = "no_worker_for_agent"
+    THREAD = "thread"
+    BACKOFF = "backoff"
+    LIMIT = "limit"
+    START_TIME = "start_time"
+    QUEUE = "queue"
+
+
+@dataclass(frozen=True)
+class Delay:
+    """Why a queued or running operation is not moving."""
+
+    reason: DelayReason
+    # The first operation on its thread, unless that is another user's.
+    behind: str | None = None
+    limit: str | None = None
+    # What it backs off from.
+    error: str | None = None
+    # When its worker was last seen, or when it became due.
+    since: datetime | None = None
+    until: datetime | None = None
+
+
 @dataclass(frozen=True)
 class Operation:
     operation_id: str
@@ -133,6 +162,7 @@ class Operation:
     held_by: str | None = None
     # When its content was deleted. It then has no result and no error, whatever its status.
     pruned_at: datetime | None = None
+    delay: Delay | None = None
 
 
 @dataclass(frozen=True)

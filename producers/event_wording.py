@@ -66,6 +66,10 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
         case EventKind.CALL_ABANDONED, {"tool": tool}:
             why = "begun, but a person declined to go on"
             return Wording(f"{tool}: {why}", f"{tool} was given up", f"It had {why}", "wait")
+        case EventKind.CALL_DOUBTED, {"tool": tool}:
+            why = "The ledger was restored from a backup, which may have forgotten it"
+            title = f"{tool} may have been called before"
+            return Wording(f"{title}. {why}", title, why, "wait")
         case EventKind.SESSION_REPLACED, {"server": server}:
             why = "What earlier calls left in the old one is gone"
             return Wording(f"with {server}. {why}", f"A new session with {server}", why, "wait")
@@ -100,6 +104,9 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
             title = f"{worker} was lost"
             line = f"{title} in attempt {attempt}, so it is queued again"
             return Wording(line, title, "Queued again for any worker", "bad")
+        case EventKind.RESTORED, _:
+            line = "from a backup in which it was running, so it is queued again"
+            return Wording(line, "Restored from a backup", "Queued again for any worker", "wait")
         case EventKind.RETRIED | EventKind.CANCELLED, _:
             return Wording(f"by {by}", f"{kind.capitalize()} by {by}")
         case EventKind.PRUNED, {"status": status}:

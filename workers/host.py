@@ -14,7 +14,7 @@ from holdover.ledger import queues
 from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database
 from holdover.ledger.execution import attempts
-from holdover.ledger.fleet import workers
+from holdover.ledger.fleet import restores, workers
 from holdover.ledger.fleet.workers import Identity
 from holdover.periodic import PeriodicLoop
 from holdover.tasks.agents.building import Agents, load_source
@@ -68,7 +68,8 @@ class Host:
         sources = self._load_agents(agents or list(config.agents))
         check_loaded_libraries()
         self.queues = queues.served_by(sources)
-        self._identity = Identity(name, frozenset(sources), concurrency)
+        restore_id = database.read(restores.latest_id)
+        self._identity = Identity(name, frozenset(sources), concurrency, restore_id=restore_id)
         self._roster = Roster()
         self._metrics = self._prometheus_metrics() if config.monitoring.port else None
         self._monitoring_port: MonitoringPort | None = None

@@ -8,7 +8,7 @@ import typer
 from holdover.producers.client import Client
 from holdover.producers.client.feeds import PAUSE_SECONDS, ChangeFeed, EventFeed, outlasting_outages
 from holdover.producers.terminal.hints import quoted
-from holdover.producers.terminal.operations import print_operation, print_outcome
+from holdover.producers.terminal.operations import print_operation, print_outcome, short_delay
 from holdover.producers.terminal.options import (
     ConfigOption,
     JsonOption,
@@ -119,7 +119,11 @@ def list_operations(
             ]
             for each in found
         ]
-        print_table(["OPERATION", "STATUS", "AGENT", "USER", "WORKER", "CHANGED"], rows)
+        headings = ["OPERATION", "STATUS", "AGENT", "USER", "WORKER", "CHANGED"]
+        if any(each.delay for each in found):
+            headings.append("NOT MOVING")
+            rows = [[*row, short_delay(each)] for row, each in zip(rows, found, strict=True)]
+        print_table(headings, rows)
         if len(found) == limit:
             say(f"For older ones, add: --before {quoted(found[-1].operation_id)}", err=True)
 

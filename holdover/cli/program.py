@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from holdover.cli.after_restore import after_restore
 from holdover.cli.answering import answer, questions
 from holdover.cli.check import check
 from holdover.cli.controls import cancel, retry
@@ -66,6 +67,7 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
     "Running it": {
         "migrate": migrate,
         "prune": prune,
+        "after-restore": after_restore,
         "serve": serve,
         "worker": worker,
         "workers": workers,

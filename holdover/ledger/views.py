@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Select, select, tuple_
 
+from holdover.ledger import delays
 from holdover.ledger.calls import recorded
 from holdover.ledger.questions import answers
 from holdover.ledger.questions.asking import (
@@ -20,7 +21,7 @@ from holdover.ledger.sql.tables import events, inboxes, operations, workers
 from holdover.ledger.sql.transaction import Transaction, no_such_operation
 from holdover.records import Event, Failure, Operation, Question, Result, Status, UnknownCall, Usage
 
-_OPERATIONS = select(operations, workers.c.name.label("worker")).outerjoin(
+_OPERATIONS = select(operations, *delays.WORKER_COLUMNS).outerjoin(
     workers, workers.c.worker_id == operations.c.worker_id
 )
 _QUESTION_ORDER = ("asked_at", "number", "question_id")
@@ -101,6 +102,7 @@ def _operations(
     rows = tx.execute(wanted).all()
     questions = _questions_of(tx, [r.operation_id for r in rows if r.status == Status.WAITING])
     unknown = _unknown_calls_of(tx, [r.operation_id for r in rows if Status(r.status).finished])
+    delayed = delays.of(tx, rows, user)
     return [
         Operation(
             operation_id=row.operation_id,
@@ -117,10 +119,11 @@ def _operations(
             usage=Usage(row.model_calls, row.input_tokens, row.output_tokens),
             start_at=row.start_at,
             deadline=row.deadline,
-            held_by=next((line for line, is_in in (row.tickets or {}).items() if not is_in), None),
+            held_by=delays.limit_holding(row),
             created_at=row.created_at,
             updated_at=row.updated_at,
             pruned_at=row.pruned_at,
+            delay=delayed.get(row.operation_id),
         )
         for row in rows
     ]

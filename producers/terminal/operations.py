@@ -1,16 +1,22 @@
 """An operation: where it stands, and what a person can do next."""
 
 from holdover.config import Config
+from holdover.producers import delay_wording
 from holdover.producers.terminal.hints import command_line
 from holdover.producers.terminal.output import Styled, say, say_labelled, styled_status
 from holdover.producers.terminal.questions import print_answer_commands, print_question
 from holdover.producers.terminal.text import as_json, local_time
 from holdover.records import Operation, Status
 
+TONE_COLOURS = {"wait": "yellow", "bad": "red"}
+
 
 def print_operation(config: Config, operation: Operation, user: str | None = None) -> None:
     say_labelled("Operation", Styled(operation.operation_id, bold=True))
     say_labelled("Status", styled_status(operation.status))
+    if why := delay_wording.wording_of(operation):
+        line = f"{why.line} {local_time(why.time)}" if why.time else why.line
+        say_labelled("Not moving", Styled(f"{line}. {why.detail}".rstrip(), TONE_COLOURS[why.tone]))
     usage = operation.usage
     facts = {
         "Agent": operation.agent,
@@ -24,7 +30,6 @@ def print_operation(config: Config, operation: Operation, user: str | None = Non
         "Submitted": local_time(operation.created_at),
         "Starts": operation.start_at and not operation.attempts and local_time(operation.start_at),
         "Deadline": operation.deadline and local_time(operation.deadline),
-        "Held by": operation.held_by and f"the limit for {operation.held_by}",
         "Changed": local_time(operation.updated_at),
     }
     for label, fact in facts.items():
@@ -59,6 +64,11 @@ def print_outcome(config: Config, operation: Operation, user: str | None = None)
         # Where others must answer, a command in this user's name would only be refused.
         for_others = question.approvers or question.request_type == "reconcile"
         print_answer_commands(config, question, None if for_others else user)
+
+
+def short_delay(operation: Operation) -> Styled:
+    why = delay_wording.wording_of(operation)
+    return Styled(why.short, TONE_COLOURS[why.tone]) if why else Styled("-")
 
 
 def print_change(done: str, operation: Operation) -> None:

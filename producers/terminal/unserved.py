@@ -1,6 +1,7 @@
 """Says when a job would wait because no worker can run it."""
 
 from holdover.producers.client import Client
+from holdover.producers.delay_wording import no_worker
 from holdover.producers.terminal.hints import command_line
 from holdover.producers.terminal.output import Styled, say
 from holdover.records import Operation, Status
@@ -17,8 +18,8 @@ def warn_if_unserved(client: Client, agents: set[str], effect: str) -> None:
         return
     start = f"`{command_line(client.config, 'up')}` or `{command_line(client.config, 'worker')}`"
     cause = (
-        f"No live worker has the agent {min(unserved)!r} (a worker reads its config at its start)"
+        f"{no_worker(min(unserved))} (a worker reads its config at its start)"
         if alive
-        else "No worker is running"
+        else no_worker(None)
     )
     say(Styled(f"{cause}, so {effect}. Start one with {start}.", "yellow"), err=True)

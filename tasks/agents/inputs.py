@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from holdover.ledger.calls import recorded
+from holdover.ledger.fleet import restores
 from holdover.ledger.state import checkpoints
 from holdover.tasks.agents.building import Agent
 from holdover.tasks.attempt.attempt import Attempt
@@ -40,8 +41,11 @@ async def graph_input(
     records = await asyncio.to_thread(database.read, recorded.of_operation, operation_id)
     latest = [each for each in records.values() if each.place.checkpoint_id == checkpoint_id]
     records_all = FORMAT_KEY in (state.metadata or {})
+    restore = await asyncio.to_thread(database.read, restores.affecting, operation_id)
 
     def is_recorded(name: str) -> bool:
+        if restore:  # The record of a call that was made may have been erased.
+            return False
         return name in agent.tools.of_servers or (records_all and bool(agent.tools.find(name)))
 
     closing = open_calls.closing_messages(left_open, latest, is_recorded)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from holdover.digest import digest
-from holdover.ledger.calls.records import CallRecord, Round
+from holdover.ledger.calls.records import CallRecord, Outcome, Round
 from holdover.ledger.questions.asks import Answer, Ask, reconcile_key
 from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.target import Target
@@ -82,17 +82,39 @@ def rerun(call: CallRecord, target: Target, failed: Round) -> Ask:
 
 def reconcile(call: CallRecord, target: Target, doubted: Round) -> Ask:
     cause = (doubted.response or {}).get("message", "Its worker was lost before a response came.")
+    sent_at = f"{doubted.sent_at:%Y-%m-%d %H:%M:%S} UTC"
+    story = f"It was sent at {sent_at} as call {call.call_id}. {cause}"
+    if doubted.outcome is Outcome.FORGOTTEN:
+        story = (
+            "The ledger was restored from a backup, and the job may have made this call after the "
+            "backup was taken. Look for it by the operation's ID and its arguments, as its call ID "
+            f"may have been another than {call.call_id}."
+        )
     return _ask(
         call,
         target,
         key=reconcile_key(call.call_id, doubted.number),
         request_type="reconcile",
-        message=(
-            f"Did {target.name} have its effect? It was sent at "
-            f"{doubted.sent_at:%Y-%m-%d %H:%M:%S} UTC as call {call.call_id}. {cause}"
-        ),
+        message=f"Did {target.name} have its effect? {story}",
         actions=["done", "retry", "fail"],
         mark_safe="" if target.safety.repeatable else target.mark_safe,
+        approvers=target.policy.approvers,
+    )
+
+
+def before_unrecorded(target: Target, arguments: dict[str, Any], restore_id: str) -> Ask:
+    """One for the whole job: after a second, the tools before it would run again."""
+    return Ask(
+        key=f"{restore_id}/unrecorded",
+        request_type="reconcile",
+        message=(
+            f"Did {target.name} have its effect? The ledger was restored from a backup, and the "
+            "job may have run this tool after the backup was taken. It runs where calls are not "
+            "recorded, so going on lets it and every other such tool of this job run."
+        ),
+        actions=["retry", "fail"],
+        tool=target.name,
+        arguments=arguments,
         approvers=target.policy.approvers,
     )
 

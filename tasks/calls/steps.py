@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from holdover.ledger.calls.records import CallRecord, Outcome, Response, Round, Safety, text_result
+from holdover.ledger.fleet.restores import Restore
 from holdover.ledger.questions.asks import Answer, Ask
 from holdover.tasks.calls import asks
 from holdover.tasks.calls.content import to_text
@@ -36,6 +37,8 @@ class Facts:
     was_cut_off_inside: bool = False
     has_doubtful_twin: bool = False
     is_approval_forced: bool = False
+    # Set if the job may have made calls that this restore from a backup has erased.
+    restore: Restore | None = None
 
 
 @dataclass(frozen=True)
@@ -68,14 +71,44 @@ class Reconcile:
 
 
 @dataclass(frozen=True)
+class PresumeSent:
+    """Record this step as taken, with an unknown outcome: a restore may have erased it."""
+
+    step: Start | Continue
+    restore_id: str
+
+
+@dataclass(frozen=True)
 class Finish:
     result: dict[str, Any]
 
 
-Step = Start | Continue | Repeat | Reconcile | Finish | Halt
+Step = Start | Continue | Repeat | Reconcile | PresumeSent | Finish | Halt
 
 
 def next_step(call: CallRecord, facts: Facts) -> Step:
+    step = _by_the_record(call, facts)
+    return _after_restore(call, step, facts, facts.restore.restore_id) if facts.restore else step
+
+
+def _after_restore(call: CallRecord, step: Step, facts: Facts, restore_id: str) -> Step:
+    """Nobody knows how far the job had got, so each call is doubted once, to the job's end."""
+    if any((each.response or {}).get("restore_id") == restore_id for each in call.rounds):
+        return step
+    safety = facts.target.safety
+    match step:
+        # A key is no help here. If the job decided on this call before, it had another ID then.
+        case Start() if not safety.repeatable:
+            return PresumeSent(step, restore_id)
+        case Continue() if not is_safe_to_repeat(call, safety, facts.now):
+            return PresumeSent(step, restore_id)
+        # That round may have had no effect, and one that was permitted after it may have.
+        case Reconcile(doubted):
+            return PresumeSent(Continue(doubted.request), restore_id)
+    return step
+
+
+def _by_the_record(call: CallRecord, facts: Facts) -> Step:
     if call.result is not None:
         return Finish(call.result)
     if not call.delivered:
@@ -221,7 +254,7 @@ def _after_unknown(call: CallRecord, last: Round, facts: Facts) -> Step:
             f"The outcome of {call.name} is unknown, and a person chose to fail the job. "
             "`holdover retry` asks again."
         )
-    reported = last.outcome is Outcome.REPORTED_UNKNOWN
+    reported = last.outcome in (Outcome.REPORTED_UNKNOWN, Outcome.FORGOTTEN)
     if reported or not is_safe_to_repeat(call, facts.target.safety, facts.now):
         return Reconcile(last)
     if last.token == facts.token:  # It has only just gone wrong.

@@ -63,10 +63,12 @@ class Driver:
                     await self._settle(result, EventKind.CALL_ABANDONED)
                 case steps.Finish(result):
                     return result
-                case steps.Start(arguments):
-                    safety = self._target.safety
-                    self._call = replace(self._call, arguments=arguments, safety=safety)
-                    await self._send(self._use(facts.review))
+                case steps.Start() as start:
+                    await self._send(self._first_request(start, facts.review))
+                case steps.PresumeSent(steps.Start() as start, restore_id):
+                    await self._presume_sent(self._first_request(start, facts.review), restore_id)
+                case steps.PresumeSent(steps.Continue(request), restore_id):
+                    await self._presume_sent(request, restore_id)
                 case steps.Continue(request, pause_seconds):
                     await asyncio.sleep(pause_seconds)
                     await self._send(request)
@@ -78,7 +80,7 @@ class Driver:
                         await self._reconcile(doubted)
                 case steps.Reconcile(doubted):
                     await self._reconcile(doubted)
-                case halt:
+                case Park() | BackOff() | Fail() | HandBack() as halt:
                     raise Halted(halt)
         return None
 
@@ -109,6 +111,7 @@ class Driver:
             was_cut_off_inside=is_lost and self._callee.was_cut_off_inside(call),
             has_doubtful_twin=not last and self._places.doubtful_twin(call) is not None,
             is_approval_forced=self._services.fault_points.forces_approval,
+            restore=claim.restore,
         )
 
     def _review(self) -> Answer | None:
@@ -122,8 +125,9 @@ class Driver:
                     return answer
         return None
 
-    def _use(self, review: Answer | None) -> dict[str, Any]:
+    def _first_request(self, start: steps.Start, review: Answer | None) -> dict[str, Any]:
         """One review approves one call, so the call's first request names it."""
+        self._call = replace(self._call, arguments=start.arguments, safety=self._target.safety)
         if review is None:
             return {}
         self._places.reviews[review.ask.key] = self._call.call_id
@@ -136,6 +140,12 @@ class Driver:
         async with pacing.turn(self._attempt, self._target):
             await hooks.authorize(self._attempt, self._target, *self._for_hooks)
             await self._exchange(request, is_repeat)
+
+    async def _presume_sent(self, request: dict[str, Any], restore_id: str) -> None:
+        # A call that is not allowed must not get a result from its reconciler either.
+        await hooks.authorize(self._attempt, self._target, *self._for_hooks)
+        write, lease = self._services.writer.write, self._attempt.lease
+        self._remember(await write(calls.presume_sent, lease, self._call, request, restore_id))
 
     async def _exchange(self, request: dict[str, Any], is_repeat: bool) -> None:
         attempt, write = self._attempt, self._services.writer.write
@@ -227,6 +237,9 @@ class Driver:
         match await hooks.reconcile(attempt, self._target, *self._for_hooks):
             case Happened(found):
                 await self._settle(value_result(plain(found)), EventKind.CALL_RECONCILED)
+            # It may have looked for a call ID that the forgotten call did not have.
+            case NotHappened() if doubted.outcome is Outcome.FORGOTTEN:
+                raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
             case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
                 await self._send(steps.permitted(doubted))
             case NotHappened():

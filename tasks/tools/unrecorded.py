@@ -11,8 +11,9 @@ from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import current_attempt, leave_graph, refuse_unstable
 from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.services import Services
+from holdover.tasks.calls import asks
 from holdover.tasks.concurrency.loops import Started
-from holdover.tasks.endings.kinds import Halted
+from holdover.tasks.endings.kinds import Fail, Halted, Park
 from holdover.tasks.endings.results import plain
 from holdover.tasks.internals.langchain import Invocation
 from holdover.tasks.tools import hooks
@@ -59,6 +60,7 @@ class UnrecordedCall:
         target = self._targets[0]
         try:
             await hooks.authorize(attempt, target, "", plain(self._invocation.arguments))
+            self._ask_after_restore(attempt, around)
         except Halted as halted:
             attempt.halts.add("", halted.halt)
             attempt.halts.tell("")
@@ -69,6 +71,20 @@ class UnrecordedCall:
                 await attempt.services.writer.write(calls.mark_unsafe, attempt.lease, tool.call_id)
                 tool.has_unrecorded_effect = True
         return True
+
+    def _ask_after_restore(self, attempt: Attempt, around: RunningTool | None) -> None:
+        """Raises Halted. A tool around it that may have effects has been asked about already."""
+        target, restore = self._targets[0], attempt.claim.restore
+        is_covered = around and not all(tool.is_presumed_safe for tool in around.outwards())
+        if restore is None or target.safety.repeatable or is_covered:
+            return
+        shown = attempt.services.config.environment.redact_within(plain(self._invocation.arguments))
+        ask = asks.before_unrecorded(target, shown, restore.restore_id)
+        if (answer := attempt.claim.answers.get(ask.key)) is None:
+            raise Halted(Park([ask]))
+        if answer.action != "retry":
+            message = f"{target.name} may have run before a restore, and a person chose to fail"
+            raise Halted(Fail(f"{message} the job. `holdover retry` asks again."))
 
 
 @functools.lru_cache(1000)

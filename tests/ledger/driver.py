@@ -16,7 +16,7 @@ from holdover.ledger.calls.records import CallRecord, Outcome, Place, Response, 
 from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database, begin
 from holdover.ledger.execution import attempts, calls, sweeps
-from holdover.ledger.fleet import workers
+from holdover.ledger.fleet import restores, workers
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.questions import answers
 from holdover.ledger.questions.asks import Ask, reconcile_key
@@ -149,7 +149,7 @@ class Driver:
         return self.write(submissions.submit, [job(operation_id, **fields)])
 
     def new_worker(self, name="w", agents=("clerk",)):
-        worker = Identity(name, frozenset(agents), 10)
+        worker = Identity(name, frozenset(agents), 10, restore_id=self.read(restores.latest_id))
         self.beat(worker)
         return worker
 

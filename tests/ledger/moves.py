@@ -112,13 +112,15 @@ class World:
         if claim:
             job.token += 1
             job.become("running", worker)
-            assert claim.lease == Lease(job.name, job.token)
+            assert claim.lease == Lease(job.name, job.token, self.workers[worker].worker_id)
             attempt = Attempt(claim.lease, claim.thread_id, dict(claim.calls), claim.answers)
             self.attempts.append(attempt)
 
     def beat(self, worker):
         held = {
-            Lease(job.name, job.token) for job in self.model.jobs.values() if job.worker == worker
+            Lease(job.name, job.token, self.workers[worker].worker_id)
+            for job in self.model.jobs.values()
+            if job.worker == worker
         }
         assert self.ledger.beat(self.workers[worker]) == held
         assert self.ledger.write(sweeps.recover_worker, self.workers[worker].worker_id) is None

@@ -15,7 +15,7 @@ from holdover.ledger.fleet import workers
 from holdover.ledger.questions import answers
 from holdover.ledger.requests import controls
 from holdover.ledger.sql import tables
-from holdover.ledger.sql.transaction import Lease, LeaseLost
+from holdover.ledger.sql.transaction import LeaseLost
 from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream
 from tests.ledger.driver import DONE, LEASE_SECONDS, TTL_SECONDS, reconcile_ask, result
@@ -83,7 +83,7 @@ def test_a_claim_that_waited_for_another_gets_nothing(ledger):
     ledger.submit()
     claims = [(attempts.claim, "op", ledger.new_worker(name)) for name in ("first", "second")]
     won, lost = race(ledger, *claims)
-    assert (won.lease, lost) == (Lease("op", 1), None)
+    assert (won.lease.token, lost) == (1, None)
     assert (ledger.operation().worker, ledger.kinds()) == ("first", ["submitted", "claimed"])
 
 

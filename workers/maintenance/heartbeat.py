@@ -1,12 +1,14 @@
 """Renews the worker's leases, from a thread of its own, so that a busy loop loses none."""
 
 import math
+import os
 import threading
 
 from holdover.errors import Unavailable
 from holdover.ledger.execution import attempts
 from holdover.ledger.fleet import workers
 from holdover.ledger.fleet.life_locks import life_lock
+from holdover.ledger.fleet.restores import WorkerShutOut
 from holdover.ledger.fleet.workers import Identity
 from holdover.periodic import PeriodicLoop
 from holdover.tasks.attempt.services import Services
@@ -63,6 +65,9 @@ class Heartbeat(PeriodicLoop):
                 self._require_writes()
                 self.beat()
                 self._is_failing = False
+            except WorkerShutOut:
+                self._log.error("the ledger was restored after this worker began, so it exits")
+                os._exit(1)
             except Exception as error:
                 if not self._is_failing:
                     trace = not isinstance(error, Unavailable)

@@ -20,9 +20,11 @@ class Outcome(StrEnum):
     INTERRUPTED = "interrupted"
     # Its result, usually an error, has been set aside so that the tool can run once more.
     SET_ASIDE = "set_aside"
+    # Stands for a request that may have been sent between a backup and its restore.
+    FORGOTTEN = "forgotten"
 
 
-IN_DOUBT = (None, Outcome.UNKNOWN, Outcome.REPORTED_UNKNOWN)
+IN_DOUBT = (None, Outcome.UNKNOWN, Outcome.REPORTED_UNKNOWN, Outcome.FORGOTTEN)
 
 
 @dataclass(frozen=True)

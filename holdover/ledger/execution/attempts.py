@@ -13,7 +13,7 @@ from holdover.ledger import lifecycle
 from holdover.ledger.calls import recorded
 from holdover.ledger.calls.records import CallRecord
 from holdover.ledger.execution import calls, replies
-from holdover.ledger.fleet import workers
+from holdover.ledger.fleet import restores, workers
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.limits import tickets
 from holdover.ledger.questions import asking, consents
@@ -28,7 +28,7 @@ _SHORTEST_BACKOFF_SECONDS = 1
 _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 86400
 
-_INPUT = select(inputs.c.input, inputs.c.context, inputs.c.traceparent).where(
+_INPUT = select(inputs.c.input, inputs.c.context, inputs.c.traceparent, restores.LATEST_ID).where(
     inputs.c.operation_id == bindparam("id")
 )
 
@@ -53,6 +53,8 @@ class Claim:
     claimed_at: datetime
     # One more death fails it, so it runs alone: only then is the death known to be its doing.
     is_last_try: bool
+    # Set if the job may have made calls that a restore from a backup has erased.
+    restore: restores.Restore | None = None
 
 
 def claim(
@@ -68,16 +70,17 @@ def claim(
         if operation.tickets and not workers.any_has(tx, operation.agent):
             tickets.give_up(tx, operation)  # Or it would keep its user's other jobs waiting.
         return None
-    if not tickets.take(tx, operation):
+    given = tx.connection.execute(_INPUT, {"id": operation_id}).one()
+    job_input, context, traceparent, restore_id = given
+    if restore_id != worker.restore_id or not tickets.take(tx, operation):
         return None
     if operation.deaths >= DEATHS_TO_SUSPECT and _runs_a_suspect(tx, worker):
         lifecycle.make_due(tx, operation, _SHORTEST_BACKOFF_SECONDS)
         return None
-    job_input, context, traceparent = tx.connection.execute(_INPUT, {"id": operation_id}).one()
     first = operation.token == 0
     token = operation.token + 1
     claimed = Claim(
-        lease=Lease(operation_id, token),
+        lease=Lease(operation_id, token, worker.worker_id),
         agent=operation.agent,
         user=operation.user,
         thread=operation.thread,
@@ -92,6 +95,7 @@ def claim(
         model_calls=operation.model_calls,
         claimed_at=tx.now,
         is_last_try=operation.deaths >= DEATHS_TO_FAIL - 1,
+        restore=restores.affecting(tx, operation_id) if restore_id else None,
     )
     lifecycle.move(
         tx, operation, Status.RUNNING, EventKind.CLAIMED, attempt=token, worker=worker.name

@@ -21,6 +21,27 @@ def begin_round(
     operation = tx.fence(lease)
     if (current := _refresh(tx, seen)) != seen:
         return current, False
+    intent = Round(len(seen.rounds) + 1, lease.token, tx.now, tx.after(timeout_seconds), request)
+    tx.record(
+        operation, EventKind.CALL_SENT, call_id=seen.call_id, tool=seen.name, round=intent.number
+    )
+    return _add_round(tx, lease, seen, intent), True
+
+
+def presume_sent(
+    tx: Transaction, lease: Lease, seen: CallRecord, request: dict[str, Any], restore_id: str
+) -> CallRecord:
+    """Record a round that a restore may have erased. It is then in doubt like any other."""
+    operation = tx.fence(lease)
+    if (current := _refresh(tx, seen)) != seen:
+        return current
+    number, about = len(seen.rounds) + 1, {"restore_id": restore_id}
+    forgotten = Round(number, lease.token, tx.now, tx.now, request, Outcome.FORGOTTEN, about)
+    tx.record(operation, EventKind.CALL_DOUBTED, call_id=seen.call_id, tool=seen.name)
+    return _add_round(tx, lease, seen, forgotten)
+
+
+def _add_round(tx: Transaction, lease: Lease, seen: CallRecord, new: Round) -> CallRecord:
     if not seen.delivered:  # Until a request has left, the arguments can still be edited.
         tx.insert(
             calls,
@@ -32,12 +53,8 @@ def begin_round(
             arguments=seen.arguments,
             safety=vars(seen.safety),
         )
-    intent = Round(len(seen.rounds) + 1, lease.token, tx.now, tx.after(timeout_seconds), request)
-    tx.insert(rounds, call_id=seen.call_id, **vars(intent))
-    tx.record(
-        operation, EventKind.CALL_SENT, call_id=seen.call_id, tool=seen.name, round=intent.number
-    )
-    return replace(seen, rounds=(*seen.rounds, intent)), True
+    tx.insert(rounds, call_id=seen.call_id, **vars(new))
+    return replace(seen, rounds=(*seen.rounds, new))
 
 
 def begin_reply(tx: Transaction, lease: Lease, call: CallRecord) -> None:
@@ -60,11 +77,15 @@ def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Respons
     operation = tx.operation(lease.operation_id)
     if operation.pruned_at:
         raise LeaseLost(lease.operation_id)
-    holds.release(tx, operation, Hold.UNKNOWN_CALLS)
     late = not operation.is_under(lease)
     number = len(seen.rounds)
     is_only_sender = not late and number == 1 and seen.rounds[0].token == lease.token
-    call = seen if is_only_sender else recorded.get(tx, seen.call_id)
+    call = seen if is_only_sender else recorded.find(tx, seen.call_id)
+    # A restore may have erased this round, and another may have its number by now.
+    intent = number, seen.rounds[-1].sent_at
+    if call is None or intent not in [(each.number, each.sent_at) for each in call.rounds]:
+        raise LeaseLost(lease.operation_id)
+    holds.release(tx, operation, Hold.UNKNOWN_CALLS)
     if not call.rounds[number - 1].in_doubt:
         return call
     is_final = response.outcome in (Outcome.RESULT, Outcome.REFUSED)

@@ -47,7 +47,9 @@ def freed(tx: Transaction, worker_ids: Collection[str]) -> set[str]:
         return set()
     if tx.connection.dialect.name == "sqlite":
         path = tx.connection.engine.url.database
-        return {each for each in worker_ids if _is_free(_lock_file(path, each))}
+        files = {each: _lock_file(path, each) for each in worker_ids}
+        # An application's own connection may not say where the folder is. Then leases decide.
+        return {each for each, file in files.items() if file.parent.is_dir() and _is_free(file)}
     free = set(tx.execute(_FREE, {"keys": [_key(each) for each in worker_ids]}).scalars())
     return {each for each in worker_ids if _key(each) in free}
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import func, literal_column, select
 
-from holdover.ledger.fleet import life_locks
+from holdover.ledger.fleet import life_locks, restores
 from holdover.ledger.limits import tickets
 from holdover.ledger.sql.tables import operations, workers
 from holdover.ledger.sql.transaction import Lease, Transaction
@@ -29,13 +29,15 @@ class Identity:
     agents: frozenset[str]
     concurrency: int
     worker_id: str = field(default_factory=lambda: f"w_{secrets.token_hex(8)}")
+    # The ledger's latest restore when the worker began. Any other shuts the worker out.
+    restore_id: str | None = None
 
 
 def beat(tx: Transaction, worker: Identity, lease_seconds: float, holds_lock: bool) -> set[Lease]:
     """Renew the worker's leases, and return them.
 
     A sweeper takes leases away only while it has the worker's row locked. So those that are read
-    here, after that row is written, are safe until they end.
+    here, after that row is written, are safe until they end. Raises WorkerShutOut.
     """
     renewal: dict[str, Any] = {
         "status": "alive",
@@ -56,7 +58,9 @@ def beat(tx: Transaction, worker: Identity, lease_seconds: float, holds_lock: bo
             started_at=tx.now,
             **renewal,
         )
-    held = select(operations.c.operation_id, operations.c.token).where(
+    if restores.latest_id(tx) != worker.restore_id:
+        raise restores.WorkerShutOut(worker.name)
+    held = select(*operations.c["operation_id", "token", "worker_id"]).where(
         operations.c.worker_id == worker.worker_id
     )
     return {Lease(*row) for row in tx.execute(held)}
@@ -87,6 +91,16 @@ def stop(tx: Transaction, worker: Identity) -> None:
 def any_has(tx: Transaction, agent: str) -> bool:
     living = tx.execute(select(workers.c.agents).where(IS_ALIVE)).scalars()
     return any(agent in agents for agents in living)
+
+
+def agents_served(tx: Transaction) -> set[str]:
+    """Unlike `any_has`, it leaves out the dead whom no sweep has found yet."""
+    leased = select(*workers.c["worker_id", "holds_lock", "agents"]).where(
+        IS_ALIVE, workers.c.lease_ends_at > tx.now
+    )
+    rows = tx.execute(leased).all()
+    dead = life_locks.freed(tx, [row.worker_id for row in rows if row.holds_lock])
+    return {agent for row in rows if row.worker_id not in dead for agent in row.agents}
 
 
 def everyone(tx: Transaction) -> list[Worker]:

@@ -401,6 +401,17 @@ schedules = Table(
     Column("last_tick", Moment),
 )
 
+# A row for each time that the ledger came back from a backup. Only the last one counts.
+restores = Table(
+    "holdover_restores",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("restore_id", Text, nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("last_operation", BigInteger, nullable=False),
+    Column("resubmits_until", Moment),
+)
+
 # In the order of bytes, so that all that lies below a namespace is one range.
 _NAMESPACE = Text().with_variant(Text(collation="C"), "postgresql")
 

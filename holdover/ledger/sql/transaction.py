@@ -25,6 +25,8 @@ from holdover.records import EventKind, Status
 class Lease:
     operation_id: str
     token: int
+    # A restored ledger gives out tokens again that workers from before the restore may hold.
+    worker_id: str
 
 
 class LeaseLost(Exception):
@@ -70,7 +72,8 @@ class Locked:
     pruning_waits_for: str | None
 
     def is_under(self, lease: Lease) -> bool:
-        return self.status is Status.RUNNING and self.token == lease.token
+        held = (self.token, self.worker_id) == (lease.token, lease.worker_id)
+        return self.status is Status.RUNNING and held
 
     def is_overdue(self, now: datetime) -> bool:
         return self.deadline is not None and self.deadline <= now

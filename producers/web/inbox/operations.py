@@ -8,6 +8,7 @@ from fastapi.responses import RedirectResponse
 from holdover.digest import digest
 from holdover.errors import NotFound
 from holdover.ledger.questions.answers import may_answer
+from holdover.producers import delay_wording
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
 from holdover.producers.web.display import operation_url
 from holdover.producers.web.inbox import timeline, wording
@@ -43,6 +44,7 @@ def listing(
         request,
         "operations.html",
         operations=found[:PAGE],
+        why_delayed=delay_wording.wording_of,
         chosen=chosen,
         statuses=list(Status),
         agents=sorted({*caller.site.config.agents, filters["agent"]} - {""}),
@@ -68,8 +70,9 @@ def show(id: str, request: Request, caller: TheCaller) -> Response:
     return live_page(
         request,
         "operation.html",
-        digest(len(events), to_json(operation.updated_at), operation.status),
+        digest(len(events), to_json([operation.updated_at, operation.status, operation.delay])),
         operation=operation,
+        why=delay_wording.wording_of(operation),
         entries=timeline.entries(events),
         answerable=[each for each in operation.questions if may_answer(each, operation.user, user)],
         wording=wording,

@@ -110,10 +110,10 @@ async def test_a_whole_thread_can_run_in_one_commit(ledger, writer):
         writes = [
             writer.write(attempts.claim, "a", worker),
             writer.write(attempts.claim, "a", worker),
-            writer.write(attempts.hand_back, Lease("a", 1)),
+            writer.write(attempts.hand_back, Lease("a", 1, worker.worker_id)),
             writer.write(attempts.claim, "a", worker),
-            writer.write(calls.begin_round, Lease("a", 2), call(), {}, 120),
-            writer.write(attempts.complete, Lease("a", 2), DONE),
+            writer.write(calls.begin_round, Lease("a", 2, worker.worker_id), call(), {}, 120),
+            writer.write(attempts.complete, Lease("a", 2, worker.worker_id), DONE),
             writer.write(attempts.claim, "b", worker),
         ]
     assert (await asyncio.gather(*writes))[1] is None

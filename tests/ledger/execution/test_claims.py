@@ -6,7 +6,6 @@ from holdover.errors import NotFound
 from holdover.ledger.execution import attempts
 from holdover.ledger.requests import controls
 from holdover.ledger.sql import tables
-from holdover.ledger.sql.transaction import Lease
 from holdover.records import Usage
 from tests.ledger.driver import DONE, at_once
 
@@ -14,7 +13,7 @@ from tests.ledger.driver import DONE, at_once
 def test_a_claim_gives_the_job_and_names_the_worker(ledger):
     ledger.submit(input={"n": 7}, user="ann")
     claim = ledger.claim(worker=ledger.new_worker("alpha"))
-    assert (claim.lease, claim.agent, claim.user) == (Lease("op", 1), "clerk", "ann")
+    assert (claim.lease.token, claim.agent, claim.user) == (1, "clerk", "ann")
     assert claim.input == {"n": 7}
     assert (ledger.status(), ledger.operation().worker) == ("running", "alpha")
 

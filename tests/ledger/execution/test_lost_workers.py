@@ -8,7 +8,6 @@ from holdover.ledger.fleet import life_locks, workers
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.requests import controls
 from holdover.ledger.sql import tables
-from holdover.ledger.sql.transaction import Lease
 from tests.ledger.driver import DONE, LEASE_SECONDS, result
 from tests.support.processes import Process, until
 
@@ -63,7 +62,7 @@ def test_a_silent_workers_jobs_move_to_the_resume_queue(ledger):
     assert ledger.read(sweeps.missing_workers) == []
     again = ledger.lose()
     assert (again.attempts, again.is_news) == ([], False)
-    assert ledger.claim(worker=ledger.new_worker()).lease == Lease("op", 2)
+    assert ledger.claim(worker=ledger.new_worker()).lease.token == 2
 
 
 def test_a_worker_that_renews_between_the_look_and_the_remedy_keeps_its_jobs(ledger):

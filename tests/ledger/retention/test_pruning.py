@@ -200,14 +200,21 @@ def test_a_call_of_unknown_outcome_keeps_its_operation(ledger):
     assert (prune(ledger), kept(ledger)) == (1, {Hold.UNKNOWN_CALLS: 2})
     assert ledger.operation("never").unknown_calls
 
-    ledger.write(calls.end_round, Lease("late", 1), sent["late"], result("paid"))
+    ledger.write(
+        calls.end_round, Lease("late", 1, ledger.worker.worker_id), sent["late"], result("paid")
+    )
     assert (prune(ledger), pruned(ledger)) == (1, ["late", "reading"])
     assert prune(ledger, days=1, with_unknown_calls=True) == 0
     assert prune(ledger, with_unknown_calls=True) == 1
 
     before = ledger.everything()
     with pytest.raises(LeaseLost):
-        ledger.write(calls.end_round, Lease("never", 1), sent["never"], result("paid"))
+        ledger.write(
+            calls.end_round,
+            Lease("never", 1, ledger.worker.worker_id),
+            sent["never"],
+            result("paid"),
+        )
     assert ledger.everything() == before
 
 

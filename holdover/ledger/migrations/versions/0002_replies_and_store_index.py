@@ -1,4 +1,4 @@
-"""Models' replies, threads' handovers, and the long-term store's index."""
+"""Models' replies, threads' handovers, restores, and the long-term store's index."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,6 +21,15 @@ def upgrade() -> None:
         "holdover_handovers",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("thread", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_table(
+        "holdover_restores",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("restore_id", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("last_operation", sa.BigInteger(), nullable=False),
+        sa.Column("resubmits_until", sa.DateTime(timezone=True)),
         sa.PrimaryKeyConstraint("number"),
     )
     _add_to_the_store()

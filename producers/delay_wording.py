@@ -1,0 +1,60 @@
+"""The words for why an operation is not moving, in the terminal and in the inbox."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, assert_never
+
+from holdover.records import Delay, DelayReason, Operation
+
+
+@dataclass(frozen=True)
+class DelayWording:
+    """A list shows `short`. Elsewhere come `line`, then `time` if there is one, then `detail`."""
+
+    short: str
+    line: str
+    time: datetime | None = None
+    detail: str = ""
+    # "bad" where the job waits until somebody acts.
+    tone: Literal["wait", "bad"] = "wait"
+
+
+def no_worker(agent: str | None) -> str:
+    """Give the agent if there are live workers, and they lack it."""
+    return f"No live worker has the agent {agent!r}" if agent else "No worker is running"
+
+
+def wording_of(operation: Operation) -> DelayWording | None:
+    return _wording(operation.delay, operation) if operation.delay else None
+
+
+def _wording(delay: Delay, operation: Operation) -> DelayWording:
+    takeover = "Any live worker that has the agent takes the job over. If there is none, start one."
+    match delay.reason:
+        case DelayReason.WORKER_DEAD:
+            line = f"Its worker {operation.worker} has died. It was last seen at"
+            return DelayWording("its worker died", line, delay.since, takeover, "bad")
+        case DelayReason.WORKER_SILENT:
+            line = f"Its worker {operation.worker or 'is unknown, and'} has been silent"
+            line += " since" if delay.since else ""
+            return DelayWording("its worker is silent", line, delay.since, takeover, "bad")
+        case DelayReason.NO_WORKER:
+            return DelayWording("no live worker", no_worker(None), tone="bad")
+        case DelayReason.NO_WORKER_FOR_AGENT:
+            return DelayWording("no worker has its agent", no_worker(operation.agent), tone="bad")
+        case DelayReason.THREAD:
+            behind = f"behind {delay.behind or 'another operation'}"
+            return DelayWording(behind, f"It is {behind} on its thread")
+        case DelayReason.BACKOFF:
+            line = "It is backing off from an error, until"
+            return DelayWording("backing off", line, delay.until, delay.error or "")
+        case DelayReason.LIMIT:
+            limit = f"the limit for {delay.limit}"
+            return DelayWording(limit, f"It is held by {limit}")
+        case DelayReason.START_TIME:
+            return DelayWording("not due yet", "It is not due until", delay.until)
+        case DelayReason.QUEUE:
+            line = "No worker has taken it, though it has been due since"
+            detail = "The workers' slots are full, or the broker does not deliver."
+            return DelayWording("not taken yet", line, delay.since, detail)
+    assert_never(delay.reason)
