@@ -95,6 +95,15 @@ def test_the_api_and_the_pages_say_that_it_was_pruned(run, fake_worker, question
             assert (refused.status_code, "was pruned" in refused.json()["detail"]) == (409, True)
 
 
+def test_after_restore_says_what_it_found_and_takes_only_a_span(run, fake_worker):
+    assert "It has no operation" in run("after-restore").out
+    fake_worker.submit()
+    for span in ("30", "soon", "-1d", "2030-01-01", "400d", ""):
+        assert "takes a span" in run("after-restore", f"--resubmits-for={span}").refusal
+    said = run("after-restore", "--resubmits-for", "2h").out
+    assert ("1 unfinished" in said, "ask too, if submitted by" in said) == (True, True)
+
+
 def test_every_command_refuses_a_schema_that_it_does_not_know(run, fake_worker):
     newer = text("UPDATE holdover_version SET version_num = '9999'")
     fake_worker.database.write(lambda tx: tx.execute(newer))

@@ -166,8 +166,8 @@ def test_they_break_if_the_fence_ignores_the_token(migrated_databases, tmp_path,
     fence = Transaction.fence
 
     def with_any_token(tx, lease):
-        token = tx.operation(lease.operation_id).token
-        return fence(tx, type(lease)(lease.operation_id, token))
+        held = tx.operation(lease.operation_id)
+        return fence(tx, type(lease)(lease.operation_id, held.token, held.worker_id))
 
     monkeypatch.setattr(Transaction, "fence", with_any_token)
     with pytest.raises(AssertionError, match="A stale lease was let through"):
