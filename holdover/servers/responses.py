@@ -52,7 +52,10 @@ def no_such_tool(name: str) -> MCPError:
 
 
 def unavailable(why: str) -> MCPError:
-    """Not a tool's error, which a model would take for the call's result."""
+    """Not a tool's error, which a model would take for the call's result.
+
+    Workers know it by its last sentence, so that must not change.
+    """
     message = f"{why}. Send the call again with the same call ID"
     return MCPError(INTERNAL_ERROR, message)
 

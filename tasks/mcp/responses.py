@@ -41,6 +41,8 @@ _NAMES_THE_STATE = re.compile(
 _REJECTS = re.compile(r"invalid|expired|stale|unknown|verif", re.IGNORECASE)
 # An SDK that refuses what a tool has returned lists the members that a result may have.
 _BLAMES_THE_RESULT = re.compile(r"result|output", re.IGNORECASE)
+# How every release of `holdover.servers` says what a 5xx would. It is not the tool's error.
+_ASKS_FOR_A_REPEAT = "Send the call again with the same call ID"
 _LONGEST_READ = 100_000
 
 
@@ -76,6 +78,8 @@ def of_error(error: Exception, delivery: Delivery, *, has_state: bool) -> Respon
     if _may_have_run_unseen(delivery):
         return Response(Outcome.UNKNOWN, {"message": cause})
     sent = servers_error(error, delivery)
+    if sent and sent.code == types.INTERNAL_ERROR and sent.message.endswith(_ASKS_FOR_A_REPEAT):
+        return Response(Outcome.UNKNOWN, {"message": f"{delivery.without_secrets(sent.message)}."})
     if sent and (response := _of_protocol_error(sent, delivery, has_state)):
         return response
     if status and status >= 300:

@@ -3,6 +3,7 @@
 import pytest
 
 from holdover import Status
+from holdover.servers.responses import unavailable
 from tests.support.project import call
 
 PAY = call("transfer", to="acme")
@@ -48,6 +49,19 @@ def test_a_servers_error_goes_to_the_model_and_a_second_try_needs_approval(proje
     error, second = project.text().split("; ")
     assert error == f"The server answered with error {code}: no such thing"
     assert second == "sent 10 to acme"
+
+
+@pytest.mark.parametrize("repeatable", [True, False])
+def test_a_durable_servers_outage_is_no_result_of_the_tool(project, repeatable):
+    outage = unavailable("The server's database failed")
+    error = {"code": outage.code, "message": outage.message}
+    project.journal.choose("fault", {"status": 200, "error": error, "times": 2})
+    project.server["repeatable"] = repeatable
+    project.submit(PAY)
+    if repeatable:
+        assert (project.text(), len(project.effects())) == ("sent 10 to acme", 1)
+    else:
+        assert (project.question().request_type, project.effects()) == ("reconcile", [])
 
 
 @pytest.mark.parametrize(("times", "words"), [(1, "sent 10 to acme"), (2, "-32020: stale")])
