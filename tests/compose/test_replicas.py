@@ -105,13 +105,10 @@ def test_nginx_passes_on_only_a_call_that_no_replica_got(project, replicas):
 def test_an_older_servers_sessions_stick_and_a_lost_one_is_opened_again(project, replicas):
     replicas.serve("older", 8081, "older-1", "older-2")
 
-    # Calls side by side have a session each, so both replicas get some.
-    project.submit([call("transfer", to=f"payee {n}") for n in range(16)], id="many")
-    project.journal.close("after-effect")
-    attempt = project.host.begin("many", "task")
-    project.journal.wait_for("effect", 16)
-    project.journal.open("after-effect")
-    assert attempt.result(60) == "completed"
+    # Each job has a session of its own, so both replicas get some.
+    for n in range(16):
+        project.submit(call("transfer", to=f"payee {n}"), id=f"job {n}")
+        project.text(f"job {n}")
     calls = project.journal.read("call")
     assert {each["replica"] for each in calls} == set(replicas.running)
     assert len(calls) == len(project.effects()) == 16
@@ -129,7 +126,7 @@ def test_an_older_servers_sessions_stick_and_a_lost_one_is_opened_again(project,
     project.journal.open("turn-1")
     attempt.result(60)
     assert project.text() == "card for Ann; sent 10 to after the loss"
-    assert project.journal.read("unknown-session")
+    assert project.events("session_replaced")
     assert len(project.effects()) == 18
 
     replicas.start(*lost)
