@@ -26,6 +26,8 @@ from holdover.telemetry.log import log
 LIST_AGAIN_AFTER_SECONDS = 10
 LEAST_START_SECONDS = 30
 _DISCOVERIES = 3
+# After this long the client gives a discovery up, and greets the server as an older one.
+DISCOVERY_SECONDS = 10
 _CANNOT_START = (FileNotFoundError, NotADirectoryError, PermissionError)
 _LASTING_CODES = (
     types.PARSE_ERROR,
@@ -130,9 +132,12 @@ class Server:
 
     async def _discover(self) -> Session:
         for tries_left in reversed(range(_DISCOVERIES)):
+            began = time.monotonic()
             try:
                 session = await self._connect("auto", opening := Delivery())
             except Halted as halted:
+                if tries_left and isinstance(halted.halt, Fail) and self._has_timed_out(began):
+                    continue
                 # Some older programs exit, or hang, unless the first message is `initialize`.
                 cause = halted.__cause__ and innermost(halted.__cause__)
                 if self._route.over_http or isinstance(cause, (ConfigError, *_CANNOT_START)):
@@ -140,11 +145,15 @@ class Server:
                 return await self._connect("legacy", Delivery())
             # The client takes any failed discovery, even a 503, as the sign of an older server.
             stumbled = opening.lacked_token or any(map(is_passing, opening.statuses))
-            if session.is_modern or not stumbled or not tries_left:
+            if session.is_modern or not (stumbled or self._has_timed_out(began)) or not tries_left:
                 break
             session.close()
             await asyncio.sleep(0.5)
         return session
+
+    def _has_timed_out(self, began: float) -> bool:
+        """Over HTTP, silence says nothing of the protocol: either side may have stalled."""
+        return self._route.over_http and time.monotonic() - began >= DISCOVERY_SECONDS
 
     async def _connect(self, mode: str, opening: Delivery) -> Session:
         session = Session(self._route, mode)

@@ -22,6 +22,10 @@ class TcpProxy:
         """From now on, a connection goes silent when these bytes are sent on it."""
         self._trigger = trigger
 
+    @property
+    def has_gone_silent(self):
+        return bool(self._silent)
+
     def close(self):
         for each in [self._listener, *self._sockets]:
             with contextlib.suppress(OSError):

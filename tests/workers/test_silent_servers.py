@@ -1,5 +1,6 @@
 """MCP servers that take a connection and are slow to list their tools, or never do."""
 
+import contextlib
 import socket
 import sys
 
@@ -11,6 +12,7 @@ from holdover.tasks.mcp import server
 from holdover.workers.host import Host
 from tests.support.processes import until
 from tests.support.project import ROOT, call, completed
+from tests.support.tcp_proxy import TcpProxy
 
 
 @pytest.fixture
@@ -68,6 +70,24 @@ def test_a_program_that_is_slow_to_start_is_started_once_and_fails_no_job(
     (project.folder / "go").touch()
     assert project.text() == "a holds 100"
     assert (project.folder / "starts").read_text() == "\n"
+
+
+def test_a_discovery_that_met_silence_does_not_mark_the_server_as_older(
+    project, shared_bank, monkeypatch
+):
+    monkeypatch.setattr("mcp.client.session.DISCOVER_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(server, "DISCOVERY_SECONDS", 1)
+    with contextlib.closing(TcpProxy(shared_bank.port)) as proxy:
+        project.server["url"] = f"http://127.0.0.1:{proxy.port}/mcp"
+        proxy.silence_at(b"server/discover")
+        project.submit(call("balance", account="a"))
+        attempt = project.host.begin("job", "task")
+        until(lambda: proxy.has_gone_silent)
+        proxy.silence_at(None)
+        assert attempt.result(60) == "completed"
+        (used,) = project.host._services.servers._shared.values()
+        assert used.is_modern
+        project.stop_host()
 
 
 def test_with_slots_to_spare_a_job_waits_for_its_server(project, silent, monkeypatch):
