@@ -154,6 +154,9 @@ class Host:
             return await self._run(operation_id, task_id)
 
     async def _run(self, operation_id: str, task_id: str) -> str:
+        # A job that is claimed under a lapsed lease is taken away at once, and counts a death.
+        while steady_seconds() >= self._heartbeat.valid_until and not self._winding_down:
+            await asyncio.sleep(0.1)
         await self._quarantine.wait_until_over()
         # A sweep publishes the job again, for a worker whose writes get through.
         if self._winding_down or self._services.writer.keeps_meeting_silence:

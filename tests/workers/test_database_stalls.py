@@ -177,6 +177,19 @@ def test_slow_searches_of_the_store_cost_a_worker_neither_its_lease_nor_its_othe
     assert {(completed(job), job.attempts) for job in jobs} == {("found 0", 1)}
 
 
+def test_a_worker_claims_nothing_until_its_lapsed_lease_is_renewed(project):
+    project.submit()
+    heartbeat = project.host._heartbeat
+    with heartbeat._beating:
+        heartbeat.valid_until = 0
+        attempt = project.host.begin("job", "task")
+        with pytest.raises(TimeoutError):
+            attempt.result(0.5)
+        assert project.client.status("job").attempts == 0
+        heartbeat.beat()
+    assert attempt.result(60) == "completed"
+
+
 def test_a_deleted_sqlite_ledger_accepts_no_job(project):
     project.submit()
     shutil.rmtree(project.folder / ".holdover")
