@@ -77,7 +77,7 @@ def invalid(errors: Sequence[Mapping[str, Any]], within: str = "") -> InvalidInp
         path = ".".join(shortened(str(part)) for part in (within, *error["loc"]) if part != "")
         fields[path or "body"] = error["msg"]
     listed = "; ".join(f"{field}: {fault}" for field, fault in fields.items())
-    return InvalidInput(f"Mend the request. {listed}", fields)
+    return InvalidInput(f"Mend the request. {listed}.", fields)
 
 
 def install(app: FastAPI) -> None:

@@ -1,7 +1,6 @@
 """What all the attempts on a worker share."""
 
 import asyncio
-import threading
 from functools import cached_property
 from typing import ClassVar
 
@@ -11,6 +10,7 @@ from holdover.ledger.connection.writer import Writer
 from holdover.tasks.attempt.circuit_breaker import CircuitBreaker
 from holdover.tasks.attempt.fault_points import FaultPoints
 from holdover.tasks.attempt.metrics import Metrics
+from holdover.tasks.concurrency.fair_share import FairShare
 from holdover.tasks.concurrency.loops import running_loop, start_loop, stop_loop
 from holdover.tasks.mcp.servers import Servers
 
@@ -34,7 +34,7 @@ class Services:
         self.loop = start_loop("holdover-loop")
         self.servers = Servers(config, database, self.loop)
         # Searches can be slow, and must leave connections for other jobs' checkpoints.
-        self.room_for_searches = threading.Semaphore(2)
+        self.room_for_searches = FairShare(in_all=3, for_each=2)
         self.breaker = CircuitBreaker()
         # By loop and server.
         self.room_for_calls: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}

@@ -16,6 +16,8 @@ from holdover.tasks.concurrency import django_connections
 
 # What one turn of the loop takes beyond this counts as blocked.
 _LONGEST_TURN_SECONDS = 0.25
+# Or a job that blocks again and again would never reach its own timeout.
+LONGEST_DELAY_SECONDS = 300
 
 
 class Loop(asyncio.SelectorEventLoop):
@@ -59,7 +61,7 @@ class JobLoop(Loop):
         *args: Any,
         context: Context | None = None,
     ) -> asyncio.TimerHandle:
-        timer = _Timer(self, when - self._blocked_seconds(), callback, args)
+        timer = _Timer(self, when, callback, args)
         handle = timer.handle = super().call_at(when, timer, context=context)
         return handle
 
@@ -67,18 +69,20 @@ class JobLoop(Loop):
 class _Timer:
     """Goes off when it is due, or puts itself off by the time for which the loop was blocked."""
 
-    __slots__ = ("_args", "_callback", "_due", "_loop", "handle")
+    __slots__ = ("_args", "_blocked_before", "_callback", "_due", "_loop", "handle")
     handle: asyncio.TimerHandle
 
     def __init__(
         self, loop: JobLoop, due: float, callback: Callable[..., object], args: tuple[Any, ...]
     ) -> None:
         self._loop, self._due, self._callback, self._args = loop, due, callback, args
+        self._blocked_before = loop._blocked_seconds()
 
     def __call__(self) -> None:
         if self.handle.cancelled():
             return
-        when = self._due + self._loop._blocked_seconds()
+        blocked = self._loop._blocked_seconds() - self._blocked_before
+        when = self._due + min(blocked, LONGEST_DELAY_SECONDS)
         if when > self._loop.time() + 0.001:
             Loop.call_at(self._loop, when, self)
         else:

@@ -27,11 +27,11 @@ class Search:
             raise ValueError("A search's limit and offset cannot be negative.")
         self._op = op
         self._scope = Scope(op.namespace_prefix, as_json(op.filter or {}))
-        self._lease = attempt.lease
+        self._lease, self._user = attempt.lease, attempt.claim.user
         self._services = attempt.services
 
     def _read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._services.room_for_searches:
+        with self._services.room_for_searches.take(self._user):
             return self._services.database.read(work, *args, **kwargs)
 
     def newest(self, extra: int = 0) -> Found:

@@ -9,8 +9,12 @@ import psycopg
 import pytest
 from sqlalchemy import text
 
-from holdover import Client, Status, Unavailable
+from holdover import Client, NotFound, Status, Unavailable
 from holdover.ledger.connection import watched_connection
+from holdover.ledger.connection.writer import Writer
+from holdover.ledger.requests import controls, schedules
+from holdover.ledger.sql.transaction import Transaction
+from holdover.workers.maintenance.scheduler import Scheduler
 from tests.support.processes import free_port, until
 from tests.support.project import call, completed
 from tests.support.tcp_proxy import TcpProxy
@@ -132,6 +136,48 @@ def test_an_applications_open_transaction_holds_up_only_its_own_thread(project, 
     assert completed(project.wait("next")) == "sent 10 to first"
 
 
+def test_an_open_transaction_holds_up_no_other_schedule(project, url):
+    minutely = {"cron": "* * * * *", "agent": "teller", "prompt": project.plan()}
+    project.settings["schedules"] = {"first": minutely | {"thread": "chat"}, "second": minutely}
+    project.submit(id="earlier", thread="chat")
+    database, wanted = project.client.backend.database, project.client.config.schedules
+
+    def seen_an_hour_ago(tx):
+        tx.now -= timedelta(hours=1)
+        for name, schedule in wanted.items():
+            schedules.advance(tx, name, schedule)
+
+    database.write(seen_an_hour_ago)
+    with psycopg.connect(url) as application:
+        project.submit(id="next", thread="chat", connection=application)
+        assert Scheduler(database, wanted, "test").one_pass() == 1
+    assert Scheduler(database, wanted, "test").one_pass() >= 1
+
+
+def test_no_write_is_tried_while_its_row_is_locked(project, url):
+    project.submit(id="locked")
+    database = project.client.backend.database
+    with contextlib.closing(Writer(database)) as writer, psycopg.connect(url) as application:
+        application.execute("SELECT 1 FROM holdover_operations FOR UPDATE")
+        held = writer.submit(controls.cancel, "locked", None)
+        with pytest.raises(NotFound):
+            writer.submit(controls.cancel, "missing", None).result(60)
+        assert database.write(Transaction.locked_by_others, ["locked", "missing"]) == {"locked"}
+        assert not held.done()
+        application.rollback()
+        held.result(60)
+
+
+def test_a_slow_statement_outlasts_a_server_with_no_connection_to_spare(
+    project, postgres, url, monkeypatch
+):
+    monkeypatch.setattr(watched_connection, "SILENT_SECONDS", 0.2)
+    database, slow = project.client.backend.database, text("SELECT 1 FROM pg_sleep(0.7)")
+    with psycopg.connect(postgres.url(), autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {url.rpartition('/')[2]} ALLOW_CONNECTIONS false")
+    assert database.read(lambda tx: tx.execute(slow).scalar()) == 1
+
+
 def test_a_stricter_default_isolation_refuses_no_submit(project, postgres, url):
     project.submit(id="first", thread="chat")
     alter(postgres, url, "default_transaction_isolation = serializable")
@@ -172,7 +218,9 @@ def test_slow_searches_of_the_store_cost_a_worker_neither_its_lease_nor_its_othe
         two_leases_on = project.client.workers()[0].seen_at + timedelta(seconds=4)
         until(lambda: project.client.workers()[0].seen_at > two_leases_on, "heartbeats", 9)
         waiting = "SELECT count(*) FROM pg_locks WHERE relation = %s::regclass AND NOT granted"
-        assert 1 <= slow.execute(waiting, ["holdover_store_items"]).fetchone()[0] <= 2
+        until(lambda: slow.execute(waiting, ["holdover_store_items"]).fetchone()[0] == 2)
+        project.client.submit("searcher", project.plan(), operation_id="another's", user="bo")
+        until(lambda: slow.execute(waiting, ["holdover_store_items"]).fetchone()[0] == 3)
     jobs = [project.wait(name) for name in searches]
     assert {(completed(job), job.attempts) for job in jobs} == {("found 0", 1)}
 

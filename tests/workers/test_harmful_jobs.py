@@ -1,13 +1,16 @@
 """Jobs that kill their worker, or block its event loop."""
 
+import asyncio
 import contextlib
 import re
 import signal
+import time
 from datetime import timedelta
 
 import pytest
 
 from holdover import Status
+from holdover.tasks.concurrency import job_loop
 from holdover.workers.host import Host
 from tests.support.processes import PATIENCE_SECONDS, free_port, until
 from tests.support.project import call, completed
@@ -124,3 +127,17 @@ def test_a_worker_that_exits_with_its_loop_blocked_blames_only_that_job(project,
     assert (project.text(), project.text("culprit")) == ("sent 10 to acme", "unblocked")
     assert (len(project.effects()), project.events("worker_lost")) == (1, [])
     assert len(project.events("worker_lost", "culprit")) == 1
+
+
+def test_a_job_that_keeps_blocking_the_loop_still_reaches_its_timeout(monkeypatch):
+    monkeypatch.setattr(job_loop, "_LONGEST_TURN_SECONDS", 0)
+    monkeypatch.setattr(job_loop, "LONGEST_DELAY_SECONDS", 0.1)
+
+    async def block():
+        async with asyncio.timeout(0.1):
+            for _ in range(100):
+                time.sleep(0.05)
+                await asyncio.sleep(0)
+
+    with asyncio.Runner(loop_factory=job_loop.JobLoop) as runner, pytest.raises(TimeoutError):
+        runner.run(block())

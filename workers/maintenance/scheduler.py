@@ -4,12 +4,14 @@ from collections.abc import Mapping
 
 from holdover.config.schedules import ScheduleConfig
 from holdover.errors import HoldoverError
-from holdover.ledger.connection.database import Database
+from holdover.ledger.connection.database import Blocked, Database
 from holdover.ledger.requests import schedules
 from holdover.periodic import PeriodicLoop
 from holdover.telemetry.log import log
 
 _PAUSE_SECONDS = 1
+# The other schedules wait meanwhile.
+_LOCK_SECONDS = 0.1
 
 
 class Scheduler(PeriodicLoop):
@@ -25,7 +27,11 @@ class Scheduler(PeriodicLoop):
     def one_pass(self) -> int:
         submitted = 0
         for name in self._database.read(schedules.needing_attention, self._wanted):
-            outcome = self._database.write(schedules.advance, name, self._wanted[name])
+            try:
+                with self._database.serving(lock_seconds=_LOCK_SECONDS):
+                    outcome = self._database.write(schedules.advance, name, self._wanted[name])
+            except Blocked:  # The next pass tries again.
+                continue
             if isinstance(outcome, HoldoverError):
                 self._log.error("a tick was refused", schedule=name, error=str(outcome))
             elif outcome:

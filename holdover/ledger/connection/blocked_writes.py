@@ -17,9 +17,13 @@ _WORTH_A_WARNING_SECONDS = 5
 class BlockedWrites(Generic[W]):
     """Each operation's writes stay in their order. They have a thread while there are any."""
 
-    def __init__(self, settle: Callable[[W], bool]) -> None:
-        """`settle` tries one write, and is false while that is still blocked."""
-        self._settle = settle
+    def __init__(
+        self, settle: Callable[[W], bool], locked_among: Callable[[list[str]], set[str]]
+    ) -> None:
+        """`settle` tries one write, and is false while that is still blocked. That takes a while,
+        so it is spared the operations that `locked_among` finds.
+        """
+        self._settle, self._locked_among = settle, locked_among
         self._lock = threading.Lock()
         self._waiting: dict[str, deque[W]] = {}
         self._warn_at: dict[str, float] = {}
@@ -48,12 +52,13 @@ class BlockedWrites(Generic[W]):
                 if not (operation_ids := list(self._waiting)):
                     self._is_served = False
                     return
-            if not any([self._drain(each) for each in operation_ids]):  # noqa: C419
+            locked = self._locked_among(operation_ids)
+            if not any([self._drain(each, each in locked) for each in operation_ids]):  # noqa: C419
                 time.sleep(_PAUSE_SECONDS)
 
-    def _drain(self, operation_id: str) -> bool:
+    def _drain(self, operation_id: str, is_locked: bool) -> bool:
         writes = self._waiting[operation_id]
-        while self._settle(writes[0]):
+        while not is_locked and self._settle(writes[0]):
             with self._lock:
                 writes.popleft()
                 if not writes:

@@ -16,11 +16,11 @@ import psycopg
 SILENT_SECONDS = 3
 # No statement but a migration's has a reason to take this long.
 LONGEST_STATEMENT_SECONDS = 120
-# Behind a pooler there is nobody to ask, as a connection has no process of its own.
-LONGEST_POOLED_STATEMENT_SECONDS = 20
+# For a server that cannot say: it is full, or behind a pooler, or tracks no activities.
+LONGEST_UNSEEN_STATEMENT_SECONDS = 20
 
 _IS_AT_WORK = (
-    "SELECT state = 'active' AND wait_event_type IS DISTINCT FROM 'Client' "
+    "SELECT nullif(state, 'disabled') = 'active' AND wait_event_type IS DISTINCT FROM 'Client' "
     "FROM pg_stat_activity WHERE pid = %s"
 )
 
@@ -61,22 +61,29 @@ class WatchedConnection(psycopg.Connection[Any]):
             return end.value
 
     def _give_up_unless_at_work(self, seconds: float) -> None:
-        limit = LONGEST_POOLED_STATEMENT_SECONDS if self.is_pooled else LONGEST_STATEMENT_SECONDS
-        if self.is_migrating or (seconds < limit and (self.is_pooled or self._is_at_work())):
+        is_at_work = None if self.is_pooled or self.is_migrating else self._is_at_work()
+        limit = LONGEST_STATEMENT_SECONDS if is_at_work else LONGEST_UNSEEN_STATEMENT_SECONDS
+        # The answer may have come while the server was being asked.
+        is_heard = self.is_migrating or _has_input(self.fileno())
+        if is_heard or (is_at_work is not False and seconds < limit):
             return
         self.pgconn.finish()
         raise _Silence(f"it has not answered in {seconds:.0f} s")
 
-    def _is_at_work(self) -> bool:
+    def _is_at_work(self) -> bool | None:
+        """None if the server answers, but cannot say."""
         if self._connect_again is None:  # This is the connection that asks.
             return False
-        with contextlib.suppress(psycopg.Error), contextlib.closing(self._connect_again()) as other:
-            other.autocommit = True
-            found = other.execute(_IS_AT_WORK, [self.info.backend_pid]).fetchone()
-            if found and found[0]:
-                return True
-        # The answer may have come while the server was being asked.
-        return _has_input(self.fileno())
+        try:
+            with contextlib.closing(self._connect_again()) as other:
+                other.autocommit = True
+                found = other.execute(_IS_AT_WORK, [self.info.backend_pid]).fetchone()
+        except (psycopg.errors.ConnectionTimeout, _Silence):
+            return False
+        except psycopg.Error:
+            return None
+        is_at_work: bool | None = found[0] if found else False
+        return is_at_work
 
 
 def _has_input(socket: int) -> bool:

@@ -52,7 +52,7 @@ class Writer:
         # By operation, when its writes first and last met silence.
         self._silences: dict[str, tuple[float, float]] = {}
         self._silent_again_at = -math.inf
-        self._blocked = BlockedWrites(self._settle_blocked)
+        self._blocked = BlockedWrites(self._settle_blocked, self._locked_among)
         threading.Thread(target=self._serve, name="holdover-writer", daemon=True).start()
 
     def submit(
@@ -163,6 +163,12 @@ class Writer:
             else:
                 settled.append((write.promise, outcome))
         _announce(settled)
+
+    def _locked_among(self, operation_ids: list[str]) -> set[str]:
+        try:
+            return self._database.write(Transaction.locked_by_others, operation_ids)
+        except Exception:  # The writes meet it too, and know what to do.
+            return set()
 
     def _settle_blocked(self, write: _Write) -> bool:
         try:

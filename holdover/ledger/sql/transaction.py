@@ -129,6 +129,11 @@ class Transaction:
                 self._locked[operation.operation_id] = operation
         return [self._locked[name] for name in wanted if name in self._locked]
 
+    def locked_by_others(self, operation_ids: list[str]) -> set[str]:
+        free = {each.operation_id for each in self.lock(operation_ids, skip_locked=True)}
+        others = operations.c.operation_id.in_(set(operation_ids) - free)
+        return set(self.execute(select(operations.c.operation_id).where(others)).scalars())
+
     def operation(self, operation_id: str) -> Locked:
         if found := self.lock([operation_id]):
             return found[0]

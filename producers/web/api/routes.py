@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from holdover.errors import MOST_FIELDS_NAMED, Forbidden, NotFound, TooLarge, suggest
+from holdover.errors import MOST_FIELDS_NAMED, Forbidden, InvalidInput, NotFound, TooLarge, suggest
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
 from holdover.producers.web.problems import MEDIA_TYPE, invalid
 from holdover.producers.web.site import Caller, TheCaller
@@ -203,12 +203,14 @@ def workers(caller: TheCaller) -> Response:
 
 
 def _row(index: int, given: object) -> Job:
+    refusal = InvalidInput("A job must be a JSON object.")
     try:
-        return Job.model_validate(given)
+        if isinstance(given, dict):
+            return Job.model_validate(given)
     except ValidationError as error:
         refusal = invalid(error.errors(), f"jobs.{index}")
-        refusal.index = index
-        raise refusal from None
+    refusal.index = index
+    raise refusal
 
 
 def _allowed(caller: Caller, job: Job, user: str | None) -> dict[str, Any]:
