@@ -6,6 +6,7 @@ import typer
 
 from holdover.errors import InvalidInput
 from holdover.input_checks import parse_json
+from holdover.labels import Labels, parsed
 from holdover.producers.client import Client
 from holdover.producers.client.feeds import outlasting_outages
 from holdover.producers.client.operation_ids import identified
@@ -88,6 +89,10 @@ def submit(
             "3 if it waits for input, 4 if it failed, 5 if cancelled and 6 if expired.",
         ),
     ] = False,
+    label: Annotated[
+        list[str] | None,
+        typer.Option("--label", metavar="NAME=VALUE", help="Mark the job. May be repeated."),
+    ] = None,
     user: UserOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -97,15 +102,16 @@ def submit(
         "at": typed_here("start", at),
         "deadline": typed_here("deadline", deadline),
     }
+    labels = parsed(label)
     if file is not None:
         of_one_job = (agent, prompt, input_json, operation_id, thread, context_json, user)
         if replace or wait or any(each is not None for each in of_one_job):
             raise typer.BadParameter(
-                "--file goes only with --at, --deadline, --json and --config. "
+                "--file goes only with --at, --deadline, --label, --json and --config. "
                 "Its columns say the rest."
             )
         with Client(config) as client:
-            _submit_file(client, file, timing, as_json)
+            _submit_file(client, file, labels, timing, as_json)
         return
     if agent is None:
         raise typer.BadParameter("Give an AGENT, or --file.")
@@ -121,6 +127,7 @@ def submit(
             thread=thread,
             context=None if context_json is None else _read_object("context", context_json),
             replace=replace,
+            labels=labels,
             **timing,
         )
         warn_if_no_worker(client, operation)
@@ -134,10 +141,12 @@ def submit(
         raise typer.Exit(EXIT_CODES[operation.status])
 
 
-def _submit_file(client: Client, path: str, timing: dict[str, Any], as_json: bool) -> None:
+def _submit_file(
+    client: Client, path: str, labels: Labels, timing: dict[str, Any], as_json: bool
+) -> None:
     from holdover.producers.terminal.submit_file import submit_file  # Rich is slow to load.
 
-    submitted, agents = submit_file(client, path, **timing)
+    submitted, agents = submit_file(client, path, labels, **timing)
     if submitted.new:
         warn_if_unserved(client, agents, "the jobs wait")
     if as_json:

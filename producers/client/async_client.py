@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from holdover.labels import Labels
 from holdover.ledger.requests import caller_transactions
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
@@ -67,6 +68,8 @@ class AsyncClient:
         at: Moment | None = None,
         deadline: Moment | None = None,
         connection: Any = None,
+        labels: Labels | None = None,
+        stream: bool = False,
     ) -> Operation:
         """As `Client.submit`, but `connection` is an async one, SQLAlchemy's or psycopg's."""
         client, backend = self._client, self._client.backend
@@ -77,6 +80,8 @@ class AsyncClient:
             "thread": thread,
             "context": context,
             "replace": replace,
+            "labels": labels,
+            "stream": stream,
         }
         if connection is None or not isinstance(backend, LedgerBackend):  # HTTP refuses one.
             fields |= {"at": at, "deadline": deadline, "connection": connection}

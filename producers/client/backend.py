@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypedDict
 
+from holdover.labels import Labels
 from holdover.producers.jobs.timing import Moment
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker
 
@@ -20,6 +21,8 @@ class Job(TypedDict):
     thread: str | None
     context: dict[str, Any] | None
     replace: bool
+    labels: Labels | None
+    stream: bool
 
 
 class Filters(TypedDict):

@@ -9,6 +9,7 @@ from typing import Any, Self
 from holdover.config import Config, load_config
 from holdover.errors import ConfigError, InvalidInput, suggest
 from holdover.input_checks import check_given
+from holdover.labels import Labels
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
@@ -60,6 +61,8 @@ class Client:
         at: Moment | None = None,
         deadline: Moment | None = None,
         connection: Any = None,
+        labels: Labels | None = None,
+        stream: bool = False,
     ) -> Operation:
         """Queue a job. The same ID with the same input returns the first operation.
 
@@ -78,6 +81,8 @@ class Client:
                 thread=thread,
                 context=context,
                 replace=replace,
+                labels=labels,
+                stream=stream,
             )
             return self.backend.submit(job, at, deadline, connection)
 
@@ -91,8 +96,9 @@ class Client:
     ) -> Submitted:
         """Queue all the jobs or none. A refusal's `index` says which job it is about.
 
-        A job has `operation_id`, `agent`, `prompt` or `input`, and perhaps `user`, `thread` and
-        `context`. `progress` is told how many are written, from within the transaction.
+        A job has `operation_id`, `agent`, `prompt` or `input`, and perhaps `user`, `thread`,
+        `context`, `labels` and `stream`. `progress` is told how many are written, from within
+        the transaction.
         """
         return self.backend.submit_many(map(_with_plain_input, jobs), at, deadline, progress)
 

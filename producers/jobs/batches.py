@@ -15,7 +15,9 @@ from holdover.producers.jobs.checks import checked_job
 from holdover.records import Submitted
 from holdover.telemetry import tracing
 
-FIELDS = ("operation_id", "agent", "prompt", "input", "user", "thread", "context")
+# Those that a spreadsheet has columns for. Its own `labels` or `stream` is something else.
+COLUMNS = ("operation_id", "agent", "prompt", "input", "user", "thread", "context")
+FIELDS = (*COLUMNS, "labels", "stream")
 # Nobody could read a trace of more. Each job of a larger batch begins its own.
 MOST_JOBS_IN_A_TRACE = 100
 

@@ -8,6 +8,7 @@ from typing import Any
 from holdover.config import Config
 from holdover.errors import Forbidden, InvalidInput
 from holdover.input_checks import check_context, check_given, check_value
+from holdover.labels import Labels, checked
 from holdover.ledger.requests.schedules import schedule_of
 from holdover.ledger.requests.submissions import Submission, Timing
 from holdover.telemetry import tracing
@@ -25,6 +26,8 @@ def checked_job(
     context: dict[str, Any] | None = None,
     replace: bool = False,
     timing: Timing | None = None,
+    labels: Labels | None = None,
+    stream: bool = False,
 ) -> Submission:
     config.check_agent(agent)
     check_given({"operation ID": operation_id, "user": user, "thread": thread})
@@ -37,7 +40,19 @@ def checked_job(
         check_value("context", context)
         check_context(context)
     state = _graph_input(prompt, input)
-    return Submission(operation_id, agent, state, user, thread, context or None, timing)
+    if not isinstance(stream, bool):
+        raise InvalidInput("A job's stream must be true or false.")
+    return Submission(
+        operation_id,
+        agent,
+        state,
+        user,
+        thread,
+        context or None,
+        timing,
+        labels=checked(labels) or None,
+        stream=stream,
+    )
 
 
 @contextlib.contextmanager

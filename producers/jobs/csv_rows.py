@@ -8,14 +8,16 @@ from itertools import islice, zip_longest
 
 from holdover.errors import InvalidInput
 from holdover.input_checks import MAX_INPUT_BYTES
-from holdover.producers.jobs.batches import FIELDS
+from holdover.producers.jobs.batches import COLUMNS
 from holdover.telemetry.log import log
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
 _FEWEST_CELLS = 3  # An ID, an agent and a prompt.
 _SPACING = re.compile(r"[\W_]")
-_BY_LETTERS = {_SPACING.sub("", name): name for name in FIELDS}
+_BY_LETTERS = {_SPACING.sub("", name): name for name in COLUMNS}
+LABEL_PREFIX = "label."
+_LABEL = re.compile(r"\s*labels?\s*[.:]\s*(\S.*?)\s*", re.IGNORECASE)
 
 
 class BadLine(InvalidInput):
@@ -26,8 +28,10 @@ class BadLine(InvalidInput):
 
 def field_name(heading: str) -> str:
     """`Operation ID` and `operationId` are `operation_id`."""
-    if heading in FIELDS:
+    if heading in COLUMNS:
         return heading
+    if label := _LABEL.fullmatch(heading):
+        return LABEL_PREFIX + label[1].lower()
     return _BY_LETTERS.get(_SPACING.sub("", heading).lower(), heading.strip())
 
 
@@ -50,7 +54,11 @@ def rows(lines: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
                 f"Put text that holds {delimiter!r} in double quotes.",
             )
         pairs = zip(names, cells, strict=False)
-        yield number, {name: cell for name, cell in pairs if name in FIELDS}
+        yield number, {name: cell for name, cell in pairs if _is_known(name)}
+
+
+def _is_known(name: str) -> bool:
+    return name in COLUMNS or name.startswith(LABEL_PREFIX)
 
 
 def _has_spilled(names: Sequence[str], cells: Sequence[str]) -> bool:
@@ -67,7 +75,7 @@ def _find_header(lines: Sequence[str]) -> tuple[int, str]:
         if declared := re.match(r'"?sep=(.)', line, re.IGNORECASE):
             delimiters = declared[1] + _DELIMITERS
         for delimiter in delimiters:
-            if sum(field_name(cell) in FIELDS for cell in line.split(delimiter)) >= 2:
+            if sum(field_name(cell) in COLUMNS for cell in line.split(delimiter)) >= 2:
                 _refuse_jobs_above(lines[:index], delimiter)
                 return index, delimiter
     raise BadLine(1, "There is no header. Begin with a line such as: operation_id,agent,prompt")
@@ -87,7 +95,7 @@ def _refuse_jobs_above(lines: Sequence[str], delimiter: str) -> None:
 def _checked_header(number: int, headings: Sequence[str]) -> list[str]:
     names = [field_name(heading) for heading in headings]
     for name in filter(None, names):
-        if name not in FIELDS:
+        if not _is_known(name):
             _pass_over(number, name)
         elif names.count(name) > 1:
             raise BadLine(number, f"The column {name!r} is there twice. Keep one.")
@@ -100,8 +108,8 @@ def _checked_header(number: int, headings: Sequence[str]) -> list[str]:
 def _pass_over(number: int, name: str) -> None:
     """Sheets have columns for remarks. But a mistyped `thread` must not be taken for one."""
     words = re.findall(r"[a-z]+", name.lower())
-    meant = [field for field in FIELDS if field in words]
-    if meant := meant or get_close_matches(name.lower(), FIELDS, cutoff=0.75):
+    meant = [field for field in COLUMNS if field in words]
+    if meant := meant or get_close_matches(name.lower(), COLUMNS, cutoff=0.75):
         raise BadLine(
             number,
             f"The column {name!r} is unknown. Did you mean {meant[0]!r}? Rename or delete it.",

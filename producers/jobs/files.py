@@ -7,8 +7,9 @@ from typing import Any
 
 from holdover.errors import InvalidInput
 from holdover.input_checks import parse_json
+from holdover.labels import Labels, checked
 from holdover.producers.jobs import csv_rows
-from holdover.producers.jobs.csv_rows import BadLine, field_name
+from holdover.producers.jobs.csv_rows import LABEL_PREFIX, BadLine, field_name
 from holdover.producers.jobs.sources import read_bytes
 
 _NAMES = ("operation_id", "agent", "user", "thread")
@@ -17,7 +18,9 @@ _NAMES = ("operation_id", "agent", "user", "thread")
 class JobFile:
     """Iterate over it once, for jobs as `Client.submit_many` takes them."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, labels: Labels | None = None) -> None:
+        """Each job gets `labels`, unless it has its own of the same name."""
+        self._labels = labels or {}
         self._is_json = PurePath(path).suffix.lower() in (".jsonl", ".ndjson", ".json")
         self._lines = _lines(read_bytes("jobs", path))
         self.line_count = len(self._lines)
@@ -31,7 +34,7 @@ class JobFile:
         read = _objects if self._is_json or first.startswith(("{", "[{")) else csv_rows.rows
         for number, fields in read(lines):
             self.line_numbers.append(number)
-            yield _job(number, fields)
+            yield _job(number, _with_labels(number, fields, self._labels))
 
 
 def _lines(data: bytes) -> list[str]:
@@ -64,6 +67,20 @@ def _objects(lines: Sequence[str]) -> Iterator[tuple[int, dict[str, Any]]]:
         if len(fields) < len(value):
             raise BadLine(number, "A field is given twice. Keep one.")
         yield number, fields
+
+
+def _with_labels(number: int, fields: dict[str, Any], shared: Labels) -> dict[str, Any]:
+    """Gathers the fields named `label.NAME`."""
+    named = [name for name in fields if name.startswith(LABEL_PREFIX)]
+    own = fields.get("labels") or {}
+    if not (named or own or shared) or not isinstance(own, dict):
+        return fields
+    own |= {name.removeprefix(LABEL_PREFIX): fields.pop(name) for name in named}
+    texts = {k: str(v) if type(v) is int else v for k, v in own.items() if v not in (None, "")}
+    try:
+        return fields | {"labels": {**shared, **checked(texts)}}
+    except InvalidInput as error:
+        raise BadLine(number, str(error)) from None
 
 
 def _job(number: int, fields: dict[str, Any]) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from holdover.records import Status
+
 
 def _or_given_earlier(context: typer.Context, path: Path | None) -> Path | None:
     """`--config` may also stand before the command's name."""
@@ -27,3 +29,19 @@ UserOption = Annotated[
 ]
 LimitOption = Annotated[int, typer.Option("--limit", metavar="N", help="Show at most this many.")]
 OperationArgument = Annotated[str, typer.Argument(metavar="ID", help="The operation's ID.")]
+LabelOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--label", metavar="NAME=VALUE", help="Only those with this label. May be repeated."
+    ),
+]
+StatusOption = Annotated[
+    str | None,
+    typer.Option("--status", metavar="STATUS", help=f"Only those that are: {', '.join(Status)}."),
+]
+AgentOption = Annotated[
+    str | None, typer.Option("--agent", metavar="AGENT", help="Only this agent's.")
+]
+ThreadOption = Annotated[
+    str | None, typer.Option("--thread", metavar="THREAD", help="Only this thread's.")
+]

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from holdover.errors import HoldoverError
+from holdover.labels import Labels
 from holdover.producers.client import Client
 from holdover.producers.jobs.csv_rows import BadLine
 from holdover.producers.jobs.files import JobFile
@@ -17,10 +18,12 @@ from holdover.records import Submitted
 _JOBS_PER_UPDATE = 500
 
 
-def submit_file(client: Client, path: str, **timing: Any) -> tuple[Submitted, set[str]]:
+def submit_file(
+    client: Client, path: str, labels: Labels, **timing: Any
+) -> tuple[Submitted, set[str]]:
     """Returns the counts, and the agents that the file names."""
     try:
-        file = JobFile(path)
+        file = JobFile(path, labels)
         return _submit_with_bar(client, file, timing)
     except BadLine as refusal:
         raise _at_line(path, refusal.number, refusal) from None

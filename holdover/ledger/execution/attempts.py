@@ -28,9 +28,9 @@ _SHORTEST_BACKOFF_SECONDS = 1
 _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 86400
 
-_INPUT = select(inputs.c.input, inputs.c.context, inputs.c.traceparent, restores.LATEST_ID).where(
-    inputs.c.operation_id == bindparam("id")
-)
+_INPUT = select(
+    *inputs.c["input", "context", "traceparent", "stream"], restores.LATEST_ID.label("restore_id")
+).where(inputs.c.operation_id == bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Claim:
     input: dict[str, Any]
     context: dict[str, Any]
     traceparent: str | None
+    stream: bool
     calls: Mapping[str, CallRecord]
     answers: Mapping[str, Answer]
     replies: Sequence[bytes]
@@ -71,8 +72,7 @@ def claim(
             tickets.give_up(tx, operation)  # Or it would keep its user's other jobs waiting.
         return None
     given = tx.connection.execute(_INPUT, {"id": operation_id}).one()
-    job_input, context, traceparent, restore_id = given
-    if restore_id != worker.restore_id or not tickets.take(tx, operation):
+    if given.restore_id != worker.restore_id or not tickets.take(tx, operation):
         return None
     if operation.deaths >= DEATHS_TO_SUSPECT and _runs_a_suspect(tx, worker):
         lifecycle.make_due(tx, operation, _SHORTEST_BACKOFF_SECONDS)
@@ -85,9 +85,10 @@ def claim(
         user=operation.user,
         thread=operation.thread,
         thread_id=operation.thread_id,
-        input=job_input,
-        context=context or {},
-        traceparent=traceparent,
+        input=given.input,
+        context=given.context or {},
+        traceparent=given.traceparent,
+        stream=bool(given.stream),
         calls={} if first else recorded.of_operation(tx, operation_id),
         answers={} if first else asking.answers_in_force(tx, operation_id),
         replies=[] if first else replies.of_operation(tx, operation_id),
@@ -95,7 +96,7 @@ def claim(
         model_calls=operation.model_calls,
         claimed_at=tx.now,
         is_last_try=operation.deaths >= DEATHS_TO_FAIL - 1,
-        restore=restores.affecting(tx, operation_id) if restore_id else None,
+        restore=restores.affecting(tx, operation_id) if given.restore_id else None,
     )
     lifecycle.move(
         tx, operation, Status.RUNNING, EventKind.CLAIMED, attempt=token, worker=worker.name

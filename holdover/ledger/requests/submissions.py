@@ -1,7 +1,7 @@
 """Accepts jobs. The same job again is the same operation; another job under its ID is refused."""
 
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -12,6 +12,7 @@ from sqlalchemy import Select, select
 
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, HoldoverError, InvalidInput
+from holdover.labels import Labels, as_texts
 from holdover.ledger import lifecycle, queues
 from holdover.ledger.fleet import workers
 from holdover.ledger.limits.lines import lines_of
@@ -22,6 +23,7 @@ from holdover.ledger.sql.tables import (
     events,
     inputs,
     json_text,
+    labels,
     operations,
     pruned_threads,
     threads,
@@ -65,6 +67,9 @@ class Submission:
     timing: Timing | None = None
     # Nor is this. The operation stays in the trace of its first submit.
     traceparent: str | None = None
+    # Nor are these, which also stay as they were first submitted.
+    labels: Labels | None = None
+    stream: bool = False
 
     @cached_property
     def fingerprint(self) -> str:
@@ -285,11 +290,15 @@ def _insert_operations(
 
 
 def _insert_details(tx: Transaction, jobs: Sequence[Submission]) -> None:
-    given = (
-        (job.operation_id, json_text(job.input), json_text(job.context), job.traceparent)
-        for job in jobs
-    )
-    bulk.insert_new(tx, inputs, ["operation_id", "input", "context", "traceparent"], given, {})
+    columns = ["operation_id", "input", "context", "traceparent"]
+    for stream in {job.stream for job in jobs}:
+        given = (
+            (job.operation_id, json_text(job.input), json_text(job.context), job.traceparent)
+            for job in jobs
+            if job.stream == stream
+        )
+        bulk.insert_new(tx, inputs, columns, given, {"stream": stream})
+    _insert_labels(tx, {job.operation_id: job.labels for job in jobs if job.labels})
     data = (
         (
             job.operation_id,
@@ -299,3 +308,14 @@ def _insert_details(tx: Transaction, jobs: Sequence[Submission]) -> None:
     )
     first = {"number": 1, "at": tx.now, "kind": EventKind.SUBMITTED}
     bulk.insert_new(tx, events, ["operation_id", "data"], data, first)
+
+
+def _insert_labels(tx: Transaction, by_operation: Mapping[str, Labels]) -> None:
+    if not by_operation:
+        return
+    numbers = select(operations.c.operation_id, operations.c.number).where(
+        bulk.among(tx, operations.c.operation_id, by_operation)
+    )
+    for operation_id, number in tx.execute(numbers).all():
+        for label in as_texts(by_operation[operation_id]):
+            tx.insert(labels, label=label, number=number)

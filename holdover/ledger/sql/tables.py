@@ -223,6 +223,48 @@ inputs = Table(
     Column("context", Json),
     # The W3C trace context of the submit.
     Column("traceparent", Text),
+    # True if the job also stores what its graph streams.
+    Column("stream", Boolean),
+)
+
+labels = Table(
+    "holdover_labels",
+    metadata,
+    # NAME=VALUE. With the operation's number, so that a page of a list is one range of the index.
+    Column("label", Text, primary_key=True),
+    Column("number", BigInteger, ForeignKey(operations.c.number), primary_key=True),
+    Index("holdover_labels_of", "number"),
+)
+
+# An operation that began at a step of another. The row outlives the pruning of both.
+forks = Table(
+    "holdover_forks",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("thread_id", Text, nullable=False),
+    # The operation that was named, and the one that the step belongs to. They differ where the
+    # first is itself a fork, from a later step.
+    Column("forked_from", Text, nullable=False),
+    Column("source_id", Text, nullable=False),
+    Column("step", Integer, nullable=False),
+    # The number of the first operation whose steps it may have abandoned.
+    Column("reaches_back_to", BigInteger, nullable=False),
+    # The checkpoint that the step began at, and the fork's own copy of it. Null at step 0.
+    Column("checkpoint_id", Text),
+    Column("copy_id", Text),
+    Column("takes_input", Boolean, nullable=False),
+    Column("fresh_reads", Boolean, nullable=False),
+    Index("holdover_forks_on", "thread_id"),
+)
+
+# A value from `${...}` that has got into a job's state or calls, so that any reader can hide it.
+leaked_secrets = Table(
+    "holdover_leaked_secrets",
+    metadata,
+    Column("thread_id", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("value", Json, nullable=False),
 )
 
 # A job or a call that a limit has admitted, or that waits in its line.
@@ -288,7 +330,11 @@ calls = Table(
     Column("arguments", Json, nullable=False),
     Column("safety", Json, nullable=False),
     Column("result", Json),
+    # For a call that a fork has inherited, the operation and the call that first sent it.
+    Column("origin_operation_id", Text),
+    Column("origin_call_id", Text),
     Index("holdover_calls_of", "operation_id"),
+    _partial_index("holdover_inherited", "origin_call_id", where="origin_call_id IS NOT NULL"),
 )
 
 rounds = Table(

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from holdover.errors import MOST_FIELDS_NAMED, Forbidden, InvalidInput, NotFound, TooLarge, suggest
+from holdover.labels import MOST_LABELS
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
 from holdover.producers.web.problems import MEDIA_TYPE, invalid
 from holdover.producers.web.site import Caller, TheCaller
@@ -83,6 +84,8 @@ class Job(_Body):
     user: str | None = None
     thread: str | None = None
     context: dict[str, Any] | None = None
+    labels: dict[str, str] | None = Field(None, max_length=MOST_LABELS, fail_fast=True)
+    stream: StrictBool = False
 
 
 class _Timed(_Body):

@@ -1,4 +1,4 @@
-"""Models' replies, threads' handovers, restores, and the long-term store's index."""
+"""All that the schema has gained since 0.1.0. No row is rewritten."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -33,10 +33,61 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("number"),
     )
     _add_to_the_store()
+    _add_labels()
+    _add_forks()
+    op.add_column("holdover_inputs", sa.Column("stream", sa.Boolean()))
+    op.create_table(
+        "holdover_leaked_secrets",
+        sa.Column("thread_id", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("thread_id", "digest"),
+    )
+
+
+def _add_labels() -> None:
+    op.create_table(
+        "holdover_labels",
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["number"], ["holdover_operations.number"]),
+        sa.PrimaryKeyConstraint("label", "number"),
+    )
+    op.create_index("holdover_labels_of", "holdover_labels", ["number"])
+
+
+def _add_forks() -> None:
+    op.create_table(
+        "holdover_forks",
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("thread_id", sa.Text(), nullable=False),
+        sa.Column("forked_from", sa.Text(), nullable=False),
+        sa.Column("source_id", sa.Text(), nullable=False),
+        sa.Column("step", sa.Integer(), nullable=False),
+        sa.Column("reaches_back_to", sa.BigInteger(), nullable=False),
+        sa.Column("checkpoint_id", sa.Text()),
+        sa.Column("copy_id", sa.Text()),
+        sa.Column("takes_input", sa.Boolean(), nullable=False),
+        sa.Column("fresh_reads", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["operation_id"], ["holdover_operations.operation_id"]),
+        sa.PrimaryKeyConstraint("operation_id"),
+    )
+    op.create_index("holdover_forks_on", "holdover_forks", ["thread_id"])
+    for name in ("origin_operation_id", "origin_call_id"):
+        op.add_column("holdover_calls", sa.Column(name, sa.Text()))
+    inherited = sa.text("origin_call_id IS NOT NULL")
+    op.create_index(
+        "holdover_inherited",
+        "holdover_calls",
+        ["origin_call_id"],
+        postgresql_where=inherited,
+        sqlite_where=inherited,
+    )
 
 
 def _add_to_the_store() -> None:
-    """No row is rewritten: only a worker can read a value, and adds its terms when it needs them."""
+    """Only a worker can read a value, and adds its terms when it needs them."""
     namespace = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
     for column in (
         sa.Column("terms", sa.JSON().with_variant(postgresql.JSONB(), "postgresql")),
