@@ -1,6 +1,7 @@
 """Starts the processes of `holdover up`, shows what they say, and ends them all."""
 
 import contextlib
+import itertools
 import re
 import signal
 import time
@@ -11,13 +12,16 @@ from holdover.cli.addresses import LOOPBACK
 from holdover.cli.flower.command import READY as FLOWER_READY
 from holdover.cli.keys import login_link
 from holdover.cli.serve import READY as INBOX_READY
+from holdover.config import Config
 from holdover.errors import HoldoverError
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
 from holdover.producers.client import Client
 from holdover.producers.terminal.hints import command_line
 from holdover.producers.terminal.output import Styled, say
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_PAUSE_SECONDS = 0.1
+PAUSE_SECONDS = 0.1
 # By the name of a child that has a page: its command, and how it says that it is ready.
 _PAGES = {"flower": ("flower", FLOWER_READY), "inbox": ("serve", INBOX_READY)}
 # What a worker gets beyond `shutdown_seconds`, to hand its jobs back and exit.
@@ -26,66 +30,99 @@ _EXIT_SECONDS = 10
 _QUIET_START_SECONDS = 20
 
 
-def living_workers(client: Client) -> set[tuple[str, int]]:
-    """Each one's name, without the host that Celery adds to it, and its process ID."""
-    alive = (worker for worker in client.workers() if worker.status == "alive")
-    return {(worker.name, worker.pid) for worker in alive}
-
-
 class Supervisor:
-    def __init__(self, client: Client) -> None:
-        self._client, self._config = client, client.config
+    def __init__(self, flower_port: int, inbox_port: int) -> None:
+        self._ports = {"flower": flower_port, "inbox": inbox_port}
+        self._open = contextlib.ExitStack()
         self._children: list[Child] = []
+        # Those of the children that are not yet known to be ready, and that were told to stop.
+        self._starting: list[Child] = []
+        self._stopping: set[Child] = set()
         self._signals: list[int] = []
-        self._is_ready = False
+        self._was_up = False
+
+    def run(self, config: Config, worker_count: int) -> None:
+        with self._open:
+            self._use(config)
+            self._worker_names = self._unused_names(worker_count)
+            with self._noting_signals():
+                try:
+                    say(f"Starting {', '.join(self._worker_names)}, the inbox and Flower...")
+                    self._supervise()
+                finally:
+                    self._stop_all()
+
+    def _supervise(self) -> None:
+        self._start_missing()
+        while not self._signals:
+            if self._starting:
+                self._look_at_start()
+            self._relay()
+            if not self._children:
+                raise HoldoverError("Every process has ended. Run `holdover up` again.")
+            time.sleep(PAUSE_SECONDS)
+
+    def _use(self, config: Config) -> None:
+        with contextlib.closing(Database(config)) as database:
+            if schema.migrate(database):
+                say(f"The ledger in {database.address} is now up to date.")
+        self._open.close()
+        self._client, self._config = self._open.enter_context(Client(config)), config
+
+    def _living_workers(self) -> set[tuple[str, int]]:
+        """Each one's name, without the host that Celery adds to it, and its process ID."""
+        alive = (worker for worker in self._client.workers() if worker.status == "alive")
+        return {(worker.name, worker.pid) for worker in alive}
+
+    def _unused_names(self, count: int) -> list[str]:
+        """Flower would take two workers of one name for one."""
+        used = {name for name, _ in self._living_workers()}
+        names = (f"worker-{number}" for number in itertools.count(1))
+        return list(itertools.islice((name for name in names if name not in used), count))
+
+    def _start_missing(self) -> None:
         self._quiet_until = time.monotonic() + _QUIET_START_SECONDS
+        running = {child.name for child in self._children}
+        for name, port in self._ports.items():
+            if name not in running:
+                self._start(name, _PAGES[name][0], f"--address={LOOPBACK}", f"--port={port}")
+        for name in self._worker_names:
+            if name not in running:
+                self._start(name, "worker", f"--name={name}")
 
-    def run(self, worker_names: Sequence[str], flower_port: int, inbox_port: int) -> None:
-        with self._noting_signals():
-            try:
-                say(f"Starting {', '.join(worker_names)}, the inbox and Flower...")
-                pages = [
-                    self._start(name, _PAGES[name][0], f"--address={LOOPBACK}", f"--port={port}")
-                    for name, port in {"flower": flower_port, "inbox": inbox_port}.items()
-                ]
-                workers = [self._start(name, "worker", f"--name={name}") for name in worker_names]
-                while not (self._signals or self._is_ready):
-                    self._look_at_start(pages, workers)
-                    time.sleep(_PAUSE_SECONDS)
-                while not self._signals:
-                    self._relay()
-                    if not self._children:
-                        raise HoldoverError("Every process has ended. Run `holdover up` again.")
-                    time.sleep(_PAUSE_SECONDS)
-            finally:
-                self._stop_all()
-
-    def _start(self, name: str, command: str, *options: str) -> Child:
+    def _start(self, name: str, command: str, *options: str) -> None:
         if command != "flower":  # They would all want the config's port.
             options += ("--monitoring-port=0",)
-        # -P keeps the user's files from shadowing libraries.
-        holdover = ["-P", "-m", "holdover", "--config", str(self._config.path)]
-        self._children.append(child := Child(name, [*holdover, command, *options]))
-        return child
+        child = self._launch(name, ["--config", str(self._config.path), command, *options])
+        self._children.append(child)
+        self._starting.append(child)
 
-    def _look_at_start(self, pages: Sequence[Child], workers: Sequence[Child]) -> None:
+    def _launch(self, name: str, words: Sequence[str]) -> Child:
+        # -P keeps the user's files from shadowing libraries.
+        return Child(name, ["-P", "-m", "holdover", *words])
+
+    def _look_at_start(self) -> None:
         """Logs are held back until all are ready, so a fault that they share shows once."""
-        for child in self._children:
+        for child in self._starting:
             if ending := child.ending():
                 self._remove(child)
                 words = "\n".join(child.take()).strip() or f"It {ending}."
                 raise HoldoverError(f"{child.name} could not start.\n{words}")
-        alive = living_workers(self._client)
-        self._is_ready = all(map(_address, pages)) and all(
-            (w.name, w.pid) in alive for w in workers
+        alive = self._living_workers()
+        is_ready = all(
+            _address(child) if child.name in _PAGES else (child.name, child.pid) in alive
+            for child in self._starting
         )
-        if self._is_ready or time.monotonic() > self._quiet_until:
-            for child in self._children:
-                _show_log(child)
-        if self._is_ready:
-            self._announce(pages, workers)
+        if is_ready or time.monotonic() > self._quiet_until:
+            for child in self._starting:
+                self._show_log(child)
+        if is_ready:
+            self._announce()
+            self._starting, self._was_up = [], True
 
-    def _announce(self, pages: Sequence[Child], workers: Sequence[Child]) -> None:
+    def _announce(self) -> None:
+        pages = [child for child in self._children if child.name in _PAGES]
+        workers = [child for child in self._children if child not in pages]
         say()
         say(Styled("Holdover is up.", "green", bold=True))
         for worker in workers:
@@ -103,30 +140,42 @@ class Supervisor:
 
     def _relay(self, *, stopping: bool = False) -> None:
         for child in list(self._children):
+            is_starting = child in self._starting
+            if is_starting and not stopping:
+                continue
             if ending := child.ending():
                 self._remove(child)
-            if self._is_ready:
-                _show_log(child)
+            if not is_starting:
+                self._show_log(child)
             if ending and not stopping:
                 kind = _PAGES[child.name][0] if child.name in _PAGES else "worker"
                 jobs = " Its jobs move to any other worker." if kind == "worker" else ""
                 again = f"Start another with: {command_line(self._config, kind)}"
                 say(Styled(f"{child.name} (pid {child.pid}) {ending}.{jobs} {again}", "yellow"))
 
+    def _show_log(self, child: Child) -> None:
+        for line in child.take():
+            show_line(child, line)
+
+    def _ask_to_stop(self, children: Sequence[Child]) -> float:
+        """Gives the time by which they should have ended. A second signal would hurry a child."""
+        for child in set(children) - self._stopping:
+            child.ask_to_stop()
+            self._stopping.add(child)
+        return time.monotonic() + self._config.shutdown_seconds + _EXIT_SECONDS
+
     def _stop_all(self) -> None:
         try:
-            for child in self._children:
-                child.ask_to_stop()
+            deadline = self._ask_to_stop(self._children)
             # A terminal that has hung up takes no output, and the workers still need their time.
-            if self._is_ready and self._children:
+            if self._was_up and self._children:
                 with contextlib.suppress(OSError):
                     say()
                     say("Stopping. Tool calls in flight may finish; Ctrl-C again kills them.")
-            deadline = time.monotonic() + self._config.shutdown_seconds + _EXIT_SECONDS
             while self._children and time.monotonic() < deadline and not self._is_urged():
                 with contextlib.suppress(OSError):
                     self._relay(stopping=True)
-                time.sleep(_PAUSE_SECONDS)
+                time.sleep(PAUSE_SECONDS)
         finally:
             for child in list(self._children):
                 self._remove(child)
@@ -137,6 +186,8 @@ class Supervisor:
 
     def _remove(self, child: Child) -> None:
         self._children.remove(child)
+        self._starting = [each for each in self._starting if each is not child]
+        self._stopping.discard(child)
         child.kill()
 
     @contextlib.contextmanager
@@ -160,7 +211,6 @@ def _address(page: Child) -> str:
     return found[1] if found else ""
 
 
-def _show_log(child: Child) -> None:
-    for line in child.take():
-        if line.strip():
-            say(Styled(f"{child.name:<9}| ", dim=True), line.expandtabs())
+def show_line(child: Child, line: str) -> None:
+    if line.strip():
+        say(Styled(f"{child.name:<9}| ", dim=True), line.expandtabs())

@@ -1,0 +1,80 @@
+"""The files that a config leads to, as far as that shows without running any code."""
+
+import contextlib
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+
+from holdover.config import Config
+
+CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
+# Code is found under these names though no import spells them.
+_IMPLIED_NAMES = ("__init__", "__main__", "index", "src")
+_REFERENCE = re.compile(r"""["']([\w.]+):[\w.]+["']""")
+_IMPORT = re.compile(
+    r"^[ \t]*(?:from|import) (?:[^#\n(]*\([^)]*\)|[^#\n]*)"  # Python's.
+    r"""|(?:from |require\(|import\()["']\.[^"'\n]*""",  # JavaScript's, of a relative path.
+    re.MULTILINE,
+)
+
+
+def config_files(config: Config) -> set[Path]:
+    files = {config.path, config.folder / ".env"}
+    # A config that fails to load may name a new servers file, and a save of that may mend it.
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        if isinstance(name := tomllib.loads(_text(config.path)).get("servers_file"), str):
+            files.add(_path(config.folder, os.path.expandvars(name)))
+    named = [config.servers_file, *(server.env_file for server in config.servers.values())]
+    return files | {_path(config.folder, name) for name in named if name}
+
+
+def code_files(config: Config) -> tuple[set[Path], set[Path]]:
+    """The modules and servers' scripts that it names, all that they import, and the folders.
+
+    Following names keeps the search out of virtual environments, and of code that jobs write.
+    """
+    folders, files = {config.folder}, set[Path]()
+    names = {*_IMPLIED_NAMES, *_words(*_REFERENCE.findall(_text(config.path)))}
+    for server in config.servers.values():
+        if server.command:
+            folders.add(cwd := _path(config.folder, server.cwd or ""))
+            words = [server.command, *server.args]
+            names |= _words(*(os.path.basename(word) for word in words))
+            scripts = (_path(cwd, word) for word in words if word.endswith(CODE_SUFFIXES))
+            folders |= {script.parent for script in scripts}
+    while found := set(_entries(folders, names)) - files - folders:
+        for path in found:
+            if os.path.isdir(path):
+                folders.add(path)
+            else:
+                files.add(path)
+                names |= _words(*_IMPORT.findall(_text(path)))
+    return files, folders
+
+
+def _entries(folders: set[Path], names: set[str]) -> Iterator[Path]:
+    for folder in folders:
+        with contextlib.suppress(OSError, ValueError), os.scandir(folder) as entries:
+            for entry in entries:
+                stem, suffix = os.path.splitext(entry.name)
+                if suffix in CODE_SUFFIXES and _words(stem) <= names and entry.is_file():
+                    yield Path(entry.path)
+                elif entry.name in names and entry.is_dir():
+                    yield Path(os.path.realpath(entry.path))  # A link may lead in a circle.
+
+
+def _words(*texts: str) -> set[str]:
+    return set(re.findall(r"[\w#~-]+", " ".join(texts)))
+
+
+def _path(folder: Path, written: str) -> Path:
+    return Path(os.path.normpath(folder / os.path.expanduser(written)))
+
+
+def _text(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return ""
