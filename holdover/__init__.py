@@ -15,8 +15,10 @@ from holdover.errors import (
 )
 from holdover.hooks import Call, Happened, NotHappened
 from holdover.records import (
+    Changed,
     Delay,
     DelayReason,
+    Entry,
     Event,
     Operation,
     Question,
@@ -33,11 +35,13 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncClient",
     "Call",
+    "Changed",
     "Client",
     "ConfigError",
     "Conflict",
     "Delay",
     "DelayReason",
+    "Entry",
     "Event",
     "Forbidden",
     "Happened",

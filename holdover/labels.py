@@ -31,6 +31,10 @@ def as_texts(labels: Labels) -> list[str]:
     return [f"{name}={value}" for name, value in sorted(labels.items())]
 
 
+def from_texts(texts: Iterable[str]) -> dict[str, str]:
+    return dict(sorted(map(_parsed_pair, texts)))
+
+
 def _parsed_pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:

@@ -37,6 +37,7 @@ class EventKind(StrEnum):
     CALL_RECONCILED = "call_reconciled"
     CALL_ABANDONED = "call_abandoned"
     CALL_DOUBTED = "call_doubted"
+    CALL_INHERITED = "call_inherited"
     SESSION_REPLACED = "session_replaced"
     ANSWER_SENT = "answer_sent"
     ASKED = "asked"
@@ -50,6 +51,7 @@ class EventKind(StrEnum):
     WORKER_LOST = "worker_lost"
     RESTORED = "restored"
     RETRIED = "retried"
+    FORKED = "forked"
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -163,6 +165,10 @@ class Operation:
     # When its content was deleted. It then has no result and no error, whatever its status.
     pruned_at: datetime | None = None
     delay: Delay | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    # For a fork, the operation that it was made from, and the step that it began at.
+    forked_from: str | None = None
+    forked_before: int | None = None
 
 
 @dataclass(frozen=True)
@@ -171,6 +177,50 @@ class Submitted:
 
     new: int
     existing: int
+
+
+@dataclass(frozen=True)
+class Changed:
+    """How many operations a selection held, how many were changed, and why some were not."""
+
+    selected: int
+    changed: int
+    # The first few, by operation ID.
+    refusals: dict[str, str] = field(default_factory=dict)
+
+
+EntryKind = Literal[
+    "input", "reply", "message", "call", "question", "update", "result", "error", "pruned"
+]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One thing that a job did. Which fields it has depends on its kind."""
+
+    entry_id: str
+    operation_id: str
+    kind: EntryKind
+    step: int
+    at: datetime
+    # The nodes that ran in its step. In a subgraph: "outer > inner".
+    node: str | None = None
+    text: str = ""
+    role: str | None = None
+    tool: str | None = None
+    arguments: Any = None
+    result: Any = None
+    status: str | None = None
+    # An input, an update, an output, or what a message or a result holds besides text.
+    value: Any = None
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    call_id: str | None = None
+    # For a call that a fork did not make anew, the operation that made it.
+    inherited_from: str | None = None
+    question_id: str | None = None
+    answer: dict[str, Any] | None = None
+    # The fields of which only the beginning is given.
+    cut: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,16 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
             why = "The ledger was restored from a backup, which may have forgotten it"
             title = f"{tool} may have been called before"
             return Wording(f"{title}. {why}", title, why, "wait")
+        case EventKind.CALL_INHERITED, {"tool": tool, "source": source}:
+            why = f"{source} has made this call, so it is not made anew"
+            return Wording(f"{tool}: {why}", f"{tool} had been called", why, "good")
+        case EventKind.FORKED, {"step": step} if "into" in data or "source" in data:
+            way = f"into {data['into']}" if "into" in data else f"from {data['source']}"
+            where = f"before step {step}, by {by}"
+            return Wording(f"{way}, {where}", f"Forked {way}", where[0].upper() + where[1:])
+        case EventKind.CANCELLED, {"replaced_by": other}:
+            why = f"{other} takes its place"
+            return Wording(f"by {by}: {why}", f"Cancelled by {by}", why)
         case EventKind.SESSION_REPLACED, {"server": server}:
             why = "What earlier calls left in the old one is gone"
             return Wording(f"with {server}. {why}", f"A new session with {server}", why, "wait")

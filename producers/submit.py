@@ -43,6 +43,14 @@ InputOption = Annotated[
         "--input", metavar="JSON", help="The graph's input instead: JSON, @FILE, or - for stdin."
     ),
 ]
+WaitOption = Annotated[
+    bool,
+    typer.Option(
+        "--wait",
+        help="Wait for the job, and on a terminal put its questions. Exits 0 if it completed, "
+        "3 if it waits for input, 4 if it failed, 5 if cancelled and 6 if expired.",
+    ),
+]
 
 
 def submit(
@@ -81,14 +89,7 @@ def submit(
             "--file", metavar="FILE", help="Many jobs instead: CSV or JSON Lines, or - for stdin."
         ),
     ] = None,
-    wait: Annotated[
-        bool,
-        typer.Option(
-            "--wait",
-            help="Wait for the job, and on a terminal put its questions. Exits 0 if it completed, "
-            "3 if it waits for input, 4 if it failed, 5 if cancelled and 6 if expired.",
-        ),
-    ] = False,
+    wait: WaitOption = False,
     label: Annotated[
         list[str] | None,
         typer.Option("--label", metavar="NAME=VALUE", help="Mark the job. May be repeated."),
@@ -125,18 +126,25 @@ def submit(
             operation_id=operation_id,
             user=user,
             thread=thread,
-            context=None if context_json is None else _read_object("context", context_json),
+            context=None if context_json is None else read_object("context", context_json),
             replace=replace,
             labels=labels,
             **timing,
         )
-        warn_if_no_worker(client, operation)
-        if wait:
-            operation = _wait(client, operation.operation_id, user)
-        if as_json:
-            print_json(operation)
-        else:
-            _print_summary(client, operation, user)
+        report(client, operation, user, wait=wait, as_json=as_json)
+
+
+def report(
+    client: Client, operation: Operation, user: str | None, *, wait: bool, as_json: bool
+) -> None:
+    """Show an operation that has just been queued, or else wait and show how it went."""
+    warn_if_no_worker(client, operation)
+    if wait:
+        operation = _wait(client, operation.operation_id, user)
+    if as_json:
+        print_json(operation)
+    else:
+        _print_summary(client, operation, user)
     if wait:
         raise typer.Exit(EXIT_CODES[operation.status])
 
@@ -161,11 +169,11 @@ def read_job(
     if (prompt is None) == (input_json is None):
         raise typer.BadParameter("Give either a PROMPT or --input.")
     if input_json is not None:
-        return None, _read_object("input", input_json)
+        return None, read_object("input", input_json)
     return read_text("prompt", STDIN) if prompt == STDIN else prompt, None
 
 
-def _read_object(what: str, given: str) -> dict[str, Any]:
+def read_object(what: str, given: str) -> dict[str, Any]:
     if given == STDIN or given.startswith("@"):
         given = read_text(what, given.removeprefix("@"))
     if not isinstance(value := parse_json(what, given), dict):

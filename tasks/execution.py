@@ -105,6 +105,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
     try:
         current_attempt.set(attempt)
         current_operation.set(attempt.lease.operation_id)
+        await attempt.learn_of_abandoned_steps()
         builder = exits.enter_context(agents.use(attempt.claim.agent, attempt.claim.user))
         agent = await _built(attempt, builder, exits)
         attempt.tools = agent.tools
@@ -178,9 +179,11 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
     write, lease, settings = attempt.services.writer.write, attempt.lease, attempt.settings
     match ending:
         case Complete(result):
+            attempt.secret_watch.look_at_json(vars(result))
             await write(attempts.complete, lease, result)
             return "completed"
         case Park(asks):
+            attempt.secret_watch.look_at_json([(ask.message, ask.arguments) for ask in asks])
             await write(attempts.park, lease, asks, checkpoint_id, settings.question_ttl_seconds)
             attempt.services.fault_points.parked()
             return "parked"

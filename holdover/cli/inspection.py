@@ -5,15 +5,20 @@ from typing import Annotated
 
 import typer
 
+from holdover.labels import as_texts, parsed
 from holdover.producers.client import Client
 from holdover.producers.client.feeds import PAUSE_SECONDS, ChangeFeed, EventFeed, outlasting_outages
 from holdover.producers.terminal.hints import quoted
 from holdover.producers.terminal.operations import print_operation, print_outcome, short_delay
 from holdover.producers.terminal.options import (
+    AgentOption,
     ConfigOption,
     JsonOption,
+    LabelOption,
     LimitOption,
     OperationArgument,
+    StatusOption,
+    ThreadOption,
     UserOption,
 )
 from holdover.producers.terminal.output import (
@@ -26,7 +31,6 @@ from holdover.producers.terminal.output import (
 )
 from holdover.producers.terminal.text import local_time
 from holdover.producers.terminal.timeline import Timeline, describe, print_timeline
-from holdover.records import Status
 
 
 def status(
@@ -79,15 +83,10 @@ def watch(
 
 
 def list_operations(
-    status: Annotated[
-        str | None, typer.Option("--status", metavar="STATUS", help=f"{', '.join(Status)}.")
-    ] = None,
-    agent: Annotated[
-        str | None, typer.Option("--agent", metavar="AGENT", help="Only this agent's.")
-    ] = None,
-    thread: Annotated[
-        str | None, typer.Option("--thread", metavar="THREAD", help="Only this thread's.")
-    ] = None,
+    label: LabelOption = None,
+    status: StatusOption = None,
+    agent: AgentOption = None,
+    thread: ThreadOption = None,
     before: Annotated[
         str | None, typer.Option("--before", metavar="ID", help="Only those older than this one.")
     ] = None,
@@ -99,13 +98,21 @@ def list_operations(
     """List operations, newest first."""
     with Client(config) as client:
         found = client.list(
-            status=status, agent=agent, thread=thread, user=user, before=before, limit=limit
+            status=status,
+            agent=agent,
+            thread=thread,
+            user=user,
+            before=before,
+            limit=limit,
+            labels=parsed(label),
         )
     if as_json:
         print_json(list(found))
     elif not found:
         say(
-            "No operation matches." if status or agent or thread or before else "No operations yet."
+            "No operation matches."
+            if label or status or agent or thread or before
+            else "No operations yet."
         )
     else:
         rows: list[list[Part]] = [
@@ -120,6 +127,10 @@ def list_operations(
             for each in found
         ]
         headings = ["OPERATION", "STATUS", "AGENT", "USER", "WORKER", "CHANGED"]
+        if any(each.labels for each in found):
+            headings.append("LABELS")
+            marks = (" ".join(as_texts(each.labels)) or "-" for each in found)
+            rows = [[*row, each] for row, each in zip(rows, marks, strict=True)]
         if any(each.delay for each in found):
             headings.append("NOT MOVING")
             rows = [[*row, short_delay(each)] for row, each in zip(rows, found, strict=True)]

@@ -14,7 +14,9 @@ from holdover.cli.check import check
 from holdover.cli.controls import cancel, retry
 from holdover.cli.demo import demo
 from holdover.cli.drill import drill
+from holdover.cli.export import export
 from holdover.cli.flower.command import flower
+from holdover.cli.hindsight import fork, transcript
 from holdover.cli.init import init
 from holdover.cli.inspection import history, list_operations, status, watch
 from holdover.cli.keys import keys
@@ -61,7 +63,9 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "list": list_operations,
         "cancel": cancel,
         "retry": retry,
+        "export": export,
     },
+    "Debugging": {"transcript": transcript, "fork": fork},
     "Questions": {"questions": questions, "answer": answer},
     "Proving it": {"check": check, "drill": drill},
     "Running it": {

@@ -45,6 +45,16 @@ class Environment:
         rest._unset = {path: name for path, name in self._unset.items() if path[0] not in keys}
         return rest
 
+    def also_hiding(self, names_by_value: Mapping[str, str]) -> "Environment":
+        """A copy that redacts these values too."""
+        other = self.without()
+        other._used = {**self._used, **names_by_value}
+        return other
+
+    def secrets(self) -> dict[str, str]:
+        """What `redact` takes out, with the name that it shows for each."""
+        return {value: name for value, name in self._used.items() if len(value) >= SHORTEST_SECRET}
+
     def is_unset(self, path: KeyPath) -> bool:
         return path in self._unset
 
@@ -84,7 +94,9 @@ class Environment:
         if not self._used:
             return value
         if isinstance(value, dict):
-            return {key: self.redact_within(item) for key, item in value.items()}
+            return {
+                self.redact_within(key): self.redact_within(item) for key, item in value.items()
+            }
         if isinstance(value, list):
             return [self.redact_within(item) for item in value]
         return self.redact(value) if isinstance(value, str) else value

@@ -8,6 +8,7 @@ class Hold(StrEnum):
 
     THREAD = "thread"
     SCHEDULE = "schedule"
+    FORK = "fork"
     WEBHOOK = "webhook"
     UNKNOWN_CALLS = "unknown_calls"
     # It counts as pruned, and its checkpoints are being deleted.

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict
 
-from sqlalchemy import Select, select, tuple_
+from sqlalchemy import Select, func, select, tuple_
 
+from holdover.labels import Labels, as_texts, from_texts
 from holdover.ledger import delays
 from holdover.ledger.calls import recorded
 from holdover.ledger.questions import answers
@@ -17,14 +18,35 @@ from holdover.ledger.questions.asking import (
     to_question,
 )
 from holdover.ledger.sql import bulk, listings, tables
-from holdover.ledger.sql.tables import events, inboxes, operations, workers
+from holdover.ledger.sql.tables import events, forks, inboxes, operations, workers
 from holdover.ledger.sql.transaction import Transaction, no_such_operation
 from holdover.records import Event, Failure, Operation, Question, Result, Status, UnknownCall, Usage
 
-_OPERATIONS = select(operations, *delays.WORKER_COLUMNS).outerjoin(
-    workers, workers.c.worker_id == operations.c.worker_id
+# No label holds a line break.
+_LABELS = select(func.aggregate_strings(tables.labels.c.label, "\n")).where(
+    tables.labels.c.number == operations.c.number
+)
+_OPERATIONS = (
+    select(
+        operations,
+        *delays.WORKER_COLUMNS,
+        *forks.c["forked_from", "step"],
+        _LABELS.scalar_subquery().label("labels"),
+    )
+    .outerjoin(workers, workers.c.worker_id == operations.c.worker_id)
+    .outerjoin(forks, forks.c.operation_id == operations.c.operation_id)
 )
 _QUESTION_ORDER = ("asked_at", "number", "question_id")
+
+
+class Selection(TypedDict):
+    """Those operations that have all of what is not None."""
+
+    labels: Labels
+    status: Status | None
+    agent: str | None
+    thread: str | None
+    user: str | None
 
 
 def operation(tx: Transaction, operation_id: str, user: str | None = None) -> Operation:
@@ -44,18 +66,38 @@ def newest_operations(
     thread: str | None = None,
     before: str | None = None,
     changed_since: datetime | None = None,
+    labels: Labels | None = None,
 ) -> list[Operation]:
     """`before` is the ID of the last operation of the page before."""
-    filters = {"thread": thread, "user": user, "agent": agent, "status": status}
-    numbers = listings.newest(
-        tx,
-        {name: value for name, value in filters.items() if value is not None},
-        below=None if before is None else _number(tx, before, user),
-        changed_since=changed_since,
-        limit=limit,
+    selection = Selection(labels=labels or {}, status=status, agent=agent, thread=thread, user=user)
+    below = None if before is None else _number(tx, before, user)
+    return numbered(tx, numbers(tx, selection, below, limit, changed_since), user)
+
+
+def numbers(
+    tx: Transaction,
+    selection: Selection,
+    below: int | None,
+    limit: int,
+    changed_since: datetime | None = None,
+) -> Sequence[int]:
+    """Newest first."""
+    columns = {name: value for name, value in selection.items() if isinstance(value, str)}
+    labelled = as_texts(selection["labels"])
+    return listings.newest(
+        tx, columns, below=below, changed_since=changed_since, limit=limit, labelled=labelled
     )
-    wanted = _OPERATIONS.where(operations.c.number.in_(numbers))
-    return _operations(tx, wanted.order_by(operations.c.number.desc()), user)
+
+
+def numbered(tx: Transaction, wanted: Sequence[int], user: str | None) -> list[Operation]:
+    """Newest first."""
+    found = _OPERATIONS.where(operations.c.number.in_(wanted))
+    return _operations(tx, found.order_by(operations.c.number.desc()), user)
+
+
+def label_names(tx: Transaction, of_numbers: Sequence[int]) -> set[str]:
+    found = select(tables.labels.c.label).where(tables.labels.c.number.in_(of_numbers))
+    return set(from_texts(tx.execute(found.distinct()).scalars()))
 
 
 def history(
@@ -124,6 +166,9 @@ def _operations(
             updated_at=row.updated_at,
             pruned_at=row.pruned_at,
             delay=delayed.get(row.operation_id),
+            labels=from_texts(row.labels.split("\n") if row.labels else ()),
+            forked_from=row.forked_from,
+            forked_before=row.step,
         )
         for row in rows
     ]

@@ -1,8 +1,9 @@
 """The Python client, for async code."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import wraps
+from itertools import islice
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from holdover.labels import Labels
@@ -13,7 +14,7 @@ from holdover.producers.client.sync_client import Client, ConfigSource, polling_
 from holdover.producers.jobs.checks import checked_job, traced
 from holdover.producers.jobs.messages import with_plain_messages
 from holdover.producers.jobs.timing import Moment, checked_timing
-from holdover.records import Operation
+from holdover.records import Operation, Status
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -52,7 +53,30 @@ class AsyncClient:
     answer = _in_thread(Client.answer)
     cancel = _in_thread(Client.cancel)
     retry = _in_thread(Client.retry)
+    cancel_many = _in_thread(Client.cancel_many)
+    retry_many = _in_thread(Client.retry_many)
+    transcript = _in_thread(Client.transcript)
+    entry = _in_thread(Client.entry)
+    state = _in_thread(Client.state)
+    fork = _in_thread(Client.fork)
     workers = _in_thread(Client.workers)
+
+    async def export(
+        self,
+        *,
+        labels: Labels | None = None,
+        status: Status | str | None = None,
+        agent: str | None = None,
+        thread: str | None = None,
+        user: str | None = None,
+    ) -> AsyncIterator[Operation]:
+        """As `Client.export`."""
+        found = self._client.export(
+            labels=labels, status=status, agent=agent, thread=thread, user=user
+        )
+        while page := await asyncio.to_thread(tuple, islice(found, 200)):
+            for operation in page:
+                yield operation
 
     async def submit(
         self,

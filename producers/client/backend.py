@@ -6,8 +6,11 @@ from datetime import datetime
 from typing import Any, TypedDict
 
 from holdover.labels import Labels
+from holdover.ledger.requests.forking import Forking
+from holdover.ledger.requests.selections import Action
+from holdover.ledger.views import Selection
 from holdover.producers.jobs.timing import Moment
-from holdover.records import Event, Operation, Question, Status, Submitted, Worker
+from holdover.records import Changed, Entry, Event, Operation, Question, Submitted, Worker
 
 
 class Job(TypedDict):
@@ -25,13 +28,9 @@ class Job(TypedDict):
     stream: bool
 
 
-class Filters(TypedDict):
+class Filters(Selection):
     """Which operations to list."""
 
-    status: Status | None
-    agent: str | None
-    thread: str | None
-    user: str | None
     changed_since: datetime | None
     before: str | None
 
@@ -85,6 +84,34 @@ class Backend(ABC):
 
     @abstractmethod
     def retry(self, operation_id: str, user: str | None) -> Operation: ...
+
+    @abstractmethod
+    def change_many(
+        self, action: Action, selection: Selection, dry_run: bool, at_most: int | None
+    ) -> Changed: ...
+
+    @abstractmethod
+    def export(self, selection: Selection) -> Iterable[Operation]: ...
+
+    @abstractmethod
+    def fork(self, wanted: Forking, user: str | None) -> Operation: ...
+
+    @abstractmethod
+    def transcript(
+        self,
+        operation_id: str | None,
+        thread: str | None,
+        after: str | None,
+        limit: int | None,
+        whole: bool,
+        user: str | None,
+    ) -> Sequence[Entry]: ...
+
+    @abstractmethod
+    def entry(self, entry_id: str, user: str | None) -> Entry: ...
+
+    @abstractmethod
+    def state(self, operation_id: str, step: int, user: str | None) -> dict[str, Any]: ...
 
     @abstractmethod
     def workers(self) -> Sequence[Worker]: ...

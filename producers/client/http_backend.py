@@ -1,10 +1,11 @@
 """Carries out a client's requests over the HTTP API."""
 
+import contextlib
 import json
 import os
 import random
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import quote
@@ -14,10 +15,14 @@ from pydantic import TypeAdapter
 
 from holdover.errors import ConfigError, HoldoverError, InvalidInput, LimitExceeded, Unavailable
 from holdover.input_checks import check_name
+from holdover.labels import as_texts
+from holdover.ledger.requests.forking import Forking
+from holdover.ledger.requests.selections import Action
+from holdover.ledger.views import Selection
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.http_statuses import refusal_for
 from holdover.producers.jobs.timing import Moment, as_text
-from holdover.records import Event, Operation, Question, Submitted, Worker
+from holdover.records import Changed, Entry, Event, Operation, Question, Submitted, Worker
 from holdover.telemetry import tracing
 
 T = TypeVar("T")
@@ -80,7 +85,7 @@ class HttpBackend(Backend):
 
     def list(self, filters: Filters, limit: int) -> Sequence[Operation]:
         since, before = filters["changed_since"], filters["before"]
-        wanted = {**filters, "changed_since": since and since.astimezone().isoformat()}
+        wanted = _as_query(filters) | {"changed_since": since and since.astimezone().isoformat()}
         found: Sequence[Operation] = ()
         while left := limit - len(found):
             query = wanted | {"before": before, "limit": min(left, _PAGE)}
@@ -118,11 +123,67 @@ class HttpBackend(Backend):
         path = f"{_operation(operation_id)}/retry"
         return _read(Operation, self._request("POST", path, user=user))
 
+    def change_many(
+        self, action: Action, selection: Selection, dry_run: bool, at_most: int | None
+    ) -> Changed:
+        body = {**selection, "dry_run": dry_run, "at_most": at_most}
+        user = body.pop("user")
+        return _read(Changed, self._request("POST", f"selections/{action}", body, user=user))
+
+    def export(self, selection: Selection) -> Iterator[Operation]:
+        query = {k: v for k, v in _as_query(selection).items() if v is not None}
+        with (
+            self._reaching(),
+            self._http.stream("GET", "api/export", params=query | {"format": "jsonl"}) as response,
+        ):
+            if (kind := response.headers.get("content-type", "")) != "application/jsonl":
+                response.read()
+                raise _refusal(response, kind)
+            for line in response.iter_lines():
+                yield _read(Operation, json.loads(line))
+
+    def fork(self, wanted: Forking, user: str | None) -> Operation:
+        same = {
+            name: getattr(wanted, name)
+            for name in ("new_id", "input", "context", "fresh_reads", "stream")
+        }
+        path = f"{_operation(wanted.old_id)}/fork"
+        return _read(
+            Operation, self._request("POST", path, same | {"before": wanted.step}, user=user)
+        )
+
+    def transcript(
+        self,
+        operation_id: str | None,
+        thread: str | None,
+        after: str | None,
+        limit: int | None,
+        whole: bool,
+        user: str | None,
+    ) -> Sequence[Entry]:
+        path = _operation(operation_id) if operation_id else f"threads/{_segment(str(thread))}"
+        found: Sequence[Entry] = ()
+        while size := _PAGE if limit is None else min(limit - len(found), _PAGE):
+            page = self._request(
+                "GET", f"{path}/transcript", after=after, limit=size, whole=whole, user=user
+            )
+            found = [*found, *(_read(Entry, each) for each in page)]
+            if len(page) < size:
+                break
+            after = found[-1].entry_id
+        return found
+
+    def entry(self, entry_id: str, user: str | None) -> Entry:
+        return _read(Entry, self._request("GET", f"entries/{_segment(entry_id)}", user=user))
+
+    def state(self, operation_id: str, step: int, user: str | None) -> dict[str, Any]:
+        return dict(self._request("GET", f"{_operation(operation_id)}/state/{step}", user=user))
+
     def workers(self) -> Sequence[Worker]:
         return [_read(Worker, each) for each in self._request("GET", "workers")]
 
     def _request(self, method: str, path: str, body: Any = None, /, **query: Any) -> Any:
-        given = {name: str(value) for name, value in query.items() if value is not None}
+        given = {name: value for name, value in query.items() if value is not None}
         content, give_up_at = _json(body), time.monotonic() + _PATIENCE_SECONDS
         while True:
             try:
@@ -134,20 +195,31 @@ class HttpBackend(Backend):
                     raise
             time.sleep(pause)
 
-    def _send(self, method: str, path: str, query: dict[str, str], content: bytes | None) -> Any:
+    def _send(self, method: str, path: str, query: dict[str, Any], content: bytes | None) -> Any:
         headers = {"traceparent": parent} if (parent := tracing.traceparent()) else None
-        try:
+        with self._reaching():
             response = self._http.request(
                 method, f"api/{path}", params=query, content=content, headers=headers
             )
-        except httpx2.TransportError as error:
-            raise Unavailable(
-                f"Cannot reach {self._http.base_url.host}: {error}. Check the address, or retry."
-            ) from error
         kind = response.headers.get("content-type", "")
         if response.status_code == 204 or (response.is_success and "json" in kind):
             return json.loads(response.content or "null")
         raise _refusal(response, kind)
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx2.TransportError as error:
+            raise Unavailable(
+                f"Cannot reach {self._http.base_url.host}: {error}. Check the address, or retry."
+            ) from error
+
+
+def _as_query(selection: Selection) -> dict[str, Any]:
+    query: dict[str, Any] = dict(selection)
+    query["label"] = as_texts(query.pop("labels"))
+    return query
 
 
 def _refusal(response: httpx2.Response, kind: str) -> HoldoverError:

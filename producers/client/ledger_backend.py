@@ -1,6 +1,7 @@
 """Carries out a client's requests on the ledger itself."""
 
 import copy
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -11,14 +12,20 @@ from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database
 from holdover.ledger.fleet import workers
 from holdover.ledger.questions import answers
-from holdover.ledger.requests import caller_transactions, controls, submissions
+from holdover.ledger.requests import caller_transactions, controls, forking, selections, submissions
 from holdover.ledger.requests.backlog import BacklogLimit
+from holdover.ledger.requests.forking import Forking
+from holdover.ledger.requests.selections import Action
 from holdover.ledger.sql.transaction import Message
+from holdover.ledger.views import Selection
 from holdover.producers.client.backend import Backend, Filters, Job
+from holdover.producers.client.selections import Selected, change
 from holdover.producers.jobs.batches import submit_all
-from holdover.producers.jobs.checks import checked_job, traced
+from holdover.producers.jobs.checks import check_fork, checked_job, traced
 from holdover.producers.jobs.timing import Moment, checked_timing
-from holdover.records import Event, Operation, Question, Submitted, Worker
+from holdover.producers.transcripts.reading import Transcript, owner_of
+from holdover.records import Changed, Entry, Event, Operation, Question, Submitted, Worker
+from holdover.telemetry import tracing
 
 if TYPE_CHECKING:
     from holdover.broker.publisher import Publisher
@@ -112,6 +119,45 @@ class LedgerBackend(Backend):
     def retry(self, operation_id: str, user: str | None) -> Operation:
         self.open_for_writing().write(controls.retry, operation_id, user, self._by, self._limit)
         return self.status(operation_id, user)
+
+    def change_many(
+        self, action: Action, selection: Selection, dry_run: bool, at_most: int | None
+    ) -> Changed:
+        def apply(numbers: Sequence[int]) -> dict[str, str]:
+            who = selection["user"], self._by, self._limit
+            return self.open_for_writing().write(selections.apply, action, numbers, *who)
+
+        return change(self.database, action, selection, None if dry_run else apply, at_most)
+
+    def export(self, selection: Selection) -> Selected:
+        return Selected(self.database, selection)
+
+    def fork(self, wanted: Forking, user: str | None) -> Operation:
+        check_fork(self.config, wanted, self.status(wanted.old_id, user))
+        wanted = dataclasses.replace(wanted, traceparent=tracing.traceparent())
+        self.open_for_writing().write(forking.fork, wanted, user, self._by, self._limit)
+        return self.status(wanted.new_id, user)
+
+    def transcript(
+        self,
+        operation_id: str | None,
+        thread: str | None,
+        after: str | None,
+        limit: int | None,
+        whole: bool,
+        user: str | None,
+    ) -> Sequence[Entry]:
+        return Transcript(self.config, self.database, operation_id, thread, user).page(
+            after, limit, whole=whole
+        )
+
+    def entry(self, entry_id: str, user: str | None) -> Entry:
+        return Transcript(self.config, self.database, owner_of(entry_id), None, user).entry(
+            entry_id
+        )
+
+    def state(self, operation_id: str, step: int, user: str | None) -> dict[str, Any]:
+        return Transcript(self.config, self.database, operation_id, None, user).state(step)
 
     def workers(self) -> Sequence[Worker]:
         return self.database.read(workers.everyone)

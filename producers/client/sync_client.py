@@ -9,13 +9,15 @@ from typing import Any, Self
 from holdover.config import Config, load_config
 from holdover.errors import ConfigError, InvalidInput, suggest
 from holdover.input_checks import check_given
-from holdover.labels import Labels
+from holdover.labels import Labels, checked
+from holdover.ledger.requests.forking import Forking
+from holdover.ledger.views import Selection
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
 from holdover.producers.jobs.messages import with_plain_messages
 from holdover.producers.jobs.timing import Moment
-from holdover.records import Event, Operation, Question, Status, Submitted, Worker
+from holdover.records import Changed, Entry, Event, Operation, Question, Status, Submitted, Worker
 
 ConfigSource = Config | str | os.PathLike[str] | None
 
@@ -132,20 +134,12 @@ class Client:
         changed_since: datetime | None = None,
         before: str | None = None,
         limit: int = 50,
+        labels: Labels | None = None,
     ) -> Sequence[Operation]:
         """Operations, newest first. For the next page, pass the last one's ID as `before`."""
-        _check_names(before, user, agent=agent, thread=thread)
-        if status is not None and status not in tuple(Status):
-            known = [each.value for each in Status]
-            raise InvalidInput(f"There is no status {status!r}. {suggest(status, known)}")
-        filters = Filters(
-            status=Status(status) if status else None,
-            agent=agent,
-            thread=thread,
-            user=user,
-            changed_since=changed_since,
-            before=before,
-        )
+        _check_names(before, None)
+        selection = selection_of(labels, status, agent, thread, user)
+        filters = Filters(**selection, changed_since=changed_since, before=before)
         return self.backend.list(filters, _checked_limit(limit))
 
     def questions(
@@ -181,9 +175,129 @@ class Client:
         _check_names(operation_id, user)
         return self.backend.retry(operation_id, user)
 
+    def cancel_many(
+        self,
+        *,
+        labels: Labels | None = None,
+        status: Status | str | None = None,
+        agent: str | None = None,
+        thread: str | None = None,
+        user: str | None = None,
+        dry_run: bool = False,
+        at_most: int | None = None,
+    ) -> Changed:
+        """Cancel the unfinished ones of those that `list` would give.
+
+        `dry_run` only counts them. If there are more than `at_most`, none is changed.
+        """
+        selection = selection_of(labels, status, agent, thread, user)
+        return self.backend.change_many("cancel", selection, dry_run, at_most)
+
+    def retry_many(
+        self,
+        *,
+        labels: Labels | None = None,
+        status: Status | str | None = None,
+        agent: str | None = None,
+        thread: str | None = None,
+        user: str | None = None,
+        dry_run: bool = False,
+        at_most: int | None = None,
+    ) -> Changed:
+        """As `cancel_many`, but it retries those that have failed or expired."""
+        selection = selection_of(labels, status, agent, thread, user)
+        return self.backend.change_many("retry", selection, dry_run, at_most)
+
+    def export(
+        self,
+        *,
+        labels: Labels | None = None,
+        status: Status | str | None = None,
+        agent: str | None = None,
+        thread: str | None = None,
+        user: str | None = None,
+    ) -> Iterator[Operation]:
+        """All that `list` would give, oldest first. They are read as they are needed."""
+        yield from self.backend.export(selection_of(labels, status, agent, thread, user))
+
+    def transcript(
+        self,
+        operation_id: str | None = None,
+        *,
+        thread: str | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+        whole: bool = False,
+        user: str | None = None,
+    ) -> Sequence[Entry]:
+        """What an operation did, or all on a thread's newest branch. `after` is an entry's ID.
+
+        Long values are cut, unless `whole` is set.
+        """
+        if (operation_id is None) == (thread is None):
+            raise InvalidInput("Give either an operation's ID or a thread.")
+        _check_names(operation_id, user, thread=thread)
+        limit = limit if limit is None else _checked_limit(limit)
+        return self.backend.transcript(operation_id, thread, after, limit, whole, user)
+
+    def entry(self, entry_id: str, *, user: str | None = None) -> Entry:
+        """One entry of a transcript, with nothing cut."""
+        _check_names(None, user)
+        return self.backend.entry(entry_id, user)
+
+    def state(self, operation_id: str, step: int, *, user: str | None = None) -> dict[str, Any]:
+        """The graph's state after one of the operation's steps, as plain JSON."""
+        _check_names(operation_id, user)
+        return self.backend.state(operation_id, _checked_step(step), user)
+
+    def fork(
+        self,
+        operation_id: str,
+        *,
+        before: int = 0,
+        new_id: str | None = None,
+        input: dict[str, Any] | None = None,
+        context: dict[str, Any] | None = None,
+        fresh_reads: bool = False,
+        stream: bool | None = None,
+        user: str | None = None,
+    ) -> Operation:
+        """Run a job again from the step `before`, as a new operation with today's code.
+
+        A call that the abandoned steps have made gets its result, and is not sent. Another call
+        of a tool that had an effect there needs approval. `context` changes only its own keys.
+        """
+        with identified(new_id, "new_id=") as new_id:
+            _check_names(operation_id, user)
+            _check_names(new_id, None)
+            step, given = _checked_step(before), with_plain_messages(input)
+            wanted = Forking(operation_id, new_id, step, given, context, fresh_reads, stream)
+            return self.backend.fork(wanted, user)
+
     def workers(self) -> Sequence[Worker]:
         """The living workers, and those that ended within the last day."""
         return self.backend.workers()
+
+
+def selection_of(
+    labels: Labels | None,
+    status: str | None,
+    agent: str | None,
+    thread: str | None,
+    user: str | None,
+) -> Selection:
+    _check_names(None, user, agent=agent, thread=thread)
+    if status is not None and status not in tuple(Status):
+        known = [each.value for each in Status]
+        raise InvalidInput(f"There is no status {status!r}. {suggest(status, known)}")
+    wanted = Status(status) if status else None
+    return Selection(labels=checked(labels), status=wanted, agent=agent, thread=thread, user=user)
+
+
+def _checked_step(step: int) -> int:
+    if type(step) is not int or step < 0:
+        raise InvalidInput(f"A step is a whole number from 0 up, not {step!r}.")
+    return step
 
 
 def _with_plain_input(job: Mapping[str, Any]) -> Mapping[str, Any]:

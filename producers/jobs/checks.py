@@ -9,8 +9,10 @@ from holdover.config import Config
 from holdover.errors import Forbidden, InvalidInput
 from holdover.input_checks import check_context, check_given, check_value
 from holdover.labels import Labels, checked
+from holdover.ledger.requests.forking import Forking
 from holdover.ledger.requests.schedules import schedule_of
 from holdover.ledger.requests.submissions import Submission, Timing
+from holdover.records import Operation
 from holdover.telemetry import tracing
 
 
@@ -34,11 +36,7 @@ def checked_job(
     _leave_to_schedules(config, operation_id, agent, user, thread)
     if replace and thread is None:
         raise InvalidInput("To replace a thread's unfinished operations, name the thread.")
-    if context is not None:
-        if not isinstance(context, dict):
-            raise InvalidInput('The context must be a JSON object, such as {"region": "eu"}.')
-        check_value("context", context)
-        check_context(context)
+    _check_context(context)
     state = _graph_input(prompt, input)
     if not isinstance(stream, bool):
         raise InvalidInput("A job's stream must be true or false.")
@@ -53,6 +51,22 @@ def checked_job(
         labels=checked(labels) or None,
         stream=stream,
     )
+
+
+def check_fork(config: Config, wanted: Forking, old: Operation) -> None:
+    config.check_agent(old.agent)
+    _leave_to_schedules(config, wanted.new_id, old.agent, old.user, old.thread)
+    _check_context(wanted.context)
+    if wanted.input is not None:
+        _graph_input(None, wanted.input)
+
+
+def _check_context(context: dict[str, Any] | None) -> None:
+    if context is not None:
+        if not isinstance(context, dict):
+            raise InvalidInput('The context must be a JSON object, such as {"region": "eu"}.')
+        check_value("context", context)
+        check_context(context)
 
 
 @contextlib.contextmanager

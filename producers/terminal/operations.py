@@ -1,6 +1,7 @@
 """An operation: where it stands, and what a person can do next."""
 
 from holdover.config import Config
+from holdover.labels import as_texts
 from holdover.producers import delay_wording
 from holdover.producers.terminal.hints import command_line
 from holdover.producers.terminal.output import Styled, say, say_labelled, styled_status
@@ -22,6 +23,9 @@ def print_operation(config: Config, operation: Operation, user: str | None = Non
         "Agent": operation.agent,
         "User": operation.user,
         "Thread": operation.thread,
+        "Labels": "\n".join(as_texts(operation.labels)),
+        "Fork of": operation.forked_from
+        and f"{operation.forked_from}, before step {operation.forked_before}",
         "Worker": operation.worker,
         "Attempts": operation.attempts,
         "Model": usage.model_calls

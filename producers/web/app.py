@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 
 from holdover.config import Config
 from holdover.producers.web import inbox, problems
-from holdover.producers.web.api import routes, streams
+from holdover.producers.web.api import hindsight, routes, selections, streams
 from holdover.producers.web.auth import consent, login, oidc_login
 from holdover.producers.web.auth.middleware import AuthMiddleware
 from holdover.producers.web.bodies import BodyMiddleware
@@ -22,6 +22,8 @@ from holdover.telemetry import tracing
 
 _ROUTERS = [
     routes.router,
+    hindsight.router,
+    selections.router,
     login.router,
     *inbox.ROUTERS,
     consent.router,

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from holdover.ledger import views
 from holdover.ledger.calls import recorded
 from holdover.ledger.fleet import restores
 from holdover.ledger.state import checkpoints
@@ -26,7 +27,10 @@ async def graph_input(
     if last is None:
         return claim.input
     checkpoint_id, operation_id = last
-    if operation_id == claim.lease.operation_id:
+    fork, made_at = attempt.fork, checkpoint_id
+    if fork and fork.takes_input and fork.checkpoint_id and checkpoint_id == fork.copy_id:
+        made_at, operation_id = fork.checkpoint_id, fork.source_id
+    elif operation_id == claim.lease.operation_id:
         subgraphs: dict[str, bool] = await asyncio.to_thread(
             database.read, checkpoints.subgraphs_of, claim.thread_id, operation_id
         )
@@ -39,12 +43,13 @@ async def graph_input(
     if not (left_open := open_calls.open_calls(messages)):
         return claim.input
     records = await asyncio.to_thread(database.read, recorded.of_operation, operation_id)
-    latest = [each for each in records.values() if each.place.checkpoint_id == checkpoint_id]
+    latest = [each for each in records.values() if each.place.checkpoint_id == made_at]
     records_all = FORMAT_KEY in (state.metadata or {})
     restore = await asyncio.to_thread(database.read, restores.affecting, operation_id)
+    earlier = await asyncio.to_thread(database.read, views.operation, operation_id)
 
     def is_recorded(name: str) -> bool:
-        if restore:  # The record of a call that was made may have been erased.
+        if restore or earlier.pruned_at:  # The record of a call that was made may have been erased.
             return False
         return name in agent.tools.of_servers or (records_all and bool(agent.tools.find(name)))
 

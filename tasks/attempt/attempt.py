@@ -8,15 +8,21 @@ from functools import partial
 from typing import Protocol
 
 from holdover.ledger.calls.records import CallRecord, Response
-from holdover.ledger.execution import calls, replies
+from holdover.ledger.execution import abandoned, calls, replies
+from holdover.ledger.execution.abandoned import Abandoned
 from holdover.ledger.execution.attempts import Claim
+from holdover.ledger.fleet.restores import Restore
+from holdover.ledger.state import leaked_secrets
+from holdover.ledger.state.branches import Fork
 from holdover.tasks.attempt.calls_in_flight import CallsInFlight
+from holdover.tasks.attempt.secret_watch import SecretWatch
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.calls import sizes
 from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.endings.kinds import Halt, HandBack
 from holdover.tasks.replay.halts import Halts
+from holdover.tasks.replay.inheritance import Inheritance
 from holdover.tasks.replay.paths import Paths
 from holdover.tasks.replay.places import Places
 from holdover.tasks.replay.replies import Replies
@@ -44,11 +50,14 @@ class Attempt:
         self.halts = Halts()
         self.paths = Paths()
         self.places = Places(self.lease.operation_id, claim.calls)
-        # Not awaited: a reply is committed no later than what depends on it.
-        self.replies = Replies(
-            claim.replies,
-            lambda number, body: services.writer.submit(replies.keep, claim.lease, number, body),
+        self.inheritance = Inheritance(Abandoned())
+        self.secret_watch = SecretWatch(
+            services.config.environment.secrets(),
+            lambda name, value: services.writer.submit(
+                leaked_secrets.note, claim.lease, name, value
+            ),
         )
+        self.replies = Replies(claim.replies, self._keep_reply)
         self.calls = CallsInFlight(services.config.shutdown_seconds)
         # By call ID: what servers have returned, until the event loop gets round to recording it.
         self.results_in_hand: dict[str, tuple[CallRecord, Response]] = {}
@@ -60,6 +69,26 @@ class Attempt:
         self.valid_until = valid_until
         self.stopped = asyncio.Event()
         self._began = steady_seconds()
+
+    def _keep_reply(self, number: int, body: bytes) -> None:
+        """Not awaited: a reply is committed no later than what depends on it."""
+        self.secret_watch.look_at(body)
+        self.services.writer.submit(replies.keep, self.lease, number, body)
+
+    async def learn_of_abandoned_steps(self) -> None:
+        if (claim := self.claim).has_forks:
+            read, name = self.services.database.read, self.lease.operation_id
+            known = await asyncio.to_thread(read, abandoned.known_to, claim.thread_id, name)
+            self.inheritance = Inheritance(known, claim.calls.values())
+
+    @property
+    def fork(self) -> Fork | None:
+        return self.inheritance.abandoned.fork
+
+    @property
+    def restore(self) -> Restore | None:
+        """Set if a restore from a backup may have erased calls that the job must not repeat."""
+        return self.claim.restore or self.inheritance.abandoned.restore
 
     def find_target(self, name: str) -> Target | None:
         return self.tools.find(name) if self.tools else None

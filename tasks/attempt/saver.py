@@ -22,8 +22,10 @@ from holdover.tasks.internals.langgraph import ERROR_SOURCE_NODE
 class AttemptSaver(LedgerSaver):
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt.services.database, attempt.services.writer, attempt.lease)
-        self.attempt = attempt
-        self.starts_empty = attempt.lease.token == 1 and attempt.claim.thread is None
+        self.attempt, claim = attempt, attempt.claim
+        self.starts_empty = (
+            attempt.lease.token == 1 and claim.thread is None and not claim.has_forks
+        )
 
     @property
     def checkpoint_id(self) -> str | None:
@@ -58,7 +60,12 @@ class AttemptSaver(LedgerSaver):
         graph = self.attempt.paths.of(stream_of(config).namespace)
         if self.attempt.stopped.is_set() or self.attempt.halts.spoils_graph(graph):
             raise GraphInterrupt
-        return super()._checkpoint_row(config, checkpoint, metadata, new_versions)
+        row = super()._checkpoint_row(config, checkpoint, metadata, new_versions)
+        # Not the row, whose change may begin in the middle of a secret.
+        for name, (_, data) in self._latest[stream_of(config)].channels.items():
+            if name in new_versions:
+                self.attempt.secret_watch.look_at(data)
+        return row
 
     def _writes_row(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str
@@ -71,4 +78,6 @@ class AttemptSaver(LedgerSaver):
             return None
         if self.attempt.stopped.is_set() or self.attempt.halts.spoils_task(task_id):
             return None
-        return super()._writes_row(config, writes, task_id, task_path)
+        if row := super()._writes_row(config, writes, task_id, task_path):
+            self.attempt.secret_watch.look_at(row.body)
+        return row

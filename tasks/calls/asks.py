@@ -21,7 +21,12 @@ def approval_key(call: CallRecord) -> str:
 
 
 def approval(
-    call: CallRecord, target: Target, *, after_failure: bool, lapsed: Answer | None = None
+    call: CallRecord,
+    target: Target,
+    *,
+    after_failure: bool,
+    lapsed: Answer | None = None,
+    caution: str = "",
 ) -> Ask:
     message = f"Run {target.name}?"
     if lapsed:
@@ -37,7 +42,7 @@ def approval(
         target,
         key=approval_key(call),
         request_type="approval",
-        message=message,
+        message=f"{message} {caution}".rstrip(),
         actions=["accept", "decline"],
         schema=target.schema,
         approvers=target.policy.approvers,
@@ -83,7 +88,7 @@ def rerun(call: CallRecord, target: Target, failed: Round) -> Ask:
 def reconcile(call: CallRecord, target: Target, doubted: Round) -> Ask:
     cause = (doubted.response or {}).get("message", "Its worker was lost before a response came.")
     sent_at = f"{doubted.sent_at:%Y-%m-%d %H:%M:%S} UTC"
-    story = f"It was sent at {sent_at} as call {call.call_id}. {cause}"
+    story = f"It was sent at {sent_at} as call {call.sent_as}. {cause}"
     if doubted.outcome is Outcome.FORGOTTEN:
         story = (
             "The ledger was restored from a backup, and the job may have made this call after the "
@@ -114,6 +119,21 @@ def before_unrecorded(target: Target, arguments: dict[str, Any], restore_id: str
         ),
         actions=["retry", "fail"],
         tool=target.name,
+        arguments=arguments,
+        approvers=target.policy.approvers,
+    )
+
+
+def before_unrecorded_in_fork(target: Target, arguments: dict[str, Any]) -> Ask:
+    """Again one for the whole job."""
+    return Ask(
+        key="fork/unrecorded",
+        request_type="approval",
+        message=(
+            f"Run {target.name}? It may have run before this fork. It runs where calls are not "
+            "recorded, so accepting lets it and every other such tool of this job run."
+        ),
+        actions=["accept", "decline"],
         arguments=arguments,
         approvers=target.policy.approvers,
     )

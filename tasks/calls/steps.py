@@ -37,6 +37,8 @@ class Facts:
     was_cut_off_inside: bool = False
     has_doubtful_twin: bool = False
     is_approval_forced: bool = False
+    # What an approver must know of steps that a fork has abandoned. If set, approval is needed.
+    caution: str = ""
     # Set if the job may have made calls that this restore from a backup has erased.
     restore: Restore | None = None
 
@@ -182,8 +184,11 @@ def _before_sending(call: CallRecord, facts: Facts) -> Step:
     lapsed = answer or (review if review and _has_lapsed(review, facts) else None)
     is_reviewed = review is not None and review.ask.approvers == target.policy.approvers
     is_unapproved = target.policy.needs_approval and not is_reviewed
-    if lapsed or is_unapproved or after_failure or facts.is_approval_forced:
-        return Park([asks.approval(call, target, after_failure=after_failure, lapsed=lapsed)])
+    if lapsed or is_unapproved or after_failure or facts.caution or facts.is_approval_forced:
+        ask = asks.approval(
+            call, target, after_failure=after_failure, lapsed=lapsed, caution=facts.caution
+        )
+        return Park([ask])
     return Start(call.arguments)
 
 

@@ -21,9 +21,8 @@ from langgraph.checkpoint.base import (
 from holdover.ledger.connection.database import Database
 from holdover.ledger.connection.writer import Writer
 from holdover.ledger.sql.transaction import Lease, Transaction
-from holdover.ledger.state import checkpoints
+from holdover.ledger.state import checkpoints, deltas
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
-from holdover.tasks.checkpoints import deltas
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 
 Writes = Sequence[tuple[str, Any]]
@@ -51,6 +50,7 @@ class LedgerSaver(BaseCheckpointSaver[int]):
         if wanted is None:
             self._latest[stream] = snapshot
         checkpoint, metadata = self.serde.loads_typed(snapshot.frame)
+        checkpoint["id"] = last.checkpoint_id  # A fork's copy has the original's in its frame.
         checkpoint["channel_values"] = {
             name: self.serde.loads_typed(value) for name, value in snapshot.channels.items()
         }

@@ -15,9 +15,19 @@ import ormsgpack
 from langgraph.types import Send
 from pydantic import BaseModel
 
+from holdover.ledger.state.deltas import OCCASIONAL
+from holdover.ledger.state.encoding import (
+    COLLECTIONS,
+    DEQUE,
+    DUMPED_MODEL,
+    INSTANCE,
+    INTEGER,
+    PLAIN,
+    SEND,
+    SUBCLASS,
+)
 from holdover.tasks.checkpoints import default_factories, subclasses
 from holdover.tasks.checkpoints.classes import find_class, is_data_class
-from holdover.tasks.checkpoints.deltas import OCCASIONAL
 from holdover.tasks.internals.langgraph import (
     MSGPACK_OPTIONS,
     DeltaSnapshot,
@@ -27,11 +37,7 @@ from holdover.tasks.internals.langgraph import (
 )
 from holdover.telemetry.log import log
 
-# These are stored, so they must never change. LangGraph's own begin at 0.
-_INTEGER, _INSTANCE, _DUMPED_MODEL, _SEND, _DEQUE = range(100, 105)
-_COLLECTIONS: dict[int, type] = {105: tuple, 106: set, 107: frozenset}
-_SUBCLASS, _PLAIN = 108, 109
-_CODES = {kind: code for code, kind in _COLLECTIONS.items()}
+_CODES = {kind: code for code, kind in COLLECTIONS.items()}
 _OPTIONS = MSGPACK_OPTIONS | ormsgpack.OPT_PASSTHROUGH_BIG_INT | ormsgpack.OPT_PASSTHROUGH_TUPLE
 _OPTIONS |= ormsgpack.OPT_PASSTHROUGH_SUBCLASS
 # The subclasses that are being packed, by ID. An attribute may lead back to one of them.
@@ -52,7 +58,7 @@ class Serializer:
         find = cache(find_class)
 
         def restore(code: int, body: bytes) -> Any:
-            if code < _INTEGER:
+            if code < INTEGER:
                 return unpack_extension(code, body)
             try:
                 return _restore(code, unpack(body), find)
@@ -76,25 +82,25 @@ def _pack(value: Any) -> bytes:
 def _extension(value: Any) -> Any:
     kind: type = type(value)
     if kind is int:
-        return ormsgpack.Ext(_INTEGER, _pack(hex(value)))
+        return ormsgpack.Ext(INTEGER, _pack(hex(value)))
     if kind is Send:
-        return ormsgpack.Ext(_SEND, _pack([value.node, value.arg, value.timeout]))
+        return ormsgpack.Ext(SEND, _pack([value.node, value.arg, value.timeout]))
     if kind in _CODES:
         return ormsgpack.Ext(_CODES[kind], _pack(list(value)))
     if kind is deque:
-        return ormsgpack.Ext(_DEQUE, _pack([list(value), value.maxlen]))
+        return ormsgpack.Ext(DEQUE, _pack([list(value), value.maxlen]))
     if subclasses.base_of(kind):
         return _subclass(value)
     if not is_data_class(kind) or kind is TranscriptWrite:  # LangGraph says what that one needs.
         return pack_extension(value)
     name = [kind.__module__, kind.__qualname__]
     try:
-        return ormsgpack.Ext(_INSTANCE, _pack([*name, _contents(value)]))
+        return ormsgpack.Ext(INSTANCE, _pack([*name, _contents(value)]))
     except ormsgpack.MsgpackEncodeError:
         if not isinstance(value, BaseModel):
             raise
         # A field holds something that only the model's own serializer knows.
-        return ormsgpack.Ext(_DUMPED_MODEL, _pack([*name, value.model_dump(by_alias=True)]))
+        return ormsgpack.Ext(DUMPED_MODEL, _pack([*name, value.model_dump(by_alias=True)]))
 
 
 def _subclass(value: Any) -> Any:
@@ -104,10 +110,14 @@ def _subclass(value: Any) -> Any:
     token = _packing.set((*_packing.get(), id(value)))
     try:
         factory = value.default_factory if isinstance(value, defaultdict) else None
-        parts = [*subclasses.take_apart(value), default_factories.describe(factory)]
-        return ormsgpack.Ext(_SUBCLASS, _pack([kind.__module__, kind.__qualname__, *parts]))
+        parts = [
+            isinstance(value, dict),
+            *subclasses.take_apart(value),
+            default_factories.describe(factory),
+        ]
+        return ormsgpack.Ext(SUBCLASS, _pack([kind.__module__, kind.__qualname__, *parts]))
     except TypeError:  # Its items may still be fit to store.
-        plain = ormsgpack.Ext(_PLAIN, _pack(subclasses.as_plain(value)))
+        plain = ormsgpack.Ext(PLAIN, _pack(subclasses.as_plain(value)))
         _warn_of_plain(kind)
         return plain
     finally:
@@ -137,25 +147,25 @@ def _stored_fields(model: type[BaseModel]) -> list[str]:
 
 
 def _restore(code: int, stored: Any, find: Any) -> Any:
-    if code == _INTEGER:
+    if code == INTEGER:
         return int(stored, 16)
-    if code == _SEND:
+    if code == SEND:
         return Send(stored[0], stored[1], timeout=stored[2])
-    if code in _COLLECTIONS:
-        return _COLLECTIONS[code](stored)
-    if code == _DEQUE:
+    if code in COLLECTIONS:
+        return COLLECTIONS[code](stored)
+    if code == DEQUE:
         return deque(*stored)
-    if code == _PLAIN:
+    if code == PLAIN:
         return stored
-    if code == _SUBCLASS:
-        module, name, *parts, factory = stored
+    if code == SUBCLASS:
+        module, name, _, *parts, factory = stored
         value = subclasses.put_together(find(module, name, subclasses.base_of), *parts)
         if isinstance(value, defaultdict):
             object.__setattr__(value, "default_factory", default_factories.restore(factory, find))
         return value
     module, name, contents = stored
     kind = find(module, name)
-    if code == _DUMPED_MODEL:
+    if code == DUMPED_MODEL:
         return kind.model_validate(contents)
     if issubclass(kind, BaseModel):
         return _model(kind, contents)

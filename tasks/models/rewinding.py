@@ -75,14 +75,16 @@ class RewindingSaver(AttemptSaver):
         return row
 
     def _back_to_before(self, reply: AIMessage, stream: Stream) -> Iterable[CheckpointTuple]:
-        """Newest first, as far as one that plainly lacks the reply, or to the run's input."""
+        """Newest first, as far as one that plainly lacks the reply, or to where the run began."""
         where = {"thread_id": stream.thread_id, "checkpoint_ns": stream.namespace}
         config: RunnableConfig | None = {"configurable": where}
+        fork_began_at = self.attempt.fork and self.attempt.fork.copy_id
         while config and (each := super().get_tuple(config)):
             yield each
             values = each.checkpoint["channel_values"]
             lacks_it = isinstance(values.get("messages"), list) and not _holds(values, reply)
-            config = None if lacks_it or each.metadata["source"] == "input" else each.parent_config
+            is_first = each.metadata["source"] == "input" or each.checkpoint["id"] == fork_began_at
+            config = None if lacks_it or is_first else each.parent_config
 
 
 def _step_that_gave(reply: AIMessage, line: list[CheckpointTuple]) -> int | None:

@@ -19,3 +19,7 @@ class Callee(ABC):
     def was_cut_off_inside(self, call: CallRecord) -> bool:
         """Whether the call's worker was lost in a subgraph or a call that the tool had begun."""
         return False
+
+    def can_inherit(self, earlier: CallRecord) -> bool:
+        """Whether a fork can go on from an identical call of the steps that it has abandoned."""
+        return True

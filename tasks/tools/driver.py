@@ -55,6 +55,8 @@ class Driver:
 
     async def result(self) -> dict[str, Any] | None:
         """None if the tool stopped at something inside it. Raises Halted, or LeaseLost."""
+        if self._attempt.fork and not self._call.rounds:
+            await self._inherit()
         await self._reopen_if_wanted()
         while not self._is_interrupted:
             facts = self._facts()
@@ -84,6 +86,13 @@ class Driver:
                     raise Halted(halt)
         return None
 
+    async def _inherit(self) -> None:
+        attempt, is_read = self._attempt, self._target.safety.read_only
+        if found := attempt.inheritance.take(self._call, is_read, self._callee.can_inherit):
+            earlier = found.operation_id, found.call.call_id
+            write = self._services.writer.write
+            self._remember(await write(calls.inherit, attempt.lease, self._call, *earlier))
+
     async def _reopen_if_wanted(self) -> None:
         """A RetryPolicy runs a repeatable tool again. So does a read that was not stored whole."""
         attempt, call = self._attempt, self._call
@@ -111,8 +120,14 @@ class Driver:
             was_cut_off_inside=is_lost and self._callee.was_cut_off_inside(call),
             has_doubtful_twin=not last and self._places.doubtful_twin(call) is not None,
             is_approval_forced=self._services.fault_points.forces_approval,
-            restore=claim.restore,
+            restore=self._attempt.restore,
+            caution="" if last else self._caution(),
         )
+
+    def _caution(self) -> str:
+        if self._target.safety.read_only:
+            return ""
+        return self._attempt.inheritance.caution(self._call, is_local=self._target.server is None)
 
     def _review(self) -> Answer | None:
         call = self._call
@@ -155,6 +170,7 @@ class Driver:
                 raise Halted(HandBack())
             # Taken first, so that the request has been given up by the deadline on record.
             deadline = steady_seconds() + seconds
+            attempt.secret_watch.look_at_json(self._call.arguments)
             call, go = await write(calls.begin_round, attempt.lease, self._call, request, seconds)
             self._remember(call)
             if not go:
@@ -166,7 +182,7 @@ class Driver:
                 send,
                 Request(
                     arguments=_arguments(call),
-                    meta=_meta(attempt.lease.operation_id, call),
+                    meta=_meta(self._sender, call),
                     state=request.get("state"),
                     responses=request.get("responses"),
                     timeout_seconds=deadline - steady_seconds(),
@@ -183,6 +199,7 @@ class Driver:
             response = self._redacted(steps.of_old_state(call, response))
             if response.outcome is Outcome.INPUT_REQUIRED:
                 response = replace(response, body=response.body | {"asked": conversation.asked})
+            attempt.secret_watch.look_at_json(response.body)
             self._remember(await write(calls.end_round, attempt.lease, call, response))
         for coming in late:  # Only now, so that it is recorded after the doubt that it ends.
             coming.add_done_callback(partial(self._record_late, call))
@@ -201,6 +218,7 @@ class Driver:
 
     def _record_late(self, call: CallRecord, came: asyncio.Future[Response]) -> None:
         if not (came.cancelled() or came.exception()) and came.result().outcome is Outcome.RESULT:
+            self._attempt.secret_watch.look_at_json(came.result().body)
             self._services.writer.submit(calls.end_round, self._attempt.lease, call, came.result())
 
     async def _observed(self, send: Send, request: Request) -> Response:
@@ -228,13 +246,19 @@ class Driver:
         return Fail(message) if wait is None else BackOff(message, wait)
 
     @property
+    def _sender(self) -> str:
+        """The operation that servers know the call from."""
+        origin = self._call.origin
+        return origin.operation_id if origin else self._attempt.lease.operation_id
+
+    @property
     def _for_hooks(self) -> tuple[str, dict[str, Any]]:
-        return self._call.call_id, _arguments(self._call)
+        return self._call.sent_as, _arguments(self._call)
 
     async def _reconcile(self, doubted: Round) -> None:
         attempt = self._attempt
         wait = (doubted.deadline - attempt.now()).total_seconds()
-        match await hooks.reconcile(attempt, self._target, *self._for_hooks):
+        match await hooks.reconcile(attempt, self._target, self._sender, *self._for_hooks):
             case Happened(found):
                 await self._settle(value_result(plain(found)), EventKind.CALL_RECONCILED)
             # It may have looked for a call ID that the forgotten call did not have.
@@ -286,7 +310,7 @@ def _outcome(response: Response) -> str:
 
 
 def _meta(operation_id: str, call: CallRecord) -> dict[str, Any]:
-    meta = {"holdover/operation-id": operation_id, "holdover/call-id": call.call_id}
+    meta = {"holdover/operation-id": operation_id, "holdover/call-id": call.sent_as}
     # A server that holds the call as unknown runs it once more for each permit.
     permits = [each.request["permit"] for each in call.rounds if "permit" in each.request]
     return meta | ({"holdover/permit": permits[-1]} if permits else {})
@@ -294,4 +318,4 @@ def _meta(operation_id: str, call: CallRecord) -> dict[str, Any]:
 
 def _arguments(call: CallRecord) -> dict[str, Any]:
     key = call.safety.idempotency_argument
-    return call.arguments | ({key: call.call_id} if key else {})
+    return call.arguments | ({key: call.sent_as} if key else {})

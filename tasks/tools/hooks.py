@@ -23,7 +23,7 @@ async def authorize(
     if (hook := attempt.services.config.authorize) is None:
         return
     try:
-        allowed = await _ask(hook, attempt, target, call_id, arguments)
+        allowed = await _ask(hook, attempt, target, attempt.lease.operation_id, call_id, arguments)
     except Exception as error:
         raise Halted(
             with_traceback(halt_for(error, f"Authorizing {target.name}"), error)
@@ -33,12 +33,12 @@ async def authorize(
 
 
 async def reconcile(
-    attempt: Attempt, target: Target, call_id: str, arguments: dict[str, Any]
+    attempt: Attempt, target: Target, operation_id: str, call_id: str, arguments: dict[str, Any]
 ) -> object:
     if (hook := target.reconciler) is None:
         return None
     try:
-        return await _ask(hook, attempt, target, call_id, arguments)
+        return await _ask(hook, attempt, target, operation_id, call_id, arguments)
     except Exception as error:  # It cannot tell, then. A person can.
         attempt.log.warning(
             "the reconciler raised",
@@ -67,10 +67,15 @@ def _function(attempt: Attempt, hook: Hook) -> Callable[..., Any]:
 
 
 async def _ask(
-    hook: Hook, attempt: Attempt, target: Target, call_id: str, arguments: dict[str, Any]
+    hook: Hook,
+    attempt: Attempt,
+    target: Target,
+    operation_id: str,
+    call_id: str,
+    arguments: dict[str, Any],
 ) -> object:
     seen = Call(
-        operation_id=attempt.lease.operation_id,
+        operation_id=operation_id,
         call_id=call_id,
         user=attempt.claim.user,
         server=target.server,

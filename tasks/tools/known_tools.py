@@ -14,13 +14,14 @@ from langgraph.pregel import Pregel
 
 _FILES = "deepagents.middleware.filesystem"
 _RUNNABLES = "langchain_core.tools.convert"
+_RETRIEVERS = "langchain_core.tools.retriever"
 _EVERY_TOOL_OF = {
     "deepagents.middleware.subagents",
     "deepagents.middleware.summarization",
     "langchain.agents.middleware.file_search",
     "langchain.agents.middleware.todo",
     "langchain.agents.middleware.tool_search",
-    "langchain_core.tools.retriever",
+    _RETRIEVERS,
     "langgraph_supervisor.handoff",
     "langgraph_swarm.handoff",
 }
@@ -33,22 +34,39 @@ _CHANGE_FILES = {"write_file", "edit_file", "delete"}
 
 def has_no_effect(tool: BaseTool, arguments: Mapping[str, Any] | None) -> bool:
     """With no `arguments`, whatever it is called with."""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    # Not `__module__`, which a user's wrapper around the function would have copied.
-    module = getattr(function, "__globals__", {}).get("__name__", "")
+    function, module = _function_of(tool)
     if module in _EVERY_TOOL_OF or tool.name in _SOME_TOOLS_OF.get(module, ()):
         return True
     if module == _FILES and tool.name in _CHANGE_FILES:
         backend = getattr(_closed_over(function, "self"), "backend", None)
         return _keeps_in_state(backend, (arguments or {}).get("file_path"))
+    return isinstance(_runnable_of(tool), BaseRetriever | Pregel)
+
+
+def depends_on_state(tool: BaseTool, arguments: Mapping[str, Any]) -> bool:
+    """All of these but the retrievers: they work on the graph's state, or run a sub-agent."""
+    is_retriever = _function_of(tool)[1] == _RETRIEVERS or isinstance(
+        _runnable_of(tool), BaseRetriever
+    )
+    return has_no_effect(tool, arguments) and not is_retriever
+
+
+def _function_of(tool: BaseTool) -> tuple[Any, str]:
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+    # Not `__module__`, which a user's wrapper around the function would have copied.
+    return function, getattr(function, "__globals__", {}).get("__name__", "")
+
+
+def _runnable_of(tool: BaseTool) -> Any:
+    function, module = _function_of(tool)
     runnable = getattr(function, "__self__", None)
     if module == _RUNNABLES:
         runnable = _closed_over(function, "runnable")
     elif getattr(function, "__name__", None) not in ("invoke", "ainvoke"):
-        return False
+        return None
     while isinstance(runnable, RunnableBinding):
         runnable = runnable.bound
-    return isinstance(runnable, BaseRetriever | Pregel)
+    return runnable
 
 
 def _closed_over(function: Any, name: str) -> Any:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
@@ -25,12 +25,14 @@ from holdover.tasks.endings.results import plain
 from holdover.tasks.internals.langchain import Invocation
 from holdover.tasks.internals.langgraph import state_writer_in, with_state_writer
 from holdover.tasks.replay.paths import scope_of
-from holdover.tasks.tools import hooks, local_results
+from holdover.tasks.tools import hooks, inherited_results, local_results
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.decorator import DeclaredTool
 from holdover.tasks.tools.entry import Entry
-from holdover.tasks.tools.known_tools import has_no_effect
+from holdover.tasks.tools.known_tools import depends_on_state, has_no_effect
 from holdover.tasks.tools.policies import target_of
+
+T = TypeVar("T")
 
 
 class LocalCall(Callee):
@@ -110,7 +112,9 @@ class LocalCall(Callee):
             raise GraphInterrupt  # LangGraph lets the other tasks of the step finish.
         is_own = self._is_own(result)
         if not is_own and (writes := local_results.writes_in(result)):
-            state_writer_in(self._invocation.inner_config, self._invocation.callers_config)(writes)
+            state_writer_in(self._invocation.inner_config, self._invocation.callers_config)(
+                self._readdressed(writes, result)
+            )
         if "raised" in result and not (self._is_declared and result["isError"]):
             error = self._as_raised(result)
         elif result.get("isError") and "object" not in result:
@@ -119,14 +123,19 @@ class LocalCall(Callee):
         elif is_own:
             return self._value
         else:
-            return local_results.value_in(result, has_artifact=self._has_artifact)
+            value = local_results.value_in(result, has_artifact=self._has_artifact)
+            return self._readdressed(value, result)
         self._attempt.places.note_raised(error, self._tool.call_id)
         raise error
+
+    def _readdressed(self, value: T, result: dict[str, Any]) -> T:
+        inherited_results.readdress(value, result, self._position.place.tool_call_id)
+        return value
 
     def _as_raised(self, result: dict[str, Any]) -> BaseException:
         error = self._error if self._is_own(result) else None
         if error is None:
-            return local_results.error_in(result)
+            return self._readdressed(local_results.error_in(result), result)
         if self._environment.redact(text := local_results.text_of(error)) == text:
             return error
         # Middleware would hand its text to the model, secret and all.
@@ -140,6 +149,12 @@ class LocalCall(Callee):
 
     async def current_safety(self) -> Safety:
         return self._target.safety
+
+    def can_inherit(self, earlier: CallRecord) -> bool:
+        invocation, is_read = self._invocation, earlier.safety.read_only
+        if is_read and depends_on_state(invocation.tool, invocation.arguments):
+            return False
+        return inherited_results.is_reusable(earlier.result or {}, is_read=is_read)
 
     def was_cut_off_inside(self, call: CallRecord) -> bool:
         attempt, tool = self._attempt, self._tool

@@ -114,6 +114,12 @@ def writes_in(result: Result) -> list[Any]:
     return list(_unpacked(result["writes"])) if "writes" in result else []
 
 
+def objects_in(result: Result) -> list[Any]:
+    """All that was returned, raised or written, as far as it is more than text."""
+    packed = (result.get("object"), result.get("writes"), result.get("raised", {}).get("state"))
+    return [_unpacked(each) for each in packed if each]
+
+
 def error_in(result: Result) -> BaseException:
     """Of the class that was raised or, if this worker has not loaded that, of its nearest base."""
     args, attributes = _unpacked(result["raised"]["state"])

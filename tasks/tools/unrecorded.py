@@ -60,7 +60,7 @@ class UnrecordedCall:
         target = self._targets[0]
         try:
             await hooks.authorize(attempt, target, "", plain(self._invocation.arguments))
-            self._ask_after_restore(attempt, around)
+            self._ask_if_it_may_have_run(attempt, around)
         except Halted as halted:
             attempt.halts.add("", halted.halt)
             attempt.halts.tell("")
@@ -72,19 +72,24 @@ class UnrecordedCall:
                 tool.has_unrecorded_effect = True
         return True
 
-    def _ask_after_restore(self, attempt: Attempt, around: RunningTool | None) -> None:
+    def _ask_if_it_may_have_run(self, attempt: Attempt, around: RunningTool | None) -> None:
         """Raises Halted. A tool around it that may have effects has been asked about already."""
-        target, restore = self._targets[0], attempt.claim.restore
+        target, restore = self._targets[0], attempt.restore
         is_covered = around and not all(tool.is_presumed_safe for tool in around.outwards())
-        if restore is None or target.safety.repeatable or is_covered:
+        if not (restore or attempt.fork) or target.safety.repeatable or is_covered:
             return
         shown = attempt.services.config.environment.redact_within(plain(self._invocation.arguments))
-        ask = asks.before_unrecorded(target, shown, restore.restore_id)
+        if restore:
+            ask = asks.before_unrecorded(target, shown, restore.restore_id)
+            cause, advice = "a restore", "`holdover retry` asks again."
+        else:
+            ask = asks.before_unrecorded_in_fork(target, shown)
+            cause, advice = "this fork", "Another fork asks again."
         if (answer := attempt.claim.answers.get(ask.key)) is None:
             raise Halted(Park([ask]))
-        if answer.action != "retry":
-            message = f"{target.name} may have run before a restore, and a person chose to fail"
-            raise Halted(Fail(f"{message} the job. `holdover retry` asks again."))
+        if answer.action not in ("retry", "accept"):
+            message = f"{target.name} may have run before {cause}, and a person chose to fail"
+            raise Halted(Fail(f"{message} the job. {advice}"))
 
 
 @functools.lru_cache(1000)

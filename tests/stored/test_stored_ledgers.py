@@ -50,6 +50,7 @@ RESULTS = {
     "sending": "charged sending, it went",
     "queued": "charged queued",
     "new": "charged new",
+    "fork": "charged completed",
 }
 EFFECTS = [
     *(f"charged {job}" for job in [*FOUND, "new"] if job != "thread-2"),
@@ -94,6 +95,10 @@ def test_a_stored_ledger_is_finished_with_no_effect_repeated(
         assert submit("pruned").pruned_at
         with pytest.raises(Conflict):
             submit("completed", "refund")
+        calls = [each for each in client.transcript("completed") if each.kind == "call"]
+        assert [each.result for each in calls] == ["charged completed"]
+        assert all(client.transcript(job) for job in FOUND)
+        client.fork("completed", new_id="fork")
         for question in client.questions():
             answer(question)
         client.retry("failed")

@@ -8,7 +8,15 @@ from typing import Any
 from sqlalchemy import ColumnElement, Row, select
 
 from holdover.ledger import lifecycle
-from holdover.ledger.calls.records import IN_DOUBT, CallRecord, Outcome, Place, Round, Safety
+from holdover.ledger.calls.records import (
+    IN_DOUBT,
+    CallRecord,
+    Origin,
+    Outcome,
+    Place,
+    Round,
+    Safety,
+)
 from holdover.ledger.sql.tables import calls, rounds
 from holdover.ledger.sql.transaction import Locked, Transaction
 
@@ -64,6 +72,7 @@ def _load(tx: Transaction, which: ColumnElement[bool]) -> dict[str, CallRecord]:
             Safety(**row.safety),
             row.result,
             tuple(rounds_of[row.call_id]),
+            row.origin_call_id and Origin(row.origin_operation_id, row.origin_call_id),
         )
         for row in tx.execute(select(calls).where(which))
     }

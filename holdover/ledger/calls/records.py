@@ -25,6 +25,8 @@ class Outcome(StrEnum):
 
 
 IN_DOUBT = (None, Outcome.UNKNOWN, Outcome.REPORTED_UNKNOWN, Outcome.FORGOTTEN)
+# In a result that a fork has inherited: the ID of the tool call that it first answered.
+ANSWERS_TOOL_CALL = "answers_tool_call"
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,14 @@ class Round:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The call that a fork has inherited. Servers and reconcilers know it by these IDs."""
+
+    operation_id: str
+    call_id: str
+
+
+@dataclass(frozen=True)
 class CallRecord:
     """`result` has the form of MCP's CallToolResult. `safety` is as it was at the first send."""
 
@@ -83,6 +93,11 @@ class CallRecord:
     safety: Safety
     result: dict[str, Any] | None = None
     rounds: tuple[Round, ...] = ()
+    origin: Origin | None = None
+
+    @property
+    def sent_as(self) -> str:
+        return self.origin.call_id if self.origin else self.call_id
 
     @property
     def delivered(self) -> list[Round]:
@@ -90,10 +105,13 @@ class CallRecord:
         return [each for each in self.rounds if each.outcome is not Outcome.NOT_RUN]
 
     @property
-    def may_have_had_an_effect(self) -> bool:
+    def may_have_run(self) -> bool:
         harmless = (Outcome.REFUSED, Outcome.STATE_REJECTED)
-        ran = any(each.outcome not in harmless for each in self.delivered)
-        return ran and not self.safety.read_only
+        return any(each.outcome not in harmless for each in self.delivered)
+
+    @property
+    def may_have_had_an_effect(self) -> bool:
+        return self.may_have_run and not self.safety.read_only
 
     @property
     def is_unknown(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, exists, select
 
 from holdover.ledger import lifecycle
 from holdover.ledger.calls import recorded
@@ -18,7 +18,7 @@ from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.limits import tickets
 from holdover.ledger.questions import asking, consents
 from holdover.ledger.questions.asks import Answer, Ask
-from holdover.ledger.sql.tables import attempts, inputs, operations
+from holdover.ledger.sql.tables import attempts, forks, inputs, operations
 from holdover.ledger.sql.transaction import Lease, Locked, Transaction
 from holdover.records import EventKind, Result, Status, Usage
 
@@ -29,7 +29,9 @@ _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 86400
 
 _INPUT = select(
-    *inputs.c["input", "context", "traceparent", "stream"], restores.LATEST_ID.label("restore_id")
+    *inputs.c["input", "context", "traceparent", "stream"],
+    restores.LATEST_ID.label("restore_id"),
+    exists().where(forks.c.thread_id == bindparam("thread_id")).label("has_forks"),
 ).where(inputs.c.operation_id == bindparam("id"))
 
 
@@ -46,6 +48,8 @@ class Claim:
     context: dict[str, Any]
     traceparent: str | None
     stream: bool
+    # It is a fork, or shares its thread with one.
+    has_forks: bool
     calls: Mapping[str, CallRecord]
     answers: Mapping[str, Answer]
     replies: Sequence[bytes]
@@ -71,7 +75,9 @@ def claim(
         if operation.tickets and not workers.any_has(tx, operation.agent):
             tickets.give_up(tx, operation)  # Or it would keep its user's other jobs waiting.
         return None
-    given = tx.connection.execute(_INPUT, {"id": operation_id}).one()
+    given = tx.connection.execute(
+        _INPUT, {"id": operation_id, "thread_id": operation.thread_id}
+    ).one()
     if given.restore_id != worker.restore_id or not tickets.take(tx, operation):
         return None
     if operation.deaths >= DEATHS_TO_SUSPECT and _runs_a_suspect(tx, worker):
@@ -89,6 +95,7 @@ def claim(
         context=given.context or {},
         traceparent=given.traceparent,
         stream=bool(given.stream),
+        has_forks=bool(given.has_forks),
         calls={} if first else recorded.of_operation(tx, operation_id),
         answers={} if first else asking.answers_in_force(tx, operation_id),
         replies=[] if first else replies.of_operation(tx, operation_id),

@@ -3,14 +3,25 @@
 from dataclasses import replace
 from typing import Any
 
+from sqlalchemy import select
+
 from holdover.ledger.calls import recorded
-from holdover.ledger.calls.records import IN_DOUBT, CallRecord, Outcome, Response, Round, Safety
+from holdover.ledger.calls.records import (
+    ANSWERS_TOOL_CALL,
+    IN_DOUBT,
+    CallRecord,
+    Origin,
+    Outcome,
+    Response,
+    Round,
+    Safety,
+)
 from holdover.ledger.hold import Hold
 from holdover.ledger.questions import asking
 from holdover.ledger.questions.asks import Ask, reconcile_key
 from holdover.ledger.retention import holds
 from holdover.ledger.sql.tables import calls, rounds
-from holdover.ledger.sql.transaction import Lease, LeaseLost, Transaction
+from holdover.ledger.sql.transaction import Lease, LeaseLost, Locked, Transaction
 from holdover.records import EventKind
 
 
@@ -41,18 +52,48 @@ def presume_sent(
     return _add_round(tx, lease, seen, forgotten)
 
 
+def inherit(
+    tx: Transaction, lease: Lease, new: CallRecord, owner: str, earlier_id: str
+) -> CallRecord:
+    """A fork's call goes on from wherever an abandoned one stands, which `owner` has made."""
+    operation, earlier = tx.fence(lease), recorded.get(tx, earlier_id)
+    origin = earlier.origin or Origin(owner, earlier_id)
+    # No attempt of the fork has sent them.
+    sent = tuple(replace(each, token=0) for each in earlier.rounds)
+    call = replace(
+        new, arguments=earlier.arguments, safety=earlier.safety, rounds=sent, origin=origin
+    )
+    _insert(tx, lease, call, origin_operation_id=origin.operation_id, origin_call_id=origin.call_id)
+    for each in sent:
+        tx.insert(rounds, call_id=call.call_id, **vars(each))
+    about = {"call_id": call.call_id, "tool": call.name, "source": origin.operation_id}
+    tx.record(operation, EventKind.CALL_INHERITED, **about)
+    if earlier.result is None:
+        return call
+    return recorded.store_result(tx, operation, call, _for_a_fork(earlier, earlier.result))
+
+
+def _for_a_fork(call: CallRecord, result: dict[str, Any]) -> dict[str, Any]:
+    return {ANSWERS_TOOL_CALL: call.place.tool_call_id} | result
+
+
+def _insert(tx: Transaction, lease: Lease, call: CallRecord, **others: str) -> None:
+    tx.insert(
+        calls,
+        on_conflict="replace",
+        call_id=call.call_id,
+        operation_id=lease.operation_id,
+        place=vars(call.place),
+        name=call.name,
+        arguments=call.arguments,
+        safety=vars(call.safety),
+        **others,
+    )
+
+
 def _add_round(tx: Transaction, lease: Lease, seen: CallRecord, new: Round) -> CallRecord:
     if not seen.delivered:  # Until a request has left, the arguments can still be edited.
-        tx.insert(
-            calls,
-            on_conflict="replace",
-            call_id=seen.call_id,
-            operation_id=lease.operation_id,
-            place=vars(seen.place),
-            name=seen.name,
-            arguments=seen.arguments,
-            safety=vars(seen.safety),
-        )
+        _insert(tx, lease, seen)
     tx.insert(rounds, call_id=seen.call_id, **vars(new))
     return replace(seen, rounds=(*seen.rounds, new))
 
@@ -82,9 +123,38 @@ def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Respons
     is_only_sender = not late and number == 1 and seen.rounds[0].token == lease.token
     call = seen if is_only_sender else recorded.find(tx, seen.call_id)
     # A restore may have erased this round, and another may have its number by now.
-    intent = number, seen.rounds[-1].sent_at
-    if call is None or intent not in [(each.number, each.sent_at) for each in call.rounds]:
+    if call is None or not _has_round(call, seen.rounds[-1]):
         raise LeaseLost(lease.operation_id)
+    if late:
+        _tell_forks(tx, call, seen.rounds[-1], response)
+    return _end_round(tx, operation, call, number, response, late)
+
+
+def _tell_forks(tx: Transaction, call: CallRecord, sent: Round, response: Response) -> None:
+    """Those that have inherited the call while this request was on its way."""
+    heirs = select(calls.c.operation_id, calls.c.call_id).where(
+        calls.c.origin_call_id == call.sent_as, calls.c.call_id != call.call_id
+    )
+    if response.outcome is Outcome.RESULT:
+        response = replace(response, body=_for_a_fork(call, response.body))
+    for operation_id, call_id in tx.execute(heirs).all():
+        operation, heir = tx.operation(operation_id), recorded.find(tx, call_id)
+        if heir and _has_round(heir, sent):
+            _end_round(tx, operation, heir, sent.number, response, late=True)
+
+
+def _has_round(call: CallRecord, sent: Round) -> bool:
+    return any((each.number, each.sent_at) == (sent.number, sent.sent_at) for each in call.rounds)
+
+
+def _end_round(
+    tx: Transaction,
+    operation: Locked,
+    call: CallRecord,
+    number: int,
+    response: Response,
+    late: bool,
+) -> CallRecord:
     holds.release(tx, operation, Hold.UNKNOWN_CALLS)
     if not call.rounds[number - 1].in_doubt:
         return call

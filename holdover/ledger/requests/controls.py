@@ -5,7 +5,7 @@ from sqlalchemy import or_, select
 from holdover.errors import Conflict
 from holdover.ledger import lifecycle
 from holdover.ledger.limits import tickets
-from holdover.ledger.requests import backlog
+from holdover.ledger.requests import backlog, forking
 from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.sql.tables import answers, operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction, no_such_operation
@@ -41,6 +41,7 @@ def retry(
             f"Operation {operation_id!r} was pruned, so nothing is left to go on from, and a retry "
             "would repeat its calls. To run the job anew, submit it under another ID."
         )
+    forking.check_retry(tx, operation)
     if operation.thread is not None:
         _hold_successors(tx, operation, operation.thread)
     # An answer of `fail` has had its effect. Left in force it would fail every retry.

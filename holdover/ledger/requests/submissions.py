@@ -36,7 +36,8 @@ _JOBS_PER_STATEMENT = 1000
 _PUBLISHED_AT_ONCE = 1000
 
 # By operation ID, the user and the fingerprint. By thread, the user and the agent.
-_Owners = dict[str, tuple[str | None, str]]
+_Owner = tuple[str | None, str]
+_Owners = dict[str, _Owner]
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,15 @@ class Submission:
     # Nor are these, which also stay as they were first submitted.
     labels: Labels | None = None
     stream: bool = False
+    # A fork has these. It shares the old operation's checkpoints, and is no mere repeat of its job.
+    thread_id: str | None = None
+    own_fingerprint: str | None = None
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.agent, self.thread, self.input, self.context or None)
+        return self.own_fingerprint or digest(
+            self.agent, self.thread, self.input, self.context or None
+        )
 
 
 def submit(
@@ -109,6 +115,14 @@ def count_new(
     if new and limit:
         backlog.require_room(tx, limit, new)
     return new
+
+
+def exists(tx: Transaction, operation_id: str, user: str | None, fingerprint: str) -> bool:
+    """Refuses an ID that another job has."""
+    found = select(operations.c.user, operations.c.digest).filter_by(operation_id=operation_id)
+    if row := tx.execute(found).first():
+        _check_same(operation_id, (user, fingerprint), (row.user, row.digest))
+    return row is not None
 
 
 def replace(tx: Transaction, job: Submission, limit: BacklogLimit | None = None) -> None:
@@ -170,7 +184,7 @@ def _check_all(start: int, jobs: Sequence[Submission], known: _Owners, owners: _
             if job.thread is not None and job.thread in owners:
                 check_thread(job, *owners[job.thread])
             if job.operation_id in known:
-                _check_same(job, *known[job.operation_id])
+                _check_same(job.operation_id, (job.user, job.fingerprint), known[job.operation_id])
         except HoldoverError as refusal:
             refusal.index = index
             raise
@@ -195,14 +209,14 @@ def _refuse_pruned_threads(
             raise refusal
 
 
-def _check_same(job: Submission, user: str | None, fingerprint: str) -> None:
-    if user != job.user:
+def _check_same(operation_id: str, given: _Owner, stored: _Owner) -> None:
+    if given[0] != stored[0]:
         raise Forbidden(
-            f"The operation ID {job.operation_id!r} belongs to another user. Choose another ID."
+            f"The operation ID {operation_id!r} belongs to another user. Choose another ID."
         )
-    if fingerprint != job.fingerprint:
+    if given != stored:
         raise Conflict(
-            f"Operation {job.operation_id!r} exists with another agent, thread, input or context. "
+            f"Operation {operation_id!r} exists with another agent, thread, input or context. "
             "Choose another ID for this job."
         )
 
@@ -247,7 +261,7 @@ def _insert_operations(
     # These need more than a message, and are made due one by one.
     particular: dict[str, tuple[Timing | None, bool]] = {}
     for job in jobs:
-        thread_id = job.thread or str(uuid.uuid4())
+        thread_id = job.thread or job.thread_id or str(uuid.uuid4())
         rows.append((job.operation_id, job.agent, job.user, job.thread, thread_id, job.fingerprint))
         is_first = job.thread not in busy_threads
         if job.timing or lines_of(tx).of_job(job.agent, job.user):

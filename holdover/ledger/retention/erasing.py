@@ -1,8 +1,8 @@
 """Deletes the content of the operations that `pruning` has chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from sqlalchemy import Table, select, tuple_
+from sqlalchemy import Table, exists, select, tuple_
 
 from holdover.ledger.hold import Hold
 from holdover.ledger.retention import holds
@@ -13,7 +13,10 @@ from holdover.ledger.sql.tables import (
     calls,
     checkpoints,
     events,
+    forks,
     inputs,
+    leaked_secrets,
+    operations,
     questions,
     replies,
     rounds,
@@ -48,15 +51,27 @@ def erase_checkpoints(tx: Transaction) -> bool:
     """Some of those that pruned operations have left. False if there were none."""
     if not (ended := holds.take(tx, Hold.CHECKPOINTS)):
         return False
-    thread_ids = [operation.thread_id for operation in ended]
-    counts = [_erase_some(tx, table, thread_ids) for table in (task_writes, checkpoints)]
+    thread_ids = {operation.thread_id for operation in ended}
+    thread_ids -= _shared_with_unpruned(tx, thread_ids)
+    tables = (task_writes, checkpoints, leaked_secrets)
+    counts = [_erase_some(tx, table, thread_ids) for table in tables]
     if max(counts) < ROWS_PER_BATCH:
         for operation in ended:
             holds.release(tx, operation, Hold.CHECKPOINTS)
     return True
 
 
-def _erase_some(tx: Transaction, table: Table, thread_ids: Sequence[str]) -> int:
+def _shared_with_unpruned(tx: Transaction, thread_ids: Collection[str]) -> set[str]:
+    """An operation and its forks share checkpoints, which go with the last of them."""
+    unpruned = exists().where(
+        operations.c.operation_id.in_([forks.c.operation_id, forks.c.source_id]),
+        operations.c.pruned_at.is_(None),
+    )
+    found = select(forks.c.thread_id).where(bulk.among(tx, forks.c.thread_id, thread_ids), unpruned)
+    return set(tx.execute(found).scalars())
+
+
+def _erase_some(tx: Transaction, table: Table, thread_ids: Collection[str]) -> int:
     theirs = select(*table.primary_key).where(bulk.among(tx, table.c.thread_id, thread_ids))
     some = tuple_(*table.primary_key).in_(theirs.limit(ROWS_PER_BATCH).correlate(None))
     return tx.execute(table.delete().where(some)).rowcount

@@ -4,16 +4,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import func, select, text, tuple_
+from sqlalchemy import exists, func, select, text, tuple_
 
 from holdover.ledger import outbox
 from holdover.ledger.calls import recorded
 from holdover.ledger.hold import Hold
 from holdover.ledger.retention import erasing, holds
 from holdover.ledger.sql import bulk, listings
-from holdover.ledger.sql.tables import PRUNABLE_SQL, operations, pruned_threads, threads
+from holdover.ledger.sql.tables import PRUNABLE_SQL, forks, operations, pruned_threads, threads
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.state import checkpoints
+from holdover.records import Status
 
 OPERATIONS_PER_BATCH = 50
 
@@ -21,6 +22,13 @@ OPERATIONS_PER_BATCH = 50
 Position = tuple[datetime, int]
 
 _WAITS_FOR = operations.c.pruning_waits_for
+_THE_FORK = operations.alias("the_fork")
+_A_FORK_NEEDS_IT = exists().where(
+    forks.c.thread_id == operations.c.thread_id,
+    forks.c.reaches_back_to <= operations.c.number,
+    _THE_FORK.c.operation_id == forks.c.operation_id,
+    _THE_FORK.c.status.in_([status for status in Status if not status.finished]),
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ def ago(tx: Transaction, span: timedelta) -> datetime:
 def reconsider(tx: Transaction, rules: Rules) -> int:
     """Clear some of the marks that these rules do not bear out. Returns how many."""
     cleared = holds.clear(tx, Hold.SCHEDULE, operations.c.thread.not_in(rules.scheduled_threads))
+    cleared += holds.clear(tx, Hold.FORK, ~_A_FORK_NEEDS_IT)
     if rules.with_unknown_calls:
         cleared += holds.clear(
             tx, Hold.UNKNOWN_CALLS, operations.c.updated_at < rules.changed_before
@@ -60,6 +69,10 @@ def prune_next(tx: Transaction, rules: Rules, after: Position | None) -> Batch |
     changed_at, number = tx.execute(last).one()
     ours = _lock_threads(tx, {each.thread for each in batch if each.thread is not None})
     waits = dict.fromkeys(outbox.lock_undelivered(tx, names), Hold.WEBHOOK)
+    forked = select(operations.c.operation_id).where(
+        bulk.among(tx, operations.c.operation_id, names), _A_FORK_NEEDS_IT
+    )
+    waits |= dict.fromkeys(tx.execute(forked).scalars(), Hold.FORK)
     if not rules.with_unknown_calls:
         doubted = (row for row in recorded.unknown_of(tx, names) if not row.safety["read_only"])
         waits |= {row.operation_id: Hold.UNKNOWN_CALLS for row in doubted}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -10,13 +10,14 @@ from sqlalchemy import (
     Executable,
     Integer,
     bindparam,
+    exists,
     literal_column,
     select,
     text,
     union_all,
 )
 
-from holdover.ledger.sql.tables import operations
+from holdover.ledger.sql.tables import labels, operations
 from holdover.ledger.sql.transaction import Transaction
 from holdover.records import Status
 
@@ -24,7 +25,7 @@ from holdover.records import Status
 _PLAN_FOR_THESE_VALUES = text("SET LOCAL plan_cache_mode = force_custom_plan")
 _NO_SORTING = text("SET LOCAL enable_sort = off")
 _SORTING = text("SET LOCAL enable_sort TO DEFAULT")
-_NARROWEST_FIRST = ("thread", "since", "user", "agent", "status")
+_NARROWEST_FIRST = ("thread", "since", "label", "user", "agent", "status")
 
 
 def in_index_order(tx: Transaction, page: Executable) -> Sequence[str]:
@@ -56,23 +57,32 @@ def newest(
     below: int | None,
     changed_since: datetime | None,
     limit: int,
+    labelled: Sequence[str] = (),
 ) -> Sequence[int]:
     """The operations' numbers. `filters` maps columns to the values that they must have."""
     given: dict[str, Any] = {**filters, "below": below, "since": changed_since, "limit": limit}
     given = {name: value for name, value in given.items() if value is not None}
+    given |= {f"label{at or ''}": label for at, label in enumerate(labelled)}
     is_sqlite = tx.connection.dialect.name == "sqlite"
     if not is_sqlite:
         tx.execute(_PLAN_FOR_THESE_VALUES)
     return tx.execute(_statement(frozenset(given), is_sqlite), given).scalars().all()
 
 
-@cache
+@lru_cache(500)
 def _statement(given: frozenset[str], is_sqlite: bool) -> Executable:
     lead = next((name for name in _NARROWEST_FIRST if name in given), None)
     by_status = lead in ("user", "agent")
     # SQLite has no statistics. An expression in place of a column keeps it from that index.
     number = operations.c.number + 0 if is_sqlite and lead == "since" else operations.c.number
     found = select(operations.c.number)
+    for name in sorted(name for name in given if name.startswith("label")):
+        one = labels.alias(name)
+        has_it = one.c.label == bindparam(name), one.c.number == operations.c.number
+        if name == lead:
+            number, found = one.c.number, found.where(*has_it)
+        else:
+            found = found.where(exists().where(*has_it))
     for name in sorted(given & {"thread", "user", "agent", "status"}):
         indexed = not is_sqlite or name == lead or (name == "status" and by_status)
         column = operations.c[name] if indexed else operations.c[name].concat("")

@@ -223,7 +223,7 @@ inputs = Table(
     Column("context", Json),
     # The W3C trace context of the submit.
     Column("traceparent", Text),
-    # True if the job also stores what its graph streams.
+    # True if the job also stores what its graph streams. Null if 0.1.0 took it.
     Column("stream", Boolean),
 )
 

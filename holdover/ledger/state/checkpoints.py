@@ -1,10 +1,12 @@
 """Stores a graph's checkpoints, behind the lease's fence. What the bytes mean is the saver's."""
 
+import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import ColumnElement, Table, select
+from sqlalchemy import ColumnElement, Row, Table, select
 
 from holdover.input_checks import check_state
 from holdover.ledger import lifecycle
@@ -39,6 +41,9 @@ class WritesRow:
 
 # In place of a checkpoint's ID, for the row which says that a subgraph has finished.
 _THE_END = "end"
+# In place of a base's ID, for a row with no content: its graph goes on from its parent, if any.
+POINTER = ""
+_ROWS_PER_STATEMENT = 500
 _ROW = select(*(checkpoints.c[name] for name in CheckpointRow.__dataclass_fields__))
 _WRITES = select(*(task_writes.c[name] for name in WritesRow.__dataclass_fields__))
 
@@ -59,6 +64,25 @@ def note_finished(tx: Transaction, lease: Lease, stream: Stream) -> None:
     put_writes(tx, lease, stream, WritesRow(_THE_END, "", "", b""))
 
 
+def point_to(tx: Transaction, stream: Stream, checkpoint_id: str | None, operation_id: str) -> None:
+    """Make an earlier checkpoint the latest one. With None, the graph has no state."""
+    row = CheckpointRow(str(uuid.uuid4()), checkpoint_id, POINTER, operation_id, b"")
+    tx.insert(checkpoints, **vars(stream), **vars(row))
+
+
+def copy(
+    tx: Transaction, stream: Stream, checkpoint_id: str, copy_id: str, operation_id: str
+) -> None:
+    """The copy has the same parent, and none of the tasks or writes that followed the original."""
+    original = _ROW.where(
+        _in_stream(checkpoints, stream), checkpoints.c.checkpoint_id == checkpoint_id
+    )
+    row = CheckpointRow(*tx.execute(original).one())
+    base_id = copy_id if row.base_id == checkpoint_id else row.base_id
+    row = CheckpointRow(copy_id, row.parent_id, base_id, operation_id, row.body)
+    tx.insert(checkpoints, **vars(stream), **vars(row))
+
+
 def delete_thread(tx: Transaction, lease: Lease, thread_id: str) -> None:
     tx.fence(lease)
     for table in (checkpoints, task_writes):
@@ -67,10 +91,7 @@ def delete_thread(tx: Transaction, lease: Lease, thread_id: str) -> None:
 
 def last_of_thread(tx: Transaction, thread_id: str) -> tuple[str, str] | None:
     """The root graph's latest checkpoint, and the operation that stored it."""
-    found = select(checkpoints.c.checkpoint_id, checkpoints.c.operation_id).where(
-        _in_stream(checkpoints, Stream(thread_id, ""))
-    )
-    last = tx.execute(found.order_by(checkpoints.c.number.desc()).limit(1)).first()
+    last = _find(tx, Stream(thread_id, ""), None)
     return (last.checkpoint_id, last.operation_id) if last else None
 
 
@@ -84,6 +105,7 @@ def subgraphs_of(tx: Transaction, thread_id: str, operation_id: str) -> dict[str
     found = select(checkpoints.c.namespace, finished.exists()).where(
         checkpoints.c.thread_id == thread_id,
         checkpoints.c.namespace > "",
+        checkpoints.c.base_id != POINTER,
         checkpoints.c.operation_id == operation_id,
     )
     return {row[0]: row[1] for row in tx.execute(found.distinct())}
@@ -92,10 +114,7 @@ def subgraphs_of(tx: Transaction, thread_id: str, operation_id: str) -> dict[str
 def lineage(tx: Transaction, stream: Stream, checkpoint_id: str | None) -> list[CheckpointRow]:
     """The rows from which a checkpoint is rebuilt, oldest first. With no ID, the latest one's."""
     in_stream = _in_stream(checkpoints, stream)
-    wanted = select(checkpoints.c.number, checkpoints.c.base_id).where(in_stream)
-    if checkpoint_id is not None:
-        wanted = wanted.where(checkpoints.c.checkpoint_id == checkpoint_id)
-    last = tx.execute(wanted.order_by(checkpoints.c.number.desc()).limit(1)).first()
+    last = _find(tx, stream, checkpoint_id)
     if last is None:
         return []
     first = select(checkpoints.c.number).where(
@@ -125,17 +144,49 @@ def writes_of(
     return writes
 
 
+def with_writes(
+    tx: Transaction, thread_id: str, numbers: Sequence[int]
+) -> tuple[dict[int, CheckpointRow], dict[str, list[WritesRow]]]:
+    """These rows by their numbers, and the tasks' writes by the IDs of their checkpoints."""
+    rows, writes = {}, defaultdict(list)
+    for start in range(0, len(numbers), _ROWS_PER_STATEMENT):
+        chosen = checkpoints.c.number.in_(numbers[start : start + _ROWS_PER_STATEMENT])
+        for *row, number in tx.execute(_ROW.add_columns(checkpoints.c.number).where(chosen)):
+            rows[number] = CheckpointRow(*row)
+        same = (
+            task_writes.c[name] == checkpoints.c[name] for name in ("namespace", "checkpoint_id")
+        )
+        theirs = _WRITES.where(chosen, task_writes.c.thread_id == thread_id, *same)
+        for write in tx.execute(theirs.order_by(task_writes.c.task_path, task_writes.c.task_id)):
+            writes[write.checkpoint_id].append(WritesRow(*write))
+    return rows, writes
+
+
 def newest_first(
     tx: Transaction, thread_id: str, namespace: str | None
 ) -> list[tuple[Stream, str]]:
     """The IDs of a thread's checkpoints, in one namespace or in all."""
     found = select(checkpoints.c.namespace, checkpoints.c.checkpoint_id).where(
-        checkpoints.c.thread_id == thread_id
+        checkpoints.c.thread_id == thread_id, checkpoints.c.base_id != POINTER
     )
     if namespace is not None:
         found = found.where(checkpoints.c.namespace == namespace)
     rows = tx.execute(found.order_by(checkpoints.c.number.desc()))
     return [(Stream(thread_id, row.namespace), row.checkpoint_id) for row in rows]
+
+
+def _find(
+    tx: Transaction, stream: Stream, checkpoint_id: str | None
+) -> Row[*tuple[Any, ...]] | None:
+    """A checkpoint's row, without its body. With no ID, the latest one's."""
+    columns = checkpoints.c["number", "checkpoint_id", "parent_id", "base_id", "operation_id"]
+    wanted = select(*columns).where(_in_stream(checkpoints, stream))
+    if checkpoint_id is not None:
+        wanted = wanted.where(checkpoints.c.checkpoint_id == checkpoint_id)
+    row = tx.execute(wanted.order_by(checkpoints.c.number.desc()).limit(1)).first()
+    if row and row.base_id == POINTER:
+        return _find(tx, stream, row.parent_id) if row.parent_id else None
+    return row
 
 
 def _in_stream(table: Table, stream: Stream) -> ColumnElement[bool]:

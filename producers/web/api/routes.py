@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from holdover.errors import MOST_FIELDS_NAMED, Forbidden, InvalidInput, NotFound, TooLarge, suggest
-from holdover.labels import MOST_LABELS
+from holdover.labels import MOST_LABELS, parsed
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
 from holdover.producers.web.problems import MEDIA_TYPE, invalid
 from holdover.producers.web.site import Caller, TheCaller
@@ -55,13 +55,14 @@ def api_router() -> APIRouter:
 router = api_router()
 
 User = Annotated[str | None, Query(description="Whom a service or an operator acts for")]
+Label = Annotated[list[str] | None, Query(description="NAME=VALUE. It may be repeated")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Moment = Annotated[
     str | None, Field(max_length=100, description="A time with its zone, or a span such as 2h30m")
 ]
 
 
-class _Body(BaseModel):
+class Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     @model_validator(mode="before")
@@ -74,7 +75,7 @@ class _Body(BaseModel):
         return known | dict(islice(given.items(), MOST_FIELDS_NAMED))
 
 
-class Job(_Body):
+class Job(Body):
     """It has either a `prompt` or an `input`."""
 
     agent: str
@@ -88,7 +89,7 @@ class Job(_Body):
     stream: StrictBool = False
 
 
-class _Timed(_Body):
+class _Timed(Body):
     at: Moment = None
     deadline: Moment = None
 
@@ -102,7 +103,7 @@ class Jobs(_Timed):
     jobs: list[SkipValidation[Job]]
 
 
-class Answer(_Body):
+class Answer(Body):
     action: str
     content: dict[str, Any] = {}
 
@@ -116,7 +117,7 @@ class Operations(BaseModel):
 @router.post("/operations", response_model=Operation, status_code=202)
 def submit(job: OneJob, caller: TheCaller, user: User = None) -> Response:
     """Queue a job. The same `operation_id` with the same input returns the first operation."""
-    return _json(caller.client.submit(**_allowed(caller, job, user)), 202)
+    return as_json(caller.client.submit(**_allowed(caller, job, user)), 202)
 
 
 @router.post("/batches", response_model=Submitted, status_code=202)
@@ -129,7 +130,7 @@ def submit_many(batch: Jobs, caller: TheCaller, user: User = None) -> Response:
             "(max_batch_jobs). Nothing was submitted. Split it."
         )
     jobs = (_allowed(caller, _row(at, given), user) for at, given in enumerate(batch.jobs))
-    return _json(caller.client.submit_many(jobs, at=batch.at, deadline=batch.deadline), 202)
+    return as_json(caller.client.submit_many(jobs, at=batch.at, deadline=batch.deadline), 202)
 
 
 @router.get("/operations", response_model=Operations)
@@ -140,6 +141,7 @@ def list_operations(
     thread: str | None = None,
     changed_since: AwareDatetime | None = None,
     before: str | None = None,
+    label: Label = None,
     limit: Limit = 50,
     user: User = None,
 ) -> Response:
@@ -151,32 +153,33 @@ def list_operations(
         user=caller.acting_for(user),
         changed_since=_within_reason(changed_since),
         before=before,
+        labels=parsed(label),
         limit=limit + 1,
     )
     last = found[limit - 1].operation_id if len(found) > limit else None
-    return _json({"items": to_json(list(found[:limit])), "next": last})
+    return as_json({"items": to_json(list(found[:limit])), "next": last})
 
 
 @router.get("/operations/{operation_id:name}", response_model=Operation)
 def status(operation_id: str, caller: TheCaller, user: User = None) -> Response:
-    return _json(caller.client.status(operation_id, user=caller.acting_for(user)))
+    return as_json(caller.client.status(operation_id, user=caller.acting_for(user)))
 
 
 @router.get("/operations/{operation_id:name}/history", response_model=list[Event])
 def history(operation_id: str, caller: TheCaller, after: int = 0, user: User = None) -> Response:
     """The events whose number is above `after`."""
-    return _json(caller.client.history(operation_id, after=after, user=caller.acting_for(user)))
+    return as_json(caller.client.history(operation_id, after=after, user=caller.acting_for(user)))
 
 
 @router.post("/operations/{operation_id:name}/cancel", response_model=Operation)
 def cancel(operation_id: str, caller: TheCaller, user: User = None) -> Response:
-    return _json(caller.client.cancel(operation_id, user=caller.acting_for(user)))
+    return as_json(caller.client.cancel(operation_id, user=caller.acting_for(user)))
 
 
 @router.post("/operations/{operation_id:name}/retry", response_model=Operation)
 def retry(operation_id: str, caller: TheCaller, user: User = None) -> Response:
     """Queue a failed or expired operation again, from its last checkpoint."""
-    return _json(caller.client.retry(operation_id, user=caller.acting_for(user)))
+    return as_json(caller.client.retry(operation_id, user=caller.acting_for(user)))
 
 
 @router.get("/questions", response_model=list[Question])
@@ -184,12 +187,12 @@ def questions(
     caller: TheCaller, after: str | None = None, limit: Limit = 50, user: User = None
 ) -> Response:
     """The open questions that the user may answer, oldest first. `after` is a question's ID."""
-    return _json(caller.client.questions(user=caller.acting_for(user), after=after, limit=limit))
+    return as_json(caller.client.questions(user=caller.acting_for(user), after=after, limit=limit))
 
 
 @router.get("/questions/{question_id:name}", response_model=Question)
 def question(question_id: str, caller: TheCaller, user: User = None) -> Response:
-    return _json(caller.client.question(question_id, user=caller.acting_for(user)))
+    return as_json(caller.client.question(question_id, user=caller.acting_for(user)))
 
 
 @router.post("/questions/{question_id:name}/answer", status_code=204)
@@ -202,7 +205,7 @@ def answer(question_id: str, given: Answer, caller: TheCaller, user: User = None
 def workers(caller: TheCaller) -> Response:
     """For operators."""
     caller.require_operator()
-    return _json(caller.client.workers())
+    return as_json(caller.client.workers())
 
 
 def _row(index: int, given: object) -> Job:
@@ -218,17 +221,21 @@ def _row(index: int, given: object) -> Job:
 
 def _allowed(caller: Caller, job: Job, user: str | None) -> dict[str, Any]:
     acting_for = caller.acting_for(user if job.user is None else job.user)
+    check_context(caller, job.agent, job.context)
+    return dict(job) | {"user": acting_for}
+
+
+def check_context(caller: Caller, agent: str, context: dict[str, Any] | None) -> None:
     agents = caller.site.config.agents
-    if job.agent not in agents:  # The config's own refusal names its path.
-        raise NotFound(f"There is no agent {job.agent[:100]!r}. {suggest(job.agent[:100], agents)}")
-    allowed = agents[job.agent].user_context
+    if agent not in agents:  # The config's own refusal names its path.
+        raise NotFound(f"There is no agent {agent[:100]!r}. {suggest(agent[:100], agents)}")
+    allowed = agents[agent].user_context
     # A context steers the agent: it can say where a secret is sent, or whose data is read.
-    if caller.principal.role == "user" and (others := (job.context or {}).keys() - set(allowed)):
+    if caller.principal.role == "user" and (others := (context or {}).keys() - set(allowed)):
         raise Forbidden(
-            f"A user may not set {min(others)[:100]!r} in the context of {job.agent!r}. "
+            f"A user may not set {min(others)[:100]!r} in the context of {agent!r}. "
             f"The agent's user_context allows: {', '.join(allowed) or 'nothing'}."
         )
-    return dict(job) | {"user": acting_for}
 
 
 def _within_reason(moment: datetime | None) -> datetime | None:
@@ -236,6 +243,6 @@ def _within_reason(moment: datetime | None) -> datetime | None:
     return moment and moment.replace(year=min(max(moment.year, 4), 9996))
 
 
-def _json(value: Any, status: int = 200) -> Response:
+def as_json(value: Any, status: int = 200) -> Response:
     """As `--json` prints it. Pydantic's writer would refuse a lone surrogate."""
     return Response(json.dumps(to_json(value)), status, media_type="application/json")

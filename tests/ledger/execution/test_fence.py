@@ -9,7 +9,7 @@ from holdover.ledger.connection.database import begin
 from holdover.ledger.execution import attempts, calls, replies
 from holdover.ledger.requests import controls
 from holdover.ledger.sql.transaction import LeaseLost
-from holdover.ledger.state import checkpoints
+from holdover.ledger.state import checkpoints, leaked_secrets
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.ledger.store import items, seeds, vectors
 from holdover.records import Usage
@@ -28,6 +28,7 @@ FENCED_WRITES = {
     calls.begin_round: [call("c2"), {}, 120],
     calls.presume_sent: [call("c2"), {}, "r_1"],
     calls.settle: ["c1", text_result("found"), "call_reconciled"],
+    calls.inherit: [call("c2"), "op", "c1"],
     calls.reopen: ["c1"],
     calls.mark_unsafe: ["c1"],
     replies.keep: [1, b"reply"],
@@ -36,6 +37,7 @@ FENCED_WRITES = {
     checkpoints.put: [STREAM, CheckpointRow("cp", None, "cp", "op", b"state")],
     checkpoints.put_writes: [STREAM, WritesRow("cp", "task", "", b"writes")],
     calls.record_progress: [{"progress": 1}],
+    leaked_secrets.note: ["TOKEN", "a secret value"],
     calls.record_new_session: ["shop"],
     items.put: [ADDRESS, CONTENT],
     items.delete: [ADDRESS],
@@ -62,7 +64,7 @@ WAYS_TO_LOSE_A_LEASE = {
 def test_only_a_response_is_written_under_a_lease_without_the_fence():
     under_a_lease = {
         function
-        for module in (attempts, calls, checkpoints, items, replies, seeds, vectors)
+        for module in (attempts, calls, checkpoints, items, leaked_secrets, replies, seeds, vectors)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if not name.startswith("_") and "lease" in inspect.signature(function).parameters
     }

@@ -21,7 +21,7 @@ from holdover.ledger.connection.writer import Writer
 from holdover.ledger.execution import attempts
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.sql.transaction import LeaseLost
-from holdover.tasks.checkpoints import deltas
+from holdover.ledger.state import deltas
 from holdover.tasks.checkpoints.saver import LedgerSaver
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 from tests.support.exploring import SEED

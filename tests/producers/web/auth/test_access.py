@@ -43,8 +43,11 @@ def try_all(routes, client, operation_id, question, csrf=""):
     for method, path in routes:
         if not OPEN.fullmatch(path) and path != "/logout":
             names = {"operation_id": operation_id, "question_id": question.question_id}
+            names |= {"step": 0, "entry_id": f"{operation_id}:1"}
             body = {"json": {"action": "accept"}}
-            if not path.startswith("/api/"):
+            if path.endswith("/fork"):
+                body = {"json": {}}
+            elif not path.startswith("/api/"):
                 body = {"data": names | {"action": "accept", "id": operation_id, "csrf": csrf}}
             options = {"params": {"id": operation_id}, **(body if method == "POST" else {})}
             with client.stream(

@@ -51,9 +51,12 @@ def encode(
     return Snapshot(checkpoint_id, base_id, frame, channels, unseen, lineage_bytes), body
 
 
-def decode(checkpoint_id: str, base_id: str, bodies: Sequence[bytes]) -> Snapshot:
-    """Rebuild a checkpoint from its lineage, oldest first."""
-    state: dict[str, tuple[str, bytearray]] = {}
+def decode(
+    checkpoint_id: str, base_id: str, bodies: Sequence[bytes], onto: Snapshot | None = None
+) -> Snapshot:
+    """Rebuild a checkpoint from its lineage, oldest first, or from the part that follows `onto`."""
+    before = {**onto.unseen, **onto.channels} if onto else {}
+    state = {name: (kind, bytearray(data)) for name, (kind, data) in before.items()}
     for body in bodies:
         frame, changes, carried = ormsgpack.unpackb(body)
         changes |= dict.fromkeys(carried)

@@ -1,0 +1,193 @@
+"""Makes a new operation from a step of an old one, whose later steps are abandoned.
+
+A fork's checkpoints are filed with the old operation's, and only the newest branch may run. So
+whatever has happened in abandoned steps is on record by the time that the fork makes a call.
+"""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+
+from holdover.digest import digest
+from holdover.errors import Conflict, InvalidInput
+from holdover.labels import from_texts
+from holdover.ledger import lifecycle
+from holdover.ledger.requests import backlog, submissions
+from holdover.ledger.requests.backlog import BacklogLimit
+from holdover.ledger.requests.submissions import Submission
+from holdover.ledger.sql.tables import forks, inputs, labels, operations
+from holdover.ledger.sql.transaction import Locked, Transaction, no_such_operation
+from holdover.ledger.state import branches, checkpoints
+from holdover.ledger.state.branches import Fork, Node, Tree
+from holdover.ledger.state.checkpoints import Stream
+from holdover.records import EventKind, Status
+
+
+@dataclass(frozen=True)
+class Forking:
+    """What is None is as in the old operation."""
+
+    old_id: str
+    new_id: str
+    step: int = 0
+    input: dict[str, Any] | None = None
+    context: dict[str, Any] | None = None
+    fresh_reads: bool = False
+    stream: bool | None = None
+    traceparent: str | None = None
+
+
+def fork(
+    tx: Transaction,
+    wanted: Forking,
+    user: str | None,
+    by: str | None = None,
+    limit: BacklogLimit | None = None,
+) -> None:
+    """The same fork again, under the same ID, changes nothing."""
+    old, first_number = _lock_old(tx, wanted.old_id, user)
+    # Operations before their thread, as a worker that ends one locks them.
+    _lock_from(tx, old, first_number)
+    if old.thread is not None:
+        lifecycle.lock_thread(tx, old.thread)
+    # Only now is the list whole, and no checkpoint of theirs can be added.
+    affected = _lock_from(tx, old, first_number)
+    fingerprint = digest(
+        "fork", wanted.old_id, wanted.step, wanted.input, wanted.context, wanted.fresh_reads
+    )
+    if submissions.exists(tx, wanted.new_id, old.user, fingerprint):
+        return
+    _refuse_if_pruned(old, affected, "forked")
+    tree = Tree(tx, old.thread_id)
+    source = tx.operation(tree.owner_of(old.operation_id, wanted.step))
+    start = _start_of(tree, source, wanted.step)
+    earlier = tree.forks.get(source.operation_id)
+    took_input = wanted.step == 0 or bool(
+        earlier and earlier.step == wanted.step and earlier.takes_input
+    )
+    made = Fork(
+        operation_id=wanted.new_id,
+        thread_id=old.thread_id,
+        forked_from=old.operation_id,
+        source_id=source.operation_id,
+        step=wanted.step,
+        reaches_back_to=first_number,
+        checkpoint_id=start.checkpoint_id if start and wanted.step else None,
+        copy_id=str(uuid.uuid4()) if wanted.step else None,
+        takes_input=took_input or wanted.input is not None,
+        fresh_reads=wanted.fresh_reads,
+    )
+    if not submissions.submit(tx, [_submission(tx, wanted, old, source, fingerprint)]):
+        return
+    tx.insert(forks, **vars(made))
+    abandoned = [each for each in affected if each.number >= source.number]
+    _turn_back(tx, tree, made, start or _first_after(tree, abandoned[1:]))
+    about = {"step": wanted.step, "user": user, "by": by}
+    tx.record(old, EventKind.FORKED, into=wanted.new_id, **about)
+    tx.record(tx.operation(wanted.new_id), EventKind.FORKED, source=old.operation_id, **about)
+    for each in reversed(abandoned):  # Newest first, so that none becomes due.
+        if not each.status.finished:
+            data = {"user": user, "by": by, "replaced_by": wanted.new_id}
+            lifecycle.move(tx, each, Status.CANCELLED, EventKind.CANCELLED, **data)
+    backlog.enforce(tx, limit)
+
+
+def check_retry(tx: Transaction, operation: Locked) -> None:
+    """Refuse a retry that would not know what has happened on another branch."""
+    on_thread = branches.forks_on(tx, operation.thread_id)
+    if not on_thread:
+        return
+    numbers = branches.operations_from(tx, operation.thread, operation.thread_id, operation.number)
+    for name, each in on_thread.items():
+        if each.reaches_back_to <= operation.number < numbers.get(name, 0):
+            raise Conflict(
+                f"Operation {operation.operation_id!r} cannot be retried: the fork {name!r} has "
+                "taken its place. Retry that, or fork again."
+            )
+    if own := on_thread.get(operation.operation_id):
+        _refuse_if_pruned(operation, _lock_from(tx, operation, own.reaches_back_to), "retried")
+
+
+def _lock_old(tx: Transaction, operation_id: str, user: str | None) -> tuple[Locked, int]:
+    """With the number of the operation that it goes back to, which is locked before it."""
+    found = select(operations.c.user, operations.c.number, forks.c.reaches_back_to).outerjoin(forks)
+    row = tx.execute(found.where(operations.c.operation_id == operation_id)).first()
+    if row is None or user not in (None, row.user):
+        raise no_such_operation(operation_id)
+    first_number = row.reaches_back_to or row.number
+    first = select(operations.c.operation_id).where(operations.c.number == first_number)
+    return tx.lock([tx.execute(first).scalar_one(), operation_id])[-1], first_number
+
+
+def _lock_from(tx: Transaction, operation: Locked, first_number: int) -> list[Locked]:
+    names = branches.operations_from(tx, operation.thread, operation.thread_id, first_number)
+    return tx.lock(names)
+
+
+def _refuse_if_pruned(operation: Locked, affected: list[Locked], done: str) -> None:
+    for each in affected:
+        if each.pruned_at:
+            which = "it" if each is operation else repr(each.operation_id)
+            raise Conflict(
+                f"Operation {operation.operation_id!r} cannot be {done}: {which} was pruned, so "
+                "its calls are forgotten and could be repeated. To run the job anew all the same, "
+                "submit it under another ID."
+            )
+
+
+def _start_of(tree: Tree, source: Locked, step: int) -> Node | None:
+    """None for an operation that has stored nothing, and is forked from its start."""
+    steps = tree.steps_of(source.operation_id)
+    last = max(steps, default=0) - (source.status is Status.COMPLETED)
+    if step > max(last, 0):
+        raise InvalidInput(
+            f"Operation {source.operation_id!r} has no step {step}. Choose one from 0 to "
+            f"{max(last, 0)}. `holdover transcript` shows them.",
+            {"before": "is past the last step"},
+        )
+    return steps.get(step)
+
+
+def _first_after(tree: Tree, later: list[Locked]) -> Node | None:
+    names = {each.operation_id for each in later}
+    return next((node for node in tree.nodes if node.operation_id in names), None)
+
+
+def _turn_back(tx: Transaction, tree: Tree, made: Fork, to_before: Node | None) -> None:
+    """Put the graph, and each subgraph that keeps state of its own, where it stood then."""
+    if to_before is None:
+        return
+    then = tree.heads(to_before.number)
+    for namespace, head_id in tree.heads().items():
+        # Any other subgraph is filed under the ID of a task, and the fork's tasks get new ones.
+        keeps_state = ":" not in namespace
+        if keeps_state and then.get(namespace) != head_id and (namespace or not made.copy_id):
+            stream = Stream(made.thread_id, namespace)
+            checkpoints.point_to(tx, stream, then.get(namespace), made.operation_id)
+    if made.copy_id:
+        root = Stream(made.thread_id, "")
+        checkpoints.copy(tx, root, to_before.checkpoint_id, made.copy_id, made.operation_id)
+
+
+def _submission(
+    tx: Transaction, wanted: Forking, old: Locked, source: Locked, fingerprint: str
+) -> Submission:
+    given = select(inputs).where(inputs.c.operation_id.in_([old.operation_id, source.operation_id]))
+    stored = {row.operation_id: row for row in tx.execute(given)}
+    of_old = stored[old.operation_id]
+    marks = tx.execute(select(labels.c.label).where(labels.c.number == old.number)).scalars()
+    return Submission(
+        wanted.new_id,
+        old.agent,
+        stored[source.operation_id].input if wanted.input is None else wanted.input,
+        old.user,
+        old.thread,
+        ((of_old.context or {}) | (wanted.context or {})) or None,
+        traceparent=wanted.traceparent,
+        labels=from_texts(marks),
+        stream=bool(of_old.stream if wanted.stream is None else wanted.stream),
+        thread_id=old.thread_id,
+        own_fingerprint=fingerprint,
+    )

@@ -1,0 +1,126 @@
+"""All that is stored of what an operation did, for a transcript to be made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import select
+
+from holdover.errors import NotFound
+from holdover.ledger import views
+from holdover.ledger.calls import recorded
+from holdover.ledger.calls.records import CallRecord
+from holdover.ledger.questions.asks import Ask
+from holdover.ledger.sql import tables
+from holdover.ledger.sql.tables import answers, inputs, operations, questions, replies
+from holdover.ledger.sql.transaction import Transaction, no_such_operation
+from holdover.ledger.state import branches, checkpoints, leaked_secrets
+from holdover.ledger.state.branches import Node, Tree
+from holdover.ledger.state.checkpoints import CheckpointRow, WritesRow
+from holdover.records import Operation, who
+
+
+@dataclass(frozen=True)
+class Part:
+    """An operation's own steps, up to the one at which a fork has left it."""
+
+    operation_id: str
+    before_step: int | None = None
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The steps that have led to an operation or to a thread's present state, oldest first."""
+
+    thread_id: str
+    tree: Tree
+    parts: Sequence[Part]
+    secrets: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Asked:
+    question_id: str
+    ask: Ask
+    checkpoint_id: str | None
+    status: str
+    asked_at: datetime
+    answer: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Stored:
+    operation: Operation
+    input: dict[str, Any] | None
+    # In the order of storing.
+    checkpoints: Sequence[tuple[Node, CheckpointRow]]
+    writes: Mapping[str, Sequence[WritesRow]]
+    calls: Sequence[CallRecord]
+    questions: Sequence[Asked]
+    kept_replies: Sequence[bytes]
+
+
+def branch_of_operation(tx: Transaction, operation_id: str, user: str | None) -> Branch:
+    found = select(operations.c.thread_id, operations.c.user).filter_by(operation_id=operation_id)
+    row = tx.execute(found).first()
+    if row is None or user not in (None, row.user):
+        raise no_such_operation(operation_id)
+    return _branch(tx, row.thread_id, [operation_id])
+
+
+def branch_of_thread(tx: Transaction, thread: str, user: str | None) -> Branch:
+    owner = tx.execute(select(tables.threads.c.user).filter_by(thread=thread)).first()
+    if owner is None or user not in (None, owner.user):
+        raise NotFound(f"There is no thread {thread!r}. See what there is: holdover list")
+    return _branch(tx, thread, list(branches.operations_from(tx, thread, thread)))
+
+
+def _branch(tx: Transaction, thread_id: str, in_order: Sequence[str]) -> Branch:
+    """Back from the last of these. A fork follows what its source followed, or part of that."""
+    tree, before = Tree(tx, thread_id), dict(zip(in_order[1:], in_order, strict=False))
+    parts, part = [], Part(in_order[-1]) if in_order else None
+    while part:
+        name = part.operation_id
+        if part.before_step != tree.first_step(name):
+            parts.append(part)
+        if fork := tree.forks.get(name):
+            part = Part(fork.source_id, fork.step)
+        else:
+            part = Part(before[name]) if name in before else None
+    return Branch(thread_id, tree, parts[::-1], leaked_secrets.of_thread(tx, thread_id))
+
+
+def stored_of(tx: Transaction, branch: Branch, operation_id: str, user: str | None) -> Stored:
+    operation = views.operation(tx, operation_id, user)
+    # A thread's checkpoints outlast the pruning of some of its operations.
+    nodes = [] if operation.pruned_at else branch.tree.of_operation[operation_id]
+    rows, writes = checkpoints.with_writes(tx, branch.thread_id, [node.number for node in nodes])
+    sent = [call for call in recorded.of_operation(tx, operation_id).values() if call.rounds]
+    kept = select(replies.c.body).filter_by(operation_id=operation_id).order_by(replies.c.number)
+    return Stored(
+        operation,
+        tx.execute(select(inputs.c.input).filter_by(operation_id=operation_id)).scalar(),
+        [(node, rows[node.number]) for node in nodes if node.number in rows],
+        writes,
+        sorted(sent, key=lambda call: (call.rounds[0].sent_at, len(call.place.within))),
+        [] if operation.pruned_at else _asked(tx, operation_id),
+        tx.execute(kept).scalars().all(),
+    )
+
+
+def _asked(tx: Transaction, operation_id: str) -> list[Asked]:
+    found = select(questions, *answers.c["action", "content", "user", "by"]).outerjoin(answers)
+    theirs = found.where(questions.c.operation_id == operation_id).order_by(questions.c.number)
+    return [
+        Asked(
+            row.question_id,
+            Ask(**row.ask),
+            row.checkpoint_id,
+            row.status,
+            row.asked_at,
+            row.action
+            and {"action": row.action, "content": row.content, "by": who(row.user, row.by)},
+        )
+        for row in tx.execute(theirs)
+    ]

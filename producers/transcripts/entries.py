@@ -1,0 +1,168 @@
+"""Puts what one operation did in order, as the entries of a transcript."""
+
+import dataclasses
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from holdover.ledger.calls.records import CallRecord
+from holdover.ledger.state.branches import Tree
+from holdover.ledger.transcripts import Asked, Stored
+from holdover.producers.transcripts.messages import Message, message_in, text_of
+from holdover.producers.transcripts.states import States
+from holdover.producers.transcripts.steps import Step, steps_of
+from holdover.records import Entry
+
+
+def entries_of(stored: Stored, tree: Tree, states: States) -> Iterator[Entry]:
+    """They have no IDs yet."""
+    operation, name = stored.operation, stored.operation.operation_id
+    entry, number = partial(Entry, "", name), tree.first_step(name)
+    if operation.pruned_at:
+        yield entry("pruned", number, operation.pruned_at)
+        return
+    if name not in tree.forks or tree.forks[name].takes_input:
+        text, value = _prompt_or_input(stored.input or {})
+        yield entry("input", number, operation.created_at, text=text, value=value)
+    narrator = _Narrator(name)
+    for each in narrator.tell(steps_of(stored, tree.steps_of(name), states)):
+        number = each.step
+        yield each
+    if result := operation.result:
+        yield entry("result", number, operation.updated_at, text=result.text, value=result.output)
+    elif operation.status.finished:
+        number = max(tree.steps_of(name), default=number)
+        message = operation.error.message if operation.error else ""
+        yield entry(
+            "error",
+            number,
+            operation.updated_at,
+            text=message,
+            status=operation.status.value,
+        )
+
+
+def _prompt_or_input(given: dict[str, Any]) -> tuple[str, Any]:
+    match given:
+        case {"messages": [only], **rest} if not rest:
+            message = message_in(only, may_be_plain=True)
+            if message and message.role == "user" and not message.other_blocks:
+                return message.text, None
+    return "", given
+
+
+class _Narrator:
+    def __init__(self, operation_id: str) -> None:
+        self._operation_id = operation_id
+        # For each message that has been told, the graph that it was first seen in.
+        self._seen: dict[str, str | None] = {}
+        # What the model last asked for under each ID.
+        self._asked_for: dict[Any, dict[str, Any]] = {}
+
+    def tell(self, steps: list[Step]) -> Iterator[Entry]:
+        """What a subgraph does comes between the beginning and the end of the step around it."""
+        moments = [((float(step.node.number), 1, 0), self._beginning, step) for step in steps]
+        moments += [((step.ended_in, 0, -step.node.number), self._end, step) for step in steps]
+        for _, tell, step in sorted(moments, key=lambda moment: moment[0]):
+            yield from tell(step)
+
+    def _beginning(self, step: Step) -> Iterator[Entry]:
+        self._seen |= dict.fromkeys(message.identity for message in step.given)
+        for message in step.kept_replies:
+            yield from self._message(step, message, graph=None)
+        called = {call.call_id for call in step.calls}
+        for asked in step.questions:
+            if asked.ask.call_id not in called:
+                yield self._question(step, asked)
+        yield from self._calls(step, [c for c in step.calls if not _asker(step, c)])
+
+    def _end(self, step: Step) -> Iterator[Entry]:
+        answered = {call.place.tool_call_id for call in step.calls}
+        for message in step.messages:
+            if message.role == "tool" and message.fields.get("tool_call_id") in answered - {None}:
+                self._seen[message.identity] = None
+                continue
+            yield from self._message(step, message, step.node.namespace)
+            yield from self._calls(step, [c for c in step.calls if _asker(step, c) is message])
+        if step.update:
+            yield self._entry(step, "update", value=step.update)
+
+    def _message(self, step: Step, message: Message, graph: str | None) -> Iterator[Entry]:
+        """Messages without IDs may be equal, so in one graph each of those counts."""
+        identity = message.identity
+        if identity in self._seen and (message.fields.get("id") or self._seen[identity] != graph):
+            return
+        self._seen[identity] = graph
+        blocks = message.other_blocks or None
+        if message.role == "assistant":
+            calls = message.tool_calls
+            self._asked_for |= {each["id"]: each for each in calls}
+            yield self._entry(step, "reply", text=message.text, tool_calls=calls, value=blocks)
+        elif message.role == "tool":  # It was declined, or is from a tool that was not recorded.
+            asked_for = self._asked_for.get(message.fields.get("tool_call_id"), {})
+            yield self._entry(
+                step,
+                "call",
+                tool=message.fields.get("name") or asked_for.get("tool"),
+                arguments=asked_for.get("arguments"),
+                result=message.fields["content"] if blocks else message.text,
+                status="error" if message.fields.get("status") == "error" else "returned",
+            )
+        else:
+            yield self._entry(step, "message", text=message.text, value=blocks, role=message.role)
+
+    def _calls(self, step: Step, calls: list[CallRecord]) -> Iterator[Entry]:
+        for call in calls:
+            for asked in step.questions:
+                if asked.ask.call_id == call.call_id:
+                    yield self._question(step, asked)
+            content = (call.result or {}).get("content", [])
+            is_text = all(block.get("type") == "text" for block in content)
+            yield self._entry(
+                step,
+                "call",
+                at=call.rounds[0].sent_at,
+                tool=call.name,
+                arguments=call.arguments,
+                result=call.result and ("\n".join(map(text_of, content)) if is_text else content),
+                value=(call.result or {}).get("structuredContent"),
+                status=_status_of(call),
+                call_id=call.sent_as,
+                inherited_from=call.origin and call.origin.operation_id,
+            )
+
+    def _question(self, step: Step, asked: Asked) -> Entry:
+        ask = asked.ask
+        return self._entry(
+            step,
+            "question",
+            at=asked.asked_at,
+            text=ask.message,
+            tool=ask.tool,
+            arguments=ask.arguments or None,
+            status=asked.status,
+            question_id=asked.question_id,
+            answer=asked.answer,
+        )
+
+    def _entry(self, step: Step, kind: Any, **fields: Any) -> Entry:
+        plain = Entry(
+            "", self._operation_id, kind, step.number, step.ended_at or step.frame.at, step.where
+        )
+        return dataclasses.replace(plain, **fields)
+
+
+def _asker(step: Step, call: CallRecord) -> Message | None:
+    """The reply that asked for the call, if one step has both."""
+    wanted = call.place.tool_call_id
+    return next(
+        (m for m in step.messages if wanted and any(c["id"] == wanted for c in m.tool_calls)), None
+    )
+
+
+def _status_of(call: CallRecord) -> str:
+    if call.result is not None:
+        return "error" if call.result.get("isError") else "returned"
+    if not call.delivered:
+        return "not_run"
+    return "unknown" if call.is_unknown else "unfinished"

@@ -1,0 +1,94 @@
+"""Matches a fork's calls with those of the steps that it has abandoned."""
+
+import json
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from holdover.errors import shortened
+from holdover.ledger.calls.records import CallRecord
+from holdover.ledger.execution.abandoned import Abandoned, AbandonedCall
+
+_MOST_SHOWN = 3
+_LONGEST_QUOTE = 500
+
+
+class Inheritance:
+    """For use on any thread."""
+
+    def __init__(self, abandoned: Abandoned, own_calls: Iterable[CallRecord] = ()) -> None:
+        self.abandoned = abandoned
+        self._lock = threading.Lock()
+        self._by_tool = defaultdict[str, list[AbandonedCall]](list)
+        for each in abandoned.calls:
+            self._by_tool[each.call.name].append(each)
+        # For each call that has been inherited, whether its result came with it.
+        self._taken = {call.sent_as: call.result is not None for call in own_calls if call.origin}
+
+    def take(
+        self, call: CallRecord, is_read: bool, is_reusable: Callable[[CallRecord], bool]
+    ) -> AbandonedCall | None:
+        """The first identical call that has not been inherited yet."""
+        if is_read and self.abandoned.fork and self.abandoned.fork.fresh_reads:
+            return None
+        with self._lock:
+            for each in self._by_tool.get(call.name, ()):
+                earlier = each.call
+                is_free = earlier.sent_as not in self._taken and not any(
+                    map(self._taken.get, each.within)
+                )
+                fits = is_free and _is_identical(call, earlier) and _counts(earlier, is_read)
+                if fits and is_reusable(earlier):
+                    self._taken[earlier.sent_as] = earlier.result is not None
+                    return each
+        return None
+
+    def caution(self, call: CallRecord, *, is_local: bool) -> str:
+        """Why a call with an effect needs approval, as it has inherited none. Or else empty."""
+        # A later job may well mean to do a thing again, so only a person can tell.
+        twins = (each for each in self.abandoned.older_calls if _is_identical(call, each.call))
+        effects = [
+            each for each in (*self._by_tool.get(call.name, ()), *twins) if each.call.may_have_run
+        ]
+        if effects:
+            shown = [_described(each) for each in effects[:_MOST_SHOWN]]
+            more = [f"And {len(effects) - _MOST_SHOWN:,} more."] * (len(effects) > _MOST_SHOWN)
+            lead = "It has been called in steps that a fork left behind, and that stays done."
+            return "\n".join([lead, *shown, *more])
+        if is_local and self.abandoned.has_unrecorded_calls:
+            return "It may have run before this fork, under a release that kept no record of it."
+        return ""
+
+
+def _is_identical(call: CallRecord, earlier: CallRecord) -> bool:
+    """As it was asked for, or as a person edited it."""
+    if call.name != earlier.name:
+        return False
+    if call.place.asked_for == earlier.place.asked_for != "":
+        return True
+    return call.arguments == earlier.arguments and _json(call) == _json(earlier)
+
+
+def _counts(earlier: CallRecord, is_read: bool) -> bool:
+    """A call that was refused, or a read that got no answer, is simply made."""
+    if is_read:
+        return earlier.result is not None and not earlier.result.get("is_passing")
+    return earlier.may_have_run  # Even if the tool was then wrongly taken for a read.
+
+
+def _json(call: CallRecord) -> str:
+    """Python takes 1 and True for equal."""
+    return json.dumps(call.arguments, sort_keys=True, ensure_ascii=False)
+
+
+def _described(earlier: AbandonedCall) -> str:
+    call, outcome = earlier.call, "Its outcome is unknown."
+    if call.result is not None:
+        text = " ".join(filter(None, (each.get("text") for each in call.result.get("content", []))))
+        verb = "failed with" if call.result.get("isError") else "returned"
+        outcome = f"It {verb}: {shortened(text, _LONGEST_QUOTE)}"
+    elif not call.is_unknown:
+        outcome = "It did not finish."
+    sender = call.origin.operation_id if call.origin else earlier.operation_id
+    when = f"{call.delivered[0].sent_at:%Y-%m-%d %H:%M} UTC"
+    return f"By {sender} at {when}, with {shortened(_json(call), _LONGEST_QUOTE)}. {outcome}"

@@ -1,0 +1,3 @@
+from tests.tasks.conftest import deploy, start
+
+__all__ = ["deploy", "start"]
