@@ -22,6 +22,8 @@ DATA = {
     "action": "accept",
     "message": "Go on?",
     "seconds": 2,
+    "source": "op",
+    "step": 0,
     "status": "completed",
 }
 

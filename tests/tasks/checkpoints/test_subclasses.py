@@ -127,9 +127,9 @@ def test_a_factory_that_may_vary_is_never_called_and_says_so_when_it_is_missed()
 @pytest.mark.parametrize(
     "row",
     [
-        [subprocess.__name__, "Popen", ["true"], None, None, None],
-        ["collections", "defaultdict", [], None, None, ["class", "subprocess", "Popen"]],
-        ["collections", "defaultdict", [], None, None, ["class", "os", "getpid"]],
+        [subprocess.__name__, "Popen", False, ["true"], None, None, None],
+        ["collections", "defaultdict", True, [], None, None, ["class", "subprocess", "Popen"]],
+        ["collections", "defaultdict", True, [], None, None, ["class", "os", "getpid"]],
     ],
 )
 def test_a_row_can_name_no_other_class_or_function(row):
