@@ -26,6 +26,15 @@ from holdover.records import (
     Submitted,
     Worker,
 )
+from holdover.stream_parts import (
+    CustomPart,
+    DropPart,
+    EventPart,
+    OmittedPart,
+    StreamPart,
+    TokenPart,
+    UpdatePart,
+)
 
 if TYPE_CHECKING:
     from holdover.producers.client import Client
@@ -39,10 +48,13 @@ __all__ = [
     "Client",
     "ConfigError",
     "Conflict",
+    "CustomPart",
     "Delay",
     "DelayReason",
+    "DropPart",
     "Entry",
     "Event",
+    "EventPart",
     "Forbidden",
     "Happened",
     "HoldoverError",
@@ -50,11 +62,15 @@ __all__ = [
     "LimitExceeded",
     "NotFound",
     "NotHappened",
+    "OmittedPart",
     "Operation",
     "Question",
     "Status",
+    "StreamPart",
     "Submitted",
+    "TokenPart",
     "Unavailable",
+    "UpdatePart",
     "Worker",
     "tool",
 ]

@@ -47,8 +47,8 @@ WaitOption = Annotated[
     bool,
     typer.Option(
         "--wait",
-        help="Wait for the job, and on a terminal put its questions. Exits 0 if it completed, "
-        "3 if it waits for input, 4 if it failed, 5 if cancelled and 6 if expired.",
+        help="Wait for the job, and on a terminal show its reply and put its questions. Exits 0 if "
+        "it completed, 3 if it waits for input, 4 if it failed, 5 if cancelled and 6 if expired.",
     ),
 ]
 
@@ -90,6 +90,12 @@ def submit(
         ),
     ] = None,
     wait: WaitOption = False,
+    stream: Annotated[
+        bool,
+        typer.Option(
+            "--stream", help="Store the job's tokens as they come, for a reader to follow."
+        ),
+    ] = False,
     label: Annotated[
         list[str] | None,
         typer.Option("--label", metavar="NAME=VALUE", help="Mark the job. May be repeated."),
@@ -106,7 +112,7 @@ def submit(
     labels = parsed(label)
     if file is not None:
         of_one_job = (agent, prompt, input_json, operation_id, thread, context_json, user)
-        if replace or wait or any(each is not None for each in of_one_job):
+        if replace or wait or stream or any(each is not None for each in of_one_job):
             raise typer.BadParameter(
                 "--file goes only with --at, --deadline, --label, --json and --config. "
                 "Its columns say the rest."
@@ -129,6 +135,7 @@ def submit(
             context=None if context_json is None else read_object("context", context_json),
             replace=replace,
             labels=labels,
+            stream=stream or (wait and is_interactive()),
             **timing,
         )
         report(client, operation, user, wait=wait, as_json=as_json)

@@ -25,6 +25,7 @@ from holdover.tasks.endings.kinds import BackOff, Complete, Ending, Fail, HandBa
 from holdover.tasks.endings.results import result_of
 from holdover.tasks.endings.tracebacks import with_traceback
 from holdover.tasks.endings.useless_replies import fault_of, last_reply
+from holdover.tasks.graphs.streaming import start_streaming
 from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME
 from holdover.tasks.models.model_calls import ModelCalls
 from holdover.tasks.models.rewinding import RewindingSaver
@@ -70,6 +71,8 @@ async def _run_and_record(attempt: Attempt, agents: Agents) -> str:
     try:
         ending = await _until_it_ends(attempt, agents, saver)
     finally:
+        if attempt.stream:
+            attempt.stream.close()
         attempt.release_sessions(has_completed=isinstance(ending, Complete))
     try:
         outcome = await _record(attempt, ending, saver.checkpoint_id)
@@ -116,6 +119,8 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
             CONFIG_KEY_RUNTIME: Runtime(store=agent.store_for(attempt)),
         }
         config: RunnableConfig = {"configurable": context | own, "callbacks": [model_calls]}
+        if attempt.claim.stream:
+            config = start_streaming(attempt, config)
         run = partial(
             agent.graph.ainvoke,
             config=config,

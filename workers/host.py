@@ -34,6 +34,7 @@ from holdover.workers.maintenance.loop_watchdog import LoopWatchdog
 from holdover.workers.maintenance.pruner import Pruner
 from holdover.workers.maintenance.scheduler import Scheduler
 from holdover.workers.maintenance.store_expiry import StoreExpiry
+from holdover.workers.maintenance.stream_expiry import StreamExpiry
 from holdover.workers.maintenance.sweeper import Sweeper
 from holdover.workers.maintenance.webhook_sender import WebhookSender
 from holdover.workers.quarantine import Quarantine
@@ -250,6 +251,7 @@ class Host:
 
 def _configured_loops(database: Database, config: Config, worker: str) -> Iterator[PeriodicLoop]:
     yield StoreExpiry(database, worker)
+    yield StreamExpiry(database, worker)
     if config.schedules:
         yield Scheduler(database, config.schedules, worker)
     if config.retention_days is not None:

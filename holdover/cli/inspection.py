@@ -150,7 +150,6 @@ def _watch_one(client: Client, operation_id: str, user: str | None) -> None:
             if operation.status.finished:
                 return
             say()
-            feed.wait_for_news()
 
 
 def _watch_all(client: Client, user: str | None, as_json: bool) -> None:

@@ -81,13 +81,20 @@ class Environment:
 
     def redact(self, text: str) -> str:
         """`text` with the variables' values taken out, for messages that are logged or stored."""
+        for form, shown in self.secret_forms().items():
+            text = text.replace(form, shown)
+        return text
+
+    def secret_forms(self) -> dict[str, str]:
+        """Each way in which a value may be written, and what to show in its place."""
+        forms: dict[str, str] = {}
         for value, name in sorted(self._used.items(), key=lambda item: -len(item[0])):
             # A traceback may indent each line of a value.
             parts = [part.strip() for part in (value, *value.splitlines())]
             for part in (part for part in parts if len(part) >= SHORTEST_SECRET):
                 for form in (part, repr(part)[1:-1], quote(part, safe="")):
-                    text = text.replace(form, f"${{{name}}}")
-        return text
+                    forms.setdefault(form, f"${{{name}}}")
+        return forms
 
     def redact_within(self, value: Any) -> Any:
         """`redact`, for each text in a JSON value."""

@@ -1,6 +1,7 @@
 """The Python client, for async code."""
 
 import asyncio
+import contextlib
 from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import wraps
 from itertools import islice
@@ -8,13 +9,15 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from holdover.labels import Labels
 from holdover.ledger.requests import caller_transactions
+from holdover.producers.client.following.follower import Reading
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
-from holdover.producers.client.sync_client import Client, ConfigSource, polling_pauses
+from holdover.producers.client.sync_client import Client, ConfigSource
 from holdover.producers.jobs.checks import checked_job, traced
 from holdover.producers.jobs.messages import with_plain_messages
 from holdover.producers.jobs.timing import Moment, checked_timing
 from holdover.records import Operation, Status
+from holdover.stream_parts import Cursor, StreamPart
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -121,7 +124,19 @@ class AsyncClient:
         self, operation_id: str, *, timeout: float | None = None, user: str | None = None
     ) -> Operation:
         """Wait until the operation ends or asks. Raises TimeoutError after `timeout` seconds."""
-        pauses = polling_pauses(operation_id, timeout)
-        while not (operation := await self.status(operation_id, user=user)).status.settled:
-            await asyncio.sleep(next(pauses))
-        return operation
+        return await self._client.backend.follower.wait(operation_id, timeout, user)
+
+    async def stream(
+        self,
+        operation_id: str,
+        *,
+        after: str | None = None,
+        through_questions: bool = False,
+        user: str | None = None,
+    ) -> AsyncIterator[StreamPart]:
+        """As `Client.stream`, for `async for`."""
+        reading = Reading(operation_id, user, Cursor.parse(after), through_questions)
+        async with contextlib.aclosing(self._client.backend.follower.pages(reading)) as pages:
+            async for page in pages:
+                for part in page:
+                    yield part

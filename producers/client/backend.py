@@ -9,6 +9,7 @@ from holdover.labels import Labels
 from holdover.ledger.requests.forking import Forking
 from holdover.ledger.requests.selections import Action
 from holdover.ledger.views import Selection
+from holdover.producers.client.following.follower import Follower
 from holdover.producers.jobs.timing import Moment
 from holdover.records import Changed, Entry, Event, Operation, Question, Submitted, Worker
 
@@ -37,6 +38,10 @@ class Filters(Selection):
 
 class Backend(ABC):
     """`Client` documents each method, and has checked the names and the limit that it passes."""
+
+    @property
+    @abstractmethod
+    def follower(self) -> Follower: ...
 
     @abstractmethod
     def close(self) -> None: ...

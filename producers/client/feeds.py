@@ -1,4 +1,4 @@
-"""Follows the ledger as it changes, by polling it."""
+"""Follows the ledger as it changes."""
 
 import heapq
 import time
@@ -8,6 +8,8 @@ from functools import partial
 from typing import TypeVar
 
 from holdover.errors import Unavailable
+from holdover.producers.client.following import blocking
+from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.sync_client import Client
 from holdover.records import Event, Operation, Status
 from holdover.telemetry.log import log
@@ -35,30 +37,23 @@ def outlasting_outages(look: Callable[[], T]) -> T:
 
 
 class EventFeed:
-    """Gives each of an operation's events once, in order."""
+    """Gives each of an operation's events once, in order. Its client is on the ledger."""
 
     def __init__(self, client: Client, operation_id: str, user: str | None = None) -> None:
-        self._history = partial(client.history, operation_id, user=user)
+        assert isinstance(client.backend, LedgerBackend)
+        self._events_after = partial(client.backend.follower.events_after, operation_id)
         self.status = client.status(operation_id, user=user).status
         self._seen = 0
 
     def until(self, is_enough: Callable[[Status], bool]) -> Iterator[Event]:
-        """The new events, up to a moment at which the operation's status is enough."""
+        """Waits for new events, and gives them up to a moment at which the status is enough."""
         while True:
-            for event in self._news():
+            for event in blocking.result_of(self._events_after(self._seen, time.monotonic())):
                 self._seen = event.number
                 self.status = Status(event.data.get("status", self.status))
                 yield event
             if is_enough(self.status):
                 return
-            time.sleep(PAUSE_SECONDS)
-
-    def wait_for_news(self) -> None:
-        while not self._news():
-            time.sleep(PAUSE_SECONDS)
-
-    def _news(self) -> Sequence[Event]:
-        return outlasting_outages(lambda: self._history(after=self._seen))
 
 
 class ChangeFeed:

@@ -17,8 +17,10 @@ from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.requests.forking import Forking
 from holdover.ledger.requests.selections import Action
 from holdover.ledger.sql.transaction import Message
+from holdover.ledger.streams.listener import let_go_of
 from holdover.ledger.views import Selection
 from holdover.producers.client.backend import Backend, Filters, Job
+from holdover.producers.client.following.on_ledger import LedgerFollower
 from holdover.producers.client.selections import Selected, change
 from holdover.producers.jobs.batches import submit_all
 from holdover.producers.jobs.checks import check_fork, checked_job, traced
@@ -42,7 +44,13 @@ class LedgerBackend(Backend):
         self._by: str | None = None
         self._limit: BacklogLimit | None = None
 
+    @property
+    def follower(self) -> LedgerFollower:
+        return LedgerFollower(self.config, lambda: self.database)
+
     def close(self) -> None:
+        if "database" in self.__dict__:
+            let_go_of(self.database.url)
         for name in ("database", "_publisher"):
             if opened := self.__dict__.pop(name, None):
                 opened.close()

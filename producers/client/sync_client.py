@@ -1,7 +1,6 @@
 """The Python client."""
 
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self
@@ -13,11 +12,14 @@ from holdover.labels import Labels, checked
 from holdover.ledger.requests.forking import Forking
 from holdover.ledger.views import Selection
 from holdover.producers.client.backend import Backend, Filters, Job
+from holdover.producers.client.following import blocking
+from holdover.producers.client.following.follower import Reading
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
 from holdover.producers.jobs.messages import with_plain_messages
 from holdover.producers.jobs.timing import Moment
 from holdover.records import Changed, Entry, Event, Operation, Question, Status, Submitted, Worker
+from holdover.stream_parts import Cursor, StreamPart
 
 ConfigSource = Config | str | os.PathLike[str] | None
 
@@ -112,10 +114,23 @@ class Client:
         self, operation_id: str, *, timeout: float | None = None, user: str | None = None
     ) -> Operation:
         """Wait until the operation ends or asks. Raises TimeoutError after `timeout` seconds."""
-        pauses = polling_pauses(operation_id, timeout)
-        while not (operation := self.status(operation_id, user=user)).status.settled:
-            time.sleep(next(pauses))
-        return operation
+        return blocking.result_of(self.backend.follower.wait(operation_id, timeout, user))
+
+    def stream(
+        self,
+        operation_id: str,
+        *,
+        after: str | None = None,
+        through_questions: bool = False,
+        user: str | None = None,
+    ) -> Iterator[StreamPart]:
+        """The operation's tokens, custom events, updates and events, until it ends or asks.
+
+        `after` is the `cursor` of the last part read. A job that was submitted without
+        `stream=True` gives only its events.
+        """
+        reading = Reading(operation_id, user, Cursor.parse(after), through_questions)
+        return blocking.parts_of(self.backend.follower.pages(reading))
 
     def history(
         self, operation_id: str, *, after: int = 0, user: str | None = None
@@ -314,16 +329,6 @@ def _backend_for(source: ConfigSource, api_key: str | None) -> Backend:
     if api_key is not None:
         raise ConfigError('An api_key goes with an address: Client("https://...", api_key=...)')
     return LedgerBackend(source if isinstance(source, Config) else load_config(source))
-
-
-def polling_pauses(operation_id: str, timeout: float | None) -> Iterator[float]:
-    """Short at first, as many jobs are. Raises TimeoutError when the time is up."""
-    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-    pause = 0.02
-    while (left := deadline - time.monotonic()) > 0:
-        yield min(pause, left)
-        pause = min(pause * 1.5, 0.5)
-    raise TimeoutError(f"Operation {operation_id!r} neither ended nor asked in {timeout:g} s.")
 
 
 def _check_names(operation_id: str | None, user: str | None, **others: str | None) -> None:

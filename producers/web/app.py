@@ -14,6 +14,7 @@ from holdover.producers.web import inbox, problems
 from holdover.producers.web.api import hindsight, routes, selections, streams
 from holdover.producers.web.auth import consent, login, oidc_login
 from holdover.producers.web.auth.middleware import AuthMiddleware
+from holdover.producers.web.auth.revocations import Revocations
 from holdover.producers.web.bodies import BodyMiddleware
 from holdover.producers.web.guards import GuardMiddleware
 from holdover.producers.web.site import Site
@@ -53,7 +54,7 @@ def create_app(config: Config) -> FastAPI:
         # Its spans would hold the secrets of login links and OAuth callbacks.
         telemetry={"tracing": False, "logs": False},
     )
-    app.state.site = site
+    app.state.site, app.state.revocations = site, Revocations(site)
     problems.install(app)
     for router in _ROUTERS:
         app.include_router(router)

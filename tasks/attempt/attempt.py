@@ -26,6 +26,7 @@ from holdover.tasks.replay.inheritance import Inheritance
 from holdover.tasks.replay.paths import Paths
 from holdover.tasks.replay.places import Places
 from holdover.tasks.replay.replies import Replies
+from holdover.tasks.streams.recorder import Recorder
 from holdover.telemetry.log import log
 
 
@@ -65,6 +66,8 @@ class Attempt:
         self.first_release_steps: set[str] = set()
         # Set once the agent's graph is built.
         self.tools: Tools | None = None
+        # Set while the graph of a streaming job runs.
+        self.stream: Recorder | None = None
         # The heartbeat moves this on for as long as the ledger says that the lease is held.
         self.valid_until = valid_until
         self.stopped = asyncio.Event()

@@ -12,7 +12,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
 
 from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.attempt.positions import UNSTABLE_KEY, is_halted, saver_in
+from holdover.tasks.attempt.positions import UNSTABLE_KEY, current_attempt, is_halted, saver_in
 from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.endings.kinds import Fail, Halt, Halted, Park
@@ -40,6 +40,8 @@ class _Steered(HookedLoop):
     _attempt: Attempt | None = None
     _saver: AttemptSaver
     _path = ""
+    # Also set in a subgraph that stores nothing.
+    _streaming: Attempt | None = None
     # The local tool that runs this subgraph, and the write that says that it has been left.
     _tool: RunningTool | None = None
     _left: Future[None] | None = None
@@ -53,6 +55,8 @@ class _Steered(HookedLoop):
         graph_input, options = self._graph_input, self._options
         config = options["config"]
         saver = saver_in(config)
+        if (job := saver.attempt if saver else current_attempt.get()) and job.stream:
+            self._streaming = job
         is_stored = options["checkpointer"] is not None and options["durability"] == "sync"
         if saver and (not is_stored or config["configurable"].get(UNSTABLE_KEY)):
             options["config"] = patch_configurable(config, {UNSTABLE_KEY: True})
@@ -144,6 +148,8 @@ class _Steered(HookedLoop):
         spoiled = attempt and (attempt.stopped.is_set() or attempt.halts.spoils_task(task_id))
         if attempt and all(write[0] != ERROR for write in writes):
             attempt.replies.forget_task(task_id)
+        if self._streaming:
+            self._stream_update(self._streaming, task_id, writes)
         store = self.checkpointer_put_writes
         if self._attempt and self._are_never_read(task_id, writes):
             self.checkpointer_put_writes = None
@@ -151,6 +157,12 @@ class _Steered(HookedLoop):
             super().put_writes(task_id, writes, cached=cached or bool(spoiled))
         finally:
             self.checkpointer_put_writes = store
+
+    def _stream_update(self, attempt: Attempt, task_id: str, writes: Any) -> None:
+        """LangGraph's own stream would repeat stored ones, and show what a node made of a halt."""
+        if attempt.stream and not (attempt.stopped.is_set() or attempt.halts.spoils_task(task_id)):
+            for node, data in self.updates_in(task_id, writes).items():
+                attempt.stream.update(self.checkpoint_ns, node, data)
 
     def _are_never_read(self, task_id: str, writes: Any) -> bool:
         """Those of a step's only task: its checkpoint follows at once, and holds them."""

@@ -12,6 +12,7 @@ from typing import Any
 import ormsgpack
 from langchain_core.runnables import RunnableConfig
 from langgraph import types
+from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import Runtime
 from langgraph.store.base import Item
 
@@ -25,11 +26,14 @@ with private_names_of("langgraph"):
         CONFIG_KEY_RUNTIME,
         CONFIG_KEY_SCRATCHPAD,
         CONFIG_KEY_SEND,
+        CONFIG_KEY_STREAM,
         ERROR_SOURCE_NODE,
     )
     from langgraph.pregel import _retry, main
     from langgraph.pregel._algo import LazyAtomicCounter
+    from langgraph.pregel._io import map_output_updates
     from langgraph.pregel._loop import PregelLoop
+    from langgraph.pregel._messages import StreamMessagesHandler
 
     # From where graphs look them up, which is where they are replaced.
     from langgraph.pregel.main import AsyncPregelLoop, SyncPregelLoop  # type: ignore[attr-defined]
@@ -54,6 +58,7 @@ __all__ = [
     "ERROR_SOURCE_NODE",
     "AsyncPregelLoop",
     "PregelLoop",
+    "StreamMessagesHandler",
     "SyncPregelLoop",
     "patch_configurable",
 ]
@@ -88,6 +93,12 @@ class HookedLoop(PregelLoop):
     @property
     def has_delta_channels(self) -> bool:
         return bool(self._delta_channel_names)
+
+    def updates_in(self, task_id: str, writes: Any) -> dict[str, Any]:
+        """What the stream mode `updates` gives for a task's writes, if it has finished."""
+        task = getattr(self, "tasks", {}).get(task_id)
+        found = map_output_updates(self.output_keys, [(task, writes)]) if task and writes else ()
+        return next(iter(found), {})
 
     def await_no_checkpoint(self) -> None:
         """LangGraph waits for a checkpoint even in a subgraph that stores none."""
@@ -151,6 +162,13 @@ def with_state_writer(
         write(writes)
 
     return patch_configurable(config, {CONFIG_KEY_SEND: write_both})
+
+
+def with_stream_writer(config: RunnableConfig, write: Callable[[Any], None]) -> RunnableConfig:
+    """A graph keeps its runtime's writer only if it seems to run within one that streams."""
+    runtime = runtime_in(config).override(stream_writer=write)
+    outer = StreamProtocol(lambda _: None, set())
+    return patch_configurable(config, {CONFIG_KEY_RUNTIME: runtime, CONFIG_KEY_STREAM: outer})
 
 
 def runtime_in(config: RunnableConfig) -> Runtime[Any]:

@@ -97,6 +97,17 @@ class Paths:
         if path != namespace:
             self._aliases[namespace] = path
 
+    def stored_task_around(self, namespace: str) -> str:
+        """The task's path or, in a subgraph that stores nothing, that of the task which runs it."""
+        path = self.of(namespace)
+        while "|" in path:
+            graph, _, last = path.rpartition("|")
+            is_in_stored_graph = graph in self.entered and parts(graph)[-1].isdigit()
+            if not last.isdigit() and (path in self.entered or is_in_stored_graph):
+                break
+            path = graph
+        return path
+
     def of(self, namespace: str) -> str:
         around = (alias for alias in list(self._aliases) if is_within(namespace, alias))
         outer = max(around, key=len, default="")

@@ -137,6 +137,11 @@ class Replies:
                     if not only_reads:
                         series.loose.clear()
 
+    def is_kept(self, task: str, scope: str | None, number: int, replies_before: int) -> bool:
+        with self._lock:
+            kept = self._kept.get((task, scope), ())
+            return any((k.number, k.replies_before) == (number, replies_before) for k in kept)
+
     def drop_loose(self, task: str) -> list[int]:
         """Forgets the task's replies on which only reads depend, and gives their rows."""
         with self._lock:

@@ -9,6 +9,7 @@ from typing import Literal
 from sqlalchemy import select
 
 from holdover.errors import NotFound
+from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import keys, sessions
 from holdover.ledger.sql.transaction import Transaction
 
@@ -96,6 +97,22 @@ def holder_of_session(tx: Transaction, secret: str) -> Principal | None:
     )
     row = tx.execute(live).first()
     return Principal(row.role, row.user, row.name, row.key_id) if row else None
+
+
+def ended_among(tx: Transaction, key_ids: set[str], session_secrets: set[str]) -> set[str]:
+    """Those of the keys and sessions that are no longer valid."""
+    by_hash = {_hash(secret): secret for secret in session_secrets}
+    live_keys = select(keys.c.key_id).where(
+        bulk.among(tx, keys.c.key_id, key_ids), keys.c.revoked_at.is_(None)
+    )
+    live_sessions = (
+        select(sessions.c.hash)
+        .outerjoin(keys)
+        .where(bulk.among(tx, sessions.c.hash, by_hash), sessions.c.expires_at > tx.now)
+        .where(keys.c.revoked_at.is_(None))
+    )
+    live = set(tx.execute(live_keys.union_all(live_sessions)).scalars())
+    return key_ids - live | {secret for name, secret in by_hash.items() if name not in live}
 
 
 def end_session(tx: Transaction, secret: str) -> None:

@@ -141,7 +141,7 @@ class Database:
             with self._connect_to_write() as connection:
                 tx = self.begin(connection)
                 value = work(tx, *args, **kwargs)
-                tx.flush()
+                tx.finish()
                 try:
                     connection.commit()
                 except DBAPIError as error:

@@ -1,6 +1,8 @@
 """How the two databases are opened so that they keep the ledger's promises."""
 
+import os
 import sqlite3
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,17 @@ _POSTGRESQL_OPTIONS = {
 _READ_ONLY = "25006"
 _SQLITE_WAIT_SECONDS = 30
 _OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
+
+_postgresql_engines = weakref.WeakSet[Engine]()
+
+
+def _leave_connections_to_parent() -> None:
+    """Two processes that spoke on one socket would get each other's answers."""
+    for engine in _postgresql_engines:
+        engine.dispose(close=False)
+
+
+os.register_at_fork(after_in_child=_leave_connections_to_parent)
 
 
 def database_url(config: Config) -> URL:
@@ -65,6 +78,7 @@ def open_engine(url: URL) -> Engine:
         event.listen(engine, "do_connect", _connect_to_postgresql)
         event.listen(engine, "handle_error", _drop_if_read_only)
         event.listen(engine, "connect", _prepare_postgresql)
+        _postgresql_engines.add(engine)
     return engine
 
 

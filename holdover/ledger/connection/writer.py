@@ -47,6 +47,8 @@ class Writer:
         self._database = database
         self._queue: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._closed = False
+        # Called ahead of each write under that lease, to queue what must be stored before it.
+        self.before_writes_of: dict[Lease | str, Callable[[], None]] = {}
         self._busy_since = self._batch_began = self._batch_ended = 0.0
         self._writing_since: float | None = None
         # By operation, when its writes first and last met silence.
@@ -107,6 +109,8 @@ class Writer:
         self, promise: _Promise, subject: Lease | str, work: Callable[[Transaction], Any]
     ) -> None:
         operation_id = subject if isinstance(subject, str) else subject.operation_id
+        if go_first := self.before_writes_of.get(subject):
+            go_first()
         if self._closed:
             promise.set_exception(LeaseLost(operation_id))
         else:

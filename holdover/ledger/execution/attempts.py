@@ -20,6 +20,8 @@ from holdover.ledger.questions import asking, consents
 from holdover.ledger.questions.asks import Answer, Ask
 from holdover.ledger.sql.tables import attempts, forks, inputs, operations
 from holdover.ledger.sql.transaction import Lease, Locked, Transaction
+from holdover.ledger.state import leaked_secrets
+from holdover.ledger.streams import batches
 from holdover.records import EventKind, Result, Status, Usage
 
 DEATHS_TO_SUSPECT = 3
@@ -48,6 +50,9 @@ class Claim:
     context: dict[str, Any]
     traceparent: str | None
     stream: bool
+    stream_notes: batches.Notes
+    # For a streaming job: secrets in its state, which this worker's variables may no longer have.
+    leaked_secrets: Mapping[str, str]
     # It is a fork, or shares its thread with one.
     has_forks: bool
     calls: Mapping[str, CallRecord]
@@ -95,6 +100,8 @@ def claim(
         context=given.context or {},
         traceparent=given.traceparent,
         stream=bool(given.stream),
+        stream_notes=batches.notes_of(tx, operation_id) if given.stream and not first else {},
+        leaked_secrets=leaked_secrets.of_thread(tx, operation.thread_id) if given.stream else {},
         has_forks=bool(given.has_forks),
         calls={} if first else recorded.of_operation(tx, operation_id),
         answers={} if first else asking.answers_in_force(tx, operation_id),

@@ -20,6 +20,8 @@ from holdover.ledger.sql.tables import (
     questions,
     replies,
     rounds,
+    stream_batches,
+    streams,
     task_writes,
 )
 from holdover.ledger.sql.transaction import Locked, Transaction
@@ -37,7 +39,7 @@ def erase_records(tx: Transaction, pruned: Sequence[Locked]) -> None:
         theirs = select(table.c[key]).where(bulk.among(tx, table.c.operation_id, names))
         keys = tx.execute(theirs).scalars().all()
         tx.execute(details.delete().where(bulk.among(tx, details.c[key], keys)))
-    for table in (calls, replies, attempts, events, inputs):
+    for table in (calls, replies, attempts, events, inputs, stream_batches, streams):
         tx.execute(table.delete().where(bulk.among(tx, table.c.operation_id, names)))
     # A question's ID stays, so that a late answer can be told what became of it.
     asked = questions.update().where(bulk.among(tx, questions.c.operation_id, names))

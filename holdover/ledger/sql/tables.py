@@ -293,6 +293,28 @@ events = Table(
     Column("data", Json, nullable=False),
 )
 
+# An operation that has batches, and the soonest time at which they can be due for deletion.
+streams = Table(
+    "holdover_streams",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("check_at", Moment, nullable=False),
+    Index("holdover_streams_to_check", "check_at"),
+)
+
+stream_batches = Table(
+    "holdover_stream_batches",
+    metadata,
+    # No foreign key: each is written under its operation's lock, and the check costs as much.
+    Column("operation_id", Text, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    Column("last_part", Integer, primary_key=True),
+    # The number of the event that it follows.
+    Column("after_event", Integer, nullable=False),
+    Column("parts", Json, nullable=False),
+    Column("notes", Json),
+)
+
 workers = Table(
     "holdover_workers",
     metadata,

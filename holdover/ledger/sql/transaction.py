@@ -88,6 +88,9 @@ class Extension:
     def on_event(self, tx: "Transaction", operation: Locked, kind: EventKind) -> None:
         """Follows each `record`. The event's number is the operation's `event_count`."""
 
+    def before_commit(self, tx: "Transaction") -> None:
+        """Follows the last write, where `Database` commits."""
+
 
 E = TypeVar("E", bound=Extension)
 
@@ -183,6 +186,11 @@ class Transaction:
     ) -> CursorResult[*tuple[Any, ...]]:
         self.flush()
         return self.connection.execute(statement, parameters)
+
+    def finish(self) -> None:
+        self.flush()
+        for extension in list(self._extensions.values()):
+            extension.before_commit(self)
 
     def flush(self) -> None:
         inserts, self._inserts = self._inserts, {}

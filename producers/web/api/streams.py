@@ -1,36 +1,33 @@
-"""An operation's events, live. They are read from the ledger, so any server can go on with them."""
+"""An operation's events and its stream, live. Any server can go on where another left off."""
 
-import asyncio
 import json
-import time
-from collections.abc import AsyncIterator
-from typing import Annotated
+from collections.abc import AsyncIterator, Callable
+from typing import Annotated, Any
 
-from fastapi import Header, Request, Response
+from fastapi import Header, Query, Request, Response
 from sse_starlette import EventSourceResponse
 
-from holdover.errors import InvalidInput, Unavailable
+from holdover.producers.client.following.follower import Reading
 from holdover.producers.web.api.routes import User, api_router
-from holdover.producers.web.auth.middleware import identify
+from holdover.producers.web.auth.revocations import Revocations
 from holdover.producers.web.site import Caller, TheCaller
-from holdover.records import Status, to_json
+from holdover.records import to_json
+from holdover.stream_parts import Cursor, EventPart, StreamPart
 
 router = api_router()
 
-_PAUSE_SECONDS = 0.25
-_IDENTIFY_AGAIN_SECONDS = 2
-
-
-@router.get(
-    "/operations/{operation_id:name}/events",
-    response_class=EventSourceResponse,
-    status_code=200,
-    responses={
+_AS_EVENTS: dict[str, Any] = {
+    "response_class": EventSourceResponse,
+    "status_code": 200,
+    "responses": {
         200: {"content": {"text/event-stream": {}}},
-        204: {"description": "The operation has ended, and there are no more events"},
+        204: {"description": "The stream has ended, and there are no more events"},
     },
-)
-def events(
+}
+
+
+@router.get("/operations/{operation_id:name}/events", **_AS_EVENTS)
+async def events(
     operation_id: str,
     request: Request,
     caller: TheCaller,
@@ -39,35 +36,60 @@ def events(
     user: User = None,
 ) -> Response:
     """Server-sent events, until the operation ends. Each one's `id` is its number."""
-    user, seen = caller.acting_for(user), after if last_event_id is None else last_event_id
-    status = caller.client.status(operation_id, user=user).status
-    from_the_last_seen = caller.client.history(operation_id, after=seen - 1, user=user)
-    if not from_the_last_seen:
-        raise InvalidInput(f"Operation {operation_id!r} has no event {seen} to go on from.")
-    if status.finished and from_the_last_seen[-1].number == seen:
+    seen = Cursor(max(0, after if last_event_id is None else last_event_id))
+    reading = Reading(
+        operation_id, caller.acting_for(user), seen, through_questions=True, only_events=True
+    )
+    return await _respond(request, caller, reading, _as_event, b"")
+
+
+@router.get("/operations/{operation_id:name}/stream", **_AS_EVENTS)
+async def stream(
+    operation_id: str,
+    request: Request,
+    caller: TheCaller,
+    last_event_id: Annotated[str | None, Header()] = None,
+    after: Annotated[str | None, Query(description="The cursor of the last part read")] = None,
+    through_questions: bool = False,
+    user: User = None,
+) -> Response:
+    """Tokens, custom events, updates and events, until the operation ends or asks.
+
+    Each server-sent event is one part, and its `id` is the part's cursor. One named `end` is last.
+    """
+    seen = Cursor.parse(last_event_id or after)
+    reading = Reading(operation_id, caller.acting_for(user), seen, through_questions)
+    return await _respond(request, caller, reading, _as_part, b"event: end\r\ndata: {}\r\n\r\n")
+
+
+async def _respond(
+    request: Request,
+    caller: Caller,
+    reading: Reading,
+    written: Callable[[Any], str],
+    ending: bytes,
+) -> Response:
+    if (pages := await caller.site.backend.follower.open(reading)) is None:
         return Response(status_code=204)  # This tells a browser not to connect again.
-    return EventSourceResponse(_follow(request, caller, operation_id, user, seen, status))
+    revocations: Revocations = request.app.state.revocations
+
+    async def body() -> AsyncIterator[bytes]:
+        with revocations.watching(request, caller) as access:
+            while page := await access.while_valid(anext(pages, None)):
+                yield "".join(map(written, page)).encode()  # One write for all that is there.
+            if ending and not access.is_revoked:
+                yield ending
+
+    return EventSourceResponse(body())
 
 
-async def _follow(
-    request: Request, caller: Caller, operation_id: str, user: str | None, seen: int, status: Status
-) -> AsyncIterator[dict[str, str]]:
-    identified_at = time.monotonic()
-    while True:
-        try:
-            if time.monotonic() - identified_at > _IDENTIFY_AGAIN_SECONDS:
-                if await identify(caller.site, request) is None:
-                    return
-                identified_at = time.monotonic()
-            news = await asyncio.to_thread(
-                caller.client.history, operation_id, after=seen, user=user
-            )
-        except Unavailable:
-            await asyncio.sleep(1)
-            continue
-        for event in news:
-            seen, status = event.number, Status(event.data.get("status", status))
-            yield {"id": str(event.number), "data": json.dumps(to_json(event))}
-        if status.finished:
-            return
-        await asyncio.sleep(_PAUSE_SECONDS)
+def _as_event(part: EventPart) -> str:
+    return _frame(part.event.number, to_json(part.event))
+
+
+def _as_part(part: StreamPart) -> str:
+    return _frame(part.cursor, to_json(part) if isinstance(part, EventPart) else vars(part))
+
+
+def _frame(name: object, data: Any) -> str:
+    return f"id: {name}\r\ndata: {json.dumps(data)}\r\n\r\n"

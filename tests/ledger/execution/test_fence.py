@@ -12,6 +12,7 @@ from holdover.ledger.sql.transaction import LeaseLost
 from holdover.ledger.state import checkpoints, leaked_secrets
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.ledger.store import items, seeds, vectors
+from holdover.ledger.streams import batches
 from holdover.records import Usage
 from tests.ledger.driver import DONE, ask, call
 
@@ -31,6 +32,7 @@ FENCED_WRITES = {
     calls.inherit: [call("c2"), "op", "c1"],
     calls.reopen: ["c1"],
     calls.mark_unsafe: ["c1"],
+    batches.append: [1, [{"type": "drop", "reply_id": "1.1"}], None],
     replies.keep: [1, b"reply"],
     replies.drop: [1],
     calls.begin_reply: [call()],
@@ -64,7 +66,17 @@ WAYS_TO_LOSE_A_LEASE = {
 def test_only_a_response_is_written_under_a_lease_without_the_fence():
     under_a_lease = {
         function
-        for module in (attempts, calls, checkpoints, items, leaked_secrets, replies, seeds, vectors)
+        for module in (
+            attempts,
+            batches,
+            calls,
+            checkpoints,
+            items,
+            leaked_secrets,
+            replies,
+            seeds,
+            vectors,
+        )
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if not name.startswith("_") and "lease" in inspect.signature(function).parameters
     }

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from holdover import Client, Unavailable
+from holdover import Client
 from tests.producers.web.served import serving
 from tests.support.tcp_proxy import TcpProxy
 from tests.workers.test_database_stalls import alter, through
@@ -41,7 +41,7 @@ def test_every_door_says_to_try_again(tmp_path, postgres, monkeypatch, trouble, 
                 if trouble == "silent":
                     clients = [site.project.client, Client(site.url, api_key=key)]
                     for wait in [pool.submit(each.wait, id, timeout=5) for each in clients]:
-                        assert isinstance(wait.exception(timeout=60), Unavailable)
+                        assert isinstance(wait.exception(timeout=60), TimeoutError)
             for response in (api.result(), page.result()):
                 assert (response.status_code, response.headers["retry-after"]) == (503, "2")
                 assert str(proxy.port) not in response.text

@@ -33,6 +33,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("number"),
     )
     _add_to_the_store()
+    _add_streams()
     _add_labels()
     _add_forks()
     op.add_column("holdover_inputs", sa.Column("stream", sa.Boolean()))
@@ -43,6 +44,27 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("thread_id", "digest"),
+    )
+
+
+def _add_streams() -> None:
+    op.create_table(
+        "holdover_streams",
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("check_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["operation_id"], ["holdover_operations.operation_id"]),
+        sa.PrimaryKeyConstraint("operation_id"),
+    )
+    op.create_index("holdover_streams_to_check", "holdover_streams", ["check_at"])
+    op.create_table(
+        "holdover_stream_batches",
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("last_part", sa.Integer(), nullable=False),
+        sa.Column("after_event", sa.Integer(), nullable=False),
+        sa.Column("parts", sa.Text(), nullable=False),
+        sa.Column("notes", sa.Text()),
+        sa.PrimaryKeyConstraint("operation_id", "attempt", "last_part"),
     )
 
 

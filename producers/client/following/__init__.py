@@ -1,0 +1,1 @@
+"""Streams and waits. They are async code, which `blocking` runs for `Client`."""

@@ -1,0 +1,35 @@
+"""What an operation's user sees of its stream. Operators see all of it."""
+
+from typing import Any
+
+from holdover.state_access import for_user, is_system_message
+
+# The rest of a run's metadata may come from the agent's context.
+_SHOWN_METADATA = ("langgraph_", "checkpoint_ns", "tags")
+
+
+def narrow(part: dict[str, Any], keys: set[str]) -> bool:
+    """Takes out of a stored part what is not for its user. False if none of it is."""
+    if part["type"] == "update":
+        part["data"] = _update(part["data"], keys)
+    elif part["type"] == "token":
+        if part.get("is_private") or _is_instruction(part["message"]):
+            return False
+        if metadata := part.get("metadata"):
+            part["metadata"] = {k: v for k, v in metadata.items() if k.startswith(_SHOWN_METADATA)}
+    return True
+
+
+def _update(data: Any, keys: set[str]) -> Any:
+    if isinstance(data, list):  # The node wrote to one key several times.
+        return [_update(each, keys) for each in data if isinstance(each, dict)]
+    if not isinstance(data, dict):
+        return None
+    # `Overwrite` wraps its messages in an object.
+    if isinstance(messages := data.get("messages"), dict) and "content" not in messages:
+        data["messages"] = messages.get("value", messages.get("__overwrite__", []))
+    return for_user(data, keys)
+
+
+def _is_instruction(message: dict[str, Any]) -> bool:
+    return message.get("type") == "SystemMessageChunk" or is_system_message(message)

@@ -1,0 +1,132 @@
+"""Has a job's graph tell the attempt's recorder of its tokens and custom events.
+
+`astream` would queue them without a limit, and hand them over too late to be stored in order.
+"""
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+from uuid import UUID
+
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.types import Command
+
+from holdover.tasks.attempt.attempt import Attempt
+from holdover.tasks.attempt.running_tool import running_tool
+from holdover.tasks.internals.langgraph import StreamMessagesHandler, with_stream_writer
+from holdover.tasks.models.kept_replies import current_model_call
+from holdover.tasks.replay.paths import parts, task_id_of
+from holdover.tasks.streams.buffer import Buffer
+from holdover.tasks.streams.recorder import Origin, Recorder, Reply
+from holdover.tasks.streams.secrets import Secrets
+
+
+def start_streaming(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
+    """Sets `attempt.stream`, which the caller closes, and returns the config to run with."""
+    services, lease = attempt.services, attempt.lease
+    environment = services.config.environment.also_hiding(attempt.claim.leaked_secrets)
+    secrets = Secrets(environment.secret_forms())
+    buffer = Buffer(services.writer, lease)
+    recorder = attempt.stream = Recorder(buffer, secrets, lease.token, attempt.claim.stream_notes)
+
+    def write(data: Any) -> None:
+        where = (var_child_runnable_config.get() or {}).get("configurable", {})
+        recorder.custom(parts(where.get("checkpoint_ns", ""))[:-1], data)
+
+    others: Any = config["callbacks"]
+    # First, so that a reply's last token comes before the event that counts the model's call.
+    config = config | {"callbacks": [_Messages(attempt, recorder), *others]}
+    return with_stream_writer(config, write)
+
+
+class _Messages(StreamMessagesHandler):
+    """LangGraph's own handler chooses the messages. This one adds where each came from."""
+
+    def __init__(self, attempt: Attempt, recorder: Recorder) -> None:
+        super().__init__(self._on_returned, subgraphs=True)
+        self._attempt, self._recorder = attempt, recorder
+        self._replies: dict[UUID, Reply] = {}
+        self._returning = threading.local()
+        self.seen |= recorder.message_ids()
+
+    def on_chain_start(self, *args: Any, **run: Any) -> None:
+        if any(tag.startswith("graph:step:") for tag in run.get("tags") or ()):
+            namespace = (run.get("metadata") or {}).get("langgraph_checkpoint_ns", "")
+            self.seen -= self._recorder.start_task(self._attempt.paths.of(namespace), self._stays)
+        super().on_chain_start(*args, **run)
+
+    def on_chain_end(self, *args: Any, **run: Any) -> None:
+        self._returning.value = args[0]
+        try:
+            super().on_chain_end(*args, **run)
+        finally:
+            del self._returning.value
+
+    def on_chat_model_start(self, *args: Any, **run: Any) -> None:
+        super().on_chat_model_start(*args, **run)
+        if shown := self.metadata.pop(run["run_id"], None):
+            reply = self._replies[run["run_id"]] = self._begin(*shown)
+            if call := current_model_call.get():
+                reply.origin.model_call = [call.task, call.scope, call.number, call.replies_before]
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
+        if (reply := self._replies.get(run_id)) and isinstance(chunk, ChatGenerationChunk):
+            self._say(reply, chunk.message)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        if reply := self._replies.pop(run_id, None):
+            whole = next((each for choices in response.generations for each in choices), None)
+            if isinstance(whole, ChatGeneration) and reply.reply_id is None:
+                self._say(reply, whole.message)
+            self._recorder.end(reply)
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        # A node that stops reading goes on with what it has read.
+        if (reply := self._replies.pop(run_id, None)) and not isinstance(error, GeneratorExit):
+            self._recorder.drop(reply)
+            self.seen -= set(reply.origin.message_ids)
+
+    def _on_returned(self, emitted: Any) -> None:
+        namespace, _, (message, metadata) = emitted
+        if self._attempt.halts.spoils_task(task_id_of(metadata["langgraph_checkpoint_ns"])):
+            self.seen.discard(message.id)
+            return
+        reply = self._begin(namespace, metadata)
+        reply.is_private = all(each is not message for each in _conversation(self._returning.value))
+        self._recorder.say(reply, message)
+        self._recorder.end(reply)
+
+    def _say(self, reply: Reply, message: BaseMessage) -> None:
+        if message.id:
+            self.seen.add(message.id)
+        self._recorder.say(reply, message)
+
+    def _begin(self, namespace: tuple[str, ...], metadata: Mapping[str, Any]) -> Reply:
+        task = self._attempt.paths.stored_task_around(metadata["langgraph_checkpoint_ns"])
+        tool = running_tool.get()
+        origin = Origin(task, call_ids=[each.call_id for each in tool.outwards()] if tool else [])
+        return self._recorder.begin(origin, namespace, metadata)
+
+    def _stays(self, origin: Origin) -> bool:
+        if origin.model_call and self._attempt.replies.is_kept(*origin.model_call):
+            return True
+        calls = map(self._attempt.places.records.get, origin.call_ids)
+        return any(call and call.result is not None for call in calls)
+
+
+def _conversation(returned: Any) -> Iterator[Any]:
+    """What a node returns for the state's `messages`."""
+    if isinstance(returned, Command):
+        yield from _conversation(returned.update)
+    elif isinstance(returned, list | tuple):
+        for each in returned:
+            yield from _conversation(each)
+    elif isinstance(returned, BaseMessage):
+        yield returned
+    elif isinstance(returned, Mapping):
+        yield from _conversation(returned.get("messages"))
+    elif returned is not None:
+        yield from _conversation(getattr(returned, "messages", None))

@@ -1,0 +1,1 @@
+"""Turns what a graph streams into batches for the ledger."""

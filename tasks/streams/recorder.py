@@ -1,0 +1,187 @@
+"""What one attempt streams, and which replies its readers must take back.
+
+A task whose result was stored never starts again. So when a task starts, what it said in an
+earlier run is void, unless that is a kept reply or came from a tool whose result is on record.
+"""
+
+import contextlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from langchain_core.messages import BaseMessage, BaseMessageChunk
+
+from holdover.tasks.endings.results import plain
+from holdover.tasks.streams.buffer import Buffer
+from holdover.tasks.streams.secrets import ChunkFilter, Secrets
+
+# About what a token's part has beside its text.
+_TOKEN_CHARACTERS = 200
+# A longer text is sent in pieces. As JSON, a character can take twelve.
+_LONGEST_TEXT = 2**14
+_TEXT_FIELDS = {"type", "id", "content"}
+# LangChain derives these from a chunk's `tool_call_chunks`.
+_DERIVED = {"tool_calls", "invalid_tool_calls"}
+
+
+@dataclass
+class Origin:
+    """Where a reply came from. It is stored for later attempts."""
+
+    # The innermost task that has the same name in each attempt.
+    task: str
+    # The arguments of `Replies.is_kept`, for a model's reply.
+    model_call: list[Any] | None = None
+    # The calls of the local tools around it.
+    call_ids: list[str] = field(default_factory=list)
+    message_ids: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Reply:
+    origin: Origin
+    namespace: list[str]
+    metadata: Mapping[str, Any]
+    filter: ChunkFilter
+    # It is no part of the conversation, and only operators see it.
+    is_private: bool = False
+    # Given with its first part.
+    reply_id: str | None = None
+
+
+class Recorder:
+    """For use on any thread. No method raises for what it is given."""
+
+    def __init__(
+        self, buffer: Buffer, secrets: Secrets, attempt: int, notes: Mapping[str, Any]
+    ) -> None:
+        self._buffer, self._secrets, self._attempt = buffer, secrets, attempt
+        self._replies = 0
+        # The replies that readers hold, by task and ID.
+        self._standing = defaultdict[str, dict[str, Origin]](dict)
+        for reply_id, note in notes.items():
+            self._standing[note["task"]][reply_id] = Origin(**note)
+
+    def message_ids(self) -> set[str]:
+        origins = (origin for replies in self._standing.values() for origin in replies.values())
+        return {name for origin in origins for name in origin.message_ids}
+
+    def custom(self, namespace: Iterable[str], data: Any) -> None:
+        with self._harmless():
+            self._add({"type": "custom", "namespace": _shown(namespace)}, data)
+
+    def update(self, namespace: Iterable[str], node: str, data: Any) -> None:
+        with self._harmless():
+            self._add({"type": "update", "namespace": _shown(namespace), "node": node}, data)
+
+    def begin(self, origin: Origin, namespace: Iterable[str], metadata: Mapping[str, Any]) -> Reply:
+        return Reply(origin, _shown(namespace), metadata, ChunkFilter(self._secrets))
+
+    def say(self, reply: Reply, message: BaseMessage) -> None:
+        with self._harmless():
+            if message.id and message.id not in reply.origin.message_ids[-1:]:
+                reply.origin.message_ids = [*reply.origin.message_ids[:1], message.id]
+                self._note(reply)
+            fields = _fields_of(message)
+            if isinstance(message, BaseMessageChunk):
+                self._tokens(reply, reply.filter.passing(fields))
+            else:
+                self._tokens(reply, [self._secrets.redact(fields)])
+
+    def end(self, reply: Reply) -> None:
+        with self._harmless():
+            self._tokens(reply, reply.filter.rest())
+
+    def drop(self, reply: Reply) -> None:
+        if reply.reply_id:
+            self._drop(reply.origin.task, reply.reply_id)
+
+    def start_task(self, task: str, stays: Callable[[Origin], bool]) -> set[str]:
+        """Returns the IDs of the messages that it takes back."""
+        earlier = list(self._standing.get(task, {}).items())
+        void = {reply_id: origin for reply_id, origin in earlier if not stays(origin)}
+        for reply_id in void:
+            self._drop(task, reply_id)
+        return {name for origin in void.values() for name in origin.message_ids}
+
+    def close(self) -> None:
+        self._buffer.close()
+
+    def _drop(self, task: str, reply_id: str) -> None:
+        with self._buffer.lock:
+            if self._standing[task].pop(reply_id, None):
+                self._buffer.note(reply_id, None)
+                self._buffer.add_regardless({"type": "drop", "reply_id": reply_id})
+
+    def _note(self, reply: Reply) -> None:
+        if reply.reply_id:
+            self._buffer.note(reply.reply_id, asdict(reply.origin))
+
+    def _tokens(self, reply: Reply, messages: list[dict[str, Any]]) -> None:
+        for message in (piece for each in messages for piece in _pieces(each)):
+            part = {
+                "type": "token",
+                "message": message,
+                "node": reply.metadata.get("langgraph_node", ""),
+                "namespace": reply.namespace,
+            }
+            if reply.is_private:
+                part["is_private"] = True
+            with self._buffer.lock:  # The note goes into the batch of the first part.
+                if reply.reply_id is None:
+                    self._replies += 1
+                    reply.reply_id = f"{self._attempt}.{self._replies}"
+                    self._standing[reply.origin.task][reply.reply_id] = reply.origin
+                    self._note(reply)
+                    part["metadata"] = self._secrets.redact(plain(dict(reply.metadata)))
+                elif reply.reply_id not in self._standing[reply.origin.task]:
+                    return  # It was dropped, and its thread runs on.
+                part["reply_id"] = reply.reply_id
+                self._buffer.add(part, _size_of(part))
+
+    def _add(self, part: dict[str, Any], data: Any) -> None:
+        part["data"] = self._secrets.redact(plain(data))
+        self._buffer.add(part, len(json.dumps(part)))
+
+    @contextlib.contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:  # Not logged, as the error may quote the value.
+            self._buffer.omit("not_serializable")
+
+
+def _shown(namespace: Iterable[str]) -> list[str]:
+    """Without the labels that Holdover gives to the runs of subgraphs."""
+    return [part for part in namespace if not part.isdigit()]
+
+
+def _fields_of(message: BaseMessage) -> dict[str, Any]:
+    left_out = _DERIVED if isinstance(message, BaseMessageChunk) else ()
+    fields = {
+        name: value for name, value in vars(message).items() if value and name not in left_out
+    }
+    fields["content"] = message.content
+    return {name: value if type(value) is str else plain(value) for name, value in fields.items()}
+
+
+def _pieces(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    text = message["content"]
+    if not isinstance(text, str) or len(text) <= _LONGEST_TEXT:
+        yield message
+        return
+    *starts, last = range(0, len(text), _LONGEST_TEXT)
+    bare = {name: message[name] for name in ("type", "id", "role") if name in message}
+    for start in starts:
+        yield bare | {"content": text[start : start + _LONGEST_TEXT]}
+    yield message | {"content": text[last:]}
+
+
+def _size_of(token: dict[str, Any]) -> int:
+    message = token["message"]
+    is_text = message.keys() <= _TEXT_FIELDS and isinstance(message["content"], str)
+    if is_text and "metadata" not in token and message["content"].isascii():
+        return _TOKEN_CHARACTERS + len(message["content"])  # Most are, and this saves time.
+    return len(json.dumps(token))
