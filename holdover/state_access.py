@@ -18,11 +18,22 @@ def keys_for_user(config: Config, operation: Operation) -> set[str]:
 def for_user(state: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
     """`state` is plain JSON, whole or an update. System messages are left out too."""
     shown = {key: value for key, value in state.items() if key in keys}
-    if isinstance(messages := shown.get("messages"), list):
-        shown["messages"] = [each for each in messages if not is_system_message(each)]
-    elif is_system_message(messages):
-        del shown["messages"]
-    return shown
+    if isinstance(messages := shown.get("messages"), list):  # Only here may one be a pair.
+        shown["messages"] = (
+            [] if is_system_message(messages) else [m for m in messages if not is_system_message(m)]
+        )
+    return dict(_without_system_messages(shown))
+
+
+def _without_system_messages(value: Any) -> Any:
+    def is_hidden(each: Any) -> bool:
+        return isinstance(each, Mapping) and "content" in each and is_system_message(each)
+
+    if isinstance(value, Mapping):
+        return {k: _without_system_messages(v) for k, v in value.items() if not is_hidden(v)}
+    if isinstance(value, list):
+        return [_without_system_messages(each) for each in value if not is_hidden(each)]
+    return value
 
 
 def is_system_message(message: Any) -> bool:

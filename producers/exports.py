@@ -12,7 +12,7 @@ from holdover.producers.client.selections import Selected
 from holdover.producers.jobs.csv_rows import LABEL_PREFIX
 from holdover.records import to_json
 
-_COLUMNS = ("operation_id", "agent", "user", "thread", "status")
+_COLUMNS = ("operation_id", "agent", "user", "thread", "forked_from", "status")
 _OUTCOME = ("text", "output", "error")
 _USAGE = ("model_calls", "input_tokens", "output_tokens")
 _TIMES = ("created_at", "updated_at", "pruned_at")

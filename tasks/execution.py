@@ -30,6 +30,7 @@ from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, CONFIG_K
 from holdover.tasks.models.model_calls import ModelCalls
 from holdover.tasks.models.rewinding import RewindingSaver
 from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
+from holdover.tasks.tools.unrecorded import require_approval_of_fork
 from holdover.telemetry import tracing
 
 FAILED = "failed"
@@ -109,6 +110,10 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
         current_attempt.set(attempt)
         current_operation.set(attempt.lease.operation_id)
         await attempt.learn_of_abandoned_steps()
+        if attempt.inheritance.abandoned.has_unrecorded_calls:
+            require_approval_of_fork(attempt)  # Now, as a bare thread cannot be stopped to ask.
+        Attempt.running.add(attempt)
+        exits.callback(Attempt.running.discard, attempt)
         builder = exits.enter_context(agents.use(attempt.claim.agent, attempt.claim.user))
         agent = await _built(attempt, builder, exits)
         attempt.tools = agent.tools

@@ -52,8 +52,13 @@ class Environment:
         return other
 
     def secrets(self) -> dict[str, str]:
-        """What `redact` takes out, with the name that it shows for each."""
-        return {value: name for value, name in self._used.items() if len(value) >= SHORTEST_SECRET}
+        """The lines that `redact` takes out, with the name that it shows for each."""
+        lines = (
+            (line.strip(), name)
+            for value, name in self._used.items()
+            for line in value.splitlines()
+        )
+        return {line: name for line, name in lines if len(line) >= SHORTEST_SECRET}
 
     def is_unset(self, path: KeyPath) -> bool:
         return path in self._unset

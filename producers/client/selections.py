@@ -6,11 +6,13 @@ from itertools import islice
 from holdover.errors import Conflict, InvalidInput
 from holdover.ledger import views
 from holdover.ledger.connection.database import Database
+from holdover.ledger.requests import forking
 from holdover.ledger.requests.selections import OPERATIONS_PER_TRANSACTION, STATUSES, Action
 from holdover.ledger.views import Selection
 from holdover.records import Changed, Operation
 
 _NUMBERS_PER_READ = 50_000
+_NUMBERS_PER_STATEMENT = 2000
 _OPERATIONS_PER_READ = 200
 _MOST_REFUSALS_TOLD = 100
 
@@ -28,7 +30,7 @@ class Selected:
         self.numbers.reverse()
 
     def label_names(self) -> list[str]:
-        pages = _pages(self.numbers, 10 * _OPERATIONS_PER_READ)
+        pages = _pages(self.numbers, _NUMBERS_PER_STATEMENT)
         return sorted(
             {name for page in pages for name in self._database.read(views.label_names, page)}
         )
@@ -56,6 +58,10 @@ def change(
     numbers: list[int] = []
     for each in [status] if status else statuses:
         numbers += Selected(database, {**selection, "status": each}).numbers
+    if action == "retry":
+        pages = _pages(numbers, _NUMBERS_PER_STATEMENT)
+        replaced = {number for page in pages for number in database.read(forking.replacing, page)}
+        numbers = [number for number in numbers if number not in replaced]
     if at_most is not None and len(numbers) > at_most:
         raise Conflict(
             f"The selection holds {len(numbers):,} operations by now, which is more than "

@@ -1,5 +1,6 @@
 """Puts what one operation did in order, as the entries of a transcript."""
 
+import base64
 import dataclasses
 from collections.abc import Iterator
 from functools import partial
@@ -7,25 +8,30 @@ from typing import Any
 
 from holdover.ledger.calls.records import CallRecord
 from holdover.ledger.state.branches import Tree
+from holdover.ledger.state.encoding import as_json
 from holdover.ledger.transcripts import Asked, Stored
 from holdover.producers.transcripts.messages import Message, message_in, text_of
 from holdover.producers.transcripts.states import States
 from holdover.producers.transcripts.steps import Step, steps_of
 from holdover.records import Entry
+from holdover.state_access import for_user
 
 
-def entries_of(stored: Stored, tree: Tree, states: States) -> Iterator[Entry]:
-    """They have no IDs yet."""
+def entries_of(
+    stored: Stored, tree: Tree, states: States, keys: set[str] | None
+) -> Iterator[Entry]:
+    """They have no IDs yet. For a user, `keys` are the parts of the state that they may see."""
     operation, name = stored.operation, stored.operation.operation_id
     entry, number = partial(Entry, "", name), tree.first_step(name)
     if operation.pruned_at:
         yield entry("pruned", number, operation.pruned_at)
         return
     if name not in tree.forks or tree.forks[name].takes_input:
-        text, value = _prompt_or_input(stored.input or {})
+        given = stored.input or {}
+        text, value = _prompt_or_input(given if keys is None else for_user(given, keys))
         yield entry("input", number, operation.created_at, text=text, value=value)
-    narrator = _Narrator(name)
-    for each in narrator.tell(steps_of(stored, tree.steps_of(name), states)):
+    steps = steps_of(stored, tree.steps_of(name), states)
+    for each in _Narrator(name, steps, keys).tell():
         number = each.step
         yield each
     if result := operation.result:
@@ -52,17 +58,27 @@ def _prompt_or_input(given: dict[str, Any]) -> tuple[str, Any]:
 
 
 class _Narrator:
-    def __init__(self, operation_id: str) -> None:
-        self._operation_id = operation_id
+    def __init__(self, operation_id: str, steps: list[Step], keys: set[str] | None) -> None:
+        self._operation_id, self._steps, self._keys = operation_id, steps, keys
+        # A user sees the messages that have come into their part of the root graph's state.
+        self._public = {
+            message.identity
+            for step in steps
+            if keys is not None and not step.node.namespace
+            for message in step.messages
+            if message.channel in (*keys, "__end__") and message.role != "system"
+        }
         # For each message that has been told, the graph that it was first seen in.
         self._seen: dict[str, str | None] = {}
         # What the model last asked for under each ID.
         self._asked_for: dict[Any, dict[str, Any]] = {}
 
-    def tell(self, steps: list[Step]) -> Iterator[Entry]:
+    def tell(self) -> Iterator[Entry]:
         """What a subgraph does comes between the beginning and the end of the step around it."""
-        moments = [((float(step.node.number), 1, 0), self._beginning, step) for step in steps]
-        moments += [((step.ended_in, 0, -step.node.number), self._end, step) for step in steps]
+        moments = [((float(step.node.number), 1, 0), self._beginning, step) for step in self._steps]
+        moments += [
+            ((step.ended_in, 0, -step.node.number), self._end, step) for step in self._steps
+        ]
         for _, tell, step in sorted(moments, key=lambda moment: moment[0]):
             yield from tell(step)
 
@@ -79,13 +95,16 @@ class _Narrator:
     def _end(self, step: Step) -> Iterator[Entry]:
         answered = {call.place.tool_call_id for call in step.calls}
         for message in step.messages:
-            if message.role == "tool" and message.fields.get("tool_call_id") in answered - {None}:
+            if message.role == "tool" and message.tool_call_id in answered:
                 self._seen[message.identity] = None
                 continue
             yield from self._message(step, message, step.node.namespace)
             yield from self._calls(step, [c for c in step.calls if _asker(step, c) is message])
-        if step.update:
-            yield self._entry(step, "update", value=step.update)
+        update = step.update
+        if self._keys is not None:
+            update = {} if step.node.namespace else for_user(update, self._keys)
+        if update:
+            yield self._entry(step, "update", value=update)
 
     def _message(self, step: Step, message: Message, graph: str | None) -> Iterator[Entry]:
         """Messages without IDs may be equal, so in one graph each of those counts."""
@@ -93,17 +112,19 @@ class _Narrator:
         if identity in self._seen and (message.fields.get("id") or self._seen[identity] != graph):
             return
         self._seen[identity] = graph
+        if self._keys is not None and identity not in self._public:
+            return
         blocks = message.other_blocks or None
         if message.role == "assistant":
             calls = message.tool_calls
             self._asked_for |= {each["id"]: each for each in calls}
             yield self._entry(step, "reply", text=message.text, tool_calls=calls, value=blocks)
         elif message.role == "tool":  # It was declined, or is from a tool that was not recorded.
-            asked_for = self._asked_for.get(message.fields.get("tool_call_id"), {})
+            asked_for = self._asked_for.get(message.tool_call_id, {})
             yield self._entry(
                 step,
                 "call",
-                tool=message.fields.get("name") or asked_for.get("tool"),
+                tool=str(message.fields.get("name") or asked_for.get("tool")),
                 arguments=asked_for.get("arguments"),
                 result=message.fields["content"] if blocks else message.text,
                 status="error" if message.fields.get("status") == "error" else "returned",
@@ -116,7 +137,8 @@ class _Narrator:
             for asked in step.questions:
                 if asked.ask.call_id == call.call_id:
                     yield self._question(step, asked)
-            content = (call.result or {}).get("content", [])
+            is_private = self._keys is not None and _is_only_an_update(call)
+            content = [] if is_private else (call.result or {}).get("content", [])
             is_text = all(block.get("type") == "text" for block in content)
             yield self._entry(
                 step,
@@ -166,3 +188,20 @@ def _status_of(call: CallRecord) -> str:
     if not call.delivered:
         return "not_run"
     return "unknown" if call.is_unknown else "unfinished"
+
+
+def _is_only_an_update(call: CallRecord) -> bool:
+    """A `Command` with no message has the state's new values as its text."""
+    stored = (call.result or {}).get("object")
+    return _has_bare_command(stored and as_json(base64.b64decode(stored)))
+
+
+def _has_bare_command(value: Any) -> bool:
+    match value:
+        case {"goto": _, "update": {"messages": [_, *_]}}:
+            return False
+        case {"goto": _, "update": _}:
+            return True
+        case list():
+            return any(isinstance(each, dict) and "goto" in each for each in value)
+    return False

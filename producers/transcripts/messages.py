@@ -1,5 +1,7 @@
 """Finds LangChain's messages in plain JSON."""
 
+import contextlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +20,12 @@ _ROLES = {
 class Message:
     role: str
     fields: dict[str, Any]
+    # The key of the state that it was written to.
+    channel: str | None = None
+
+    @property
+    def tool_call_id(self) -> str:
+        return str(self.fields.get("tool_call_id"))
 
     @property
     def text(self) -> str:
@@ -33,19 +41,25 @@ class Message:
 
     @property
     def tool_calls(self) -> list[dict[str, Any]]:
-        found = [self.fields.get(key) or [] for key in ("tool_calls", "invalid_tool_calls")]
-        return [
-            {"id": each.get("id"), "tool": each.get("name"), "arguments": each.get("args")}
-            for calls in found
-            for each in calls
-            if isinstance(each, dict)
-        ]
+        found = map(self.fields.get, ("tool_calls", "invalid_tool_calls"))
+        calls = (each for listed in found if isinstance(listed, list) for each in listed)
+        return [_tool_call(each) for each in calls if isinstance(each, dict)]
 
     @property
     def identity(self) -> str:
         """The same wherever it is copied to. An edited message is another."""
         names = self.fields.get("id"), self.fields.get("tool_call_id")
         return digest(self.role, names, self.fields["content"], self.tool_calls)
+
+
+def _tool_call(given: dict[str, Any]) -> dict[str, Any]:
+    """From LangChain's form, or from OpenAI's."""
+    name, arguments = given.get("name"), given.get("args")
+    if isinstance(function := given.get("function"), dict):
+        name, arguments = function.get("name"), function.get("arguments")
+        with contextlib.suppress(ValueError, RecursionError):
+            arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+    return {"id": str(given.get("id")), "tool": name and str(name), "arguments": arguments}
 
 
 def message_in(value: Any, *, may_be_plain: bool = False) -> Message | None:

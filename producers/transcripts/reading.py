@@ -88,18 +88,14 @@ class Transcript:
     def _entries(self, part: Part) -> Iterator[Entry]:
         name, before = part.operation_id, part.before_step
         stored = self._database.read(transcripts.stored_of, self._branch, name, self._user)
-        keys = state_access.keys_for_user(self._config, stored.operation)
-        for number, each in enumerate(entries_of(stored, self._branch.tree, self._states), 1):
-            if before is not None and (each.step >= before or each.kind in ("result", "error")):
-                continue
-            each = dataclasses.replace(each, entry_id=f"{name}:{number}")
-            if self._user is None:
-                yield each
-            elif each.kind == "update":
-                if shown := state_access.for_user(each.value, keys):
-                    yield dataclasses.replace(each, value=shown)
-            elif each.role != "system":
-                yield each
+        keys = (
+            None
+            if self._user is None
+            else state_access.keys_for_user(self._config, stored.operation)
+        )
+        for number, each in enumerate(entries_of(stored, self._branch.tree, self._states, keys), 1):
+            if before is None or (each.step < before and each.kind not in ("result", "error")):
+                yield dataclasses.replace(each, entry_id=f"{name}:{number}")
 
     def _redacted(self, entry: Entry) -> Entry:
         redact = self._environment.redact_within

@@ -1,7 +1,7 @@
 """What began and what came of each checkpoint's step, in the graph and in its subgraphs."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -93,7 +93,8 @@ def _end_unfinished(step: Step, stored: Stored, root_steps: dict[int, Node]) -> 
 def _add(step: Step, channel: str, value: Any) -> None:
     if is_internal(channel) and channel not in _RESULTS:
         return
-    messages = list(messages_in(value, may_be_plain=channel == "messages"))
+    found = messages_in(value, may_be_plain=channel == "messages")
+    messages = [replace(message, channel=channel) for message in found]
     if step.frame.takes_input and channel not in _RESULTS:
         step.given += messages
         return

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from holdover.ledger.calls.records import CallRecord, Response
 from holdover.ledger.execution import abandoned, calls, replies
@@ -40,6 +40,9 @@ class Tools(Protocol):
 
 
 class Attempt:
+    # Those of this process whose graphs run now.
+    running: ClassVar[set["Attempt"]] = set()
+
     def __init__(self, claim: Claim, services: Services, worker: str, valid_until: float) -> None:
         self.claim = claim
         self.lease = claim.lease
@@ -71,12 +74,18 @@ class Attempt:
         # The heartbeat moves this on for as long as the ledger says that the lease is held.
         self.valid_until = valid_until
         self.stopped = asyncio.Event()
+        self._has_unrecorded_calls = False
         self._began = steady_seconds()
 
     def _keep_reply(self, number: int, body: bytes) -> None:
         """Not awaited: a reply is committed no later than what depends on it."""
         self.secret_watch.look_at(body)
         self.services.writer.submit(replies.keep, self.lease, number, body)
+
+    def note_unrecorded_call(self) -> None:
+        if not self._has_unrecorded_calls:
+            self._has_unrecorded_calls = True
+            self.services.writer.submit(calls.note_unrecorded, self.lease.operation_id)
 
     async def learn_of_abandoned_steps(self) -> None:
         if (claim := self.claim).has_forks:

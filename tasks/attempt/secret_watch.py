@@ -10,10 +10,8 @@ class SecretWatch:
         self, names_by_value: Mapping[str, str], note: Callable[[str, str], object]
     ) -> None:
         self._note = note
-        # Any one line gives a value away, however its line breaks are escaped.
         self._unseen = {
-            value: (name, max(value.splitlines(), key=len).strip().encode(errors="replace"))
-            for value, name in names_by_value.items()
+            value: (name, value.encode(errors="replace")) for value, name in names_by_value.items()
         }
 
     def look_at(self, data: bytes) -> None:

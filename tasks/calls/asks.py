@@ -124,18 +124,16 @@ def before_unrecorded(target: Target, arguments: dict[str, Any], restore_id: str
     )
 
 
-def before_unrecorded_in_fork(target: Target, arguments: dict[str, Any]) -> Ask:
+def before_unrecorded_in_fork() -> Ask:
     """Again one for the whole job."""
     return Ask(
         key="fork/unrecorded",
         request_type="approval",
         message=(
-            f"Run {target.name}? It may have run before this fork. It runs where calls are not "
-            "recorded, so accepting lets it and every other such tool of this job run."
+            "Go on with this fork? The steps that it leaves behind may have run tools where calls "
+            "are not recorded, such as on a bare thread. It may have their effects a second time."
         ),
         actions=["accept", "decline"],
-        arguments=arguments,
-        approvers=target.policy.approvers,
     )
 
 

@@ -68,6 +68,12 @@ class Invocation:
         has_method = type(self.tool)._arun is not BaseTool._arun
         return has_method and getattr(self.tool, "coroutine", True) is not None
 
+    @property
+    def may_read_state(self) -> bool:
+        """Whether LangGraph gives it more than its arguments and the ID of its call."""
+        injected = (value for name, value in self._kwargs.items() if name not in self.arguments)
+        return any(not (isinstance(each, str) and each == self._tool_call_id) for each in injected)
+
     def failure(self, text: str) -> ToolException:
         """Once it is raised, a model gets `text` as a message. Code gets the exception."""
         self.handle_tool_error = self._tool_call_id is not None

@@ -4,6 +4,7 @@ LangGraph has no public hook for naming a subgraph's run, for answering `interru
 retry resets. Its serializer and its store keep the parts that ours build on private.
 """
 
+import contextlib
 import sys
 from collections.abc import Callable, Generator, Sequence
 from types import FunctionType
@@ -22,6 +23,7 @@ with private_names_of("langgraph"):
     from langgraph._internal._config import patch_configurable
     from langgraph._internal._constants import (
         CONFIG_KEY_CHECKPOINTER,
+        CONFIG_KEY_READ,
         CONFIG_KEY_RESUMING,
         CONFIG_KEY_RUNTIME,
         CONFIG_KEY_SCRATCHPAD,
@@ -148,6 +150,15 @@ def state_writer_in(*configs: RunnableConfig) -> Callable[[Sequence[Any]], None]
     """Takes writes to the graph's state, as pairs of a channel and a value."""
     writers = (config.get("configurable", {}).get(CONFIG_KEY_SEND) for config in configs)
     return next(filter(None, writers))  # type: ignore[no-any-return]
+
+
+def state_in(config: RunnableConfig, keys: list[str]) -> dict[str, Any]:
+    """Those of the keys that the graph has a value for, as the running step found them."""
+    found: dict[str, Any] = {}
+    for key in keys:
+        with contextlib.suppress(KeyError):
+            found |= config["configurable"][CONFIG_KEY_READ]([key], False)
+    return found
 
 
 def with_state_writer(

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from holdover.errors import shortened
-from holdover.ledger.calls.records import CallRecord
+from holdover.ledger.calls.records import CallRecord, Outcome
 from holdover.ledger.execution.abandoned import Abandoned, AbandonedCall
 
 _MOST_SHOWN = 3
@@ -55,7 +55,7 @@ class Inheritance:
             more = [f"And {len(effects) - _MOST_SHOWN:,} more."] * (len(effects) > _MOST_SHOWN)
             lead = "It has been called in steps that a fork left behind, and that stays done."
             return "\n".join([lead, *shown, *more])
-        if is_local and self.abandoned.has_unrecorded_calls:
+        if is_local and self.abandoned.is_from_first_release:
             return "It may have run before this fork, under a release that kept no record of it."
         return ""
 
@@ -82,13 +82,12 @@ def _json(call: CallRecord) -> str:
 
 
 def _described(earlier: AbandonedCall) -> str:
-    call, outcome = earlier.call, "Its outcome is unknown."
-    if call.result is not None:
-        text = " ".join(filter(None, (each.get("text") for each in call.result.get("content", []))))
-        verb = "failed with" if call.result.get("isError") else "returned"
+    call, last = earlier.call, earlier.call.delivered[-1]
+    outcome = "Its outcome is unknown." if call.is_unknown else "It was begun, and did not finish."
+    if result := last.response if last.outcome is Outcome.SET_ASIDE else call.result:
+        text = " ".join(filter(None, (each.get("text") for each in result.get("content", []))))
+        verb = "failed with" if result.get("isError") else "returned"
         outcome = f"It {verb}: {shortened(text, _LONGEST_QUOTE)}"
-    elif not call.is_unknown:
-        outcome = "It did not finish."
     sender = call.origin.operation_id if call.origin else earlier.operation_id
     when = f"{call.delivered[0].sent_at:%Y-%m-%d %H:%M} UTC"
     return f"By {sender} at {when}, with {shortened(_json(call), _LONGEST_QUOTE)}. {outcome}"

@@ -29,7 +29,7 @@ from holdover.tasks.tools import hooks, inherited_results, local_results
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.decorator import DeclaredTool
 from holdover.tasks.tools.entry import Entry
-from holdover.tasks.tools.known_tools import depends_on_state, has_no_effect
+from holdover.tasks.tools.known_tools import has_no_effect
 from holdover.tasks.tools.policies import target_of
 
 T = TypeVar("T")
@@ -151,10 +151,7 @@ class LocalCall(Callee):
         return self._target.safety
 
     def can_inherit(self, earlier: CallRecord) -> bool:
-        invocation, is_read = self._invocation, earlier.safety.read_only
-        if is_read and depends_on_state(invocation.tool, invocation.arguments):
-            return False
-        return inherited_results.is_reusable(earlier.result or {}, is_read=is_read)
+        return inherited_results.can_inherit(earlier, self._invocation)
 
     def was_cut_off_inside(self, call: CallRecord) -> bool:
         attempt, tool = self._attempt, self._tool
@@ -231,6 +228,7 @@ class LocalCall(Callee):
         result = local_results.of_value(
             value, self._writes, redact, has_artifact=self._has_artifact
         )
+        result |= inherited_results.state_before(value, self._invocation)
         self._value = value
         return self._ended(Response(Outcome.RESULT, result))
 

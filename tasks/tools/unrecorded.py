@@ -43,12 +43,14 @@ class UnrecordedCall:
     def run(self) -> Any:
         if (attempt := self._attempt) and not self._begin(attempt, blocks=True).result():
             raise GraphInterrupt
+        self._note_for_forks()
         return self._invocation.run()
 
     async def arun(self) -> Any:
         attempt = self._attempt
         if attempt and not await asyncio.wrap_future(self._begin(attempt, blocks=False)):
             raise GraphInterrupt
+        self._note_for_forks()
         return await self._invocation.arun()
 
     def _begin(self, attempt: Attempt, *, blocks: bool) -> Started[bool]:
@@ -75,21 +77,46 @@ class UnrecordedCall:
     def _ask_if_it_may_have_run(self, attempt: Attempt, around: RunningTool | None) -> None:
         """Raises Halted. A tool around it that may have effects has been asked about already."""
         target, restore = self._targets[0], attempt.restore
-        is_covered = around and not all(tool.is_presumed_safe for tool in around.outwards())
-        if not (restore or attempt.fork) or target.safety.repeatable or is_covered:
+        if target.safety.repeatable or _is_covered(around):
+            return
+        if attempt.inheritance.abandoned.is_from_first_release:
+            require_approval_of_fork(attempt)
+        if restore is None:
             return
         shown = attempt.services.config.environment.redact_within(plain(self._invocation.arguments))
-        if restore:
-            ask = asks.before_unrecorded(target, shown, restore.restore_id)
-            cause, advice = "a restore", "`holdover retry` asks again."
-        else:
-            ask = asks.before_unrecorded_in_fork(target, shown)
-            cause, advice = "this fork", "Another fork asks again."
+        ask = asks.before_unrecorded(target, shown, restore.restore_id)
         if (answer := attempt.claim.answers.get(ask.key)) is None:
             raise Halted(Park([ask]))
-        if answer.action not in ("retry", "accept"):
-            message = f"{target.name} may have run before {cause}, and a person chose to fail"
-            raise Halted(Fail(f"{message} the job. {advice}"))
+        if answer.action != "retry":
+            message = f"{target.name} may have run before a restore, and a person chose to fail"
+            raise Halted(Fail(f"{message} the job. `holdover retry` asks again."))
+
+    def _note_for_forks(self) -> None:
+        """On a bare thread, any job that has the tool may be the one."""
+        if all(target.safety.read_only for target in self._targets) or _is_covered(
+            running_tool.get()
+        ):
+            return
+        running = [self._attempt] if self._attempt else list(Attempt.running)
+        having_it = [each for each in running if each.find_target(self._invocation.tool.name)]
+        for attempt in having_it or running:
+            attempt.note_unrecorded_call()
+
+
+def require_approval_of_fork(attempt: Attempt) -> None:
+    """For a fork that may repeat calls of which there is no record. Raises Halted."""
+    ask = asks.before_unrecorded_in_fork()
+    if (answer := attempt.claim.answers.get(ask.key)) is None:
+        raise Halted(Park([ask]))
+    if answer.action != "accept":
+        raise Halted(
+            Fail("A person declined this fork, as it may repeat calls that have no record.")
+        )
+
+
+def _is_covered(around: RunningTool | None) -> bool:
+    """Whether a recorded call of a tool that may have effects stands for this one."""
+    return around is not None and not all(tool.is_presumed_safe for tool in around.outwards())
 
 
 @functools.lru_cache(1000)

@@ -3,19 +3,21 @@
 import itertools
 import json
 import operator
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from typing import Annotated, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import pytest
 from deepagents import create_deep_agent
-from langchain.agents import create_agent
+from langchain.agents import AgentState, create_agent
 from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
-from langgraph.types import Command, Send
+from langgraph.types import Command, Send, interrupt
 
+import holdover
 from holdover import Conflict, InvalidInput, NotFound, Status
 from holdover.ledger.retention import passes
 from holdover.ledger.sql import tables
@@ -301,12 +303,14 @@ def test_a_tool_whose_error_failed_the_job_runs_again_only_with_approval(project
     fork(project)
     with pytest.raises(Conflict, match="the fork 'fork' has taken its place"):
         project.client.retry("job")
-    assert "Its error failed the job" in project.question("fork").message
+    assert project.client.retry_many(agent="teller").selected == 0
+    assert "It failed with: IndexError" in project.question("fork").message
     project.answer(id="fork")
     assert project.run("fork").result.output == {"log": ["paid"]}
 
 
-def test_a_tool_that_is_not_recorded_asks_before_it_runs_in_a_fork(project, deploy, start):
+@pytest.mark.parametrize("place", ["subgraph", "bare thread"])
+def test_a_fork_asks_first_if_a_tool_has_run_with_no_record(project, deploy, start, place):
     ran = []
 
     @tool
@@ -319,7 +323,10 @@ def test_a_tool_that_is_not_recorded_asks_before_it_runs_in_a_fork(project, depl
         return {"log": [pay.invoke({})]}
 
     def outer(state):
-        return chain(inner, checkpointer=False).invoke({"log": []})
+        if place == "subgraph":
+            return chain(inner, checkpointer=False).invoke({"log": []})
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(inner, state).result()
 
     deploy(chain(outer))
     start()
@@ -329,6 +336,80 @@ def test_a_tool_that_is_not_recorded_asks_before_it_runs_in_a_fork(project, depl
     project.answer(id="fork")
     project.text("fork")
     assert ran == ["pay", "pay"]
+
+
+def test_a_tool_that_stopped_at_its_own_question_begins_anew_only_with_approval(project, deploy):
+    ran = []
+
+    @holdover.tool(approvers=["boss"])
+    def refund() -> str:
+        ran.append("refund")
+        return interrupt("Mail a receipt?")
+
+    deploy(lambda _: create_agent(Planned(), [refund]))
+    project.submit({"name": "refund", "args": {}})
+    project.question()
+    project.answer()
+    assert project.question().request_type == "interrupt"
+    fork(project)
+    question = project.question("fork")
+    assert (question.approvers, "did not finish" in question.message, ran) == (
+        ["boss"],
+        True,
+        ["refund"],
+    )
+
+
+def test_nothing_that_was_built_on_another_state_is_inherited(project, deploy):
+    class Cart(AgentState):
+        cart: list
+
+    @tool
+    def add(item: str, runtime: ToolRuntime[Any, Any]) -> Command:
+        """Add."""
+        said = ToolMessage("added", tool_call_id=runtime.tool_call_id)
+        return Command(update={"cart": [*runtime.state.get("cart", []), item], "messages": [said]})
+
+    @holdover.tool(read_only=True)
+    def count(runtime: ToolRuntime[Any, Any]) -> str:
+        return str(len(runtime.state.get("cart", [])))
+
+    deploy(lambda _: create_agent(Planned(), [add, count], state_schema=Cart))
+    wrong, lamp = ({"name": "add", "args": {"item": item}} for item in ("wrong", "lamp"))
+    project.submit(wrong, lamp, counting := {"name": "count", "args": {}})
+    first = project.run().result
+    fork(project, new="same")
+    assert project.run("same").result == first
+    fork(project, input=prompt(project, lamp, counting))
+    project.question("fork")
+    project.answer(id="fork")
+    result = project.run("fork").result
+    assert (result.text, result.output["cart"]) == ("added; 1", ["lamp"])
+
+
+def test_a_sub_agent_in_a_read_only_tool_runs_anew_with_fresh_reads(project, deploy):
+    ran = []
+
+    def build(tools):
+        @holdover.tool(read_only=True)
+        async def delegate() -> str:
+            ran.append("delegate")
+            work = prompt(project, call("transfer", to="acme"))
+            return (await create_agent(Planned(), [tools["transfer"]]).ainvoke(work))["messages"][
+                -1
+            ].text
+
+        return create_agent(Planned(), [delegate])
+
+    deploy(build)
+    project.submit({"name": "delegate", "args": {}})
+    project.text()
+    fork(project, fresh_reads=True)
+    assert (project.text("fork"), len(ran), len(project.effects())) == ("sent 10 to acme", 2, 1)
+
+
+def test_it_starts_no_sooner_than_the_old_job_would_have(project):
+    assert project.submit(at="30d").start_at == fork(project).start_at
 
 
 def test_it_has_todays_code_and_the_old_context_with_its_changes(project, deploy):

@@ -33,6 +33,8 @@ class Abandoned:
     # Those that earlier forks on the thread have left behind.
     older_calls: Sequence[AbandonedCall] = ()
     # 0.1.0 has run some of the steps, and it recorded no call of a plain tool.
+    is_from_first_release: bool = False
+    # A tool with effects may have run there, at a place where no call can be recorded.
     has_unrecorded_calls: bool = False
     # Set if a restore may have erased some of the calls.
     restore: Restore | None = None
@@ -47,7 +49,10 @@ def known_to(tx: Transaction, thread_id: str, operation_id: str) -> Abandoned:
         for node in nodes
         if not node.namespace and node.checkpoint_id not in live
     }
-    owners = select(*operations.c["operation_id", "number", "status"], inputs.c.stream).join(inputs)
+    owners = select(
+        *operations.c["operation_id", "number", "status"],
+        *inputs.c["stream", "has_unrecorded_calls"],
+    ).join(inputs)
     rows = tx.execute(
         owners.where(bulk.among(tx, operations.c.operation_id, names - {operation_id}))
     )
@@ -60,7 +65,8 @@ def known_to(tx: Transaction, thread_id: str, operation_id: str) -> Abandoned:
         fork,
         [each for each in left if each.operation_id in own],
         [each for each in left if each.operation_id not in own],
-        has_unrecorded_calls=any(row.stream is None for row in own.values()),
+        is_from_first_release=any(row.stream is None for row in own.values()),
+        has_unrecorded_calls=any(row.has_unrecorded_calls for row in own.values()),
         restore=next(filter(None, (restores.affecting(tx, name) for name in cut_short)), None),
     )
 

@@ -20,7 +20,7 @@ from holdover.ledger.hold import Hold
 from holdover.ledger.questions import asking
 from holdover.ledger.questions.asks import Ask, reconcile_key
 from holdover.ledger.retention import holds
-from holdover.ledger.sql.tables import calls, rounds
+from holdover.ledger.sql.tables import calls, inputs, rounds
 from holdover.ledger.sql.transaction import Lease, LeaseLost, Locked, Transaction
 from holdover.records import EventKind
 
@@ -222,6 +222,11 @@ def mark_unsafe(tx: Transaction, lease: Lease, call_id: str) -> None:
     """A call that was taken to be safe to repeat is about to have an effect."""
     tx.fence(lease)
     tx.update(calls, call_id=call_id, safety=vars(Safety()))
+
+
+def note_unrecorded(tx: Transaction, operation_id: str) -> None:
+    """A tool has run with no record. It is a fact, so it needs no live lease."""
+    tx.update(inputs, operation_id=operation_id, has_unrecorded_calls=True)
 
 
 def has_been_settled(tx: Transaction, ask: Ask) -> bool:

@@ -5,6 +5,7 @@ whatever has happened in abandoned steps is on record by the time that the fork 
 """
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +17,7 @@ from holdover.labels import from_texts
 from holdover.ledger import lifecycle
 from holdover.ledger.requests import backlog, submissions
 from holdover.ledger.requests.backlog import BacklogLimit
-from holdover.ledger.requests.submissions import Submission
+from holdover.ledger.requests.submissions import Submission, Timing
 from holdover.ledger.sql.tables import forks, inputs, labels, operations
 from holdover.ledger.sql.transaction import Locked, Transaction, no_such_operation
 from holdover.ledger.state import branches, checkpoints
@@ -94,18 +95,32 @@ def fork(
     backlog.enforce(tx, limit)
 
 
+def context_of(tx: Transaction, operation_id: str) -> dict[str, Any]:
+    return tx.execute(select(inputs.c.context).filter_by(operation_id=operation_id)).scalar() or {}
+
+
+def replacing(tx: Transaction, numbers: Sequence[int]) -> dict[int, str]:
+    """For those of these operations that a fork has gone on from or past, the newest such fork."""
+    the_fork = operations.alias("the_fork")
+    found = select(operations.c.number, forks.c.operation_id).where(
+        operations.c.number.in_(numbers),
+        forks.c.thread_id == operations.c.thread_id,
+        the_fork.c.operation_id == forks.c.operation_id,
+        forks.c.reaches_back_to <= operations.c.number,
+        operations.c.number < the_fork.c.number,
+    )
+    return {row.number: row.operation_id for row in tx.execute(found.order_by(the_fork.c.number))}
+
+
 def check_retry(tx: Transaction, operation: Locked) -> None:
     """Refuse a retry that would not know what has happened on another branch."""
-    on_thread = branches.forks_on(tx, operation.thread_id)
-    if not on_thread:
+    if not (on_thread := branches.forks_on(tx, operation.thread_id)):
         return
-    numbers = branches.operations_from(tx, operation.thread, operation.thread_id, operation.number)
-    for name, each in on_thread.items():
-        if each.reaches_back_to <= operation.number < numbers.get(name, 0):
-            raise Conflict(
-                f"Operation {operation.operation_id!r} cannot be retried: the fork {name!r} has "
-                "taken its place. Retry that, or fork again."
-            )
+    if name := replacing(tx, [operation.number]).get(operation.number):
+        raise Conflict(
+            f"Operation {operation.operation_id!r} cannot be retried: the fork {name!r} has "
+            "taken its place. Retry that, or fork again."
+        )
     if own := on_thread.get(operation.operation_id):
         _refuse_if_pruned(operation, _lock_from(tx, operation, own.reaches_back_to), "retried")
 
@@ -185,6 +200,7 @@ def _submission(
         old.user,
         old.thread,
         ((of_old.context or {}) | (wanted.context or {})) or None,
+        timing=Timing(old.start_at, None) if old.start_at and old.start_at > tx.now else None,
         traceparent=wanted.traceparent,
         labels=from_texts(marks),
         stream=bool(of_old.stream if wanted.stream is None else wanted.stream),

@@ -225,6 +225,8 @@ inputs = Table(
     Column("traceparent", Text),
     # True if the job also stores what its graph streams. Null if 0.1.0 took it.
     Column("stream", Boolean),
+    # True once a tool with effects may have run for the job where no call can be recorded.
+    Column("has_unrecorded_calls", Boolean),
 )
 
 labels = Table(

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import Path, Query, Response
 from pydantic import Field, StrictBool, StrictInt
 
+from holdover.ledger.requests import forking
 from holdover.producers.web.api.routes import (
     Body,
     Limit,
@@ -85,5 +86,8 @@ def fork(
 ) -> Response:
     """Run the job again from one of its steps. The same `new_id` and fields give the same fork."""
     given, user = given or Fork(), caller.acting_for(user)
-    check_context(caller, caller.client.status(operation_id, user=user).agent, given.context)
+    agent, context = caller.client.status(operation_id, user=user).agent, given.context or {}
+    if given.input is not None:  # That is a new job, and must not ride on another's context.
+        context = caller.site.database.read(forking.context_of, operation_id) | context
+    check_context(caller, agent, context)
     return as_json(caller.client.fork(operation_id, **dict(given), user=user), 202)

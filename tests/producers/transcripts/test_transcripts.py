@@ -19,9 +19,10 @@ from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 from pydantic import SecretStr
 
-from holdover import Client, InvalidInput, NotFound
+from holdover import Client, Forbidden, InvalidInput, NotFound
 from holdover.producers.transcripts.reading import LONGEST_VALUE
 from tests.support.project import call
 from tests.support.teller import Planned
@@ -229,6 +230,64 @@ def test_the_state_is_plain_json_and_a_user_sees_only_what_the_result_shows(proj
         project.client.state("job", 9)
 
 
+def test_a_user_sees_nothing_that_stayed_private(project, deploy):
+    class Shown(MessagesState):
+        total: Any
+
+    @tool
+    def assess() -> Command:
+        """Assess."""
+        return Command(update={"notes": "PRIVATE risk"})
+
+    def think(_):
+        return {"messages": [AIMessage("PRIVATE thought")]}
+
+    def node(_):
+        assess.invoke({})
+        chain(think).invoke({"messages": []})
+        said = {"messages": [AIMessage("Done")], "total": [{"deep": SystemMessage("PRIVATE rule")}]}
+        return said | {"notes": [AIMessage("PRIVATE note")]}
+
+    deploy(chain(node, output_schema=Shown), output=[])
+    given = {
+        "messages": [["system", "PRIVATE prompt"], {"role": "user", "content": "Go"}],
+        "notes": "PRIVATE input",
+    }
+    project.client.submit("teller", input=given, operation_id="job", user="ann")
+    project.text()
+    for word in ("risk", "thought", "rule", "note", "prompt", "input"):
+        assert f"PRIVATE {word}" in str(project.client.transcript("job"))
+    theirs = project.client.transcript("job", user="ann")
+    assert "PRIVATE" not in str(theirs)
+    assert told(theirs, "input", "call", "reply") == [
+        ("input", "Go"),
+        ("call", "assess"),
+        ("reply", "Done"),
+    ]
+
+
+def test_plain_messages_are_read_in_openais_form_and_odd_ones_do_no_harm(project, deploy, start):
+    class Plain(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    def node(_):
+        asked = {"id": "1", "function": {"name": "pay", "arguments": '{"eur": 4}'}}
+        return {
+            "messages": [
+                {"role": "assistant", "content": None, "tool_calls": [asked]},
+                {"role": "tool", "content": "paid", "tool_call_id": "1"},
+                {"role": "assistant", "content": 7, "tool_calls": 3},
+                {"role": "tool", "content": {}, "tool_call_id": [1]},
+            ]
+        }
+
+    deploy(chain(node, state=Plain))
+    start(messages=[])
+    project.run()
+    _, _, paid, odd, _, _ = project.client.transcript("job")
+    assert (paid.tool, paid.arguments, paid.result, odd.text) == ("pay", {"eur": 4}, "paid", "7")
+
+
 def test_a_secret_is_hidden_from_a_reader_who_lacks_the_variable(project, deploy, monkeypatch):
     secret = 'sk-"live"-12345678'
 
@@ -278,8 +337,11 @@ def test_the_api_gives_a_user_the_same_and_lets_them_fork(project, web):
             == remote.transcript("a/b", after=entries[1].entry_id, limit=1)[0]
         )
         assert remote.state("a/b", 2) == project.client.state("a/b", 2)
-        with pytest.raises(Exception, match="may not set 'region'"):
+        with pytest.raises(Forbidden, match="may not set 'region'"):
             remote.fork("a/b", context={"region": "eu"})
+        project.submit(id="theirs", user="ann", context={"account": "admin"})
+        with pytest.raises(Forbidden, match="may not set 'account'"):
+            remote.fork("theirs", input={"messages": []})
         name = remote.fork("a/b", before=2).operation_id
         project.text(name)
         assert [e.inherited_from for e in remote.transcript(name) if e.kind == "call"] == ["a/b"]

@@ -36,7 +36,8 @@ def upgrade() -> None:
     _add_streams()
     _add_labels()
     _add_forks()
-    op.add_column("holdover_inputs", sa.Column("stream", sa.Boolean()))
+    for name in ("stream", "has_unrecorded_calls"):
+        op.add_column("holdover_inputs", sa.Column(name, sa.Boolean()))
     op.create_table(
         "holdover_leaked_secrets",
         sa.Column("thread_id", sa.Text(), nullable=False),
