@@ -10,7 +10,7 @@ from holdover.ledger.connection.writer import Writer
 from holdover.ledger.sql.transaction import Lease
 from holdover.ledger.streams import batches
 
-BATCH_SECONDS = 0.05
+BATCH_SECONDS = 0.075
 # These count the characters of the parts as JSON.
 LARGEST_PART = 2**18
 MOST_UNWRITTEN = 2**23

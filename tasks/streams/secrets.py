@@ -35,7 +35,8 @@ class Secrets:
         if isinstance(value, str):
             return self._whole.sub(lambda found: self._forms[found[0]], value)
         if isinstance(value, dict):
-            return {self.redact(key): self.redact(item) for key, item in value.items()}
+            # A model's `logprobs` spell its text out, token by token.
+            return {self.redact(k): self.redact(v) for k, v in value.items() if k != "logprobs"}
         if isinstance(value, list):
             return [self.redact(item) for item in value]
         return self._forms.get(str(value), value)

@@ -15,6 +15,7 @@ from holdover.errors import HoldoverError
 from holdover.ledger.auth import identities
 from holdover.producers.web.auth.middleware import identify
 from holdover.producers.web.site import Caller, Site
+from holdover.telemetry.log import log
 
 T = TypeVar("T")
 
@@ -79,8 +80,14 @@ class Revocations:
         while self._open:
             await asyncio.sleep(_PAUSE_SECONDS)
             for check in (self._check_ledger, self._check_tokens):
-                with contextlib.suppress(HoldoverError):  # An outage. The next pass asks again.
+                try:
                     await check(list(self._open))
+                except HoldoverError:  # An outage. The next pass asks again.
+                    pass
+                except Exception:
+                    log.exception(
+                        "checking the keys of open streams failed, and will be tried again"
+                    )
 
     async def _check_ledger(self, accesses: list[Access]) -> None:
         key_ids = {each.key_id for each in accesses if each.key_id}

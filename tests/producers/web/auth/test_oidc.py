@@ -320,3 +320,11 @@ def test_an_unsafe_table_is_refused(tmp_path, changes, cause):
         config(
             tmp_path, {"issuer": "https://id.example", "client_id": "c", "users": ["*"]} | changes
         )
+
+
+def test_a_stream_ends_when_its_token_expires(serve, provider):
+    api = serve()
+    # The server allows for 30 s of difference between clocks.
+    headers = {"authorization": f"Bearer {provider.token(exp=int(time.time()) - 27)}"}
+    response = api.get("/api/operations/of%20ann/stream", headers=headers)
+    assert (response.text.count("id: "), "event: end" in response.text) == (1, False)
