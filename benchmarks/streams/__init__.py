@@ -1,0 +1,1 @@
+"""What the two benchmarks of streams share."""

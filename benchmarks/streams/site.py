@@ -1,0 +1,66 @@
+"""`holdover serve` on PostgreSQL, and readers that cost the machine as little as they can."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from sqlalchemy import text
+
+from benchmarks.database_cost import server_pids
+from benchmarks.stack import Stack
+from holdover.ledger.auth import identities
+from holdover.ledger.connection.database import Database
+from tests.support.processes import free_port
+
+_COMMITS = (
+    "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()"
+)
+
+
+class Site:
+    def __init__(self, stack: Stack) -> None:
+        postgres, self.redis = stack.start_services()
+        self.client = stack.configure(
+            {
+                "database": postgres.new_database(),
+                "broker": self.redis.url,
+                "agents": {"clock": {"factory": "benchmarks.streams.agent:build"}},
+            }
+        )
+        self.database = Database(self.client.config)
+        stack.close_at_exit(self.database.close)
+        _, self.key = self.database.write(identities.create_key, "operator", None, None)
+        self.port = free_port()
+        words = ["serve", "--config", stack.config, "--port", self.port]
+        self.server = stack.spawn("serve", "holdover", *words)
+        self.server.wait_for_port(self.port)
+        self._postmaster = postgres.process.popen.pid
+
+    def database_seconds(self) -> float:
+        return process_seconds([self._postmaster, *server_pids(self.database)])
+
+    def transactions(self) -> int:
+        """PostgreSQL's count lags by a second or so, alike at both ends of a steady stretch."""
+        return int(self.database.read(lambda tx: tx.execute(text(_COMMITS)).scalar_one()))
+
+
+def process_seconds(pids: Iterable[int]) -> float:
+    """CPU time, with that of the threads and children that have ended."""
+    ticks = 0
+    for pid in pids:
+        with contextlib.suppress(FileNotFoundError):
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+async def get(port: int, path: str, key: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    """Returns once the response's head has come."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    head = f"Host: localhost\r\nAuthorization: Bearer {key}\r\nConnection: close\r\n\r\n"
+    writer.write(f"GET {path} HTTP/1.1\r\n{head}".encode())
+    if not (answer := await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200"):
+        raise RuntimeError(f"{path} answered {answer.decode()}")
+    return reader, writer
