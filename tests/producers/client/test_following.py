@@ -233,3 +233,12 @@ def test_a_stream_ends_with_its_session(served):
         body = response.read().decode()
     assert (body.count("id: "), "event: end" in body) == (4, False)
     assert response.headers["x-accel-buffering"] == "no"
+
+
+def test_the_server_refuses_a_bad_cursor_or_name(served):
+    id, _ = served.parked()
+    api = served.api(served.key(role="operator"))
+    for query in ("after=x", "after=99-0-0", "after=1-1-" + "9" * 20, "user=%00"):
+        assert api.get(f"/api/operations/{id}/stream?{query}").status_code == 422
+    assert api.get("/api/operations/a%00/stream").status_code == 422
+    assert api.get(f"/api/operations/{id}/events?after={2**70}").status_code == 422

@@ -181,7 +181,7 @@ def test_schemathesis_finds_no_server_error(tmp_path, database_url):
             f"--seed={SEED}",
             f"--max-examples={12 * SCALE}",
             "--phases=coverage,fuzzing",
-            "--exclude-path-regex=events",
+            "--exclude-path-regex=/(events|stream)$",  # These need not end.
         ]
         checks = "--checks=not_a_server_error,content_type_conformance,response_schema_conformance"
         key = f"--header=Authorization: Bearer {site.key(role='operator')}"
