@@ -111,7 +111,7 @@ def test_every_command_refuses_a_schema_that_it_does_not_know(run, fake_worker):
         *("submit clerk hi", "status op", "history op", "watch", "list", "cancel op", "retry op"),
         *("questions", "answer q_1 accept", "migrate", "prune --older-than 1d", "workers"),
         *("up", "serve --port 0", "keys list", "keys create --user ann", "tokens rotate"),
-        "after-restore",
+        *("after-restore", "export", "transcript op", "fork op"),
     ]
     for words in uses:
         assert "Upgrade Holdover" in run(*words.split()).refusal, words
