@@ -59,11 +59,14 @@ class _Messages(StreamMessagesHandler):
         super().on_chain_start(*args, **run)
 
     def on_chain_end(self, *args: Any, **run: Any) -> None:
+        node = self.metadata.get(run["run_id"])
         self._returning.value = args[0]
         try:
             super().on_chain_end(*args, **run)
         finally:
             del self._returning.value
+        if node:
+            self._show_withheld(*node, args[0])
 
     def on_chat_model_start(self, *args: Any, **run: Any) -> None:
         super().on_chat_model_start(*args, **run)
@@ -91,13 +94,32 @@ class _Messages(StreamMessagesHandler):
 
     def _on_returned(self, emitted: Any) -> None:
         namespace, _, (message, metadata) = emitted
-        if self._attempt.halts.spoils_task(task_id_of(metadata["langgraph_checkpoint_ns"])):
+        if self._is_spoiled(metadata):
             self.seen.discard(message.id)
             return
         reply = self._begin(namespace, metadata)
-        reply.is_private = all(each is not message for each in _conversation(self._returning.value))
+        # A subgraph's `messages` are its own, until its node returns them.
+        if reply.namespace or all(m is not message for m in _conversation(self._returning.value)):
+            reply.origin.only_for = "operators"
         self._recorder.say(reply, message)
         self._recorder.end(reply)
+
+    def _show_withheld(
+        self, namespace: tuple[str, ...], metadata: Mapping[str, Any], returned: Any
+    ) -> None:
+        """Gives the user what only operators have had, now that it joins the conversation."""
+        if namespace or self._is_spoiled(metadata):
+            return
+        messages = list(_conversation(returned))
+        withheld = self._recorder.withheld_ids() if messages else ()
+        for message in (each for each in messages if each.id in withheld):
+            reply = self._begin(namespace, metadata)
+            reply.origin.only_for = "user"
+            self._recorder.say(reply, message)
+            self._recorder.end(reply)
+
+    def _is_spoiled(self, metadata: Mapping[str, Any]) -> bool:
+        return self._attempt.halts.spoils_task(task_id_of(metadata["langgraph_checkpoint_ns"]))
 
     def _say(self, reply: Reply, message: BaseMessage) -> None:
         if message.id:
@@ -108,6 +130,8 @@ class _Messages(StreamMessagesHandler):
         task = self._attempt.paths.stored_task_around(metadata["langgraph_checkpoint_ns"])
         tool = running_tool.get()
         origin = Origin(task, call_ids=[each.call_id for each in tool.outwards()] if tool else [])
+        if tool:  # Only its result joins the conversation.
+            origin.only_for = "operators"
         return self._recorder.begin(origin, namespace, metadata)
 
     def _stays(self, origin: Origin) -> bool:

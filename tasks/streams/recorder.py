@@ -9,7 +9,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, BaseMessageChunk
 
@@ -37,6 +37,9 @@ class Origin:
     # The calls of the local tools around it.
     call_ids: list[str] = field(default_factory=list)
     message_ids: list[str] = field(default_factory=list)
+    # Operators alone get what is no part of the conversation. If it joins the conversation later,
+    # it is sent again, to the user alone.
+    only_for: Literal["operators", "user"] | None = None
 
 
 @dataclass
@@ -45,8 +48,6 @@ class Reply:
     namespace: list[str]
     metadata: Mapping[str, Any]
     filter: ChunkFilter
-    # It is no part of the conversation, and only operators see it.
-    is_private: bool = False
     # Given with its first part.
     reply_id: str | None = None
 
@@ -65,8 +66,14 @@ class Recorder:
             self._standing[note["task"]][reply_id] = Origin(**note)
 
     def message_ids(self) -> set[str]:
-        origins = (origin for replies in self._standing.values() for origin in replies.values())
-        return {name for origin in origins for name in origin.message_ids}
+        return {name for origin in self._origins() for name in origin.message_ids}
+
+    def withheld_ids(self) -> set[str]:
+        """Those of the messages that operators hold and the user does not."""
+        withheld, shown = set[str](), set[str]()
+        for origin in self._origins():
+            (withheld if origin.only_for == "operators" else shown).update(origin.message_ids)
+        return withheld - shown
 
     def custom(self, namespace: Iterable[str], data: Any) -> None:
         with self._harmless():
@@ -104,16 +111,23 @@ class Recorder:
         void = {reply_id: origin for reply_id, origin in earlier if not stays(origin)}
         for reply_id in void:
             self._drop(task, reply_id)
-        return {name for origin in void.values() for name in origin.message_ids}
+        for_all = (origin for origin in void.values() if origin.only_for != "user")
+        return {name for origin in for_all for name in origin.message_ids}
 
     def close(self) -> None:
         self._buffer.close()
 
+    def _origins(self) -> list[Origin]:
+        with self._buffer.lock:
+            return [each for replies in list(self._standing.values()) for each in replies.values()]
+
     def _drop(self, task: str, reply_id: str) -> None:
         with self._buffer.lock:
-            if self._standing[task].pop(reply_id, None):
+            if origin := self._standing[task].pop(reply_id, None):
                 self._buffer.note(reply_id, None)
-                self._buffer.add_regardless({"type": "drop", "reply_id": reply_id})
+                self._buffer.add_regardless(
+                    {"type": "drop", "reply_id": reply_id, **_audience(origin)}
+                )
 
     def _note(self, reply: Reply) -> None:
         if reply.reply_id:
@@ -126,9 +140,8 @@ class Recorder:
                 "message": message,
                 "node": reply.metadata.get("langgraph_node", ""),
                 "namespace": reply.namespace,
+                **_audience(reply.origin),
             }
-            if reply.is_private:
-                part["is_private"] = True
             with self._buffer.lock:  # The note goes into the batch of the first part.
                 if reply.reply_id is None:
                     self._replies += 1
@@ -151,6 +164,10 @@ class Recorder:
             yield
         except Exception:  # Not logged, as the error may quote the value.
             self._buffer.omit("not_serializable")
+
+
+def _audience(origin: Origin) -> dict[str, str]:
+    return {"only_for": origin.only_for} if origin.only_for else {}
 
 
 def _shown(namespace: Iterable[str]) -> list[str]:

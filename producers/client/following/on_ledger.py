@@ -123,10 +123,11 @@ def _parts_in(batch: Batch, after: Cursor, keys: set[str] | None) -> Iterator[St
     for number, stored in enumerate(batch.parts, batch.last_part - len(batch.parts) + 1):
         if (batch.attempt, number) <= (after.attempt, after.part):
             continue
+        if stored.pop("only_for", None) == ("user" if keys is None else "operators"):
+            continue
         if keys is not None and not user_view.narrow(stored, keys):
             continue
         if stored["type"] == "token":
-            stored.pop("is_private", None)
             stored["text"] = _text_of(stored["message"]["content"])
         if kind := PART_TYPES.get(stored["type"]):  # A later release may have others.
             yield kind(cursor=f"{after.event}-{batch.attempt}-{number}", **stored)

@@ -1,4 +1,4 @@
-"""What an operation's user sees of its stream. Operators see all of it."""
+"""What an operation's user sees of its stream. Operators get its parts whole."""
 
 from typing import Any
 
@@ -11,9 +11,10 @@ _SHOWN_METADATA = ("langgraph_", "checkpoint_ns", "tags")
 def narrow(part: dict[str, Any], keys: set[str]) -> bool:
     """Takes out of a stored part what is not for its user. False if none of it is."""
     if part["type"] == "update":
-        part["data"] = _update(part["data"], keys)
+        # `keys` are the outer graph's. A subgraph's state is its own, whatever its keys are called.
+        part["data"] = None if part["namespace"] else _update(part["data"], keys)
     elif part["type"] == "token":
-        if part.get("is_private") or _is_instruction(part["message"]):
+        if _is_instruction(part["message"]):
             return False
         if metadata := part.get("metadata"):
             part["metadata"] = {k: v for k, v in metadata.items() if k.startswith(_SHOWN_METADATA)}

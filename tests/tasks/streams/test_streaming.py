@@ -172,6 +172,45 @@ def test_a_user_sees_neither_private_keys_nor_system_messages(project, run):
     assert "shown" in json.dumps(for_user[-2].data)
 
 
+@pytest.mark.parametrize("way", ["tool", "subgraph"])
+def test_a_user_gets_nothing_that_stays_within_a_tool_or_a_subgraph(project, run, way):
+    def rubric(state):
+        return {"messages": [("user", "hidden"), AIMessage("hidden")], "notes": "hidden"}
+
+    model = Speaker(replies=[["hidden"]], tags=["nostream"] if way == "subgraph" else [])
+    judge = line(rubric, speaking(model)).compile()
+
+    @tool
+    def consult():
+        """Consults."""
+        return len(judge.invoke({"messages": []}))
+
+    def check(state):
+        judge.invoke({"messages": []}) if way == "subgraph" else consult.invoke({})
+        return {"messages": [AIMessage("shown")], "notes": "shown"}
+
+    assert replies_in(run(line(check), user="ann")) == ["hidden", "hidden", "shown"]
+    for_user = read(project, user="ann")
+    assert replies_in(for_user) == ["shown"]
+    assert "hidden" not in json.dumps(to_json(for_user))
+
+
+def test_everyone_gets_once_what_a_subgraph_adds_to_the_conversation(project, run):
+    def greet(state):
+        return {"messages": [AIMessage("Hi")]}
+
+    def ask(state):
+        interrupt("More?")
+
+    inner = line(greet, ask, speaking(Speaker(replies=[["a", "b"]]))).compile()
+    run(line(inner), user="ann")
+    project.stop_host()
+    project.answer(value="yes")
+    project.run()
+    assert replies_in(read(project)) == ["Hi", "ab"]
+    assert replies_in(read(project, user="ann")) == ["ab", "Hi"]
+
+
 def test_a_secret_reaches_no_stream_however_it_is_split(project, run, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", secret := "sk-0123456789")
     project.agent["context"] = {"key": "${SHOP_KEY}"}
