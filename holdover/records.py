@@ -5,6 +5,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
+# Who acts where no user does.
+OPERATOR = "the operator"
+
 
 class Status(StrEnum):
     QUEUED = "queued"
@@ -249,7 +252,7 @@ class Worker:
 
 def who(user: str | None, by: str | None) -> str:
     """Who acted, from an event's `user` and `by`."""
-    return f"{by}, for {user}" if user and by and by != user else by or user or "the operator"
+    return f"{by}, for {user}" if user and by and by != user else by or user or OPERATOR
 
 
 def to_json(value: Any) -> Any:

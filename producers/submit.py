@@ -1,14 +1,17 @@
 """Submits a job. `python producers/submit.py` and `holdover submit` are the same command."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from holdover.config import load_config
 from holdover.errors import InvalidInput
 from holdover.input_checks import parse_json
 from holdover.labels import Labels, parsed
 from holdover.producers.client import Client
 from holdover.producers.client.feeds import outlasting_outages
+from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
 from holdover.producers.jobs.sources import STDIN, read_text
 from holdover.producers.jobs.timing import typed_here
@@ -21,7 +24,7 @@ from holdover.producers.terminal.program import new_program, run_program
 from holdover.producers.terminal.prompts import is_interactive
 from holdover.producers.terminal.text import local_time
 from holdover.producers.terminal.unserved import warn_if_no_worker, warn_if_unserved
-from holdover.records import Operation, Status
+from holdover.records import OPERATOR, Operation, Status
 
 # 1 is a refusal, and 2 a mistake in the command line.
 EXIT_CODES = {
@@ -117,12 +120,12 @@ def submit(
                 "--file goes only with --at, --deadline, --label, --json and --config. "
                 "Its columns say the rest."
             )
-        with Client(config) as client:
+        with _operators_client(config) as client:
             _submit_file(client, file, labels, timing, as_json)
         return
     if agent is None:
         raise typer.BadParameter("Give an AGENT, or --file.")
-    with Client(config) as client, identified(operation_id, "--id ") as operation_id:
+    with _operators_client(config) as client, identified(operation_id, "--id ") as operation_id:
         client.config.check_agent(agent)  # Before stdin is waited for.
         prompt, state = read_job(prompt, input_json)
         operation = client.submit(
@@ -139,6 +142,11 @@ def submit(
             **timing,
         )
         report(client, operation, user, wait=wait, as_json=as_json)
+
+
+def _operators_client(config: Path | None) -> Client:
+    """Whoever has the command is an operator, also where they submit for a user."""
+    return Client(LedgerBackend(load_config(config), by=OPERATOR))
 
 
 def report(

@@ -91,6 +91,14 @@ def _branch(tx: Transaction, thread_id: str, in_order: Sequence[str]) -> Branch:
     return Branch(thread_id, tree, parts[::-1], leaked_secrets.of_thread(tx, thread_id))
 
 
+def progress_of(tx: Transaction, operation_id: str) -> tuple[str | None, bool]:
+    """Its latest checkpoint, with which its transcript grows, and whether it streams."""
+    found = select(operations.c.thread_id, inputs.c.stream).outerjoin(inputs)
+    row = tx.execute(found.where(operations.c.operation_id == operation_id)).one()
+    checkpoint_id, owner = checkpoints.last_of_thread(tx, row.thread_id) or (None, None)
+    return checkpoint_id if owner == operation_id else None, bool(row.stream)
+
+
 def stored_of(tx: Transaction, branch: Branch, operation_id: str, user: str | None) -> Stored:
     operation = views.operation(tx, operation_id, user)
     # A thread's checkpoints outlast the pruning of some of its operations.

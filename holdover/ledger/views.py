@@ -67,11 +67,12 @@ def newest_operations(
     before: str | None = None,
     changed_since: datetime | None = None,
     labels: Labels | None = None,
+    id_contains: str | None = None,
 ) -> list[Operation]:
     """`before` is the ID of the last operation of the page before."""
     selection = Selection(labels=labels or {}, status=status, agent=agent, thread=thread, user=user)
     below = None if before is None else _number(tx, before, user)
-    return numbered(tx, numbers(tx, selection, below, limit, changed_since), user)
+    return numbered(tx, numbers(tx, selection, below, limit, changed_since, id_contains), user)
 
 
 def numbers(
@@ -80,12 +81,19 @@ def numbers(
     below: int | None,
     limit: int,
     changed_since: datetime | None = None,
+    id_contains: str | None = None,
 ) -> Sequence[int]:
     """Newest first."""
     columns = {name: value for name, value in selection.items() if isinstance(value, str)}
     labelled = as_texts(selection["labels"])
     return listings.newest(
-        tx, columns, below=below, changed_since=changed_since, limit=limit, labelled=labelled
+        tx,
+        columns,
+        below=below,
+        changed_since=changed_since,
+        limit=limit,
+        labelled=labelled,
+        id_contains=id_contains,
     )
 
 

@@ -34,6 +34,7 @@ class Filters(Selection):
 
     changed_since: datetime | None
     before: str | None
+    id_contains: str | None
 
 
 class Backend(ABC):

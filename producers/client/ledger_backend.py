@@ -39,9 +39,10 @@ _LAST_EVENT = 2**31 - 1
 class LedgerBackend(Backend):
     """It connects on first use."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, by: str | None = None) -> None:
+        """`by` is who makes the requests, for the history to name beside the user."""
         self.config = config
-        self._by: str | None = None
+        self._by = by
         self._limit: BacklogLimit | None = None
 
     @property
@@ -56,7 +57,7 @@ class LedgerBackend(Backend):
                 opened.close()
 
     def in_the_name_of(self, name: str, limit: BacklogLimit | None = None) -> Self:
-        """On the same connections, one whose answers, cancels and retries history ascribes."""
+        """On the same connections, one whose requests the history ascribes to that name."""
         self.open_for_writing()  # Now, so that the copy shares the connections.
         other = copy.copy(self)
         other._by, other._limit = name, limit
@@ -69,7 +70,7 @@ class LedgerBackend(Backend):
         deadline: Moment | None,
         connection: Any,
     ) -> Operation:
-        checked = checked_job(self.config, **job, timing=checked_timing(at, deadline))
+        checked = checked_job(self.config, **job, timing=checked_timing(at, deadline), by=self._by)
         with traced(checked) as checked:
             if connection is not None:
                 return caller_transactions.submit(
@@ -90,7 +91,7 @@ class LedgerBackend(Backend):
     ) -> Submitted:
         database = self.open_for_writing()
         timing = checked_timing(at, deadline)
-        return submit_all(self.config, database, jobs, progress, timing, self._limit)
+        return submit_all(self.config, database, jobs, progress, timing, self._limit, self._by)
 
     def status(self, operation_id: str, user: str | None) -> Operation:
         return self.database.read(views.operation, operation_id, user)

@@ -7,10 +7,14 @@ from collections.abc import Iterator
 from holdover.errors import HoldoverError, Unavailable
 
 
+def new_operation_id() -> str:
+    return f"op_{uuid.uuid4().hex[:16]}"
+
+
 @contextlib.contextmanager
 def identified(given: str | None, option: str = "operation_id=") -> Iterator[str]:
     """Gives the ID to submit under, and puts it on a refusal. `option` is how a caller sets it."""
-    operation_id = f"op_{uuid.uuid4().hex[:16]}" if given is None else given
+    operation_id = new_operation_id() if given is None else given
     try:
         yield operation_id
     except HoldoverError as error:

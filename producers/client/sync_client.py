@@ -150,11 +150,14 @@ class Client:
         before: str | None = None,
         limit: int = 50,
         labels: Labels | None = None,
+        id_contains: str | None = None,
     ) -> Sequence[Operation]:
         """Operations, newest first. For the next page, pass the last one's ID as `before`."""
-        _check_names(before, None)
+        _check_names(before, None, search=id_contains)
         selection = selection_of(labels, status, agent, thread, user)
-        filters = Filters(**selection, changed_since=changed_since, before=before)
+        filters = Filters(
+            **selection, changed_since=changed_since, before=before, id_contains=id_contains
+        )
         return self.backend.list(filters, _checked_limit(limit))
 
     def questions(

@@ -29,10 +29,11 @@ def submit_all(
     progress: Callable[[int], None] | None,
     timing: Timing | None,
     limit: BacklogLimit | None,
+    by: str | None = None,
 ) -> Submitted:
     """All that can be checked is checked before the write, for which other writers may wait."""
     with _naming_the_job(), tracing.Span("submit", "PRODUCER", {}).as_current() as span:
-        jobs = list(_checked(config, given, timing))
+        jobs = list(_checked(config, given, timing, by))
         span.note({"holdover.jobs": len(jobs)})
         if len(jobs) <= MOST_JOBS_IN_A_TRACE and (parent := tracing.traceparent()):
             jobs = [replace(job, traceparent=parent) for job in jobs]
@@ -43,13 +44,13 @@ def submit_all(
 
 
 def _checked(
-    config: Config, given: Iterable[Mapping[str, Any]], timing: Timing | None
+    config: Config, given: Iterable[Mapping[str, Any]], timing: Timing | None, by: str | None
 ) -> Iterator[Submission]:
     by_id: dict[str, Submission] = {}
     by_thread: dict[str, Submission] = {}
     for index, fields in enumerate(given):
         try:
-            job = _job(config, fields, timing)
+            job = _job(config, fields, timing, by)
             first = by_id.setdefault(job.operation_id, job)
             if (first.user, first.fingerprint) != (job.user, job.fingerprint):
                 raise Conflict(
@@ -65,7 +66,9 @@ def _checked(
         yield job
 
 
-def _job(config: Config, fields: Mapping[str, Any], timing: Timing | None) -> Submission:
+def _job(
+    config: Config, fields: Mapping[str, Any], timing: Timing | None, by: str | None
+) -> Submission:
     if not isinstance(fields, Mapping):
         raise InvalidInput("A job must be an object with operation_id, agent and prompt or input.")
     for name in fields:
@@ -76,7 +79,7 @@ def _job(config: Config, fields: Mapping[str, Any], timing: Timing | None) -> Su
     if not isinstance(fields.get("agent"), str):
         raise InvalidInput(f"The job names no agent. {suggest('', config.agents)}")
     arguments: dict[str, Any] = {"prompt": None, **fields}
-    return checked_job(config, **arguments, timing=timing)
+    return checked_job(config, **arguments, timing=timing, by=by)
 
 
 @contextlib.contextmanager

@@ -30,6 +30,7 @@ def checked_job(
     timing: Timing | None = None,
     labels: Labels | None = None,
     stream: bool = False,
+    by: str | None = None,
 ) -> Submission:
     config.check_agent(agent)
     check_given({"operation ID": operation_id, "user": user, "thread": thread})
@@ -50,6 +51,7 @@ def checked_job(
         timing,
         labels=checked(labels) or None,
         stream=stream,
+        by=by,
     )
 
 

@@ -67,6 +67,7 @@ def inherit(
     for each in sent:
         tx.insert(rounds, call_id=call.call_id, **vars(each))
     about = {"call_id": call.call_id, "tool": call.name, "source": origin.operation_id}
+    about["sent_as"] = origin.call_id
     tx.record(operation, EventKind.CALL_INHERITED, **about)
     if earlier.result is None:
         return call

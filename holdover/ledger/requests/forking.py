@@ -6,7 +6,7 @@ whatever has happened in abandoned steps is on record by the time that the fork 
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import select
@@ -23,7 +23,7 @@ from holdover.ledger.sql.transaction import Locked, Transaction, no_such_operati
 from holdover.ledger.state import branches, checkpoints
 from holdover.ledger.state.branches import Fork, Node, Tree
 from holdover.ledger.state.checkpoints import Stream
-from holdover.records import EventKind, Status
+from holdover.records import OPERATOR, EventKind, Status
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,9 @@ def fork(
         takes_input=took_input or wanted.input is not None,
         fresh_reads=wanted.fresh_reads,
     )
-    if not submissions.submit(tx, [_submission(tx, wanted, old, source, fingerprint)]):
+    if not submissions.submit(
+        tx, [replace(_submission(tx, wanted, old, source, fingerprint), by=by or user or OPERATOR)]
+    ):
         return
     tx.insert(forks, **vars(made))
     abandoned = [each for each in affected if each.number >= source.number]

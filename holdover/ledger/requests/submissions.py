@@ -71,6 +71,8 @@ class Submission:
     # Nor are these, which also stay as they were first submitted.
     labels: Labels | None = None
     stream: bool = False
+    # Who submits it, if that is known: the holder of a key or a login, or the operator.
+    by: str | None = None
     # A fork has these. It shares the old operation's checkpoints, and is no mere repeat of its job.
     thread_id: str | None = None
     own_fingerprint: str | None = None
@@ -316,7 +318,10 @@ def _insert_details(tx: Transaction, jobs: Sequence[Submission]) -> None:
     data = (
         (
             job.operation_id,
-            json_text({"status": Status.QUEUED, "agent": job.agent, "user": job.user}),
+            json_text(
+                {"status": Status.QUEUED, "agent": job.agent, "user": job.user}
+                | ({"by": job.by} if job.by else {})
+            ),
         )
         for job in jobs
     )

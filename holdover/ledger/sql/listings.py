@@ -1,5 +1,6 @@
 """Chooses a page of a list by way of the right index, which neither planner finds alone."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
@@ -58,11 +59,14 @@ def newest(
     changed_since: datetime | None,
     limit: int,
     labelled: Sequence[str] = (),
+    id_contains: str | None = None,
 ) -> Sequence[int]:
     """The operations' numbers. `filters` maps columns to the values that they must have."""
     given: dict[str, Any] = {**filters, "below": below, "since": changed_since, "limit": limit}
     given = {name: value for name, value in given.items() if value is not None}
     given |= {f"label{at or ''}": label for at, label in enumerate(labelled)}
+    if id_contains:
+        given["pattern"] = "%" + re.sub("[%_/]", r"/\g<0>", id_contains) + "%"
     is_sqlite = tx.connection.dialect.name == "sqlite"
     if not is_sqlite:
         tx.execute(_PLAN_FOR_THESE_VALUES)
@@ -87,6 +91,8 @@ def _statement(given: frozenset[str], is_sqlite: bool) -> Executable:
         indexed = not is_sqlite or name == lead or (name == "status" and by_status)
         column = operations.c[name] if indexed else operations.c[name].concat("")
         found = found.where(column == bindparam(name))
+    if "pattern" in given:
+        found = found.where(operations.c.operation_id.ilike(bindparam("pattern"), escape="/"))
     if "since" in given:
         found = found.where(operations.c.updated_at >= bindparam("since"))
     if "below" in given:

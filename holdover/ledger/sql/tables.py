@@ -428,7 +428,7 @@ answers = Table(
     Column("action", Text, nullable=False),
     Column("content", Json, nullable=False),
     Column("user", Text),
-    # Whose key or login it came with, if it came over HTTP.
+    # Who gave it, if that is known: the holder of a key or a login, or the operator.
     Column("by", Text),
     Column("answered_at", Moment, nullable=False),
 )

@@ -142,6 +142,7 @@ def list_operations(
     changed_since: AwareDatetime | None = None,
     before: str | None = None,
     label: Label = None,
+    id_contains: str | None = None,
     limit: Limit = 50,
     user: User = None,
 ) -> Response:
@@ -154,6 +155,7 @@ def list_operations(
         changed_since=_within_reason(changed_since),
         before=before,
         labels=parsed(label),
+        id_contains=id_contains,
         limit=limit + 1,
     )
     last = found[limit - 1].operation_id if len(found) > limit else None

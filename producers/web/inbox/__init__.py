@@ -1,5 +1,5 @@
 """The pages on which people answer questions and follow operations."""
 
-from holdover.producers.web.inbox import operations, questions
+from holdover.producers.web.inbox import operation_list, operations, overview, questions
 
-ROUTERS = [questions.router, operations.router]
+ROUTERS = [questions.router, operation_list.router, operations.router, overview.router]

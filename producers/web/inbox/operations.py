@@ -1,56 +1,28 @@
-"""Operations, their timelines, and the workers that run them."""
+"""An operation's page, what can be done from it, and the workers."""
 
-from urllib.parse import urlencode
+import contextlib
+from collections.abc import Iterator
+from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
 from holdover.digest import digest
-from holdover.errors import NotFound
+from holdover.errors import Conflict, NotFound
+from holdover.ledger import transcripts
 from holdover.ledger.questions.answers import may_answer
 from holdover.producers import delay_wording
+from holdover.producers.client.operation_ids import new_operation_id
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
 from holdover.producers.web.display import operation_url
 from holdover.producers.web.inbox import timeline, wording
 from holdover.producers.web.pages import live_page, page, require_csrf
-from holdover.producers.web.site import TheCaller
-from holdover.records import Status, to_json
+from holdover.producers.web.site import Caller, TheCaller
+from holdover.records import Operation, to_json
 
 router = APIRouter(include_in_schema=False)
 
-PAGE = 50
-
-
-@router.get("/operations")
-def listing(
-    request: Request,
-    caller: TheCaller,
-    status: str = "",
-    agent: str = "",
-    user: str = "",
-    before: str = "",
-) -> Response:
-    filters = {"status": status, "agent": agent.strip(), "user": user.strip()}
-    chosen = {name: value for name, value in filters.items() if value}
-    found = caller.client.list(
-        status=chosen.get("status"),
-        agent=chosen.get("agent"),
-        user=caller.acting_for(chosen.get("user")),
-        before=before or None,
-        limit=PAGE + 1,
-    )
-    older = len(found) > PAGE and urlencode(chosen | {"before": found[PAGE - 1].operation_id})
-    return page(
-        request,
-        "operations.html",
-        operations=found[:PAGE],
-        why_delayed=delay_wording.wording_of,
-        chosen=chosen,
-        statuses=list(Status),
-        agents=sorted({*caller.site.config.agents, filters["agent"]} - {""}),
-        older=older and f"/operations?{older}",
-        newest=before and f"/operations?{urlencode(chosen)}",
-    )
+MOST_ENTRIES = 1000
 
 
 @router.get("/operations/{operation_id:name}")
@@ -61,34 +33,79 @@ def by_path(operation_id: str) -> Response:
 
 @router.get("/operation")
 def show(id: str, request: Request, caller: TheCaller) -> Response:
-    user = caller.acting_for()
-    try:
-        operation = caller.client.status(id, user=user)
-    except NotFound:  # Its own message sends people to the command line.
-        raise NotFound("There is no such operation for you. It may be someone else's.") from None
+    user, operation = caller.acting_for(), _operation(caller, id)
     events = caller.client.history(id, user=user)
+    checkpoint_id, streams = caller.site.database.read(transcripts.progress_of, id)
+
+    def items() -> Iterator[timeline.Item]:
+        """Lazily, as most requests only ask whether anything has changed."""
+        entries = caller.client.transcript(id, limit=MOST_ENTRIES + 1, user=user)
+        yield from timeline.items(
+            events, entries[:MOST_ENTRIES], has_more=len(entries) > MOST_ENTRIES
+        )
+
+    state = [operation.updated_at, operation.status, operation.delay, checkpoint_id]
     return live_page(
         request,
         "operation.html",
-        digest(len(events), to_json([operation.updated_at, operation.status, operation.delay])),
+        digest(len(events), to_json(state)),
         operation=operation,
+        submitter=events[0].data.get("by"),
+        forks=[event.data["into"] for event in events if "into" in event.data],
+        streams=streams,
         why=delay_wording.wording_of(operation),
-        entries=timeline.entries(events),
+        items=items(),
         answerable=[each for each in operation.questions if may_answer(each, operation.user, user)],
         wording=wording,
     )
 
 
+@router.get("/operation/entry")
+def entry(id: str, request: Request, caller: TheCaller) -> Response:
+    return page(request, "entry.html", entry=caller.client.entry(id, user=caller.acting_for()))
+
+
 @router.post("/operation/cancel", dependencies=[Depends(require_csrf)])
 def cancel(id: str, caller: TheCaller) -> Response:
-    caller.client.cancel(id, user=caller.acting_for())
+    with contextlib.suppress(Conflict):  # It has ended meanwhile, as its page will show.
+        caller.client.cancel(id, user=caller.acting_for())
     return RedirectResponse(operation_url(id), 303)
 
 
 @router.post("/operation/retry", dependencies=[Depends(require_csrf)])
-def retry(id: str, caller: TheCaller) -> Response:
-    caller.client.retry(id, user=caller.acting_for())
+def retry(id: str, caller: TheCaller, ended_at: Annotated[str, Form()] = "") -> Response:
+    """Only the failure that the person saw is retried, however often the button is pressed."""
+
+    def is_as_seen() -> bool:
+        return _operation(caller, id).updated_at.isoformat() == ended_at
+
+    try:
+        if is_as_seen():
+            caller.client.retry(id, user=caller.acting_for())
+    except Conflict:
+        if is_as_seen():
+            raise
     return RedirectResponse(operation_url(id), 303)
+
+
+@router.get("/operation/fork")
+def offer_fork(id: str, request: Request, caller: TheCaller, before: int = 0) -> Response:
+    """The fork's ID is in the form, so that sending it twice makes one fork."""
+    operation = _operation(caller, id)
+    return page(request, "fork.html", operation=operation, step=before, new_id=new_operation_id())
+
+
+@router.post("/operation/fork", dependencies=[Depends(require_csrf)])
+def fork(
+    id: str,
+    caller: TheCaller,
+    before: Annotated[int, Form()],
+    new_id: Annotated[str, Form()],
+    fresh_reads: Annotated[bool, Form()] = False,
+) -> Response:
+    user = caller.acting_for()
+    caller.client.fork(id, before=before, new_id=new_id, fresh_reads=fresh_reads, user=user)
+    return RedirectResponse(operation_url(new_id), 303)
 
 
 @router.get("/workers")
@@ -96,3 +113,10 @@ def workers(request: Request, caller: TheCaller) -> Response:
     caller.require_operator()
     found = list(caller.client.workers())
     return live_page(request, "workers.html", digest(to_json(found)), workers=found)
+
+
+def _operation(caller: Caller, operation_id: str) -> Operation:
+    try:
+        return caller.client.status(operation_id, user=caller.acting_for())
+    except NotFound:  # Its own message sends people to the command line.
+        raise NotFound("There is no such operation for you. It may be someone else's.") from None

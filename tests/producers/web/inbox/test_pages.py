@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from holdover.ledger.execution import attempts, calls
-from holdover.producers.web.inbox import operations, questions
+from holdover.producers.web.inbox import operation_list, questions
 from tests.ledger.driver import ask
 from tests.producers.web.served import served  # noqa: F401
 
@@ -131,13 +131,13 @@ def test_a_timeline_shows_a_takeover_progress_and_a_failure_to_retry(served, ann
     for words in ("Took over from doomed", "2 of 5", "It broke", "may have had its effect"):
         assert words in page
     assert "1 of 5" not in page
-    post(ann, "/operation/retry?id=lost")
+    post(ann, "/operation/retry?id=lost", ended_at=ledger.operation("lost").updated_at.isoformat())
     assert "Retried by ann" in ann.get("/operation?id=lost").text
 
 
 def test_lists_are_paged_and_keep_their_filter(served):
     served.parked(id="someone-elses")
-    for n in range(operations.PAGE + 1):
+    for n in range(operation_list.PAGE + 1):
         served.ledger.submit(f"many-{n}", user="many")
     operator = served.browser(role="operator")
     older = operator.get(link(operator.get("/operations?user=many&status="), "Older")).text

@@ -1,0 +1,125 @@
+"""The list of operations, and retrying or cancelling a selection of them."""
+
+import re
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, Form, Request, Response
+
+from holdover.digest import digest
+from holdover.errors import Conflict
+from holdover.labels import parsed
+from holdover.ledger.requests.selections import STATUSES, Action
+from holdover.producers import delay_wording
+from holdover.producers.web.pages import live_page, page, require_csrf
+from holdover.producers.web.site import Caller, TheCaller
+from holdover.records import Changed, Operation, Status, to_json
+
+router = APIRouter(include_in_schema=False)
+
+PAGE = 50
+# A comma parts two labels only where a name and its = follow.
+_BETWEEN_LABELS = re.compile(r",(?=[^,=]+=)")
+
+
+@dataclass(frozen=True)
+class Filters:
+    """As they stand in the address, also that of a form."""
+
+    search: str = ""
+    status: str = ""
+    agent: str = ""
+    user: str = ""
+    thread: str = ""
+    label: str = ""
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        return {name: value.strip() for name, value in asdict(self).items() if value.strip()}
+
+    @property
+    def select_many(self) -> bool:
+        """Whether `retry_many` and `cancel_many` would take just what the list shows."""
+        return "search" not in self.chosen and bool(self.chosen.keys() - {"user"})
+
+    def selection(self, caller: Caller) -> dict[str, Any]:
+        chosen = self.chosen
+        return {name: chosen.get(name) for name in ("status", "agent", "thread")} | {
+            "user": caller.acting_for(chosen.get("user")),
+            "labels": parsed(_BETWEEN_LABELS.split(self.label) if "label" in chosen else ()),
+        }
+
+    def address(self, path: str = "/operations", **others: str) -> str:
+        return f"{path}?{urlencode(self.chosen | others)}".rstrip("?")
+
+
+TheFilters = Annotated[Filters, Depends()]
+Ticked = Annotated[list[str] | None, Form(alias="id", max_length=PAGE)]
+
+
+@router.get("/operations")
+def listing(request: Request, caller: TheCaller, filters: TheFilters, before: str = "") -> Response:
+    search = filters.chosen.get("search")
+    found = caller.client.list(
+        **filters.selection(caller), id_contains=search, before=before or None, limit=PAGE + 1
+    )
+    values: dict[str, Any] = {
+        "operations": found[:PAGE],
+        "why_delayed": delay_wording.wording_of,
+        "filters": filters,
+        "statuses": list(Status),
+        "agents": sorted({*caller.site.config.agents, filters.agent.strip()} - {""}),
+        "older": len(found) > PAGE and filters.address(before=found[PAGE - 1].operation_id),
+        "newest": before and filters.address(),
+        "actions": [name for name, fitting in STATUSES.items() if filters.status in ("", *fitting)],
+    }
+    if search:  # It may read every operation, so it is not made again and again.
+        return page(request, "operations.html", **values)
+    shown = [[each.operation_id, each.updated_at, each.pruned_at, each.delay] for each in found]
+    return live_page(request, "operations.html", digest(to_json(shown)), **values)
+
+
+@router.post("/operations", dependencies=[Depends(require_csrf)])
+def change(
+    request: Request,
+    caller: TheCaller,
+    filters: TheFilters,
+    action: Annotated[Action, Form()],
+    ticked: Ticked = None,
+    everything: Annotated[bool, Form()] = False,
+    confirmed: Annotated[int | None, Form()] = None,
+) -> Response:
+    """First it says what the selection holds. `confirmed` is the number that it then said."""
+    client, changed, fitting = caller.client, None, []
+    if everything := everything and filters.select_many:
+        many = client.cancel_many if action == "cancel" else client.retry_many
+        changed = many(**filters.selection(caller), dry_run=confirmed is None, at_most=confirmed)
+    else:
+        found = [client.status(name, user=caller.acting_for()) for name in ticked or ()]
+        fitting = [each for each in found if each.status in STATUSES[action]]
+        changed = (
+            Changed(len(fitting), 0) if confirmed is None else _change(caller, action, fitting)
+        )
+    return page(
+        request,
+        "selection.html",
+        action=action,
+        filters=filters,
+        everything=everything,
+        operations=fitting,
+        passed_over=len(ticked or ()) - len(fitting) if not everything else 0,
+        changed=changed,
+        is_done=confirmed is not None,
+    )
+
+
+def _change(caller: Caller, action: Action, newest_first: list[Operation]) -> Changed:
+    client, refusals = caller.client, {}
+    for each in newest_first if action == "cancel" else reversed(newest_first):
+        try:
+            control = client.cancel if action == "cancel" else client.retry
+            control(each.operation_id, user=caller.acting_for())
+        except Conflict as refusal:
+            refusals[each.operation_id] = str(refusal)
+    return Changed(len(newest_first), len(newest_first) - len(refusals), refusals)
