@@ -32,6 +32,7 @@ from holdover.tasks.models.tool_limits import refused
 from holdover.tasks.tools.catalog import Catalog
 from holdover.tasks.tools.model_schemas import Unmendable, for_models
 from holdover.tasks.tools.targets import targets_of
+from holdover.workers.notifications.address_book import AddressBook
 
 T = TypeVar("T")
 
@@ -72,6 +73,10 @@ def check_up(config: Config) -> Checkup:
         "broker": checks.broker,
         **{f"server {name}": partial(checks.server, name) for name in config.servers},
         **{f"agent {name}": partial(checks.agent, name) for name in config.agents},
+        **{
+            f"notifications {name}": partial(checks.notifications, name)
+            for name in config.notifications
+        },
     }
     try:
         findings = [_finding(config, subject, part) for subject, part in parts.items()]
@@ -173,6 +178,11 @@ class _Checks:
             f"Local tools: {len(findings)}.{_listed('Left out', agent.left_out)}"
             f"{_at_risk(tools) if self._config.agents[name].factory else ''}"
         )
+
+    def notifications(self, name: str) -> str:
+        services = ", ".join(AddressBook(self._config, name).services)
+        found = f"Apprise takes its URLs, for: {services}." if services else "Its function loads."
+        return f"{found} Links begin with {self._config.public_address}. Nothing was sent."
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()

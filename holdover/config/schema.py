@@ -14,6 +14,7 @@ from pydantic import (
 from holdover.config.agents import AgentConfig
 from holdover.config.environment import Environment
 from holdover.config.monitoring import MonitoringConfig
+from holdover.config.notifications import NotificationConfig
 from holdover.config.oidc import OidcConfig
 from holdover.config.schedules import ScheduleConfig
 from holdover.config.servers import ServerConfig
@@ -67,6 +68,7 @@ class Config(Table):
     agents: dict[str, AgentConfig] = {}
     schedules: dict[_ScheduleName, ScheduleConfig] = {}
     webhooks: dict[Annotated[str, AfterValidator(_plain_name)], WebhookConfig] = {}
+    notifications: dict[Annotated[str, AfterValidator(_plain_name)], NotificationConfig] = {}
     oidc: OidcConfig | None = None
     celery: dict[str, Any] = Field({}, repr=False)
     monitoring: MonitoringConfig = MonitoringConfig()
@@ -98,6 +100,15 @@ class Config(Table):
                     f"schedules.{name} is for the agent {schedule.agent!r}, which has no "
                     f"[agents.{schedule.agent}] table. {suggest(schedule.agent, self.agents)}"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _notifications_have_a_link(self) -> Self:
+        if self.notifications and not self.public_url:
+            raise invalid(
+                "notifications send a link, so they need to know where people reach the inbox. "
+                'Set public_url = "https://HOST" at the top of the file'
+            )
         return self
 
     @property

@@ -1,4 +1,7 @@
-"""Events that webhooks have yet to hear of. A row is written with its event.
+"""Events that webhooks and people have yet to hear of. A row is written with its event.
+
+A row waits in a channel, which the column `webhook` names: a webhook, or one audience of a
+`[notifications]` table.
 
 Taking a row only puts it off, so the row of a worker that dies while sending comes due again.
 """
@@ -11,6 +14,8 @@ from typing import Any
 
 from sqlalchemy import Row, Select, select
 
+from holdover.config import Config
+from holdover.config.notifications import Audience
 from holdover.ledger.hold import Hold
 from holdover.ledger.questions import asking
 from holdover.ledger.sql import bulk, listings, tables
@@ -24,11 +29,13 @@ _FIRST_PAUSE_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 3600
 _ABANDONED_AFTER_SECONDS = 3 * 86400
 _DROPPED_AT_ONCE = 200
+# The ID of a delivery to a user ends in this and the user's name.
+_FOR = " for "
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """One event, on its way to one webhook."""
+    """One event, on its way to one receiver."""
 
     delivery_id: str
     # This one included.
@@ -38,6 +45,12 @@ class Delivery:
     user: str | None
     question: Question | None
     result_text: str | None
+    question_is_open: bool
+
+    @property
+    def recipient(self) -> str:
+        """The user whom it is for, in a channel for users."""
+        return self.delivery_id.partition(_FOR)[2]
 
 
 @dataclass(frozen=True)
@@ -48,24 +61,77 @@ class Subscriptions(Extension):
     def on_event(self, tx: Transaction, operation: Locked, kind: EventKind) -> None:
         for webhook, wanted in self.kinds.items():
             if kind in wanted:
-                tx.insert(
-                    outbox,
-                    delivery_id=f"msg_{secrets.token_hex(16)}",
-                    webhook=webhook,
-                    operation_id=operation.operation_id,
-                    number=operation.event_count,
-                    tries=0,
-                    due_at=tx.now,
-                )
+                _put(tx, webhook, operation.operation_id, operation.event_count)
 
 
-def has_due(tx: Transaction, webhook: str) -> bool:
-    return tx.execute(_due(tx, webhook).limit(1)).first() is not None
+@dataclass(frozen=True)
+class Notices(Extension):
+    """Gives each recipient of a new question a row, so that each is retried alone."""
+
+    channels: Mapping[str, Audience] = field(default_factory=dict)
+    # By operation and event number. A question's own row is written after its event.
+    _asked: set[tuple[str, int]] = field(default_factory=set)
+
+    def on_event(self, tx: Transaction, operation: Locked, kind: EventKind) -> None:
+        if self.channels and kind == EventKind.ASKED:
+            self._asked.add((operation.operation_id, operation.event_count))
+
+    def before_commit(self, tx: Transaction) -> None:
+        if not self._asked:
+            return
+        theirs = bulk.among(tx, tables.questions.c.operation_id, {name for name, _ in self._asked})
+        found = asking.WITH_THEIR_OPERATIONS.where(theirs, asking.HAPPENS_TO_BE_OPEN)
+        for row in tx.execute(found).all():
+            if (row.operation_id, row.number) in self._asked:
+                question = asking.to_question(row)
+                for channel, audience in self.channels.items():
+                    for user in _recipients(question, audience):
+                        _put(tx, channel, row.operation_id, row.number, user)
+        tx.flush()
 
 
-def take(tx: Transaction, webhook: str, most: int, for_seconds: float) -> list[Delivery]:
+def channel_of(notification: str, audience: Audience) -> str:
+    return f"{notification}/{audience}"  # No webhook's name has a slash.
+
+
+def notification_channels(config: Config) -> dict[str, Audience]:
+    return {
+        channel_of(name, audience): audience
+        for name, settings in config.notifications.items()
+        for audience in settings.audiences
+    }
+
+
+def _recipients(question: Question, audience: Audience) -> Collection[str | None]:
+    """None stands for an audience that has one address."""
+    users = asking.who_may_answer(question, question.user)
+    if audience is Audience.USERS:
+        return users
+    needs_operator = question.request_type == "reconcile" or not users
+    return [None] if audience is Audience.TEAM or needs_operator else []
+
+
+def _put(
+    tx: Transaction, channel: str, operation_id: str, number: int, user: str | None = None
+) -> None:
+    tx.insert(
+        outbox,
+        delivery_id=f"msg_{secrets.token_hex(16)}{'' if user is None else _FOR + user}",
+        webhook=channel,
+        operation_id=operation_id,
+        number=number,
+        tries=0,
+        due_at=tx.now,
+    )
+
+
+def has_due(tx: Transaction, channel: str) -> bool:
+    return tx.execute(_due(tx, channel).limit(1)).first() is not None
+
+
+def take(tx: Transaction, channel: str, most: int, for_seconds: float) -> list[Delivery]:
     """The deliveries that are due, which no other worker gets for `for_seconds`."""
-    rows = tx.execute(_due(tx, webhook).limit(most).with_for_update(skip_locked=True)).all()
+    rows = tx.execute(_due(tx, channel).limit(most).with_for_update(skip_locked=True)).all()
     deliveries = [_delivery(tx, row) for row in rows]
     for each in deliveries:
         due_at = tx.after(for_seconds)
@@ -94,10 +160,11 @@ def lock_undelivered(tx: Transaction, operation_ids: Collection[str]) -> set[str
 
 
 def drop_abandoned(tx: Transaction) -> bool:
-    """Some rows of a webhook that has left the config, if no worker has tried them for days."""
-    for webhook in listings.distinct_values(tx, listings.next_value(outbox.c.webhook)):
-        if webhook not in tx.extension(Subscriptions).kinds:
-            old = _due(tx, webhook).where(outbox.c.due_at < tx.after(-_ABANDONED_AFTER_SECONDS))
+    """Some rows of a channel that has left the config, if no worker has tried them for days."""
+    configured = {*tx.extension(Subscriptions).kinds, *tx.extension(Notices).channels}
+    for channel in listings.distinct_values(tx, listings.next_value(outbox.c.webhook)):
+        if channel not in configured:
+            old = _due(tx, channel).where(outbox.c.due_at < tx.after(-_ABANDONED_AFTER_SECONDS))
             some = old.limit(_DROPPED_AT_ONCE).with_for_update(skip_locked=True)
             if ids := [row.delivery_id for row in tx.execute(some)]:
                 _remove(tx, ids)
@@ -121,8 +188,8 @@ def _pause_seconds(tries: int, asked_seconds: float) -> float:
     return max(random.uniform(0.8 * ceiling, ceiling), min(asked_seconds, _LONGEST_PAUSE_SECONDS))
 
 
-def _due(tx: Transaction, webhook: str) -> Select[*tuple[Any, ...]]:
-    due = select(outbox).where(outbox.c.webhook == webhook, outbox.c.due_at <= tx.now)
+def _due(tx: Transaction, channel: str) -> Select[*tuple[Any, ...]]:
+    due = select(outbox).where(outbox.c.webhook == channel, outbox.c.due_at <= tx.now)
     return due.order_by(outbox.c.due_at)
 
 
@@ -133,10 +200,13 @@ def _delivery(tx: Transaction, row: Row[*tuple[Any, ...]]) -> Delivery:
         .where(events.c.operation_id == row.operation_id, events.c.number == row.number)
     ).one()
     event = Event(row.operation_id, row.number, found.at, found.kind, found.data)
-    question = None
+    question, is_open = None, False
     if event.kind == EventKind.ASKED:
         its = tables.questions.c.question_id == event.data["question_id"]
         asked = tx.execute(asking.WITH_THEIR_OPERATIONS.where(its)).one()
         question = asking.to_question(asked)
+        is_open = asked.status == "open" and not (asked.expires_at and asked.expires_at <= tx.now)
     text = found.result["text"] if event.kind == EventKind.COMPLETED else None
-    return Delivery(row.delivery_id, row.tries + 1, event, found.agent, found.user, question, text)
+    return Delivery(
+        row.delivery_id, row.tries + 1, event, found.agent, found.user, question, text, is_open
+    )

@@ -8,7 +8,7 @@ from pydantic import PrivateAttr
 from holdover.config import Config
 from holdover.errors import ConfigError
 
-_DROPPED = ("database", "broker", "schedules", "webhooks", "celery", "monitoring")
+_DROPPED = ("database", "broker", "schedules", "webhooks", "notifications", "celery", "monitoring")
 
 
 class ScratchConfig(Config):

@@ -19,7 +19,7 @@ from holdover.ledger import lifecycle
 from holdover.ledger.connection.engines import database_url, for_reading, open_engine
 from holdover.ledger.limits import admission
 from holdover.ledger.limits.lines import Limits, Lines
-from holdover.ledger.outbox import Subscriptions
+from holdover.ledger.outbox import Notices, Subscriptions, notification_channels
 from holdover.ledger.sql.tables import events
 from holdover.ledger.sql.transaction import Extension, Message, Transaction
 from holdover.telemetry.log import log
@@ -83,6 +83,7 @@ class Database:
         self._subscriptions = Subscriptions(
             {name: each.kinds for name, each in config.webhooks.items()}
         )
+        self._channels = notification_channels(config)
 
     @property
     def address(self) -> str:
@@ -170,7 +171,7 @@ class Database:
             connection.close()
 
     def begin(self, connection: Connection) -> Transaction:
-        extensions = Limits(self._lines), self._subscriptions
+        extensions = Limits(self._lines), self._subscriptions, Notices(self._channels)
         return begin(connection, *extensions, lock_seconds=self._habits.lock_seconds)
 
     def committed(self, doubted: Transaction) -> bool:

@@ -220,8 +220,7 @@ def test_a_receiver_that_hangs_holds_up_no_job_and_no_other_receiver(project, re
     for count, name in enumerate(["first", "second"], 1):
         project.submit(id=name)
         project.text(name)
-        until(lambda count=count: slow.requests and len(quick.requests) == count)
-    assert len(slow.requests) == 1
+        until(lambda count=count: len(slow.requests) == len(quick.requests) == count)
 
 
 def test_without_webhooks_nothing_touches_the_outbox(project):
