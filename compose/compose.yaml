@@ -18,7 +18,7 @@ x-holdover: &holdover
 x-settings: &settings
   DATABASE_URL: &database postgresql://holdover:${LEDGER_PASSWORD:?run ./make-env.sh}@postgres:5432/holdover
   BROKER_URL: &broker redis://:${REDIS_PASSWORD:?run ./make-env.sh}@redis:6379/0
-  PUBLIC_URL: ${PUBLIC_URL:-http://127.0.0.1:8470}
+  PUBLIC_URL: &public ${PUBLIC_URL:-http://127.0.0.1:8470}
   TOKEN_KEY: ${TOKEN_KEY:?run ./make-env.sh}
   RESEARCH_URL: http://nginx:8080/mcp
 
@@ -105,10 +105,13 @@ services:
     <<: *holdover
     command: holdover flower --address 0.0.0.0
     environment:
+      DATABASE_URL: *database
       BROKER_URL: *broker
+      PUBLIC_URL: *public
       FLOWER_BASIC_AUTH: admin:${FLOWER_PASSWORD:?run ./make-env.sh}
     ports: ["127.0.0.1:5555:5555"]
     depends_on:
+      migrate: { condition: service_completed_successfully }
       redis: { condition: service_healthy }
     healthcheck:
       <<: *check

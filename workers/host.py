@@ -39,6 +39,7 @@ from holdover.workers.maintenance.sweeper import Sweeper
 from holdover.workers.maintenance.webhook_sender import WebhookSender
 from holdover.workers.quarantine import Quarantine
 from holdover.workers.roster import Roster
+from holdover.workers.slots import Slots
 
 if TYPE_CHECKING:
     from holdover.telemetry.monitoring_port import MonitoringPort
@@ -77,7 +78,7 @@ class Host:
         self._services = Services(config, database, fault_points or FaultPoints(), self._metrics)
         self._loop = self._services.loop
         self._agents = Agents(config, self._services.servers, sources, self._is_crowded)
-        self._slots = asyncio.Semaphore(concurrency)
+        self._slots = Slots(concurrency)
         self._quarantine = Quarantine(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
         sweeper = Sweeper(
@@ -143,7 +144,13 @@ class Host:
         return _BLOCKED if self._watchdog.is_blocked else None
 
     def _is_crowded(self) -> bool:
-        return len(self._roster.operation_ids()) > self._identity.concurrency / 2
+        return len(self._roster.operation_ids()) > self._slots.count / 2
+
+    def resize(self, concurrency: int) -> None:
+        """From any thread. If the ledger cannot be told, it raises and changes nothing."""
+        self._services.database.write(workers.resize, self._identity, concurrency)
+        self._loop.call_soon_threadsafe(self._slots.resize, concurrency)
+        self._log.info("worker resized", concurrency=concurrency)
 
     def begin(self, operation_id: str, task_id: str) -> Future[str]:
         """From any thread. It gives how the attempt ended."""

@@ -36,6 +36,8 @@ class Publisher:
                     task_name(message.queue),
                     [message.operation_id],
                     queue=queue_name(self._config, message.queue),
+                    # Flower reads the ID from this. Celery's own form leaves backslashes bare.
+                    argsrepr=repr([message.operation_id]),
                     producer=producer,
                     ignore_result=True,
                 )

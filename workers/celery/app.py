@@ -24,6 +24,7 @@ from holdover.telemetry.log_format import configure_logs
 from holdover.workers.celery.celery_private import decline_shared_tasks
 from holdover.workers.celery.pool import AttemptPool
 from holdover.workers.celery.rabbitmq_consumer import RabbitMqConsumer
+from holdover.workers.celery.remote_control import register_commands
 from holdover.workers.host import Host
 from holdover.workers.names import ledger_name
 
@@ -87,6 +88,7 @@ class _Hooks:
             self.host.start()
         except HoldoverError as error:
             sys.exit(str(error))  # Celery would log any other exception, and carry on.
+        register_commands()
         sender.app.attempt_host = self.host  # The pool finds it there.
         for queue in self.host.queues:
             sender.app.amqp.queues.select_add(celery_queue(self._config, queue))

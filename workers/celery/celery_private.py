@@ -10,7 +10,7 @@ from typing import Any
 
 from holdover.library_check import private_names_of, require_attributes
 
-__all__ = ["TaskPool", "decline_shared_tasks", "task_id_and_body"]
+__all__ = ["TaskPool", "decline_shared_tasks", "follow_pool_size", "task_id_and_body"]
 
 _TASK_ID, _BODY = 1, 3
 
@@ -18,8 +18,10 @@ with private_names_of("celery"):
     from celery import Celery
     from celery.app.trace import fast_trace_task, trace_task_ret
     from celery.concurrency.thread import TaskPool
+    from celery.worker.consumer import Consumer
 
     require_attributes(Celery, "_task_from_fun")
+    require_attributes(Consumer, "_update_prefetch_count")
     require_attributes(TaskPool, "executor", "limit", "on_apply", "on_stop")
     for _tracer in (fast_trace_task, trace_task_ret):
         _names = dict(enumerate(inspect.signature(_tracer).parameters))
@@ -36,6 +38,11 @@ def decline_shared_tasks(app: Any) -> None:
         return register(function, **options) if is_ours else None
 
     app._task_from_fun = register_if_ours
+
+
+def follow_pool_size(consumer: Any, change: int) -> None:
+    """Has the consumer hold as many messages as the pool now has slots."""
+    consumer._update_prefetch_count(change)
 
 
 def task_id_and_body(tracer_arguments: tuple[Any, ...]) -> tuple[str, str | bytes]:

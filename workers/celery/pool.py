@@ -29,6 +29,11 @@ class AttemptPool(TaskPool):  # type: ignore[misc]
     def free_slots(self) -> int:
         return max(0, int(self.limit) - self._running)
 
+    @property
+    def info(self) -> dict[str, int]:
+        """For the worker's page in Flower."""
+        return {"max-concurrency": self.limit, "free-slots": self.free_slots}
+
     def on_apply(
         self,
         target: Callable[..., Any],

@@ -48,4 +48,10 @@ def flower(
 
     from holdover.cli.flower.server import serve
 
-    serve(settings, [*own, *(flower_options or [])], lambda address: say(READY, address))
+    serve(settings, [*own, *(flower_options or [])], _announce)
+
+
+def _announce(address: str, why_no_controls: str | None) -> None:
+    if why_no_controls:
+        say(why_no_controls)
+    say(READY, address)

@@ -3,8 +3,10 @@
 import ipaddress
 import socket
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from flower import command
+from flower.views.tasks import TASK_COLUMNS
 from tornado.options import Error as OptionError
 from tornado.options import options
 
@@ -12,10 +14,28 @@ from holdover.cli.addresses import FLOWER_PORT, LOOPBACK
 from holdover.errors import ConfigError, suggest
 
 # `args` is the operation ID, and `result` how the attempt ended.
-_TASK_COLUMNS = "name,args,state,result,worker,received,runtime"
+_TASK_COLUMNS = "args,state,result,worker,received,runtime,uuid"
+_NO_LOGIN = (
+    "Flower has no login, so it has no controls and shows no error's text. To get them, set "
+    "FLOWER_BASIC_AUTH=USER:PASSWORD and start `holdover up` or `holdover flower` again."
+)
 
 
-def apply_options(words: Sequence[str]) -> None:
+@dataclass(frozen=True)
+class Access:
+    """What those who reach Flower's pages may do."""
+
+    has_login: bool
+    is_read_only: bool
+
+    @property
+    def why_no_controls(self) -> str | None:
+        if not self.has_login:
+            return _NO_LOGIN
+        return "Flower was started with --read-only." if self.is_read_only else None
+
+
+def apply_options(words: Sequence[str]) -> Access:
     for word in words:
         _check_known(word)
     options.address, options.port, options.tasks_columns = LOOPBACK, FLOWER_PORT, _TASK_COLUMNS
@@ -31,12 +51,16 @@ def apply_options(words: Sequence[str]) -> None:
     has_login = options.basic_auth or options.auth
     if not (has_login or options.unix_socket or _is_loopback(options.address)):
         raise ConfigError(
-            f"On {options.address or 'every address'}, Flower would let anyone who reaches it stop "
-            "your workers. Give it a login: set FLOWER_BASIC_AUTH=USER:PASSWORD, or add "
+            f"On {options.address or 'every address'}, Flower would let anyone who reaches it see "
+            "your jobs. Give it a login: set FLOWER_BASIC_AUTH=USER:PASSWORD, or add "
             "`-- --basic-auth=USER:PASSWORD`."
         )
     command.extract_settings()
     command.setup_logging()
+    TASK_COLUMNS.update(args="Operation", uuid="Task")
+    access = Access(bool(has_login), options.read_only)
+    options.read_only = True  # It switches Flower's own controls off. Holdover's take their place.
+    return access
 
 
 def _check_known(word: str) -> None:

@@ -1,32 +1,125 @@
-"""The pages that stand in for those of Flower that would be errors or empty."""
+"""The pages that stand in for those of Flower that would be errors, empty or out of date."""
 
 import asyncio
+import contextlib
+import copy
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode
 
+from celery import states
 from flower.api.tasks import GetQueueLengths
+from flower.views import BaseHandler
 from flower.views.broker import BrokerView
+from flower.views.tasks import TasksDataTable
 from flower.views.workers import WorkerView
+from tornado import web
 from tornado.options import options
 
 from holdover.broker.publisher import Publisher
 from holdover.broker.settings import queue_name
+from holdover.cli.flower.ledger import Ledger
+from holdover.cli.flower.tracker import operation_id_of, operations_of
 from holdover.config import Config
+from holdover.errors import ConfigError
 from holdover.ledger import queues
+from holdover.ledger.fleet.outcomes import LOST, Outcome
+
+_MOST_CHARACTERS_IN_LIST = 200
 
 
-def own_pages(config: Config, prefix: str) -> list[tuple[str, type, dict[str, Any]]]:
-    pages: list[tuple[str, type, dict[str, Any]]] = [(f"{prefix}/worker/(.+)", _WorkerView, {})]
+def own_pages(config: Config, ledger: Ledger) -> list[tuple[str, type, dict[str, Any]]]:
+    sources = {"config": config, "ledger": ledger}
+    pages: list[tuple[str, type, dict[str, Any]]] = [
+        ("/worker/(.+)", _WorkerView, {}),
+        ("/task/(.+)", _TaskView, sources),
+        ("/tasks/datatable", _TaskRows, sources),
+    ]
     if not options.broker_api:
         counted = {"queues": _Queues(config)}
-        pages.append((f"{prefix}/broker", _BrokerView, counted))
-        pages.append((f"{prefix}/api/queues/length", _QueueLengths, counted))
+        pages.append(("/broker", _BrokerView, counted))
+        pages.append(("/api/queues/length", _QueueLengths, counted))
     return pages
+
+
+class _Explaining(BaseHandler):  # type: ignore[misc]
+    """Adds to tasks what the broker never carries."""
+
+    def initialize(self, config: Config, ledger: Ledger) -> None:
+        self._config, self._ledger = config, ledger
+
+    def operation(self, task: Any) -> dict[str, str | None]:
+        operation_id, url = operation_id_of(task), None
+        if operation_id:
+            with contextlib.suppress(ConfigError):  # `public_url` names a variable that is unset.
+                url = f"{self._config.public_address}/operation?{urlencode({'id': operation_id})}"
+        return {"operation_id": operation_id, "operation_url": url}
+
+    async def results(self, tasks: list[Any]) -> dict[str, str | None]:
+        """By task ID. An error may quote a prompt, so only a login shows it."""
+        found = None
+        if self.settings["access"].has_login:
+            others = [task for task in tasks if task.result and task.state != states.SUCCESS]
+            found = await self._ledger.outcomes(operations_of(others))
+        return {task.uuid: _result(task, (found or {}).get(task.uuid)) for task in tasks}
+
+
+def _result(task: Any, outcome: Outcome | None) -> str | None:
+    word: str | None = task.result
+    if outcome and outcome.word == word and outcome.message:
+        return f"{word}: {outcome.message}"
+    if outcome and outcome.word == word and outcome.by:
+        return f"{word} by {outcome.by}"
+    if word in ("failed", "backed off", "expired"):
+        return f"{word}: the operation's page says why"
+    return f"{word}: its worker died or lost its lease" if word == LOST else word
+
+
+class _TaskView(_Explaining):
+    @web.authenticated
+    async def get(self, task_id: str) -> None:
+        if (known := self.application.events.state.tasks.get(task_id)) is None:
+            raise web.HTTPError(404, "Flower has not seen this task, or has forgotten it.")
+        task = copy.copy(known)
+        task.result = (await self.results([known]))[task_id]
+        self.render(
+            "task.html", task=self.format_task(task), read_only=True, **self.operation(known)
+        )
+
+
+class _TaskRows(_Explaining, TasksDataTable):  # type: ignore[misc]
+    @web.authenticated
+    async def get(self) -> None:
+        super().get()
+        known = self.application.events.state.tasks.data
+        tasks = [known[row["uuid"]] for row in self._table["data"]]
+        results = await self.results(tasks)
+        for row, task in zip(self._table["data"], tasks, strict=True):
+            result = results[task.uuid]
+            if result and len(result) > _MOST_CHARACTERS_IN_LIST:
+                result = f"{result[:_MOST_CHARACTERS_IN_LIST]}…"
+            row.update(self.operation(task), result=result)
+        super().write(self._table)
+
+    def write(self, chunk: Any) -> None:
+        """Holds back the table that Flower has made, for `get` to add to."""
+        if isinstance(chunk, dict):
+            self._table = chunk
+        else:
+            super().write(chunk)
 
 
 class _WorkerView(WorkerView):  # type: ignore[misc]
     """Flower asks the worker itself for this page. For a dead one, show its attempts."""
+
+    @web.authenticated
+    async def get(self, name: str) -> None:
+        """Flower would show the worker's last reply, however old."""
+        worker = self.application.events.state.workers.get(name)
+        if worker and not worker.alive:
+            raise web.HTTPError(404)
+        await self.application.update_workers(workername=name)
+        await super().get(name)
 
     def write_error(self, status_code: int, **details: Any) -> None:
         if status_code == 404:

@@ -4,28 +4,44 @@ import asyncio
 import errno
 import logging
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from flower.app import Flower
 from flower.urls import settings
+from tornado.httputil import HTTPHeaders
 from tornado.ioloop import IOLoop
 from tornado.options import options
+from tornado.web import OutputTransform
 
 from holdover.broker.settings import celery_app
-from holdover.cli.flower.options import apply_options
+from holdover.cli.flower.controls import own_controls
+from holdover.cli.flower.ledger import Ledger
+from holdover.cli.flower.options import Access, apply_options
 from holdover.cli.flower.pages import own_pages
+from holdover.cli.flower.templates import edited_templates
+from holdover.cli.flower.tracker import Tracker
 from holdover.config import Config
 from holdover.errors import ConfigError
 
 
-def serve(config: Config, words: Sequence[str], announce: Callable[[str], None]) -> None:
-    """`announce` is told the address once Flower listens on it."""
-    apply_options(words)
+def serve(
+    config: Config, words: Sequence[str], announce: Callable[[str, str | None], None]
+) -> None:
+    """Once Flower listens, `announce` is told its address, and why it has no controls."""
+    access, ledger = apply_options(words), Ledger(config)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
+    settings.update(
+        access=access,
+        notices=lambda: _notices(access, ledger),
+        template_loader=edited_templates(settings["template_path"]),
+    )
     flower = Flower(capp=celery_app(config), options=options, io_loop=IOLoop.current(), **settings)
     prefix = f"/{options.url_prefix.strip('/')}" if options.url_prefix else ""
-    flower.add_handlers(".*", own_pages(config, prefix))
+    routes = [*own_pages(config, ledger), *own_controls(ledger)]
+    flower.add_handlers(".*", [(prefix + path, *rest) for path, *rest in routes])
+    flower.add_transform(_NoFraming)
+    loop.call_soon(Tracker(flower.events, ledger).start)
     # It warns several times whenever no worker replies, as before the first has started.
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)
     port = _listen(flower)
@@ -33,8 +49,25 @@ def serve(config: Config, words: Sequence[str], announce: Callable[[str], None])
         loop.add_signal_handler(number, flower.stop)
     scheme = "https" if flower.ssl_options else "http"
     host = f"[{options.address}]" if ":" in options.address else options.address or "localhost"
-    announce(options.unix_socket or f"{scheme}://{host}:{port}{prefix}")
+    announce(options.unix_socket or f"{scheme}://{host}:{port}{prefix}", access.why_no_controls)
     flower.start()
+
+
+def _notices(access: Access, ledger: Ledger) -> Iterator[str]:
+    if access.why_no_controls:
+        yield access.why_no_controls
+    if ledger.is_failing:
+        yield "Flower cannot read the ledger, so it shows only what workers report. See its log."
+
+
+class _NoFraming(OutputTransform):
+    """Another site could frame a page, and lure a click onto one of its controls."""
+
+    def transform_first_chunk(
+        self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
+    ) -> tuple[int, HTTPHeaders, bytes]:
+        headers["Content-Security-Policy"] = "frame-ancestors 'self'"
+        return status_code, headers, chunk
 
 
 def _listen(flower: Flower) -> int | None:

@@ -15,6 +15,7 @@ from holdover.cli.up.supervisor import PAUSE_SECONDS, Supervisor, show_line
 from holdover.cli.up.watcher import Watcher
 from holdover.config import Config, load_config
 from holdover.errors import HoldoverError
+from holdover.ledger.limits.lines import Lines
 from holdover.producers.terminal.output import Styled, say, say_lines
 
 # A worker logs this, as text or as JSON, once it claims no more jobs.
@@ -131,7 +132,9 @@ class Reloader(Supervisor):
 
 def _what_flower_uses(config: Config) -> tuple[object, ...]:
     """Flower forgets its tasks when it restarts, so other changes leave it running."""
-    return config.database, config.broker, config.namespace, config.celery, set(config.agents)
+    broker = config.broker, config.namespace, config.celery
+    # Cancelling tells webhooks, and lets the next job past a limit.
+    return config.database, config.public_url, config.webhooks, Lines.of(config), *broker
 
 
 def _remove_bytecode(files: set[Path]) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import func, literal_column, select
+from sqlalchemy import Row, func, literal_column, select
 
 from holdover.ledger.fleet import life_locks, restores
 from holdover.ledger.limits import tickets
@@ -88,6 +88,10 @@ def stop(tx: Transaction, worker: Identity) -> None:
         tx.update(workers, worker_id=worker.worker_id, status="stopped")
 
 
+def resize(tx: Transaction, worker: Identity, concurrency: int) -> None:
+    tx.update(workers, worker_id=worker.worker_id, concurrency=concurrency)
+
+
 def any_has(tx: Transaction, agent: str) -> bool:
     living = tx.execute(select(workers.c.agents).where(IS_ALIVE)).scalars()
     return any(agent in agents for agents in living)
@@ -95,12 +99,20 @@ def any_has(tx: Transaction, agent: str) -> bool:
 
 def agents_served(tx: Transaction) -> set[str]:
     """Unlike `any_has`, it leaves out the dead whom no sweep has found yet."""
+    return {agent for row in _living(tx) for agent in row.agents}
+
+
+def living_ids(tx: Transaction) -> set[str]:
+    return {row.worker_id for row in _living(tx)}
+
+
+def _living(tx: Transaction) -> list[Row[*tuple[Any, ...]]]:
     leased = select(*workers.c["worker_id", "holds_lock", "agents"]).where(
         IS_ALIVE, workers.c.lease_ends_at > tx.now
     )
     rows = tx.execute(leased).all()
     dead = life_locks.freed(tx, [row.worker_id for row in rows if row.holds_lock])
-    return {agent for row in rows if row.worker_id not in dead for agent in row.agents}
+    return [row for row in rows if row.worker_id not in dead]
 
 
 def everyone(tx: Transaction) -> list[Worker]:

@@ -41,10 +41,10 @@ def test_flower_shows_each_attempt_and_a_killed_worker(project, either_stack):
         return [each for each in seen if "skipped" not in str(each[2])]
 
     expected = [
-        ("['job']", "FAILURE", None),
-        ("['job']", "SUCCESS", "'parked'"),
-        ("['job']", "SUCCESS", "'completed'"),
-        ("['bad']", "FAILURE", None),
+        ("['job']", "FAILURE", "lost"),
+        ("['job']", "SUCCESS", "parked"),
+        ("['job']", "SUCCESS", "completed"),
+        ("['bad']", "FAILURE", "failed"),
     ]
     until(lambda: attempts() == expected, "the attempts")
     assert online() == {name: name != victim for name in workers}

@@ -1,0 +1,52 @@
+"""Flower's way to the ledger, which knows what the broker must not."""
+
+import asyncio
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from holdover.broker.publisher import Publisher
+from holdover.config import Config
+from holdover.errors import HoldoverError
+from holdover.ledger.connection import schema
+from holdover.ledger.connection.database import Database
+from holdover.ledger.fleet import outcomes
+from holdover.ledger.fleet.outcomes import Outcome
+from holdover.ledger.requests import controls
+from holdover.telemetry.log import log
+
+_PATIENCE_SECONDS = 5
+
+
+class Ledger:
+    """It opens on first use, because Flower also serves while there is no ledger to reach."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._database: Database | None = None
+        # Reads from a ledger that hangs must not use up Flower's threads.
+        self._reader = ThreadPoolExecutor(1, thread_name_prefix="holdover-ledger")
+        self.is_failing = False
+
+    async def outcomes(self, operation_of: Mapping[str, str]) -> dict[str, Outcome] | None:
+        """None while the ledger cannot be read."""
+        if not operation_of:
+            return {}
+        reading = self._reader.submit(lambda: self._open().read(outcomes.of_tasks, operation_of))
+        try:
+            found = await asyncio.wait_for(asyncio.wrap_future(reading), _PATIENCE_SECONDS)
+        except (HoldoverError, TimeoutError) as error:
+            if not self.is_failing:
+                log.warning("Flower cannot read the ledger. %s", str(error) or "It is too slow.")
+            self.is_failing = True
+            return None
+        self.is_failing = False
+        return found
+
+    async def cancel(self, operation_id: str, by: str) -> None:
+        await asyncio.to_thread(lambda: self._open().write(controls.cancel, operation_id, None, by))
+
+    def _open(self) -> Database:
+        if self._database is None:
+            self._database = Database(self._config, Publisher(self._config).publish)
+        schema.require_current(self._database)
+        return self._database

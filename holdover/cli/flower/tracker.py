@@ -1,0 +1,134 @@
+"""Corrects what Flower believes of tasks and workers.
+
+To Celery, a task that returns is a success, and one whose worker was killed runs for ever.
+"""
+
+import ast
+from typing import Any
+
+from celery import states
+from tornado.ioloop import PeriodicCallback
+
+from holdover.cli.flower.ledger import Ledger
+from holdover.ledger.fleet.outcomes import LOST, RUNNING, Outcome
+
+_PAUSE_MILLISECONDS = 1000
+_STATES = {
+    RUNNING: states.STARTED,
+    "completed": states.SUCCESS,
+    "parked": states.SUCCESS,
+    "handed back": states.RETRY,
+    "backed off": states.RETRY,
+    "cancelled": states.REVOKED,
+    "lease lost or cancelled": states.REVOKED,
+    "failed": states.FAILURE,
+    "expired": states.FAILURE,
+    LOST: states.FAILURE,
+    "skipped: nothing to claim": states.IGNORED,
+}
+# The counts on the page of workers.
+_COUNTERS = {states.SUCCESS: "task-succeeded", states.FAILURE: "task-failed"}
+_UNDER_WAY = (states.PENDING, states.RECEIVED, states.STARTED)
+
+
+def operation_id_of(task: Any) -> str | None:
+    """None if Flower missed the task's arrival, or if Holdover did not send it."""
+    try:
+        arguments = ast.literal_eval(task.args or "")
+    except (ValueError, TypeError, SyntaxError):
+        return None
+    match arguments:
+        case [str(operation_id)] if "\0" not in operation_id:
+            return operation_id
+    return None
+
+
+class Tracker:
+    """It gives each task two attributes: what Celery has `reported`, and the ledger's `outcome`."""
+
+    def __init__(self, events: Any, ledger: Ledger) -> None:
+        self._state, self._ledger = events.state, ledger
+        self._tasks = self._state.tasks.data  # A look into the cache itself would reorder it.
+        self._unsettled = {uuid for uuid, task in self._tasks.items() if task.state in _UNDER_WAY}
+        events.on_event = lambda event: events.io_loop.add_callback(self._take, event)
+
+    def start(self) -> None:
+        PeriodicCallback(self._one_pass, _PAUSE_MILLISECONDS).start()
+
+    def _take(self, event: dict[str, Any]) -> None:
+        if not event["type"].startswith("task-"):
+            self._state.event(event)
+            return
+        if known := self._tasks.get(event["uuid"]):
+            self._count(known, -1)
+            known.state, known.result = _reported(known)
+        self._state.event(event)
+        if event["type"] in _COUNTERS.values():
+            self._state.counter[event["hostname"]][event["type"]] -= 1
+        task = self._tasks[event["uuid"]]
+        task.reported = task.state, task.result
+        self._count(task, +1)
+        earlier = getattr(task, "outcome", None)
+        self._show(task, earlier if earlier and earlier.is_final else None)
+        self._unsettled.add(task.uuid)
+
+    async def _one_pass(self) -> None:
+        for name, worker in self._state.workers.items():
+            if not worker.alive and worker.active != 0:
+                worker.active = 0
+                self._state.metrics.worker_online.labels(name).set(0)
+                self._state.metrics.worker_number_of_currently_executing_tasks.labels(name).set(0)
+        tasks = [self._tasks[uuid] for uuid in self._unsettled if uuid in self._tasks]
+        self._unsettled = set()
+        found = await self._ledger.outcomes(operations_of(tasks))
+        for task in tasks:
+            if task.uuid in self._unsettled or task.uuid not in self._tasks:
+                continue  # An event has come since, and may be newer than what was read.
+            outcome = getattr(task, "outcome", None) if found is None else found.get(task.uuid)
+            is_under_way = _reported(task)[0] in _UNDER_WAY
+            if is_under_way and (found is None or not outcome) and not _is_final(outcome):
+                outcome = Outcome(LOST, is_final=False) if _has_lost_its_worker(task) else None
+            self._show(task, outcome)
+            if not _is_final(outcome) and (outcome or is_under_way or found is None):
+                self._unsettled.add(task.uuid)
+
+    def _show(self, task: Any, outcome: Outcome | None) -> None:
+        state, result = task.reported = _reported(task)
+        if outcome:
+            word = outcome.word
+        elif state == states.FAILURE:
+            word = LOST if task.exception == "worker lost" else "failed"
+        else:
+            word = (result or "").strip("'")
+        # The ledger's texts stay out of the state, which Flower may save, and which outlives them.
+        task.outcome = outcome and Outcome(outcome.word, outcome.is_final)
+        shown = _STATES.get(word, state), None if word in ("", RUNNING) else word
+        if shown != (task.state, task.result):
+            self._count(task, -1)
+            task.state, task.result = shown
+            self._count(task, +1)
+            self._state.search_engine.upsert(task)
+
+    def _count(self, task: Any, change: int) -> None:
+        if task.worker and task.state in _COUNTERS:
+            self._state.counter[task.worker.hostname][_COUNTERS[task.state]] += change
+
+
+def operations_of(tasks: list[Any]) -> dict[str, str]:
+    return {task.uuid: found for task in tasks if (found := operation_id_of(task))}
+
+
+def _reported(task: Any) -> tuple[str, str | None]:
+    return getattr(task, "reported", (task.state, task.result))
+
+
+def _is_final(outcome: Outcome | None) -> bool:
+    return outcome is not None and outcome.is_final
+
+
+def _has_lost_its_worker(task: Any) -> bool:
+    """A worker that was started again has the old name, and another process ID."""
+    if (worker := task.worker) is None:
+        return False
+    pid = getattr(task, "pid", None)
+    return not worker.alive or (None not in (pid, worker.pid) and pid != worker.pid)
