@@ -149,6 +149,8 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
         if isinstance(halt, Fail):
             attempt.log.debug("the graph raised", exc_info=error)
             attempt.drop_replies_behind(error)
+        if attempt.places.calls_behind(error):
+            await attempt.calls.finish()  # A sibling may be about to fail in the same way.
         attempt.set_aside_calls_behind(error)
         return with_traceback(halt, error)
     finally:

@@ -101,7 +101,7 @@ def test_the_manuals_examples(run, fake_worker, folder):
         return run(*shlex.split(shown(words), comments=True)[1:], "--json").json
 
     (folder / "jobs.csv").write_text(shown("order-18"))
-    assert typed("--file") == {"new": 2, "existing": 0}
+    assert typed("- for stdin") == {"new": 2, "existing": 0}
     assert run("submit", "--file", "-", stdin=shown("order-19").encode()).code == 0
     claim = fake_worker.claim("order-19")
     assert {"input": claim.input, "context": claim.context}.items() <= (

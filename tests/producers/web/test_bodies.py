@@ -62,7 +62,7 @@ REFUSED = {
     "misnamed rows": (BATCHES, lambda: rows(MISNAMED, 150_000), 422, "jobs.0.agent"),
     "empty rows": (BATCHES, lambda: rows("{}", 3_500_000), 413, "objects and arrays"),
     "in UTF-16": (BATCHES, lambda: rows("[]", 10**6).encode("utf-16"), 413, "objects and arrays"),
-    "rows that are numbers": (BATCHES, lambda: rows("0", 5 * 10**6), 422, "jobs.0"),
+    "rows that are numbers": (BATCHES, lambda: rows("0", 5 * 10**6), 422, "jobs[0]: A job must"),
     "unknown fields in a row": (BATCHES, lambda: rows(keys(800_000), 1), 422, "jobs.0.k0"),
     "unknown fields": (ONE, lambda: keys(800_000), 422, "k0"),
     "a long field name": (ONE, lambda: f'{{"{LONG}":0}}', 422, "xxx"),

@@ -128,6 +128,7 @@ def test_one_retry_mends_parallel_reads_that_failed_alike(project, deploy):
         """Look."""
         if is_broken:
             both.wait(30)
+            until(lambda: key == "a" or project.events("call_returned"))
             raise KeyError(key)
         return key
 
