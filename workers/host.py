@@ -37,6 +37,7 @@ from holdover.workers.maintenance.store_expiry import StoreExpiry
 from holdover.workers.maintenance.stream_expiry import StreamExpiry
 from holdover.workers.maintenance.sweeper import Sweeper
 from holdover.workers.maintenance.webhook_sender import WebhookSender
+from holdover.workers.notifications.sender import notification_senders
 from holdover.workers.quarantine import Quarantine
 from holdover.workers.roster import Roster
 from holdover.workers.slots import Slots
@@ -265,3 +266,4 @@ def _configured_loops(database: Database, config: Config, worker: str) -> Iterat
         yield Pruner(database, config, worker)
     for webhook in config.webhooks:
         yield WebhookSender(database, config, webhook, worker)
+    yield from notification_senders(database, config, worker)
