@@ -22,7 +22,7 @@ _WHY_KEPT = {
     Hold.THREAD: "that a thread still needs",
     Hold.SCHEDULE: "that a schedule's thread still needs",
     Hold.FORK: "whose calls an unfinished fork must know of",
-    Hold.WEBHOOK: "that a webhook has yet to hear of",
+    Hold.WEBHOOK: "with a webhook or a notification yet to be sent",
     Hold.UNKNOWN_CALLS: "with calls of unknown outcome. --with-unknown-calls prunes them too",
 }
 
