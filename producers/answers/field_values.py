@@ -1,5 +1,6 @@
 """Reads an answer's fields from text, as their schema says. Checking them is `rules`."""
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterable
@@ -34,9 +35,20 @@ def read_words(schema: Schema, words: Iterable[str]) -> dict[str, Any]:
             except InvalidInput as error:
                 problems |= error.fields or {name: str(error)}
     if problems:
+        problems |= _other_problems(schema, content)
         listed = "; ".join(f"{name}: {problem}" for name, problem in problems.items())
         raise InvalidInput(f"Nothing was sent. Mend the answer: {listed}", problems)
     return content
+
+
+def _other_problems(schema: Schema, content: dict[str, Any]) -> dict[str, str]:
+    """Of the fields that could be read, so that one round mends them all."""
+    from holdover.producers.answers import validation  # jsonschema is slow to load.
+
+    with contextlib.suppress(validation.BrokenSchema, validation.TooCostly):
+        found = validation.violations(schema, content)
+        return {path: found[path] for path in found if path.partition(".")[0] in content}
+    return {}
 
 
 def read_value(schema: Schema, name: str, text: str) -> Any:

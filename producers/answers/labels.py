@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-_KINDS = {
+KINDS = {
     "form": "Form",
     "url": "Link",
     "approval": "Approval",
@@ -41,7 +41,7 @@ _CHOICES = {
 
 
 def kind(request_type: str) -> str:
-    return _KINDS.get(request_type, request_type)
+    return KINDS.get(request_type, request_type)
 
 
 def choice(request_type: str, action: str) -> Choice:

@@ -1,13 +1,12 @@
 """Checks an answer against its question before it is stored."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 from holdover.digest import digest
 from holdover.errors import MOST_FIELDS_NAMED, InvalidInput, shortened, suggest
 from holdover.input_checks import check_value
-from holdover.producers.answers.validation import BrokenSchema, violations
+from holdover.producers.answers.validation import BrokenSchema, TooCostly, violations
 from holdover.records import Question
 
 _NO_FIELDS: dict[str, Any] = {"type": "object", "properties": {}, "additionalProperties": False}
@@ -45,8 +44,12 @@ def checked_content(question: Question, action: str, content: Mapping[str, Any])
         if not content:
             return content  # The model's own arguments are for the tool to judge.
         whole = shown | content if question.schema else content
-    unknown = islice(_unknown_fields(schema, content), MOST_FIELDS_NAMED)
-    problems = dict(unknown) or _violations(question, schema, whole)
+    unknown = set(_unknown_fields(schema, content))
+    known = {field: value for field, value in whole.items() if field not in unknown}
+    problems = {
+        shortened(field): f"there is no such field. {suggest(field, schema['properties'])}"
+        for field in sorted(unknown)[:MOST_FIELDS_NAMED]
+    } | _violations(question, schema, known)
     if problems:
         listed = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
         raise InvalidInput(
@@ -60,15 +63,13 @@ def _same(first: Any, second: Any) -> bool:
     return digest(first) == digest(second)
 
 
-def _unknown_fields(schema: dict[str, Any], content: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _unknown_fields(schema: dict[str, Any], content: dict[str, Any]) -> Iterator[str]:
     """A schema that lists its fields rarely forbids others, yet a mistyped one must not pass."""
     known = schema.get("properties")
     is_open = any(key in schema for key in ("patternProperties", "allOf", "anyOf", "oneOf", "$ref"))
     allows_others = schema.get("additionalProperties", False) is not False
     if isinstance(known, dict) and not is_open and not allows_others:
-        for field in content:
-            if field not in known:
-                yield shortened(field), f"there is no such field. {suggest(field, known)}"
+        yield from (field for field in content if field not in known)
 
 
 def _violations(
@@ -76,6 +77,11 @@ def _violations(
 ) -> dict[str, str]:
     try:
         return violations(schema, value)
+    except TooCostly as limit:
+        raise InvalidInput(
+            f"Checking this answer takes over {limit}, so it was not taken. Question "
+            f"{question.question_id} is still open. Try a shorter or simpler answer."
+        ) from None
     except BrokenSchema as fault:
         raise InvalidInput(
             f"The schema of question {question.question_id} is broken ({fault}), so the answer "

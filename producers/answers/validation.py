@@ -15,6 +15,7 @@ from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from holdover.producers.answers.faults import faults_in
 from holdover.producers.answers.patterns import Patterns, compiled
 
 PATIENCE_SECONDS = 10
@@ -49,8 +50,12 @@ class BrokenSchema(Exception):
     pass
 
 
+class TooCostly(Exception):
+    """Says which limit the check has passed."""
+
+
 def violations(schema: dict[str, Any], value: dict[str, Any]) -> dict[str, str]:
-    """What is wrong, by field. Raises BrokenSchema."""
+    """What is wrong, by field. Raises BrokenSchema and TooCostly."""
     schema_text, value_text = json.dumps(schema), json.dumps(value)
     is_small = len(value_text) < min(_LONGEST_CHEAP_VALUE, _CHEAP_WORK / len(schema_text))
     if is_small and not _COSTLY_KEYWORDS.search(schema_text):
@@ -64,9 +69,9 @@ def violations(schema: dict[str, Any], value: dict[str, Any]) -> dict[str, str]:
             timeout=PATIENCE_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise BrokenSchema(f"checking this answer takes over {PATIENCE_SECONDS} s") from None
+        raise TooCostly(f"{PATIENCE_SECONDS} s") from None
     if checked.returncode and re.search("(Memory|System)Error", checked.stderr):
-        raise BrokenSchema(f"checking this answer takes over {_MOST_MEMORY_BYTES // 2**20} MiB")
+        raise TooCostly(f"{_MOST_MEMORY_BYTES // 2**20} MiB of memory")
     if checked.returncode:
         raise BrokenSchema(checked.stderr.strip()[-_LONGEST_PROBLEM:])
     return dict(json.loads(checked.stdout))
@@ -83,12 +88,16 @@ def _violations(
             schema = {key: each for key, each in schema.items() if key != "$schema"}
         # With an empty registry, a $ref fetches nothing.
         validator = kind(schema, format_checker=_FORMATS, registry=Registry())
-        errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))
+        faults = (each for error in validator.iter_errors(value) for each in faults_in(error))
+        found = dict.fromkeys(islice(faults, _MOST_PROBLEMS))
     except (MemoryError, SystemError):  # Python raises either when memory runs out.
         raise
     except Exception as error:  # A server's schema can be broken in any way.
         raise BrokenSchema(str(error)[:_LONGEST_PROBLEM]) from None
-    return {field: problem for error in errors for field, problem in _by_field(error)}
+    problems: dict[str, str] = {}
+    for field, fault in found:
+        problems[field] = f"{problems[field]}, and {fault}" if field in problems else fault
+    return problems
 
 
 def _without_dangling_references(kind: Any) -> Any:
@@ -100,19 +109,6 @@ def _without_dangling_references(kind: Any) -> Any:
             yield from follow(*arguments)
 
     return extend(kind, {"$ref": follow_if_possible})  # type: ignore[no-untyped-call]
-
-
-def _by_field(error: ValidationError) -> Iterator[tuple[str, str]]:
-    path = [str(part) for part in error.absolute_path]
-    if error.validator == "required" and isinstance(error.validator_value, list):
-        for name in error.validator_value:
-            if isinstance(error.instance, dict) and name not in error.instance:
-                yield ".".join([*path, str(name)]), "is required"
-    else:
-        message = error.message
-        if len(message) > _LONGEST_PROBLEM:  # It begins with the value, and ends with the fault.
-            message = f"...{message[-_LONGEST_PROBLEM:]}"
-        yield ".".join(path) or "answer", message
 
 
 if __name__ == "__main__":

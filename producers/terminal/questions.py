@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from holdover.config import Config
 from holdover.producers.answers.fields import Field, fields_of
+from holdover.producers.answers.messages import details_of, message_of
 from holdover.producers.terminal.hints import command_line, quoted
 from holdover.producers.terminal.output import Styled, say, say_labelled
 from holdover.producers.terminal.text import as_json, local_time
@@ -47,7 +48,8 @@ def print_question(question: Question, *, err: bool = False) -> None:
     heading = f"{question.question_id} ({question.request_type})"
     say_labelled("Question", Styled(heading, "yellow", bold=True), err=err)
     say_labelled("Operation", question.operation_id, err=err)
-    say_labelled("Message", Styled(question.message, bold=True), err=err)
+    if message := message_of(question):
+        say_labelled("Message", Styled(message, bold=True), err=err)
     for label, value in _details(question):
         say_labelled(label, value, err=err)
 
@@ -86,7 +88,7 @@ def describe_field(field: Field) -> str:
 def _details(question: Question) -> Iterator[tuple[str, str]]:
     if question.tool:
         yield "Tool", question.tool
-    for name, value in question.arguments.items():
+    for name, value in details_of(question).items():
         # A text of several lines, such as a draft, is easier to judge as it will be read.
         is_prose = isinstance(value, str) and "\n" in value
         label = "Argument" if question.tool else "Detail"

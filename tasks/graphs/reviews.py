@@ -30,14 +30,17 @@ class _Review:
 
     def ask(self, find_target: Callable[[str], Target | None]) -> Ask:
         allowed, target = self.allowed, find_target(self.tool)
-        offered = {"accept": {"approve", "edit"}, "decline": {"reject", "respond"}}
+        offered = {
+            "accept": {"approve", "edit"},
+            # Where nothing can be rejected with a reason, `decline reason=...` responds too.
+            "decline": {"reject", "respond"},
+            "respond": {"respond"},
+        }
         schemas = {"respond": _required_text("message")}
         if "reject" not in allowed:
             schemas["decline"] = _required_text("reason")
         elif not (self.rejects_with_reason or "respond" in allowed):
             schemas["decline"] = _NO_FIELDS
-        if self.rejects_with_reason and "reject" in allowed:
-            offered["respond"] = {"respond"}  # Otherwise `decline reason=...` is the response.
         actions = [action for action, needs in offered.items() if needs & allowed]
         editable = (target and target.schema) or _schema_like(self.arguments)
         return Ask(

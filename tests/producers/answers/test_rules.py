@@ -6,6 +6,7 @@ import pytest
 
 from holdover.errors import InvalidInput
 from holdover.producers.answers import validation
+from holdover.producers.answers.field_values import read_words
 from holdover.producers.answers.rules import checked_content
 from holdover.records import Question
 
@@ -94,7 +95,46 @@ def test_formats_are_checked(name, good, bad):
     asked = form_of({"type": "string", "format": name})
     assert checked_content(asked, "accept", {"x": good}) == {"x": good}
     for value in bad:
-        assert name in problems(asked, {"x": value})["x"]
+        assert problems(asked, {"x": value})["x"].startswith("must be a")
+
+
+def nullable(own):
+    return {"anyOf": [own, {"type": "null"}]}
+
+
+PETS = [
+    {"type": "object", "properties": {"kind": {"const": kind}, "age": {"maximum": most}}}
+    for kind, most in (("cat", 30), ("dog", 20))
+]
+
+
+@pytest.mark.parametrize(
+    ("own", "value", "said"),
+    [
+        (nullable({"type": "integer", "maximum": 8}), 9, {"x": "must be at most 8"}),
+        (nullable({"type": "integer"}), "9", {"x": "must be a whole number or null"}),
+        (nullable({"enum": ["a", "b"]}), "c", {"x": 'must be "a", "b" or null'}),
+        (nullable({"type": "object", "required": ["a"]}), {}, {"x.a": "is required"}),
+        ({"oneOf": PETS}, {"kind": "dog", "age": 25}, {"x.age": "must be at most 20"}),
+        ({"oneOf": [{}, {}]}, 1, {"x": "must fit exactly one of its alternatives"}),
+        ({"minItems": 1}, [], {"x": "must have at least 1 item"}),
+        (
+            {"minLength": 3, "pattern": "^a"},
+            "b",
+            {"x": "must have at least 3 characters, and must match the pattern ^a"},
+        ),
+    ],
+)
+def test_a_fault_is_said_plainly(own, value, said):
+    assert problems(form_of(own), {"x": value}) == said
+
+
+def test_an_unknown_or_unreadable_field_does_not_hide_the_other_faults():
+    asked = question(schema=BOOKING)
+    assert problems(asked, {"seats": 9, "clas": "first"}).keys() == {"seats", "clas"}
+    with pytest.raises(InvalidInput) as refusal:
+        read_words(BOOKING, ["seats=two", "class=third"])
+    assert refusal.value.fields.keys() == {"seats", "class"}
 
 
 def test_a_reference_within_the_schema_is_followed():
@@ -191,5 +231,5 @@ DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in ran
 )
 def test_a_schema_cannot_make_the_check_hang(monkeypatch, schema):
     monkeypatch.setattr(validation, "PATIENCE_SECONDS", 1)
-    with pytest.raises(InvalidInput, match="takes over"):
+    with pytest.raises(InvalidInput, match=r"^Checking this answer takes over 1 s.*still open"):
         checked_content(question(schema=schema), "accept", {"code": "a" * 60 + "!"})

@@ -6,6 +6,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.types import interrupt
 
 from holdover import Forbidden, InvalidInput
+from holdover.producers.answers.messages import message_of
 from tests.support.project import call
 from tests.support.teller import Planned
 from tests.tasks.graphs.shapes import answer_all, chain, output
@@ -42,6 +43,7 @@ def test_only_what_is_allowed_is_taken(project, reviewed):
     reviewed("approve")
     project.submit(call("transfer", to="a"))
     assert project.question().actions == ["accept"]
+    assert message_of(project.question()) == "Run bank__transfer?"
     with pytest.raises(InvalidInput):
         project.answer(amount=3)
     project.answer()
@@ -85,6 +87,7 @@ EVERYTHING = ("accept", "edit", "ignore", "respond")
         ),
         ("decline", {}, {"type": "ignore", "args": None}),
         ("decline", {"reason": "Shorter"}, {"type": "response", "args": "Shorter"}),
+        ("respond", {"message": "Yes"}, {"type": "response", "args": "Yes"}),
     ],
 )
 def test_an_agent_inbox_interrupt_gets_its_kind_of_response(
