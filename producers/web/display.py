@@ -1,5 +1,6 @@
 """Text from users, models and tools, as a page shows it: whole, and with nothing hidden."""
 
+import contextlib
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,9 +12,21 @@ from markupsafe import Markup, escape
 
 # What takes no room, reorders its neighbours, passes for a space or cannot travel in HTML.
 _UNSEEN = r"[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]"
-_IN_A_VALUE = regex.compile(rf"(?![ \n\t])({_UNSEEN})")
+# These show, as they choose which emoji is drawn.
+_IN_AN_EMOJI = (
+    r"(?<=\p{ExtPict})\ufe0f|\ufe0f\u20e3"
+    r"|(?<=\p{ExtPict}[\ufe0f\p{Emoji_Modifier}]?)\u200d\p{ExtPict}"
+)
+_IN_A_VALUE = regex.compile(rf"(?![ \n\t]|{_IN_AN_EMOJI})({_UNSEEN})")
+# A browser would change these, or they would change how the text around them reads.
+_UNFIT_FOR_A_FIELD = regex.compile(r"(?![\n\t]|\r\n)[\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]")
+# As Holdover writes times into its own questions.
+_OWN_MOMENT = regex.compile(
+    r"(?<=It was sent at |The approval of )(\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?) UTC"
+)
 # Words of many languages, and emoji, are spelled with joiners and fixed spaces.
 _IN_PROSE = regex.compile(rf"(?![ \n\t\xa0\u200c\u200d\u202f\u3000\ufe0f]|\r\n)({_UNSEEN})")
+_STYLES = {"clock": "%H:%M:%S", "minute": "%Y-%m-%d %H:%M UTC", "second": "%Y-%m-%d %H:%M:%S UTC"}
 _ADDRESS = regex.compile(
     r"(?i)(https?://)([^/?#]*@)?([^/?#@:\[\]]+|\[[0-9a-f:.]+\])((?::[0-9]*)?(?:[/?#].*)?)"
 )
@@ -50,6 +63,14 @@ def hides_something(text: str) -> bool:
     return bool(_IN_A_VALUE.search(text))
 
 
+def hidden_in(text: str) -> list[str]:
+    return _IN_A_VALUE.findall(text)
+
+
+def fits_a_field(text: str) -> bool:
+    return not _UNFIT_FOR_A_FIELD.search(text)
+
+
 def revealed(value: Any) -> Any:
     """Everything that a template prints passes here, so no page can forget it."""
     if not isinstance(value, str) or isinstance(value, Markup):
@@ -75,9 +96,21 @@ def json_text(value: Any) -> str:
 def moment(at: datetime, style: str = "minute") -> Markup:
     """The page's script puts it in the reader's time zone."""
     at = at.astimezone(UTC)
-    text = f"{at:%H:%M:%S}" if style == "clock" else f"{at:%Y-%m-%d %H:%M} UTC"
+    text = f"{at:{_STYLES[style]}}"
     tag = Markup('<time datetime="{}" title="{}" data-style="{}">{}</time>')
     return tag.format(at.isoformat(timespec="seconds"), f"{at:%Y-%m-%d %H:%M:%S} UTC", style, text)
+
+
+def with_moments(prose: str) -> Markup:
+    """So that the times in a message are in the same zone as those around it."""
+
+    def as_moment(found: regex.Match[str]) -> str:
+        with contextlib.suppress(ValueError):
+            at = datetime.fromisoformat(found[1]).replace(tzinfo=UTC)
+            return moment(at, "second" if found[1].count(":") == 2 else "minute")
+        return found[0]
+
+    return Markup(_OWN_MOMENT.sub(as_moment, str(escape(revealed(prose)))))
 
 
 def operation_url(operation_id: str, action: str = "") -> str:

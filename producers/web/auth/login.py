@@ -61,14 +61,22 @@ def log_out(caller: TheCaller) -> Response:
 
 
 def form(
-    request: Request, site: Site, next: str, problem: str | None = None, status: int = 200
+    request: Request,
+    site: Site,
+    next: str,
+    problem: str | None = None,
+    status: int = 200,
+    *,
+    holds_a_draft: bool = False,
 ) -> Response:
     """Before there is a session, the CSRF token is a cookie's twin."""
     csrf = request.cookies.get(f"{site.cookie}-login", "")
     if not re.fullmatch(r"[\w-]{43}", csrf, re.ASCII):
         csrf = secrets.token_urlsafe(32)
     values = {"csrf": csrf, "next": local_path(next), "problem": problem, "config": site.config}
-    response = page(request, "login.html", status_code=status, **values)
+    response = page(
+        request, "login.html", status_code=status, holds_a_draft=holds_a_draft, **values
+    )
     set_cookie(response, site, "-login", csrf, 3600)
     return response
 

@@ -12,6 +12,7 @@ from holdover.errors import HoldoverError
 from holdover.ledger.auth import identities
 from holdover.ledger.auth.identities import Principal
 from holdover.producers.web import problems
+from holdover.producers.web.auth import login
 from holdover.producers.web.oidc import admission, tokens
 from holdover.producers.web.oidc.provider import NotProved
 from holdover.producers.web.site import Caller, Site
@@ -37,7 +38,7 @@ class AuthMiddleware:
                 if caller := await identify(self._site, request):
                     request.state.caller = caller
                 else:
-                    answer = _challenge(request)
+                    answer = _challenge(request, self._site)
             except HoldoverError as error:
                 answer = problems.of_refusal(request, error)
         await answer(scope, receive, send)
@@ -70,12 +71,20 @@ async def _bearer_of(site: Site, token: str) -> Principal | None:
     return admission.admit(site.provider.settings, claims)
 
 
-def _challenge(request: Request) -> Response:
+def _challenge(request: Request, site: Site) -> Response:
     if problems.is_for_a_program(request):
         detail = "Send a valid API key or token: `Authorization: Bearer ...`. See `holdover keys`."
         return problems.respond(request, 401, detail, {"WWW-Authenticate": "Bearer"})
     query = request.scope["query_string"].decode("latin-1")
-    back = (
-        request.scope["path"] + (f"?{query}" if query else "") if request.method == "GET" else "/"
-    )
-    return RedirectResponse(f"/login?next={quote(back, safe='')}", 303)
+    path = request.scope["path"]
+    here = path + (f"?{query}" if query else "")
+    if request.method == "GET":
+        return RedirectResponse(f"/login?next={quote(here, safe='')}", 303)
+    if path == "/logout" or request.headers.get("sec-fetch-site") != "same-origin":
+        return RedirectResponse("/login?next=%2F", 303)
+    # No redirect, so that the browser still holds the form and can send it again.
+    is_answer = path.startswith("/questions/")
+    came_from = request.headers.get("referer", "").removeprefix(request.headers.get("origin", ""))
+    problem = "Your session has ended, so nothing was sent. Log in, and try again."
+    back = here if is_answer else came_from
+    return login.form(request, site, back, problem, 401, holds_a_draft=is_answer)

@@ -1,17 +1,17 @@
 """Chooses the controls of a form from a schema.
 
-A control begins with text that a browser sends back unchanged. A value for which there is no
-such plain text is written as JSON. So "untouched" can be told by comparing texts.
+A control begins with text that a browser sends back unchanged, but for its line endings. A value
+for which there is no such plain text is written as JSON. So "untouched" can be told by comparing
+texts.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from typing import Any, Literal
 
 from holdover.digest import digest
 from holdover.producers.answers.fields import Field, Schema, fields_of
-from holdover.producers.web.display import hides_something, json_text
+from holdover.producers.web.display import fits_a_field, json_text
 from holdover.schemas import moved
 
 Kind = Literal["line", "date", "text", "any", "json", "one", "many", "group", "fixed"]
@@ -27,6 +27,7 @@ _MOST_OPTIONS = 5000
 _LONGEST_LINE = 28
 # Escaped, a longer text could pass the limit of a form's field.
 _LONGEST_EDITABLE = 80_000
+_ONE_LINE_FORMATS = ("date", "date-time", "time", "duration", "email", "uri", "uuid")
 _KINDS_OF_VALUE = {str: {"string"}, int: {"integer", "number"}, float: {"number"}}
 
 
@@ -44,6 +45,18 @@ class Control:
     options: Sequence[tuple[Any, str]] = ()
     children: Sequence["Control"] = ()
 
+    @property
+    def emptied(self) -> Any:
+        """What it stands for once its value has been wiped out, or ABSENT."""
+        types = self.field.types
+        if self.kind == "many":
+            return []
+        if "null" in types:
+            return None
+        if "string" in types or (not types and isinstance(self.value, str)):
+            return ABSENT if _is_one_line(self.field) else ""
+        return [] if types == ["array"] else ABSENT
+
 
 class Builder:
     """With `arguments` it builds an editor for them. Without, fields begin at their defaults."""
@@ -60,29 +73,30 @@ class Builder:
         is_too_wide = len(fields) > _MOST_FIELDS
         if self._arguments is not None:
             editor = Control(key, (), whole, "group", self._arguments)
-            return self._group(editor, [] if is_too_wide else fields)
+            return self._group(editor, [] if is_too_wide else fields, False)
         if is_too_wide or (not fields and self._root.get("additionalProperties")):
             return Control(key, (), whole, "json", {}, ["{}"])
-        return self._group(Control(key, (), whole, "group", ABSENT), fields)
+        return self._group(Control(key, (), whole, "group", ABSENT), fields, True)
 
     def standalone(self, part: Schema) -> Schema:
         """A part of the schema, with all that its references lead to."""
         return part | {"root": self._root}
 
-    def _group(self, group: Control, fields: list[Field]) -> Control:
+    def _group(self, group: Control, fields: list[Field], prefills: bool) -> Control:
+        """Defaults are filled in only where the group is sure to be sent with them."""
         self._left -= len(fields)
-        given = {} if group.value is ABSENT else group.value
+        given = group.value if isinstance(group.value, dict) else {}
         listed = {each.name for each in fields}
         unlisted = [name for name in given if name not in listed]
         children = []
         for at, each in enumerate(fields + [Field(name, False, [], [], {}) for name in unlisted]):
-            default = each.schema.get("default") if self._arguments is None else None
+            default = each.schema.get("default") if prefills else None
             value = given.get(each.name, ABSENT if default is None else default)
             child = Control(f"{group.key}-{at}", (*group.path, each.name), each, "fixed", value)
-            children.append(self._editable(child) if at < len(fields) else child)
+            children.append(self._editable(child, prefills) if at < len(fields) else child)
         return replace(group, kind="group", children=children)
 
-    def _editable(self, control: Control) -> Control:
+    def _editable(self, control: Control, prefills: bool) -> Control:
         own, value = control.field, control.value
         as_json = "" if value is ABSENT else json_text(value)
         if len(as_json) > _LONGEST_EDITABLE:
@@ -92,8 +106,8 @@ class Builder:
             self._left -= 1
             fields = fields_of(self.standalone(own.schema)) if self._left > 0 else []
             fits = len(control.path) <= _DEEPEST_GROUP and 0 < len(fields) <= self._left
-            if fits and (value is ABSENT or isinstance(value, dict)):
-                return self._group(control, fields)
+            if fits and (_is_blank(value) or isinstance(value, dict)):
+                return self._group(control, fields, prefills and own.required and value is ABSENT)
             simple = None
         elif own.choices or types == {"boolean"}:
             self._options_left -= len(own.choices)
@@ -105,50 +119,53 @@ class Builder:
 
 def _choice(control: Control) -> Control | None:
     own, value = control.field, control.value
+    is_many = "array" in own.types
     choices = own.choices or [(True, "Yes"), (False, "No")]
+    # Where leaving it unset is possible, that is the plainer way to say nothing.
+    offers_null = "null" in own.types and not is_many and (own.required or value is not ABSENT)
+    if (offers_null or (value is None and not is_many)) and None not in [c for c, _ in choices]:
+        choices = [*choices, (None, "None")]
     options = [
         (each, str(title or (each if each and isinstance(each, str) else json_text(each))))
         for each, title in choices
     ]
-    is_many = "array" in own.types
-    if is_many and not (value is ABSENT or isinstance(value, list)):
+    if is_many and not (_is_blank(value) or isinstance(value, list)):
         return None
-    wanted = [digest(each) for each in ([] if value is ABSENT else value if is_many else [value])]
-    chosen = {str(at): digest(each) for at, (each, _) in enumerate(options)}
-    chosen = {at: each for at, each in chosen.items() if each in wanted}
-    if list(chosen.values()) != wanted:  # Ticks cannot show a stranger, a repeat or an order.
+    values = [] if value is ABSENT else value or [] if is_many else [value]
+    positions = {digest(each): at for at, (each, _) in enumerate(options)}
+    chosen = [positions[key] for key in dict.fromkeys(map(digest, values)) if key in positions]
+    if len(chosen) != len(values):  # Ticks cannot show a stranger or a repeat.
         return None
-    return replace(control, kind="many" if is_many else "one", texts=[*chosen], options=options)
+    # The ticked options trade places, so that they stand in the value's order.
+    traded = dict(zip(sorted(chosen), chosen, strict=True))
+    options = [options[traded.get(at, at)] for at in range(len(options))]
+    texts = [str(at) for at in traded]
+    return replace(control, kind="many" if is_many else "one", texts=texts, options=options)
 
 
 def _typed(control: Control, types: set[str]) -> Control | None:
-    value, schema = control.value, control.field.schema
+    value, takes_text = control.value, not types or "string" in types
     if types & {"array", "object"}:
         return None
-    if value is ABSENT:
+    if _is_blank(value):
         text = ""
-    elif isinstance(value, str) and (not types or "string" in types):
-        text = value
-        # An empty text would look like none, and spaces around a line like no spaces.
-        if not text or hides_something(text) or ("\n" not in text and text != text.strip()):
-            return None
-    elif "string" not in types and types & _KINDS_OF_VALUE.get(type(value), set()):
+    elif isinstance(value, str) and takes_text and fits_a_field(value):
+        text = value.replace("\r\n", "\n")
+    elif not takes_text and types & _KINDS_OF_VALUE.get(type(value), set()) - {"string"}:
         text = json_text(value)
     else:
         return None
-    kind: Kind = "line"
-    if not types:
-        kind = "any"
-    elif schema.get("format") == "date" and _is_date(text):
-        kind = "date"
-    elif "\n" in text or len(text) > _LONGEST_LINE:
-        kind = "text"
+    # A field of one line would swallow the line breaks of whatever is pasted into it.
+    kind: Kind = "text" if types else "any"
+    is_short = "\n" not in text and len(text) <= _LONGEST_LINE
+    if types and is_short and (not takes_text or _is_one_line(control.field)):
+        kind = "date" if control.field.schema.get("format") == "date" else "line"
     return replace(control, kind=kind, texts=[text])
 
 
-def _is_date(text: str) -> bool:
-    """A date picker silently drops whatever else it is given."""
-    try:
-        return not text or date.fromisoformat(text).isoformat() == text
-    except ValueError:
-        return False
+def _is_blank(value: Any) -> bool:
+    return value is ABSENT or value is None
+
+
+def _is_one_line(field: Field) -> bool:
+    return field.schema.get("format") in _ONE_LINE_FORMATS

@@ -7,7 +7,7 @@ from typing import Any
 from holdover.errors import InvalidInput
 from holdover.input_checks import parse_json
 from holdover.producers.answers.field_values import read_value
-from holdover.producers.answers.rules import schema_for
+from holdover.producers.answers.rules import checked_content, schema_for
 from holdover.producers.web.inbox.controls import ABSENT, Builder, Control
 from holdover.records import Question
 
@@ -17,6 +17,7 @@ Submission = Mapping[str, list[str]]
 class ActionForm:
     def __init__(self, question: Question, action: str, submission: Submission) -> None:
         self.action = action
+        self._question = question
         self.edits_arguments = question.request_type == "approval" and action == "accept"
         schema = schema_for(question, action)
         self._builder = Builder(schema, question.arguments if self.edits_arguments else None)
@@ -39,24 +40,30 @@ class ActionForm:
     def reads_as_json(self, control: Control) -> bool:
         return control.kind == "json" or self._asks_for_json(control)
 
+    @property
+    def is_touched(self) -> bool:
+        return self._is_touched(self.root)
+
     def content(self) -> dict[str, Any]:
-        """Raises InvalidInput, having noted the errors, if some text cannot be read."""
+        """Raises InvalidInput if some text cannot be read, with what else is wrong besides."""
         content = self._read(self.root)
-        if not self.errors and not isinstance(content, dict):
-            self.errors[self.root.key] = "must be a JSON object"
-        if self.errors:
-            raise InvalidInput("Some fields cannot be read.")
+        if not isinstance(content, dict):
+            self.errors.setdefault(self.root.key, "must be a JSON object")
+            raise InvalidInput("The answer cannot be read.")
         if self.edits_arguments:
             shown = self.root.value
-            return {
+            content = {
                 name: new for name, new in content.items() if shown.get(name, ABSENT) is not new
             }
+        if self.errors:
+            checked_content(self._question, self.action, content)
+            raise InvalidInput("Some fields cannot be read.")
         return dict(content)
 
     def note(self, problems: Mapping[str, str]) -> list[str]:
         """Put each problem beside the nearest control. Returns those that fit none."""
         by_path = {".".join(each.path): each for each in _descendants(self.root)}
-        unplaced = []
+        unplaced, unread = [], set(self.errors)
         for path, problem in problems.items():
             around = [each for each in by_path if f"{path}.".startswith(f"{each}.")]
             if not around:
@@ -64,40 +71,51 @@ class ActionForm:
                 continue
             nearest = max(around, key=len)
             inner = path[len(nearest) + 1 :]
-            self.errors[by_path[nearest].key] = f"{inner}: {problem}" if inner else problem
+            key, said = by_path[nearest].key, f"{inner}: {problem}" if inner else problem
+            if key not in unread:
+                self.errors[key] = f"{self.errors[key]}; {said}" if key in self.errors else said
         return unplaced
 
     def _read(self, control: Control) -> Any:
         """An untouched control gives the very object that it was built from."""
         if control.kind == "group":
             return self._read_group(control)
-        texts = self.texts(control)
-        is_untouched = texts == [*control.texts] and not self._asks_for_json(control)
-        if control.kind == "fixed" or is_untouched:
-            return _nothing(control) if self._must_give(control) else control.value
+        if not self._is_touched(control):
+            return _unfilled(control) if self._must_give(control) else control.value
         try:
-            value = self._read_texts(control, texts)
+            value = self._read_texts(control, self.texts(control))
         except InvalidInput as error:
             self.errors[control.key] = next(iter(error.fields.values()), str(error))
             return ABSENT
-        if value is ABSENT and control.value is not ABSENT:
-            value = _nothing(control)
-            if value is ABSENT and self.edits_arguments:
-                # An edit cannot take an argument away, and the old value must not run unseen.
-                self.errors[control.key] = "cannot be left empty"
-        return value
+        return self._read_emptied(control) if value is ABSENT else value
+
+    def _read_emptied(self, control: Control) -> Any:
+        if control.value is ABSENT:
+            return ABSENT
+        # Left out, an argument would keep its old value, and a field would get its default.
+        is_argument = self.edits_arguments and len(control.path) == 1
+        comes_back = is_argument or control.field.schema.get("default") is not None
+        if control.emptied is ABSENT and comes_back:
+            self.errors[control.key] = "cannot be left empty"
+        return control.emptied
 
     def _read_group(self, group: Control) -> Any:
-        values = [(child, self._read(child)) for child in group.children]
-        given = {child.field.name: value for child, value in values if value is not ABSENT}
-        if self.edits_arguments or not (group.field.required or group.value is not ABSENT):
-            untouched = (
-                value is child.value or (child.value is ABSENT and value == _nothing(child))
-                for child, value in values
-            )
-            if all(untouched):
-                return group.value
-        return given
+        if not self._is_touched(group) and not self._must_give(group):
+            return group.value
+        if "null" in group.field.types and self._is_empty(group):
+            return None
+        values = {child.field.name: self._read(child) for child in group.children}
+        return {name: value for name, value in values.items() if value is not ABSENT}
+
+    def _is_touched(self, control: Control) -> bool:
+        if control.kind in ("group", "fixed"):
+            return any(map(self._is_touched, control.children))
+        return self.texts(control) != [*control.texts] or self._asks_for_json(control)
+
+    def _is_empty(self, control: Control) -> bool:
+        if control.kind == "group":
+            return all(map(self._is_empty, control.children))
+        return control.kind != "fixed" and not any(self.texts(control))
 
     def _asks_for_json(self, control: Control) -> bool:
         return f"{control.key}-json" in self._submission
@@ -116,7 +134,9 @@ class ActionForm:
         if self.reads_as_json(control):
             return parse_json("value", text) if text.strip() else ABSENT
         if not text:
-            return "" if self.edits_arguments and isinstance(control.value, str) else ABSENT
+            return ABSENT
+        if isinstance(control.value, str) and "\r\n" in control.value:
+            text = text.replace("\n", "\r\n")
         schema = self._builder.standalone({"properties": {own.name: own.schema}})
         return read_value(schema, own.name, text)
 
@@ -125,11 +145,9 @@ def forms_of(question: Question, submission: Submission | None = None) -> dict[s
     return {action: ActionForm(question, action, submission or {}) for action in question.actions}
 
 
-def _nothing(control: Control) -> Any:
-    """What an empty control gives where its field cannot simply be left out."""
-    if control.kind == "many":
-        return []
-    return None if "null" in control.field.types else ABSENT
+def _unfilled(control: Control) -> Any:
+    """What a required control gives if nothing was put in. Text must be typed."""
+    return control.emptied if control.kind == "many" or control.emptied is None else ABSENT
 
 
 def _descendants(control: Control) -> Iterator[Control]:

@@ -1,34 +1,55 @@
 """The open questions, one question, and its answer."""
 
-from dataclasses import dataclass, field
+import contextlib
+from dataclasses import asdict, astuple, dataclass
 from typing import Annotated
+from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, InvalidInput, NotFound
-from holdover.ledger.questions.closures import Closure, closure_of
+from holdover.ledger.questions import inbox as ledger
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
-from holdover.producers.web.inbox import wording
-from holdover.producers.web.inbox.forms import ActionForm, Submission, forms_of
+from holdover.producers.web.inbox import cards, wording
+from holdover.producers.web.inbox.cards import Card
+from holdover.producers.web.inbox.forms import Submission
 from holdover.producers.web.pages import live_page, page, require_csrf
 from holdover.producers.web.site import Caller, TheCaller
-from holdover.records import Question
 
 router = APIRouter(include_in_schema=False)
 
 PAGE = 25
 
+# PostgreSQL takes no NUL.
+_Text = Annotated[str, Query(max_length=500, pattern=r"^[^\x00]*$")]
+
 
 @dataclass(frozen=True)
-class Card:
-    question: Question
-    # An approver sees the question, and not the operation.
-    shows_operation: bool
-    closure: Closure | None = None
-    forms: dict[str, ActionForm] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+class Place:
+    """Where in the inbox the person is. Links and forms carry it, so an answer leads back there."""
+
+    q: _Text = ""
+    type: _Text = ""
+    agent: _Text = ""
+    user: _Text = ""
+    after: _Text = ""
+
+    @property
+    def filters(self) -> ledger.Filters:
+        return ledger.Filters(self.q.strip(), self.type, self.agent, self.user.strip())
+
+    @property
+    def is_filtered(self) -> bool:
+        return self.filters != ledger.Filters()
+
+    def url(self, path: str = "/", **changes: str | None) -> str:
+        query = urlencode({key: each for key, each in (asdict(self) | changes).items() if each})
+        return f"{path}?{query}" if query else path
+
+
+ThePlace = Annotated[Place, Depends()]
 
 
 async def _submission(request: Request) -> Submission:
@@ -36,73 +57,108 @@ async def _submission(request: Request) -> Submission:
     return {key: [str(value) for value in form.getlist(key)] for key in form}
 
 
+async def _is_from_an_earlier_session(request: Request, caller: TheCaller) -> bool:
+    """Such a form is shown again, unsent. One that another site has filled in is refused."""
+    try:
+        await require_csrf(caller, str((await request.form()).get("csrf", "")))
+    except Forbidden:
+        if request.headers.get("sec-fetch-site") != "same-origin":
+            raise
+        return True
+    return False
+
+
 @router.get("/")
-def inbox(
-    request: Request, caller: TheCaller, after: str | None = None, answered: str | None = None
-) -> Response:
-    found = caller.client.questions(user=caller.acting_for(), after=after, limit=PAGE + 1)
+def inbox(request: Request, caller: TheCaller, place: ThePlace, answered: str = "") -> Response:
+    read, user = caller.site.database.read, caller.acting_for()
+    found = read(ledger.page, user, place.filters, place.after or None, PAGE)
     return live_page(
         request,
         "inbox.html",
-        digest([each.question_id for each in found]),
+        digest(astuple(found)),
         # Lazily, as most requests only ask whether anything has changed.
-        cards=(Card(each, _owns(caller, each), forms=forms_of(each)) for each in found[:PAGE]),
-        count=len(found[:PAGE]),
-        next=found[PAGE - 1].question_id if len(found) > PAGE else None,
-        answered=_just_answered(caller, answered) if answered else None,
+        cards=lambda: _cards(caller, found, answered),
+        agents=lambda: read(ledger.agents_asking, user),
+        found=found,
+        place=place,
         wording=wording,
     )
 
 
 @router.get("/questions/{question_id:name}")
-def show(question_id: str, request: Request, caller: TheCaller) -> Response:
-    return page(request, "question.html", card=_card(caller, question_id), wording=wording)
+def show(question_id: str, request: Request, caller: TheCaller, place: ThePlace) -> Response:
+    return _card_page(request, caller, place, cards.whole(caller, cards.find(caller, question_id)))
 
 
-@router.post("/questions/{question_id:name}", dependencies=[Depends(require_csrf)])
+@router.post("/questions/{question_id:name}")
 def answer(
     question_id: str,
     request: Request,
     caller: TheCaller,
+    place: ThePlace,
+    is_stale: Annotated[bool, Depends(_is_from_an_earlier_session)],
     submission: Annotated[Submission, Depends(_submission)],
 ) -> Response:
-    card = _card(caller, question_id, submission)
-    form = card.forms.get(submission.get("action", [""])[0])
-    status = 422
+    listed = cards.find(caller, question_id)
+    card = cards.whole(caller, listed, submission)
+    if is_stale:
+        card.problems.append("You have logged in anew, so nothing was sent. Check it, and send it.")
+        return _card_page(request, caller, place, card, 403)
+    is_taken = False
+    with contextlib.suppress(Conflict):
+        is_taken = _send(caller, card, submission.get("action", [""])[0])
+    now = cards.whole(caller, listed, submission)
+    if now.closure is None:
+        return _card_page(request, caller, place, card, 422)
+    # The ledger also takes a repeat of what someone else has answered.
+    if is_taken and now.was_answered_by(caller):
+        return RedirectResponse(f"{place.url(answered=question_id)}#{question_id}", 303)
+    if successor := now.closure.successor:
+        now = cards.whole(caller, cards.find(caller, successor), submission)
+        now.problems.append(
+            "Nothing was sent, as the question had expired. Here it is anew, with what you typed."
+        )
+    else:
+        now.problems.append("Your answer was not taken, as the question was no longer open.")
+    return _card_page(request, caller, place, now, 409)
+
+
+def _send(caller: Caller, card: Card, action: str) -> bool:
+    """False, with the problems noted on the card, if the answer needs mending."""
+    form = card.forms.get(action)
     try:
         if form is None:
             raise InvalidInput("Choose one of the buttons.")
-        caller.client.answer(question_id, form.action, form.content(), user=caller.acting_for())
+        question_id = card.question.question_id
+        caller.client.answer(question_id, action, form.content(), user=caller.acting_for())
     except InvalidInput as error:
         card.problems.extend(form.note(error.fields) if form else [])
         if form and form.errors:
             card.problems.insert(0, "Nothing was sent. Mend the marked fields.")
         elif not card.problems:
             card.problems.append(str(error))
-    except Conflict:
-        card, status = _card(caller, question_id), 409
-        card.problems.append("Your answer was not taken, as the question was no longer open.")
-    else:
-        return RedirectResponse(f"/?answered={card.question.question_id}", 303)
-    return page(request, "question.html", status_code=status, card=card, wording=wording)
+        return False
+    return True
 
 
-def _card(caller: Caller, question_id: str, submission: Submission | None = None) -> Card:
-    try:
-        question = caller.client.question(question_id, user=caller.acting_for())
-    except NotFound:  # Its own message sends people to the command line.
-        raise NotFound("There is no such question for you. It may be someone else's.") from None
-    closure = caller.site.database.read(closure_of, question_id)
-    return Card(question, _owns(caller, question), closure, forms_of(question, submission))
+def _card_page(
+    request: Request, caller: Caller, place: Place, card: Card, status: int = 200
+) -> Response:
+    card = cards.with_conversation(caller, card)
+    return page(
+        request, "question.html", status_code=status, card=card, place=place, wording=wording
+    )
 
 
-def _just_answered(caller: Caller, question_id: str) -> Card | None:
-    try:
-        card = _card(caller, question_id)
-    except (NotFound, Forbidden, InvalidInput, Conflict):
-        return None
-    return card if card.closure and card.closure.how == "answered" else None
-
-
-def _owns(caller: Caller, question: Question) -> bool:
-    return caller.acting_for() in (None, question.user)
+def _cards(caller: Caller, found: ledger.Page, answered: str) -> list[Card]:
+    """After an answer all are compact, so that a second click finds no button under it."""
+    listed = caller.site.database.read(ledger.listed, found.question_ids)
+    if len(listed) == 1 and not answered:
+        return [cards.with_conversation(caller, cards.whole(caller, listed[0]))]
+    placed = {each.position: cards.compact(caller, each) for each in listed}
+    if answered:
+        with contextlib.suppress(NotFound, Forbidden, InvalidInput, Conflict):
+            last = cards.find(caller, answered)
+            if (receipt := cards.with_closure(caller, last)).was_answered_by(caller):
+                placed[last.position] = receipt
+    return [placed[position] for position in sorted(placed)]

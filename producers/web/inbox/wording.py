@@ -1,11 +1,27 @@
 """The headings, labels and hints of a question's card."""
 
-from holdover.producers.web.display import json_text
+import re
+import unicodedata
+from collections import Counter
+from typing import Any
+
+from holdover.ledger.questions.closures import Closure
+from holdover.producers.answers import labels
+from holdover.producers.answers.messages import details_of, message_of
+from holdover.producers.web.display import hidden_in, json_text, with_moments
 from holdover.producers.web.inbox.controls import ABSENT, Control
 from holdover.records import Question
 
+__all__ = ["details_of", "with_moments"]  # For the templates.
+
 _LONGEST_HEADING = 160
+_LONGEST_SUMMARY = 200
+_MOST_CHARACTERS_NAMED = 5
+# Holdover's own messages go on after their question, on the same line.
+_OWN_QUESTION = re.compile(r"(Run|Start|Did|Go on) [^\n?]*\?(?= )")
+_REPLY = labels.Choice("Reply", "The agent gets your message.")
 _FORMATS = {
+    "date": "Such as 2027-01-31.",
     "date-time": "Such as 2027-01-31T09:00:00Z.",
     "time": "Such as 09:00:00Z.",
     "email": "An email address.",
@@ -24,13 +40,52 @@ _BOUNDS = {
 
 
 def heading_and_rest(question: Question) -> tuple[str, str]:
-    first, _, rest = question.message.strip().partition("\n")
-    if question.request_type == "reconcile":
-        first, mark, rest = question.message.partition("?")
-        first += mark
+    message = message_of(question).strip()
+    own = question.request_type in ("approval", "reconcile") and _OWN_QUESTION.match(message)
+    first = own[0] if own else message.partition("\n")[0]
     if not first or len(first) > _LONGEST_HEADING:
-        return f"A question from {question.agent}", question.message
-    return first, rest.strip()
+        return f"A question from {question.agent}", message
+    return first, message.removeprefix(first).strip()
+
+
+def summary(question: Question, closure: Closure | None = None) -> str:
+    """One line that tells a question from its neighbours, with its answer if it has one."""
+    given = details_of(question) | (closure.content or {} if closure else {})
+    details = (f"{name}: {_plain(value)}" for name, value in given.items())
+    parts = [heading_and_rest(question)[1], question.url, *details]
+    if question.request_type == "reconcile":  # Its story is the same every time, but for a time.
+        del parts[0]
+    line = " · ".join(part[:_LONGEST_SUMMARY] for part in parts if part)
+    return " ".join(line[:_LONGEST_SUMMARY].split()) + "…" * (len(line) > _LONGEST_SUMMARY)
+
+
+def choice(question: Question, action: str) -> labels.Choice:
+    if not _is_reply(question, action):
+        return labels.choice(question.request_type, action)
+    return labels.choice("approval", "respond") if "accept" in question.actions else _REPLY
+
+
+def offered(question: Question) -> list[str]:
+    """The actions that get a button. Of two ways to reply, one is enough."""
+    is_twice = "respond" in question.actions and _is_reply(question, "decline")
+    actions = [action for action in question.actions if not (is_twice and action == "decline")]
+    return actions if "accept" in actions else sorted(actions, key=lambda each: each != "respond")
+
+
+def main_action(question: Question) -> str | None:
+    """The one whose fields are in plain view."""
+    fitting = (each for each in offered(question) if each == "accept" or _is_reply(question, each))
+    return next(fitting, None)
+
+
+def _is_reply(question: Question, action: str) -> bool:
+    """A review that cannot be rejected takes a reply as the required reason of a `decline`."""
+    needs_words = "required" in question.action_schemas.get(action, {})
+    return question.request_type == "approval" and action != "accept" and needs_words
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) and value else json_text(value)
 
 
 def label(control: Control, is_argument: bool) -> str:
@@ -52,7 +107,7 @@ def hint(control: Control) -> str:
         is_text = isinstance(control.value, str)
         example = ', such as ["a", "b"]' if "array" in control.field.types else ""
         parts.append(
-            "Written as JSON, so that spaces and hidden characters show."
+            "Written as JSON, in quotes, so that hidden characters show."
             if is_text
             else f"Written as JSON{example if control.value is ABSENT else ''}."
         )
@@ -65,3 +120,27 @@ def hint(control: Control) -> str:
     if control.value is ABSENT and schema.get("default") is not None:
         parts.append(f"If not set: {json_text(schema['default'])}.")
     return " ".join(filter(None, parts))
+
+
+def placeholder(control: Control) -> str:
+    """What the control stands for while it is empty."""
+    value = control.emptied if any(control.texts) else control.value
+    return "None" if value is None else "Empty text" if value == "" else ""
+
+
+def unseen(control: Control) -> str:
+    """What the text that a control begins with holds, though the control does not show it."""
+    if control.kind == "json" or control.options or not isinstance(control.value, str):
+        return ""
+    text = control.value.replace("\r\n", "\n")
+    counted = Counter(hidden_in(text))
+    parts = [
+        f"U+{ord(each):04X} {unicodedata.name(each, '').lower()}".strip()
+        + (f" ({count} times)" if count > 1 else "")
+        for each, count in counted.most_common(_MOST_CHARACTERS_NAMED)
+    ]
+    parts += ["other hidden characters"] * (len(counted) > _MOST_CHARACTERS_NAMED)
+    if "\n" not in text.strip():  # Around a name or a code they matter, unlike around a draft.
+        ends = {"start": text[:1], "end": text[-1:]}
+        parts += [f"white space at its {end}" for end, each in ends.items() if each.isspace()]
+    return f"As it was given, it holds {', '.join(parts)}." if parts else ""

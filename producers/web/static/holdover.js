@@ -1,10 +1,13 @@
 // Keeps a page up to date, and shows times in the reader's zone. Every page works without it.
 // It polls, as a browser allows only six streams to a host among all its tabs.
 
+import { enhance, forgetDrafts } from "./cards.js";
+
 const PAUSE_MS = 1500;
 const HIDDEN_PAUSE_MS = 15000;
 const STYLES = {
   minute: { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" },
+  second: { month: "short", day: "numeric", hour: "numeric", minute: "2-digit", second: "2-digit" },
   clock: { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" },
 };
 
@@ -40,18 +43,20 @@ function update(region, fresh) {
 function updateQuestions(region, fresh) {
   const open = new Set([...fresh.children].map((card) => card.id));
   for (const card of region.children) {
-    if (open.has(card.id) || card.classList.contains("closed")) continue;
+    if (open.has(card.id) || !card.matches("article:not(.closed)")) continue;
     card.classList.add("closed");
     for (const button of card.querySelectorAll("button")) button.disabled = true;
     const note = Object.assign(document.createElement("a"), {
       className: "closed-note",
-      href: `/questions/${card.id}`,
+      href: card.querySelector(".opener").href,
       textContent: "No longer open. See why",
     });
     card.append(note);
   }
   for (const card of [...fresh.children]) {
-    if (!document.getElementById(card.id)) region.append(adopt(card));
+    if (document.getElementById(card.id)) continue;
+    region.append(adopt(card));
+    enhance(card, localise);
   }
 }
 
@@ -83,6 +88,8 @@ function pause() {
 
 for (const element of document.querySelectorAll("[data-live] > *")) adopt(element);
 localise(document);
+for (const card of document.querySelectorAll("[data-draft]")) enhance(card, localise);
+document.querySelector('form[action="/logout"]')?.addEventListener("submit", forgetDrafts);
 while (document.body.dataset.version) {
   await pause();
   const trouble = await refresh().catch(() => "The server cannot be reached. Trying again…");

@@ -157,14 +157,14 @@ def test_a_users_sessions_and_links_can_be_ended(served):
 def test_a_schema_that_multiplies_itself_leaves_the_inbox_small(served):
     fields = {f"f{n}": {"$ref": "#/$defs/many"} for n in range(400)}
     schema = {"properties": fields, "$defs": {"many": {"enum": list(range(3000))}}}
-    served.parked(
+    _, asked = served.parked(
         ask(schema=schema),
         ask("wide", schema={"properties": {str(n): {} for n in range(9000)}}),
         user="wide",
     )
-    page = served.browser("wide").get("/")
-    assert (page.status_code, page.text.count("Decline") >= 2) == (200, True)
-    assert len(page.content) < 2**20
+    pages = [served.browser("wide").get(f"/questions/{each.question_id}") for each in asked]
+    assert all(page.status_code == 200 and "Decline" in page.text for page in pages)
+    assert sum(len(page.content) for page in pages) < 2**20
 
 
 def test_a_link_logs_in_once(served):

@@ -11,6 +11,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from playwright.sync_api import expect
+
 from holdover.ledger.calls.records import Safety
 from holdover.ledger.execution import attempts, calls, sweeps
 from holdover.ledger.fleet import workers
@@ -45,6 +47,30 @@ DELIVERY = ask(
         },
         "required": ["day", "time_of_day"],
     },
+)
+MAIL = ask(
+    "mail",
+    "approval",
+    message="Run mail__send?",
+    tool="mail__send",
+    arguments={
+        "to": "bo@example.com",
+        "text": "Dear Bo,\r\n\r\nWe have refunded 92\xa0EUR. Sorry for the trouble \u2764\ufe0f",
+        "cc": None,
+    },
+    schema={
+        "properties": {
+            "to": {"type": "string", "format": "email"},
+            "text": {"type": "string"},
+            "cc": {"type": ["string", "null"]},
+        },
+        "required": ["to", "text"],
+    },
+)
+WORDS = {"properties": {"message": {"type": "string"}}, "required": ["message"]}
+REPLY = replace(
+    ask("call", "approval", message="Can you do Tuesday?", action_schemas={"respond": WORDS}),
+    actions=["respond"],
 )
 TRIP = {
     "type": "object",
@@ -115,6 +141,13 @@ def stage_a_refund(ledger):
     return f"/operations/{name}", f"/questions/{question.question_id}"
 
 
+def open_cards(page, count):
+    for opener in page.locator(".opener").all()[:count]:
+        opener.click()
+    expect(page.locator(".body")).to_have_count(count)
+    page.mouse.move(0, 0)
+
+
 def main(folder):
     with (
         tempfile.TemporaryDirectory() as project,
@@ -124,6 +157,8 @@ def main(folder):
         timeline, answered = stage_a_refund(served.ledger)
         served.parked(APPROVAL, id="refund:A-1042")
         _, (delivery,) = served.parked(DELIVERY, id="replace:A-1057")
+        served.parked(MAIL, id="apologise:A-1038")
+        served.parked(REPLY, id="call:A-1061")
         page = browser.new_page(viewport={"width": 880, "height": 600}, locale="en-GB")
 
         def shoot(path, file):
@@ -133,10 +168,14 @@ def main(folder):
 
         page.goto(served.link("ann"))
         if folder is None:
-            shoot("/", ROOT / "docs/images/inbox.png")
+            open_cards(page, 1)
+            shoot(None, ROOT / "docs/images/inbox.png")
             shoot(timeline, ROOT / "docs/images/timeline.png")
             return
         served.parked(*OTHERS, id="trip:88")
+        for n in range(112):
+            refund = replace(APPROVAL, arguments={"order": f"B-{n}", "amount_eur": 10 + n})
+            served.parked(refund, id=f"refund:B-{n}")
         page.goto(served.link("ann", "operator"))
         paths = {
             "inbox": "/",
@@ -154,6 +193,9 @@ def main(folder):
             page.emulate_media(color_scheme=scheme)
             for name, path in paths.items():
                 shoot(path, Path(folder, f"{width}-{scheme}-{name}.png"))
+            page.goto(served.url)
+            open_cards(page, 8)
+            shoot(None, Path(folder, f"{width}-{scheme}-cards.png"))
             page.goto(f"{served.url}/questions/{delivery.question_id}")
             with page.expect_navigation():
                 page.get_by_role("button", name="Send").click()

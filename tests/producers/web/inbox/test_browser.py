@@ -120,7 +120,7 @@ def test_log_in_mend_a_form_see_the_job_finish_and_log_out(site, visit):
     page.get_by_label("Months").fill("99")
     press(page, "Send")
     expect(page.get_by_label("Months")).to_be_focused()
-    expect(page.locator(".field", has_text="Months")).to_contain_text("maximum of 60")
+    expect(page.locator(".field", has_text="Months")).to_contain_text("must be at most 60")
     page.get_by_label("Months").fill("12")
     press(page, "Send")
     see_it_finish(page, site, "..", "lent to acme from 2027-03-01")
@@ -147,6 +147,7 @@ def test_an_approver_edits_an_argument_and_enter_does_not_approve(site, visit):
     owner, page = visit(site, "cy"), visit(site, "fin")
     owner.goto("/operations/a%2Fb")
     expect(owner.locator("#summary")).to_contain_text("Waiting for fin")
+    expect(page.locator(".conversation")).to_have_count(0)
     page.get_by_label("account").fill("sav")
     page.get_by_label("account").press("Enter")
     page.get_by_label("account").fill("savings")
@@ -174,6 +175,8 @@ def test_an_interrupt_gets_its_nested_value(site, visit):
     site.project.client.submit("planner", "Plan", operation_id="trip", user="eve")
     site.project.question("trip")
     page = visit(site, "eve")
+    page.get_by_text("The conversation that led here").click()
+    expect(page.locator(".conversation dd")).to_have_text(["Plan"])
     page.get_by_label("Code").fill("007")
     page.get_by_label("Row").fill("12")
     page.get_by_label("No", exact=True).check()
@@ -245,6 +248,9 @@ def test_hostile_text_stays_text_and_fits_a_phone(served, visit):
     served.parked(*asks, replace(ask("u", "url", **shown), url=HOSTILE), id=HOSTILE, user="target")
     for _ in ("as the script adds them", "as the server sends them"):
         expect(page.locator("article h2")).to_contain_text([HOSTILE] * 4)
+        for opener in page.locator(".compact .opener").element_handles():
+            opener.click()
+        expect(page.locator("article form")).to_have_count(4)
         assert page.locator("main :is(img, script)").count() == 0
         assert page.locator("html").evaluate("html => html.scrollWidth") == 360
         page.reload()

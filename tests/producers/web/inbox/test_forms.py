@@ -53,7 +53,11 @@ def test_a_field_is_read_by_its_schema(own, sent, content):
     [
         (TEXT, "a\nb", {"": ["a\r\nb"]}, {}),
         (TEXT, "a", {"": [""]}, {"x": ""}),
-        (TEXT, "a\r\nb", {"": ['"a\\r\\nc"']}, {"x": "a\r\nc"}),
+        (TEXT, "a\r\nb", {"": ["a\r\nc"]}, {"x": "a\r\nc"}),
+        ({"type": ["string", "null"]}, "a", {"": [""]}, {"x": None}),
+        (PAIR, {"a": 1, "b": "b"}, {"-0": [""]}, {"x": {"b": "b"}}),
+        (PAIR | {"type": ["object", "null"]}, {"b": "b"}, {"-1": [""]}, {"x": None}),
+        (PAIR | {"type": ["object", "null"]}, None, {"-0": ["2"]}, {"x": {"a": 2}}),
         (NUMBER, "10", {"": ['"10"']}, {}),
         (TAGS, ["a"], {"": [""]}, {"x": []}),
         (PAIR, {"a": 1, "b": "\0", "c": 3}, {"-0": ["2"]}, {"x": {"a": 2, "b": "\0", "c": 3}}),
@@ -70,6 +74,8 @@ def test_an_edit_changes_only_what_was_touched(own, value, sent, edits):
         (TAGS, "7", None),
         ({"type": "array"}, "[", None),
         (NUMBER, "", {"x": 1}),
+        (NUMBER | {"default": 1}, "", None),
+        (TEXT | {"format": "date", "default": "2027-01-31"}, "", None),
     ],
 )
 def test_text_that_cannot_be_read_is_refused_at_its_control(own, text, arguments):
@@ -82,6 +88,12 @@ def test_text_that_cannot_be_read_is_refused_at_its_control(own, text, arguments
 @pytest.mark.parametrize(("own", "value"), [(TAGS, []), ({"type": ["integer", "null"]}, None)])
 def test_a_required_field_may_be_left_empty_if_its_schema_has_a_nothing(own, value):
     assert form(own, {"": [""]}, required=["x"]).content() == {"x": value}
+
+
+def test_a_default_is_not_filled_in_where_it_would_not_be_sent():
+    optional = form({"type": "object", "properties": {"a": NUMBER | {"default": 3}}}, {})
+    assert optional.content() == {}
+    assert optional.controls[0].children[0].texts == [""]
 
 
 def test_a_schema_that_refers_to_itself_gives_a_small_form():
