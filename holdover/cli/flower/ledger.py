@@ -1,8 +1,9 @@
 """Flower's way to the ledger, which knows what the broker must not."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
@@ -10,9 +11,12 @@ from holdover.errors import HoldoverError
 from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database
 from holdover.ledger.fleet import outcomes
-from holdover.ledger.fleet.outcomes import Outcome
+from holdover.ledger.fleet.outcomes import Outcome, RunningTask
 from holdover.ledger.requests import controls
+from holdover.ledger.sql.transaction import Transaction
 from holdover.telemetry.log import log
+
+T = TypeVar("T")
 
 _PATIENCE_SECONDS = 5
 
@@ -31,7 +35,13 @@ class Ledger:
         """None while the ledger cannot be read."""
         if not operation_of:
             return {}
-        reading = self._reader.submit(lambda: self._open().read(outcomes.of_tasks, operation_of))
+        return await self._read(lambda tx: outcomes.of_tasks(tx, operation_of))
+
+    async def running_tasks(self) -> list[RunningTask] | None:
+        return await self._read(outcomes.running_tasks)
+
+    async def _read(self, work: Callable[[Transaction], T]) -> T | None:
+        reading = self._reader.submit(lambda: self._open().read(work))
         try:
             found = await asyncio.wait_for(asyncio.wrap_future(reading), _PATIENCE_SECONDS)
         except (HoldoverError, TimeoutError) as error:

@@ -81,6 +81,8 @@ class _TaskView(_Explaining):
         if (known := self.application.events.state.tasks.get(task_id)) is None:
             raise web.HTTPError(404, "Flower has not seen this task, or has forgotten it.")
         task = copy.copy(known)
+        if task.state != states.SUCCESS:
+            task.succeeded = None  # To Celery, every task that returns has succeeded.
         task.result = (await self.results([known]))[task_id]
         self.render(
             "task.html", task=self.format_task(task), read_only=True, **self.operation(known)

@@ -17,7 +17,7 @@ _NOTICES = """
 _WORKER_CONTROLS = """
 {% if not handler.settings["access"].why_no_controls %}
 <div class="d-flex flex-wrap align-items-center gap-2">
-  <label for="pool-size">Slots</label>
+  <label for="pool-size">Change slots by</label>
   <input id="pool-size" class="form-control" style="width: 5rem" type="number" min="1" value="1">
   <button id="worker-pool-grow" class="btn btn-outline-primary">Grow</button>
   <button id="worker-pool-shrink" class="btn btn-outline-primary">Shrink</button>
@@ -43,6 +43,10 @@ _OPERATION_ROW = """
 {% end %}
 """
 _SCRIPT = """
+<style>
+table.tasks-table a .task-uuid-full { display: none; }
+table.tasks-table a .task-uuid-short { display: inline; }
+</style>
 <script>
 $.fn.dataTable.defaults.rowCallback = function (row, task) {
   const cell = (name) => $(row).children().eq($(`th[data-column=${name}]`).first().index());
@@ -54,6 +58,7 @@ $.fn.dataTable.defaults.rowCallback = function (row, task) {
   for (const name of ["args", "result"].filter(has)) {
     cell(name).removeClass("text-nowrap").addClass("text-break").css("min-width", "10rem");
   }
+  if (has("result")) cell("result").css("min-width", "18rem");
 };
 $(document).ajaxSuccess((event, reply, request) => {
   if (request.url.includes("/api/worker/pool/")) setTimeout(() => location.reload(), 2000);

@@ -4,13 +4,16 @@ To Celery, a task that returns is a success, and one whose worker was killed run
 """
 
 import ast
+import re
 from typing import Any
 
 from celery import states
 from tornado.ioloop import PeriodicCallback
 
+from holdover.broker.settings import task_name
 from holdover.cli.flower.ledger import Ledger
 from holdover.ledger.fleet.outcomes import LOST, RUNNING, Outcome
+from holdover.workers.names import node_name
 
 _PAUSE_MILLISECONDS = 1000
 _STATES = {
@@ -28,6 +31,7 @@ _STATES = {
 }
 # The counts on the page of workers.
 _COUNTERS = {states.SUCCESS: "task-succeeded", states.FAILURE: "task-failed"}
+_UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 _UNDER_WAY = (states.PENDING, states.RECEIVED, states.STARTED)
 
 
@@ -38,7 +42,7 @@ def operation_id_of(task: Any) -> str | None:
     except (ValueError, TypeError, SyntaxError):
         return None
     match arguments:
-        case [str(operation_id)] if "\0" not in operation_id:
+        case [str(operation_id)] if not _UNSTORABLE.search(operation_id):
             return operation_id
     return None
 
@@ -50,6 +54,7 @@ class Tracker:
         self._state, self._ledger = events.state, ledger
         self._tasks = self._state.tasks.data  # A look into the cache itself would reorder it.
         self._unsettled = {uuid for uuid, task in self._tasks.items() if task.state in _UNDER_WAY}
+        self._is_behind = True
         events.on_event = lambda event: events.io_loop.add_callback(self._take, event)
 
     def start(self) -> None:
@@ -73,11 +78,39 @@ class Tracker:
         self._unsettled.add(task.uuid)
 
     async def _one_pass(self) -> None:
+        # The list of running tasks is read until the ledger answers, and again after an outage.
+        if self._is_behind or self._ledger.is_failing:
+            await self._catch_up()
+        self._note_dead_workers()
+        await self._settle()
+
+    async def _catch_up(self) -> None:
+        """Adds the tasks that began before Flower listened, so that they can be terminated."""
+        running = await self._ledger.running_tasks()
+        self._is_behind = running is None
+        for each in running or ():
+            if (known := self._tasks.get(each.task_id)) and known.args:
+                continue
+            event = {
+                "uuid": each.task_id,
+                "hostname": node_name(each.worker, each.host),
+                "name": task_name(each.queue),
+                "args": repr([each.operation_id]),
+                "timestamp": each.started_at.timestamp(),
+                "local_received": None,  # Or it would count as a sign of the worker's life.
+                "clock": 0,
+            }
+            for kind in ("task-received", "task-started"):
+                self._take(event | {"type": kind})
+
+    def _note_dead_workers(self) -> None:
         for name, worker in self._state.workers.items():
             if not worker.alive and worker.active != 0:
                 worker.active = 0
                 self._state.metrics.worker_online.labels(name).set(0)
                 self._state.metrics.worker_number_of_currently_executing_tasks.labels(name).set(0)
+
+    async def _settle(self) -> None:
         tasks = [self._tasks[uuid] for uuid in self._unsettled if uuid in self._tasks]
         self._unsettled = set()
         found = await self._ledger.outcomes(operations_of(tasks))
@@ -89,7 +122,9 @@ class Tracker:
             if is_under_way and (found is None or not outcome) and not _is_final(outcome):
                 outcome = Outcome(LOST, is_final=False) if _has_lost_its_worker(task) else None
             self._show(task, outcome)
-            if not _is_final(outcome) and (outcome or is_under_way or found is None):
+            # A worker cannot tell a cancellation from a lost lease, so that waits for the ledger.
+            is_in_doubt = found is None and task.state == states.REVOKED
+            if not _is_final(outcome) and (outcome or is_under_way or is_in_doubt):
                 self._unsettled.add(task.uuid)
 
     def _show(self, task: Any, outcome: Outcome | None) -> None:

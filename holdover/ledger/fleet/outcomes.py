@@ -1,13 +1,14 @@
 """How the attempts behind Celery's tasks stand, for Flower."""
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Row, select
 
 from holdover.ledger.fleet import workers
+from holdover.ledger.sql import tables
 from holdover.ledger.sql.tables import attempts, events, operations
 from holdover.ledger.sql.transaction import Transaction
 from holdover.records import EventKind
@@ -35,6 +36,30 @@ class Outcome:
     # These two are not for everybody's eyes.
     message: str | None = None
     by: str | None = None
+
+
+@dataclass(frozen=True)
+class RunningTask:
+    task_id: str
+    operation_id: str
+    queue: str
+    started_at: datetime
+    worker: str
+    host: str
+
+
+def running_tasks(tx: Transaction) -> list[RunningTask]:
+    current = (attempts.c.operation_id == operations.c.operation_id) & (
+        attempts.c.token == operations.c.token
+    )
+    running = (
+        select(attempts.c.task_id, *operations.c["operation_id", "queue"], attempts.c.started_at)
+        .add_columns(*tables.workers.c["name", "host"])
+        .join_from(operations, attempts, current)
+        .join(tables.workers, tables.workers.c.worker_id == operations.c.worker_id)
+        .where(operations.c.worker_id.is_not(None), attempts.c.task_id.is_not(None))
+    )
+    return [RunningTask(*row) for row in tx.execute(running)]
 
 
 def of_tasks(tx: Transaction, operation_of: Mapping[str, str]) -> dict[str, Outcome]:
@@ -81,7 +106,7 @@ def _endings(tx: Transaction, ids: Collection[str]) -> dict[tuple[str, int], Out
         .where(events.c.operation_id.in_(ids), events.c.kind.in_([EventKind.CLAIMED, *_ENDINGS]))
         .order_by(events.c.number)
     )
-    tokens: defaultdict[str, int] = defaultdict(int)
+    tokens: dict[str, int] = {}
     found: dict[tuple[str, int], Outcome] = {}
     for operation_id, kind, data in tx.execute(history):
         if kind == EventKind.CLAIMED:
@@ -89,5 +114,5 @@ def _endings(tx: Transaction, ids: Collection[str]) -> dict[tuple[str, int], Out
         else:
             by = data.get("by") or data.get("user")
             ending = Outcome(_ENDINGS[kind], message=data.get("message"), by=by)
-            found.setdefault((operation_id, tokens[operation_id]), ending)
+            found.setdefault((operation_id, tokens.get(operation_id, 0)), ending)
     return found

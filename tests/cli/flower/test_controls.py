@@ -1,5 +1,6 @@
 """Flower's controls and pages, on real workers."""
 
+import contextlib
 from urllib.parse import parse_qs, urlsplit
 
 import httpx2
@@ -7,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from holdover import Status
+from holdover.broker.publisher import Publisher
 from tests.cli.flower.test_flower import port_of
 from tests.producers.web.inbox import chromium
 from tests.support.processes import until
@@ -30,13 +32,13 @@ SUPPORTED = ["task/revoke", "worker/shutdown", "worker/pool/grow", "worker/pool/
 
 
 class Flower:
-    """Flower with one worker, `a`."""
+    """Flower with one worker of two slots."""
 
-    def __init__(self, project, concurrency, *options, prefix="", **variables):
+    def __init__(self, project, *options, worker=None, prefix="", **variables):
         options += (f"--url-prefix={prefix}",)
         words = ("holdover", "flower", "--port", 0, "--", *options)
         self.process = project.spawn("flower", *words, **variables)
-        self.worker = project.worker("a", concurrency)
+        self.worker = worker or project.worker("a", 2)
         self.url = f"http://127.0.0.1:{port_of(self.process)}{prefix}"
         (listed,) = until(self.workers, "the worker")
         self.node = listed["hostname"]
@@ -77,7 +79,7 @@ def press(page, name, reply):
 
 
 def test_each_control_does_what_it_says(project, either_stack, page):
-    flower = Flower(project, 1, "--basic-auth=ann:secret")
+    flower = Flower(project, "--basic-auth=ann:secret")
     journal, client = project.journal, project.client
 
     def submit(id):
@@ -86,24 +88,30 @@ def test_each_control_does_what_it_says(project, either_stack, page):
     def slots():
         return [(each.running, each.concurrency) for each in client.workers()]
 
-    journal.close("after-effect")
-    submit(ODD_ID)
-    journal.wait_for("effect")
-    submit("second")
     page.goto(f"{flower.url}/worker/{flower.node}")
     assert page.locator("main button").all_inner_texts() == ["Grow", "Shrink", "Shut Down"]
     assert page.locator("main input").count() == 1
-    assert slots() == [(1, 1)]
+    journal.close("after-effect")
     with page.expect_navigation():
-        press(page, "Grow", "now has 2 slots")
-    expect(page.get_by_role("row", name="Max concurrency")).to_contain_text("2")
-    journal.wait_for("effect", 2)
-    assert slots() == [(2, 2)]
-    press(page, "Shrink", "now has 1 slot")
-    assert slots() == [(2, 1)]
+        press(page, "Shrink", "now has 1 slot")
+        submit(ODD_ID)
+        journal.wait_for("effect")
+        submit("second")
+    expect(page.get_by_role("row", name="Max concurrency")).to_contain_text("1")
     shrink = f"api/worker/pool/shrink/{flower.node}"
     assert "at least one slot" in flower.request("POST", shrink).text
+    assert slots() == [(1, 1)]
+    press(page, "Grow", "now has 2 slots")
+    journal.wait_for("effect", 2)
+    assert slots() == [(2, 2)]
+
+    # A worker starts what it receives at once, so only a made-up event holds a task there.
     submit("third")
+    with contextlib.closing(Publisher(project.config())) as publisher:
+        publisher.send_event("task-received", flower.node, uuid="held", args="['third']")
+    page.goto(f"{flower.url}/task/{flower.task('third', 'RECEIVED')['uuid']}")
+    press(page, "Revoke", "is cancelled")
+    assert client.status("third").status is Status.CANCELLED
 
     running = flower.task(ODD_ID, "STARTED")["uuid"]
     page.goto(f"{flower.url}/tasks")
@@ -134,7 +142,7 @@ def test_each_control_does_what_it_says(project, either_stack, page):
 
 
 def test_what_cannot_work_is_refused_and_other_sites_press_nothing(project, page):
-    flower = Flower(project, 2, "--basic-auth=ann:secret", prefix="/flower")
+    flower = Flower(project, "--basic-auth=ann:secret", prefix="/flower")
     project.client.submit("teller", "no plan", operation_id="bad")
     error = project.wait("bad").error.message
     failed = flower.task("bad", "FAILURE")
@@ -174,12 +182,14 @@ def test_what_cannot_work_is_refused_and_other_sites_press_nothing(project, page
 
 
 def test_without_a_login_it_only_watches_and_a_killed_workers_tasks_are_lost(project, page):
-    flower = Flower(project, 2, FLOWER_UNAUTHENTICATED_API="true")
+    project.journal.close("turn-0")
+    project.submit(call("transfer", to="bob"))
+    worker = project.worker("a", 2)
+    project.journal.wait_for("turn-0")  # So Flower has missed this task's start.
+    flower = Flower(project, worker=worker, FLOWER_UNAUTHENTICATED_API="true")
     assert "FLOWER_BASIC_AUTH" in flower.process.output
     project.client.submit("teller", "no plan", operation_id="bad")
     assert flower.task("bad", "FAILURE")["result"] == "failed: the operation's page says why"
-    project.journal.close("turn-0")
-    project.submit(call("transfer", to="bob"))
     task = flower.task("job", "STARTED")["uuid"]
     for path in (f"task/{task}", f"worker/{flower.node}"):
         page.goto(f"{flower.url}/{path}")
@@ -195,3 +205,17 @@ def test_without_a_login_it_only_watches_and_a_killed_workers_tasks_are_lost(pro
     until(lambda: flower.workers()[0]["active"] == 0)
     assert flower.workers()[0]["task-failed"] == 2
     assert flower.request("GET", f"worker/{flower.node}").status_code == 302
+
+
+def test_without_the_ledger_it_says_so_and_cancels_nothing(project, monkeypatch):
+    project.settings["database"] = "${LEDGER}"
+    monkeypatch.setenv("LEDGER", f"sqlite:///{project.folder}/ledger.db")
+    worker = project.worker("a", 2)
+    monkeypatch.delenv("LEDGER")
+    flower = Flower(project, "--basic-auth=ann:secret", worker=worker)
+    project.submit(call("loan", to="bob"))
+    parked = flower.task("job", "SUCCESS")
+    assert parked["result"] == "parked"
+    assert "cannot read the ledger" in flower.request("GET", "tasks").text
+    assert flower.request("POST", f"api/task/revoke/{parked['uuid']}").status_code == 503
+    assert project.client.status("job").status is Status.WAITING

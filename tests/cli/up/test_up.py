@@ -34,6 +34,7 @@ def test_a_new_project_finishes_its_job_though_a_worker_is_killed(run, folder, o
     pids = pids_in(deployment.screen)
     port = int(re.search(r"http://127\.0\.0\.1:(\d+)", deployment.screen)[1])
     assert list(pids) == ["worker-1", "worker-2", "flower", "inbox"]
+    assert "FLOWER_BASIC_AUTH" in deployment.screen
     link = re.search(r"http://\S+token=[\w-]+", deployment.screen)[0]
     with httpx2.Client(trust_env=False, follow_redirects=True) as browser:
         browser.get(link)
