@@ -93,6 +93,13 @@ def set_cookie(response: Response, site: Site, suffix: str, value: str, seconds:
     response.set_cookie(name, value, seconds, secure=site.is_https, httponly=True, samesite="lax")
 
 
+def is_from_our_page(request: Request) -> bool:
+    """Over plain HTTP a browser sends only `Origin`, and a proxy may rewrite `Host`."""
+    headers = request.headers
+    is_our_origin = headers.get("origin", "").partition("://")[2] == headers.get("host")
+    return is_our_origin or headers.get("sec-fetch-site") == "same-origin"
+
+
 def local_path(given: str) -> str:
     """Browsers read //host and /\\host as other sites, and skip tabs and newlines."""
     return given if re.fullmatch(r"/(?![/\\])[!-~]*", given) else "/"

@@ -80,7 +80,7 @@ def _challenge(request: Request, site: Site) -> Response:
     here = path + (f"?{query}" if query else "")
     if request.method == "GET":
         return RedirectResponse(f"/login?next={quote(here, safe='')}", 303)
-    if path == "/logout" or request.headers.get("sec-fetch-site") != "same-origin":
+    if path == "/logout" or not login.is_from_our_page(request):
         return RedirectResponse("/login?next=%2F", 303)
     # No redirect, so that the browser still holds the form and can send it again.
     is_answer = path.startswith("/questions/")

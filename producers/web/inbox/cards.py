@@ -10,6 +10,7 @@ from holdover.producers.web.inbox import conversation
 from holdover.producers.web.inbox.forms import ActionForm, Submission, forms_of
 from holdover.producers.web.site import Caller
 from holdover.records import Question
+from holdover.telemetry.log import log
 
 
 @dataclass(frozen=True)
@@ -57,5 +58,9 @@ def whole(caller: Caller, listed: inbox.Listed, submission: Submission | None = 
 def with_conversation(caller: Caller, card: Card) -> Card:
     if not card.shows_operation:
         return card
-    turns = conversation.leading_to(card.question, caller.client, caller.acting_for())
+    try:
+        turns = conversation.leading_to(card.question, caller.client, caller.acting_for())
+    except Exception:  # A state that cannot be read must not keep anyone from answering.
+        log.exception("The conversation before %s cannot be read.", card.question.question_id)
+        return card
     return replace(card, turns=turns)

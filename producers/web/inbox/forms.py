@@ -93,10 +93,10 @@ class ActionForm:
         if control.value is ABSENT:
             return ABSENT
         # Left out, an argument would keep its old value, and a field would get its default.
-        is_argument = self.edits_arguments and len(control.path) == 1
-        comes_back = is_argument or control.field.schema.get("default") is not None
-        if control.emptied is ABSENT and comes_back:
-            self.errors[control.key] = "cannot be left empty"
+        if control.emptied is ABSENT and self._is_argument(control):
+            self.errors[control.key] = "cannot be left empty, as an edit cannot remove an argument"
+        elif control.emptied is ABSENT and control.field.schema.get("default") is not None:
+            self.errors[control.key] = "cannot be left empty, as its default would be used"
         return control.emptied
 
     def _read_group(self, group: Control) -> Any:
@@ -121,7 +121,11 @@ class ActionForm:
         return f"{control.key}-json" in self._submission
 
     def _must_give(self, control: Control) -> bool:
-        return control.field.required and control.value is ABSENT and not self.edits_arguments
+        """An argument that the model left out stays out, unless someone fills it in."""
+        return control.field.required and control.value is ABSENT and not self._is_argument(control)
+
+    def _is_argument(self, control: Control) -> bool:
+        return self.edits_arguments and len(control.path) == 1
 
     def _read_texts(self, control: Control, texts: list[str]) -> Any:
         if control.options:

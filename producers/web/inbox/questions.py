@@ -12,6 +12,7 @@ from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, InvalidInput, NotFound
 from holdover.ledger.questions import inbox as ledger
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
+from holdover.producers.web.auth.login import is_from_our_page
 from holdover.producers.web.inbox import cards, wording
 from holdover.producers.web.inbox.cards import Card
 from holdover.producers.web.inbox.forms import Submission
@@ -62,7 +63,7 @@ async def _is_from_an_earlier_session(request: Request, caller: TheCaller) -> bo
     try:
         await require_csrf(caller, str((await request.form()).get("csrf", "")))
     except Forbidden:
-        if request.headers.get("sec-fetch-site") != "same-origin":
+        if not is_from_our_page(request):
             raise
         return True
     return False

@@ -83,10 +83,9 @@ function addCalendar(field) {
   calendar.onfocus = () => (calendar.value = field.value);
   calendar.oninput = () => (field.value = calendar.value);
   const row = element("div", { className: "dated" });
-  const hadFocus = field.autofocus && !field.form.querySelector(":focus:not([data-date])");
   field.before(row);
   row.append(field, calendar);
-  if (hadFocus) field.form.querySelector("[autofocus]").focus();
+  field.form.querySelector("[autofocus]")?.focus(); // Moving a field takes its focus away.
 }
 
 function draftOf(card) {

@@ -44,7 +44,9 @@ class Trip(BaseModel):
 
 
 def planner(_):
-    def plan(_):
+    def plan(state):
+        if state["messages"][-1].text.startswith("Hi"):
+            return {"messages": [("ai", "Hello")]}
         trip = interrupt("Which trip?", response_schema=Trip)
         return {"messages": [("ai", repr(trip))]}
 
@@ -172,11 +174,18 @@ def test_an_operator_says_what_became_of_a_call(site, visit):
 
 
 def test_an_interrupt_gets_its_nested_value(site, visit):
-    site.project.client.submit("planner", "Plan", operation_id="trip", user="eve")
+    for n in range(5):
+        site.project.client.submit(
+            "planner", f"Hi {n}", operation_id=f"hi-{n}", thread="t", user="eve"
+        )
+        site.project.run(f"hi-{n}")
+    site.project.client.submit("planner", "Plan", operation_id="trip", thread="t", user="eve")
     site.project.question("trip")
     page = visit(site, "eve")
     page.get_by_text("The conversation that led here").click()
-    expect(page.locator(".conversation dd")).to_have_text(["Plan"])
+    expect(page.locator(".conversation dd")).to_have_text(
+        ["Hello", "Hi 2", "Hello", "Hi 3", "Hello", "Hi 4", "Hello", "Plan"]
+    )
     page.get_by_label("Code").fill("007")
     page.get_by_label("Row").fill("12")
     page.get_by_label("No", exact=True).check()

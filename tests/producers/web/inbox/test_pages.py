@@ -60,6 +60,15 @@ def test_nothing_is_answered_without_a_token_or_a_button(served, ann):
     assert served.ledger.kinds(id)[-1] == "parked"
 
 
+@pytest.mark.parametrize("origin", [None, "http://elsewhere.example"])
+def test_a_form_with_an_old_token_comes_back_only_if_our_page_sent_it(served, ann, origin):
+    id, (question,) = served.parked(ask(schema={"properties": {"name": {"type": "string"}}}))
+    fields = {"action": "accept", "accept-0": "my draft", "csrf": "old"}
+    page = ann.post(path_of(question), data=fields, headers={"origin": origin or served.url})
+    assert (page.status_code, "my draft" in page.text) == (403, origin is None)
+    assert served.ledger.kinds(id)[-1] == "parked"
+
+
 def test_declining_ignores_the_arguments_and_takes_its_own_fields(served, ann):
     schema = {"properties": {"n": {"type": "integer"}}}
     needed = {"decline": {"properties": {"reason": {"type": "string"}}, "required": ["reason"]}}

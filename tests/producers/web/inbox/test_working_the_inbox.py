@@ -106,6 +106,25 @@ def test_without_javascript_a_draft_outlasts_an_expiry_and_a_new_login(served, v
     assert answers(served, id) == [("accept", {"to": "edited"})]
 
 
+def test_a_button_that_slides_under_a_slow_double_click_is_not_pressed(served, visit):
+    id, _ = served.parked(refund("A"), refund("B"), user="slow")
+    page = visit(served, "slow")
+    approve = opened(page, "Refund B?").get_by_role("button", name="Approve")
+    opener = page.get_by_role("link", name="Refund A?")
+    opened(page, "Refund A?")
+    spot = {"detail": 1, "clientX": 300, "clientY": 300}
+    # Both clicks are at one spot, as when closing a card scrolls the page.
+    was_pressed = page.evaluate(
+        """([targets, spot]) => targets.map((each) => each.dispatchEvent(
+            new MouseEvent("click", { ...spot, bubbles: true, cancelable: true })))[1]""",
+        [[opener.element_handle(), approve.element_handle()], spot],
+    )
+    assert not was_pressed
+    with page.expect_navigation():
+        approve.click()
+    assert answers(served, id) == [("accept", {})]
+
+
 def test_a_second_approver_is_told_whose_answer_counted(served, visit):
     _, (question,) = served.parked(refund("A", approvers=["fin", "cfo"]))
     page = visit(served, "cfo", java_script_enabled=False)
@@ -139,9 +158,12 @@ def test_a_card_says_each_thing_once_and_in_one_time_zone(served, visit):
         ask("a", "approval", message=review, tool="mail", arguments=draft),
         ask("b", "interrupt", message=json.dumps(draft), arguments=draft),
         ask("c", "reconcile", message=doubt),
+        ask("d", "approval", message="Run pay? It has been called.\npay to acme\nAnd 2 more."),
     )
     page = visit(served, role="operator", user="ops", timezone_id="Asia/Tokyo", locale="en-GB")
-    for question, words in zip(asked, ["Dear Bo", "Dear Bo", "18:12:40"], strict=True):
+    for question, words in zip(
+        asked, ["Dear Bo", "Dear Bo", "18:12:40", "called.\npay to acme\nAnd"], strict=True
+    ):
         page.goto(f"/questions/{question.question_id}")
         expect(page.locator("article")).not_to_contain_text("UTC")
         assert page.locator("article").inner_text().count(words) == 1
