@@ -1,6 +1,5 @@
 """Flower's controls and pages, on real workers."""
 
-import contextlib
 from urllib.parse import parse_qs, urlsplit
 
 import httpx2
@@ -8,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from holdover import Status
-from holdover.broker.publisher import Publisher
+from holdover.broker.settings import celery_app
 from tests.cli.flower.test_flower import port_of
 from tests.producers.web.inbox import chromium
 from tests.support.processes import until
@@ -107,8 +106,9 @@ def test_each_control_does_what_it_says(project, either_stack, page):
 
     # A worker starts what it receives at once, so only a made-up event holds a task there.
     submit("third")
-    with contextlib.closing(Publisher(project.config())) as publisher:
-        publisher.send_event("task-received", flower.node, uuid="held", args="['third']")
+    with celery_app(project.config()).events.default_dispatcher(flower.node) as events:
+        events.pid = flower.worker.popen.pid  # Under another, it would be an earlier worker's.
+        events.send("task-received", uuid="held", args="['third']")
     page.goto(f"{flower.url}/task/{flower.task('third', 'RECEIVED')['uuid']}")
     press(page, "Revoke", "is cancelled")
     assert client.status("third").status is Status.CANCELLED
