@@ -13,16 +13,12 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from holdover.ledger.calls.records import Safety
-from holdover.ledger.execution import attempts, calls, sweeps
-from holdover.ledger.fleet import workers
-from holdover.ledger.fleet.workers import Identity
-from holdover.records import Result, Usage
-from tests.ledger.driver import ask, call, result
-from tests.producers.web.inbox import chromium
+from tests.ledger.driver import ask
+from tests.producers.web.inbox import chromium, sample_job
 from tests.producers.web.served import serving
 from tests.support.project import ROOT
 
+AGENTS = {"clerk": {"factory": f"{sample_job.__name__}:graph"}}
 REFUND = {"order": "A-1042", "amount_eur": 184}
 APPROVAL = ask(
     "refund",
@@ -106,41 +102,6 @@ OTHERS = [
 ]
 
 
-def stage_a_refund(ledger):
-    """An operation that lost its worker, asked for approval and finished."""
-    name = "refund:A-1038"
-    first, second = (Identity(f"worker-{n}", frozenset(["clerk"]), 200) for n in (1, 2))
-    for worker in (first, second):
-        ledger.write(workers.beat, worker, 10 if worker is first else 600, False)
-    ledger.submit(name)
-
-    def think(lease, tokens):
-        ledger.pass_time(3)
-        ledger.write(attempts.record_model_call, lease, Usage(1, tokens, tokens // 17))
-
-    def finish(lease, record):
-        ledger.pass_time(1)
-        ledger.write(calls.end_round, lease, record, result("ok"))
-
-    lease = ledger.claim(name, first).lease
-    think(lease, 1240)
-    find = replace(call("c1"), name="shop__find_order", safety=Safety(read_only=True))
-    finish(lease, ledger.send(lease, find))
-    ledger.pass_time(7)
-    ledger.write(sweeps.recover_worker, first.worker_id)
-    ledger.pass_time(1)
-    lease = ledger.claim(name, second).lease
-    think(lease, 1810)
-    (question,) = ledger.park(lease, APPROVAL)
-    ledger.pass_time(204)
-    ledger.answer(question, content={"amount_eur": 92}, user="ann")
-    lease = ledger.claim(name, second).lease
-    finish(lease, ledger.send(lease, replace(call("c2"), name="shop__refund")))
-    text = "Refunded 92 EUR for the damaged half of order A-1038."
-    ledger.write(attempts.complete, lease, Result(text, {}))
-    return f"/operations/{name}", f"/questions/{question.question_id}"
-
-
 def open_cards(page, count):
     for opener in page.locator(".opener").all()[:count]:
         opener.click()
@@ -151,10 +112,10 @@ def open_cards(page, count):
 def main(folder):
     with (
         tempfile.TemporaryDirectory() as project,
-        contextlib.contextmanager(serving)(Path(project)) as served,
+        contextlib.contextmanager(serving)(Path(project), agents=AGENTS) as served,
         chromium.launched() as browser,
     ):
-        timeline, answered = stage_a_refund(served.ledger)
+        timeline, answered = sample_job.run(served.project)
         served.parked(APPROVAL, id="refund:A-1042")
         _, (delivery,) = served.parked(DELIVERY, id="replace:A-1057")
         served.parked(MAIL, id="apologise:A-1038")
@@ -184,6 +145,7 @@ def main(folder):
             "answered": answered,
             "operations": "/operations",
             "empty": "/operations?status=failed",
+            "overview": "/overview",
             "workers": "/workers",
             "login": "/login",
             "error": "/nowhere",
