@@ -74,12 +74,12 @@ class Host:
         restore_id = database.read(restores.latest_id)
         self._identity = Identity(name, frozenset(sources), concurrency, restore_id=restore_id)
         self._roster = Roster()
+        self._slots = Slots(concurrency)
         self._metrics = self._prometheus_metrics() if config.monitoring.port else None
         self._monitoring_port: MonitoringPort | None = None
         self._services = Services(config, database, fault_points or FaultPoints(), self._metrics)
         self._loop = self._services.loop
         self._agents = Agents(config, self._services.servers, sources, self._is_crowded)
-        self._slots = Slots(concurrency)
         self._quarantine = Quarantine(self._roster)
         self._heartbeat = Heartbeat(self._services, self._identity, self._roster)
         sweeper = Sweeper(
@@ -113,7 +113,12 @@ class Host:
     def _prometheus_metrics(self) -> "PrometheusMetrics":
         from holdover.workers.metrics import PrometheusMetrics  # Only then is it worth its memory.
 
-        return PrometheusMetrics(self._config, self._identity, lambda: len(self._roster.attempts()))
+        return PrometheusMetrics(
+            self._config,
+            self._identity,
+            lambda: self._slots.count,
+            lambda: len(self._roster.attempts()),
+        )
 
     def start(self) -> None:
         if self._metrics:

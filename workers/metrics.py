@@ -22,12 +22,14 @@ _NO_SERVER = "(local)"
 
 
 class PrometheusMetrics(Metrics):
-    def __init__(self, config: Config, worker: Identity, running: Callable[[], int]) -> None:
+    def __init__(
+        self, config: Config, worker: Identity, slots: Callable[[], int], running: Callable[[], int]
+    ) -> None:
         # They would double the number of series.
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         agents = sorted(worker.agents)
-        self._gauge("worker_slots", "Attempts that it can run at once.").set(worker.concurrency)
+        self._gauge("worker_slots", "Attempts that it can run at once.").set_function(slots)
         self._gauge("worker_running", "Attempts that it runs now.").set_function(running)
         self._attempts = self._counter(
             "attempts", "Attempts that have ended.", agent=agents, outcome=OUTCOMES
