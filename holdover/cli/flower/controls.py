@@ -7,6 +7,7 @@ from flower.api import BaseApiHandler
 from tornado import web
 
 from holdover.cli.flower.ledger import Ledger
+from holdover.cli.flower.options import HOW_TO_GET_A_LOGIN, Access
 from holdover.cli.flower.tracker import operation_id_of
 from holdover.errors import Conflict, HoldoverError, NotFound
 
@@ -27,7 +28,7 @@ _UNSUPPORTED = {
 }
 
 
-def own_controls(ledger: Ledger) -> list[tuple[str, type, dict[str, Any]]]:
+def own_controls(access: Access, ledger: Ledger) -> list[tuple[str, type, dict[str, Any]]]:
     return [
         ("/api/task/revoke/(.+)", _Cancel, {"ledger": ledger}),
         ("/api/worker/shutdown/(.+)", _ShutDown, {}),
@@ -36,6 +37,7 @@ def own_controls(ledger: Ledger) -> list[tuple[str, type, dict[str, Any]]]:
             (f"/api/{path}/.+", _Unsupported, {"advice": advice})
             for path, advice in _UNSUPPORTED.items()
         ),
+        *([] if access.has_api else [("/api/.*", _ClosedApi, {})]),
     ]
 
 
@@ -118,3 +120,10 @@ class _Unsupported(_Control):
 
     def post(self) -> None:
         raise _refusal(501, f"Holdover does not support this control. {self._advice}")
+
+
+class _ClosedApi(BaseApiHandler):  # type: ignore[misc]
+    """Flower's own refusal advises a variable that lets every site's page read the API."""
+
+    def prepare(self) -> None:
+        raise _refusal(401, f"Flower's API needs a login. {HOW_TO_GET_A_LOGIN}")

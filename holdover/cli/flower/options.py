@@ -1,11 +1,13 @@
 """Flower's options: Holdover's defaults, under its environment, its file and the command line."""
 
 import ipaddress
+import os
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flower import command
+from flower.utils import strtobool
 from flower.views.tasks import TASK_COLUMNS
 from tornado.options import Error as OptionError
 from tornado.options import options
@@ -15,10 +17,11 @@ from holdover.errors import ConfigError, suggest
 
 # `args` is the operation ID, and `result` how the attempt ended.
 _TASK_COLUMNS = "args,state,result,worker,received,runtime,uuid"
-_NO_LOGIN = (
-    "Flower has no login, so it has no controls and shows no error's text. To get them, set "
-    "FLOWER_BASIC_AUTH=USER:PASSWORD and start `holdover up` or `holdover flower` again."
+HOW_TO_GET_A_LOGIN = (
+    "To get one, start `holdover up` or `holdover flower` again with "
+    "FLOWER_BASIC_AUTH=USER:PASSWORD in its environment."
 )
+_NO_LOGIN = f"Flower's controls and the texts of errors need a login. {HOW_TO_GET_A_LOGIN}"
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Access:
 
     has_login: bool
     is_read_only: bool
+    has_api: bool
 
     @property
     def why_no_controls(self) -> str | None:
@@ -48,6 +52,8 @@ def apply_options(words: Sequence[str]) -> Access:
         ) from None
     if options.basic_auth and not all(login.partition(":")[2] for login in options.basic_auth):
         raise ConfigError("Write Flower's login as --basic-auth=USER:PASSWORD.")
+    if not all(login.isascii() for login in options.basic_auth or ()):
+        raise ConfigError("Flower cannot check that login. Use only ASCII characters in it.")
     has_login = options.basic_auth or options.auth
     if not (has_login or options.unix_socket or _is_loopback(options.address)):
         raise ConfigError(
@@ -58,9 +64,16 @@ def apply_options(words: Sequence[str]) -> Access:
     command.extract_settings()
     command.setup_logging()
     TASK_COLUMNS.update(args="Operation", uuid="Task")
-    access = Access(bool(has_login), options.read_only)
+    access = Access(bool(has_login), options.read_only, bool(has_login) or _is_api_open())
     options.read_only = True  # It switches Flower's own controls off. Holdover's take their place.
     return access
+
+
+def _is_api_open() -> bool:
+    try:
+        return bool(strtobool(os.environ.get("FLOWER_UNAUTHENTICATED_API") or "false"))
+    except ValueError:
+        raise ConfigError("Set FLOWER_UNAUTHENTICATED_API to true or false.") from None
 
 
 def _check_known(word: str) -> None:

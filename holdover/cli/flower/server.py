@@ -38,7 +38,7 @@ def serve(
     )
     flower = Flower(capp=celery_app(config), options=options, io_loop=IOLoop.current(), **settings)
     prefix = f"/{options.url_prefix.strip('/')}" if options.url_prefix else ""
-    routes = [*own_pages(config, ledger), *own_controls(ledger)]
+    routes = [*own_controls(access, ledger), *own_pages(config, ledger)]
     flower.add_handlers(".*", [(prefix + path, *rest) for path, *rest in routes])
     flower.add_transform(_NoFraming)
     loop.call_soon(Tracker(flower.events, ledger).start)

@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 
 from holdover import Status
 from holdover.broker.settings import celery_app
-from tests.cli.flower.test_flower import port_of
+from tests.cli.flower.test_flower import get, port_of
 from tests.producers.web.inbox import chromium
-from tests.support.processes import until
+from tests.support.processes import free_port, until
 from tests.support.project import call, completed
 
 LOGIN = {"username": "ann", "password": "secret"}
@@ -78,6 +78,8 @@ def press(page, name, reply):
 
 
 def test_each_control_does_what_it_says(project, either_stack, page):
+    metrics_port = free_port()
+    project.settings["monitoring"] = {"port": metrics_port}
     flower = Flower(project, "--basic-auth=ann:secret")
     journal, client = project.journal, project.client
 
@@ -100,9 +102,11 @@ def test_each_control_does_what_it_says(project, either_stack, page):
     shrink = f"api/worker/pool/shrink/{flower.node}"
     assert "at least one slot" in flower.request("POST", shrink).text
     assert slots() == [(1, 1)]
+    assert "holdover_worker_slots 1.0" in get(metrics_port, "/metrics")[1]
     press(page, "Grow", "now has 2 slots")
     journal.wait_for("effect", 2)
     assert slots() == [(2, 2)]
+    assert "holdover_worker_slots 2.0" in get(metrics_port, "/metrics")[1]
 
     # A worker starts what it receives at once, so only a made-up event holds a task there.
     submit("third")
@@ -195,6 +199,7 @@ def test_without_a_login_it_only_watches_and_a_killed_workers_tasks_are_lost(pro
         page.goto(f"{flower.url}/{path}")
         expect(page.get_by_role("note")).to_contain_text("FLOWER_BASIC_AUTH")
         assert page.locator("main .btn, main input").count() == 0
+    assert task in flower.request("GET", "api/tasks", auth=None).json()
     for path in SUPPORTED + UNSUPPORTED:
         reply = flower.request("POST", f"api/{path}/{task}")
         assert (reply.status_code, "FLOWER_BASIC_AUTH" in reply.text) == (403, True)

@@ -41,6 +41,9 @@ def test_every_page_works_on_each_broker(request, folder, run, spawn, broker):
     )
     assert re.search(r"holdover\.run</td>\s*<td[^>]*>1<", pages["/broker"][1])
     assert get(port, "/worker/dead@host")[0] == 302
+    for path in ("tasks", "workers", "queues/length", "task/types", "task/info/any"):
+        status, text = get(port, f"/api/{path}")
+        assert (status, re.findall(r"FLOWER_\w+", text)) == (401, ["FLOWER_BASIC_AUTH"])
     flower.send(signal.SIGINT)
     assert flower.wait() == 0
     assert "Traceback" not in flower.output
@@ -60,6 +63,7 @@ def test_flowers_own_options_reach_it(fake_worker, spawn):
         (["--address", "0.0.0.0"], "Give it a login"),
         (["--", "--address="], "Give it a login"),
         (["--", "--basic-auth="], "USER:PASSWORD"),
+        (["--", "--basic-auth=ann:sécret"], "only ASCII"),
         (["--", "--basic-aut=ann:secret"], "Did you mean 'basic-auth'?"),
         (["--", "--max-tasks=many"], "cannot use its options"),
     ],
