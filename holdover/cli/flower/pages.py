@@ -19,7 +19,7 @@ from tornado.options import options
 from holdover.broker.publisher import Publisher
 from holdover.broker.settings import queue_name
 from holdover.cli.flower.ledger import Ledger
-from holdover.cli.flower.tracker import operation_id_of, operations_of
+from holdover.cli.flower.tracker import is_stopping, operation_id_of, operations_of
 from holdover.config import Config
 from holdover.errors import ConfigError
 from holdover.ledger import queues
@@ -112,13 +112,13 @@ class _TaskRows(_Explaining, TasksDataTable):  # type: ignore[misc]
 
 
 class _WorkerView(WorkerView):  # type: ignore[misc]
-    """Flower asks the worker itself for this page. For a dead one, show its attempts."""
+    """Flower asks the worker itself for this page. For one that cannot reply, show its tasks."""
 
     @web.authenticated
     async def get(self, name: str) -> None:
         """Flower would show the worker's last reply, however old."""
         worker = self.application.events.state.workers.get(name)
-        if worker and not worker.alive:
+        if worker and (is_stopping(worker) or not worker.alive):
             raise web.HTTPError(404)
         await self.application.update_workers(workername=name)
         await super().get(name)

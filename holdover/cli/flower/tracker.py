@@ -5,6 +5,8 @@ To Celery, a task that returns is a success, and one whose worker was killed run
 
 import ast
 import re
+import time
+from collections import Counter
 from typing import Any
 
 from celery import states
@@ -63,6 +65,10 @@ class Tracker:
     def _take(self, event: dict[str, Any]) -> None:
         if not event["type"].startswith("task-"):
             self._state.event(event)
+            if worker := self._state.workers.get(event["hostname"]):
+                worker.is_stopping = event["type"] == "worker-offline"
+                if worker.is_stopping:
+                    self._note_stopping_workers()
             return
         if known := self._tasks.get(event["uuid"]):
             self._count(known, -1)
@@ -81,6 +87,7 @@ class Tracker:
         # The list of running tasks is read until the ledger answers, and again after an outage.
         if self._is_behind or self._ledger.is_failing:
             await self._catch_up()
+        self._note_stopping_workers()
         self._note_dead_workers()
         await self._settle()
 
@@ -102,6 +109,15 @@ class Tracker:
             }
             for kind in ("task-received", "task-started"):
                 self._take(event | {"type": kind})
+
+    def _note_stopping_workers(self) -> None:
+        """Celery says "offline" as a worker begins to stop, with its tool calls still in flight."""
+        tasks = (self._tasks[uuid] for uuid in self._unsettled if uuid in self._tasks)
+        running = Counter(task.worker.hostname for task in tasks if _is_running(task))
+        for name, worker in self._state.workers.items():
+            if is_stopping(worker):
+                worker.active = running[name]
+                worker.heartbeats[:] = [time.time()] if worker.active else []
 
     def _note_dead_workers(self) -> None:
         for name, worker in self._state.workers.items():
@@ -151,6 +167,16 @@ class Tracker:
 
 def operations_of(tasks: list[Any]) -> dict[str, str]:
     return {task.uuid: found for task in tasks if (found := operation_id_of(task))}
+
+
+def is_stopping(worker: Any) -> bool:
+    """It stays true once the worker has stopped, until a namesake starts."""
+    return getattr(worker, "is_stopping", False)
+
+
+def _is_running(task: Any) -> bool:
+    outcome = getattr(task, "outcome", None)
+    return bool(task.worker and outcome and outcome.word == RUNNING)
 
 
 def _reported(task: Any) -> tuple[str, str | None]:

@@ -128,8 +128,11 @@ def test_each_control_does_what_it_says(project, either_stack, page):
     page.goto(f"{flower.url}/worker/{flower.node}")
     press(page, "Shut Down", "is stopping")
     until(lambda: "worker stopping" in flower.worker.output)
+    until(lambda: flower.request("GET", f"worker/{flower.node}").status_code == 302)
+    until(lambda: [(each["status"], each["active"]) for each in flower.workers()] == [(True, 1)])
     journal.open("after-effect")
     assert flower.worker.wait() == 0
+    until(lambda: [(each["status"], each["active"]) for each in flower.workers()] == [(False, 0)])
     assert project.effects("to") == [(f"{ODD_ID} 1",), ("second 1",)]
     assert [each.status for each in client.workers()] == ["stopped"]
     assert client.status("third").attempts == 0
