@@ -13,7 +13,7 @@ _NEEDS = {
     "consent": "needs its user's consent",
 }
 _LONGEST_TEXT = 500
-_MARKUP = re.compile(r"[@<>\[\]*_`~|#\\]|[:&](?=\S)")
+_MARKUP = re.compile(r"[@<>\[\]*`~|#\\]|[:&](?=\S)|(?<!\w)_|_(?!\w)")
 _TO_FULL_WIDTH = 0xFEE0
 
 

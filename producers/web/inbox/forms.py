@@ -40,6 +40,18 @@ class ActionForm:
     def reads_as_json(self, control: Control) -> bool:
         return control.kind == "json" or self._asks_for_json(control)
 
+    def is_cleared(self, group: Control) -> bool:
+        return f"{group.key}-none" in self._submission
+
+    @property
+    def typed(self) -> dict[str, str]:
+        """The texts that the person has changed, by their fields."""
+        fields = (each for each in (self.root, *_descendants(self.root)) if not each.options)
+        changed = (
+            each for each in fields if each.key in self._submission and self._is_touched(each)
+        )
+        return {".".join(each.path): "".join(self.texts(each)) for each in changed}
+
     @property
     def is_touched(self) -> bool:
         return self._is_touched(self.root)
@@ -102,14 +114,15 @@ class ActionForm:
     def _read_group(self, group: Control) -> Any:
         if not self._is_touched(group) and not self._must_give(group):
             return group.value
-        if "null" in group.field.types and self._is_empty(group):
+        has_none_yet = not isinstance(group.value, dict) and self._is_empty(group)
+        if "null" in group.field.types and (self.is_cleared(group) or has_none_yet):
             return None
         values = {child.field.name: self._read(child) for child in group.children}
         return {name: value for name, value in values.items() if value is not ABSENT}
 
     def _is_touched(self, control: Control) -> bool:
         if control.kind in ("group", "fixed"):
-            return any(map(self._is_touched, control.children))
+            return self.is_cleared(control) or any(map(self._is_touched, control.children))
         return self.texts(control) != [*control.texts] or self._asks_for_json(control)
 
     def _is_empty(self, control: Control) -> bool:
@@ -139,6 +152,9 @@ class ActionForm:
             return parse_json("value", text) if text.strip() else ABSENT
         if not text:
             return ABSENT
+        # Enter makes a line break in a text area, and one at the end is hard to see.
+        if text.endswith("\n") and "\n" not in text.rstrip("\n") + "".join(control.texts):
+            raise InvalidInput("must not end with a line break, as it is one line")
         if isinstance(control.value, str) and "\r\n" in control.value:
             text = text.replace("\n", "\r\n")
         schema = self._builder.standalone({"properties": {own.name: own.schema}})

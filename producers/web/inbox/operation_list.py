@@ -1,6 +1,7 @@
 """The list of operations, and retrying or cancelling a selection of them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -8,7 +9,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Form, Request, Response
 
 from holdover.digest import digest
-from holdover.errors import Conflict
+from holdover.errors import Conflict, InvalidInput, NotFound
 from holdover.labels import parsed
 from holdover.ledger.requests.selections import STATUSES, Action
 from holdover.producers import delay_wording
@@ -61,20 +62,29 @@ Ticked = Annotated[list[str] | None, Form(alias="id", max_length=PAGE)]
 @router.get("/operations")
 def listing(request: Request, caller: TheCaller, filters: TheFilters, before: str = "") -> Response:
     search = filters.chosen.get("search")
-    found = caller.client.list(
-        **filters.selection(caller), id_contains=search, before=before or None, limit=PAGE + 1
-    )
+    found: Sequence[Operation] = ()
+    problem = ""
+    try:
+        selection = filters.selection(caller)
+        found = caller.client.list(
+            **selection, id_contains=search, before=before or None, limit=PAGE + 1
+        )
+    except InvalidInput as error:
+        problem = str(error)
+    except NotFound:
+        problem = "There is no such page of the list."
     values: dict[str, Any] = {
         "operations": found[:PAGE],
         "why_delayed": delay_wording.wording_of,
         "filters": filters,
+        "problem": problem,
         "statuses": list(Status),
         "agents": sorted({*caller.site.config.agents, filters.agent.strip()} - {""}),
         "older": len(found) > PAGE and filters.address(before=found[PAGE - 1].operation_id),
         "newest": before and filters.address(),
         "actions": [name for name, fitting in STATUSES.items() if filters.status in ("", *fitting)],
     }
-    if search:  # It may read every operation, so it is not made again and again.
+    if search or problem:  # It may read every operation, so it is not made again and again.
         return page(request, "operations.html", **values)
     shown = [[each.operation_id, each.updated_at, each.pruned_at, each.delay] for each in found]
     return live_page(request, "operations.html", digest(to_json(shown)), **values)

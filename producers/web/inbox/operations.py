@@ -92,6 +92,8 @@ def retry(id: str, caller: TheCaller, ended_at: Annotated[str, Form()] = "") -> 
 def offer_fork(id: str, request: Request, caller: TheCaller, before: int = 0) -> Response:
     """The fork's ID is in the form, so that sending it twice makes one fork."""
     operation = _operation(caller, id)
+    if before:
+        caller.client.state(id, before, user=caller.acting_for())  # It refuses any other step.
     return page(request, "fork.html", operation=operation, step=before, new_id=new_operation_id())
 
 

@@ -80,6 +80,8 @@ def inbox(request: Request, caller: TheCaller, place: ThePlace, answered: str = 
         # Lazily, as most requests only ask whether anything has changed.
         cards=lambda: _cards(caller, found, answered),
         agents=lambda: read(ledger.agents_asking, user),
+        # Past the last question it shows the last page, and must go on showing that one.
+        address=place.url(after=found.after),
         found=found,
         place=place,
         wording=wording,

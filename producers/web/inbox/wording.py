@@ -85,7 +85,9 @@ def _is_reply(question: Question, action: str) -> bool:
 
 
 def _plain(value: Any) -> str:
-    return value if isinstance(value, str) and value else json_text(value)
+    return (
+        value if isinstance(value, str) and value and value == value.strip() else json_text(value)
+    )
 
 
 def label(control: Control, is_argument: bool) -> str:

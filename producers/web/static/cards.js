@@ -1,9 +1,9 @@
 // Opens a question's card in place, and keeps what was typed into it until it has been sent.
 // A draft stays in the tab's own storage, so it outlasts other answers and a new login.
 
+import { withStorage } from "./storage.js";
+
 const DRAFT = "holdover-draft:";
-const SAME_SPOT_PX = 5;
-const SLOWEST_DOUBLE_CLICK_MS = 2000;
 
 export function enhance(card, localise) {
   if ("sent" in card.dataset) return keep(card, null);
@@ -101,26 +101,5 @@ function keep(card, draft) {
   card.querySelector(".unsent")?.toggleAttribute("hidden", !draft);
 }
 
-// A browser may refuse its storage, or have no room left.
-function withStorage(use) {
-  try {
-    return use(sessionStorage);
-  } catch {
-    return null;
-  }
-}
-
 const isTick = (field) => field.type === "checkbox" || field.type === "radio";
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
-
-// Closing a card moves the others. A button that has come to lie under the pointer was not meant.
-let last = null;
-document.addEventListener("click", (click) => {
-  if (!click.detail) return; // The keyboard's.
-  const isRepeat =
-    last?.target.closest(".opener") &&
-    click.timeStamp - last.timeStamp < SLOWEST_DOUBLE_CLICK_MS &&
-    Math.hypot(click.clientX - last.clientX, click.clientY - last.clientY) < SAME_SPOT_PX;
-  if (isRepeat && click.target.closest("button[name=action]")) click.preventDefault();
-  else last = click;
-});

@@ -2,6 +2,7 @@
 // It polls, as a browser allows only six streams to a host among all its tabs.
 
 import { enhance, forgetDrafts } from "./cards.js";
+import "./clicks.js";
 
 const PAUSE_MS = 1500;
 const HIDDEN_PAUSE_MS = 15000;
@@ -61,7 +62,7 @@ function updateQuestions(region, fresh) {
 }
 
 async function refresh() {
-  const response = await fetch(location.href, {
+  const response = await fetch(document.body.dataset.address ?? location.href, {
     headers: { "Holdover-Version": document.body.dataset.version },
     redirect: "manual",
     signal: AbortSignal.timeout(20000),
@@ -75,7 +76,7 @@ async function refresh() {
     apply(region, page.getElementById(region.id));
   }
   document.title = page.title;
-  document.body.dataset.version = page.body.dataset.version;
+  Object.assign(document.body.dataset, page.body.dataset);
   return "";
 }
 

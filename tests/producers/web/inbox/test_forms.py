@@ -56,7 +56,7 @@ def test_a_field_is_read_by_its_schema(own, sent, content):
         (TEXT, "a\r\nb", {"": ["a\r\nc"]}, {"x": "a\r\nc"}),
         ({"type": ["string", "null"]}, "a", {"": [""]}, {"x": None}),
         (PAIR, {"a": 1, "b": "b"}, {"-0": [""]}, {"x": {"b": "b"}}),
-        (PAIR | {"type": ["object", "null"]}, {"b": "b"}, {"-1": [""]}, {"x": None}),
+        (PAIR | {"type": ["object", "null"]}, {"b": "b"}, {"-none": ["on"]}, {"x": None}),
         (PAIR | {"type": ["object", "null"]}, None, {"-0": ["2"]}, {"x": {"a": 2}}),
         (NUMBER, "10", {"": ['"10"']}, {}),
         (TAGS, ["a"], {"": [""]}, {"x": []}),

@@ -54,6 +54,22 @@ def test_operations_are_found_by_id_label_and_thread(site, visit):
     assert search(page, Labels="Batch=a,b") == ["order-1", "Order_1"]
     assert search(page, Labels="batch=a,b, team=x") == ["Order_1"]
     assert search(page, Thread="chat") == ["order-1"]
+    assert search(page, Labels="foo") == []
+    expect(page.get_by_role("alert")).to_contain_text("NAME=VALUE")
+
+
+def test_a_slow_double_click_confirms_no_selection(site, visit):
+    site.project.submit(id="twice", user="slow")
+    page = visit(site, "slow")
+    page.goto("/operations")
+    page.get_by_label("Select twice").check()
+    click = """(button) => button.dispatchEvent(new MouseEvent("click",
+        { detail: 1, clientX: 300, clientY: 300, bubbles: true, cancelable: true }))"""
+    page.context.clock.set_fixed_time(0)
+    with page.expect_navigation():
+        page.get_by_role("button", name="Cancel selected…").evaluate(click)
+    assert not page.get_by_role("button", name="Cancel 1 operation").evaluate(click)
+    assert site.project.client.status("twice").status == "queued"
 
 
 def test_the_list_updates_and_keeps_its_ticks_until_they_are_confirmed(site, visit):

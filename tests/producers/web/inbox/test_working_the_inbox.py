@@ -189,3 +189,38 @@ def test_by_keyboard_search_page_and_answer_without_losing_ones_place(served, vi
     # That page has emptied, and the others are still waiting.
     expect(page.locator("article")).to_have_count(25)
     expect(page.get_by_label("Search")).to_have_value("KÖLN refund")
+
+
+def test_a_page_that_fell_back_to_the_last_one_keeps_its_questions_open(served, visit):
+    _, asked = served.parked(*(refund(f"R{n}") for n in range(26)), user="pager")
+    served.ledger.answer(asked[-1])
+    page = visit(served, "pager")
+    page.goto(f"/?after={asked[-2].question_id}")
+    served.parked(refund("new"), user="pager")
+    expect(page.locator("#count")).to_contain_text("26 waiting")
+    assert (page.locator("article").count(), page.locator(".closed").count()) == (25, 0)
+
+
+def test_enter_adds_no_line_break_unseen_and_an_unsent_draft_is_shown(served, visit):
+    id, (question,) = served.parked(refund("A"), user="enter")
+    page = visit(served, "enter")
+    page.get_by_role("textbox", name="to", exact=True).fill("chair\n")
+    press(page, "Approve")
+    expect(page.locator(".error")).to_contain_text("line break")
+    served.ledger.answer(question, "decline")
+    page.get_by_role("textbox", name="to", exact=True).fill("my long draft")
+    press(page, "Approve")
+    expect(page.locator("main")).to_contain_text("my long draft")
+    assert answers(served, id) == [("decline", {})]
+
+
+@pytest.mark.parametrize("is_cleared", [False, True])
+def test_an_optional_group_is_none_only_if_that_is_ticked(served, visit, is_cleared):
+    group = {"type": ["object", "null"], "properties": {"note": TEXT}}
+    given = {"schema": {"properties": {"opts": group}}, "arguments": {"opts": {"note": "x"}}}
+    id, _ = served.parked(ask("k", "approval", **given), user="group")
+    page = visit(served, "group")
+    page.get_by_label("note").fill("")
+    page.get_by_label("Send None").set_checked(is_cleared)
+    press(page, "Approve")
+    assert answers(served, id) == [("accept", {"opts": None if is_cleared else {"note": ""}})]
