@@ -16,6 +16,7 @@ from holdover.errors import (
 from holdover.hooks import Call, Happened, NotHappened
 from holdover.records import (
     Changed,
+    Child,
     Delay,
     DelayReason,
     Entry,
@@ -24,6 +25,7 @@ from holdover.records import (
     Question,
     Status,
     Submitted,
+    Wait,
     Worker,
 )
 from holdover.stream_parts import (
@@ -37,14 +39,17 @@ from holdover.stream_parts import (
 )
 
 if TYPE_CHECKING:
+    from holdover import aio
     from holdover.producers.client import Client
     from holdover.producers.client.async_client import AsyncClient
     from holdover.tasks.tools.decorator import tool
+    from holdover.tasks.waits.functions import join, sleep, start, wait_for
 
 __all__ = [
     "AsyncClient",
     "Call",
     "Changed",
+    "Child",
     "Client",
     "ConfigError",
     "Conflict",
@@ -71,8 +76,14 @@ __all__ = [
     "TokenPart",
     "Unavailable",
     "UpdatePart",
+    "Wait",
     "Worker",
+    "aio",
+    "join",
+    "sleep",
+    "start",
     "tool",
+    "wait_for",
 ]
 
 # Imported on first use, so that each process pays only for the libraries that it needs.
@@ -80,10 +91,13 @@ _LAZY = {
     "AsyncClient": "holdover.producers.client.async_client",
     "Client": "holdover.producers.client",
     "tool": "holdover.tasks.tools.decorator",
+    **dict.fromkeys(["join", "sleep", "start", "wait_for"], "holdover.tasks.waits.functions"),
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "aio":
+        return import_module("holdover.aio")
     if name not in _LAZY:
         raise AttributeError(f"module 'holdover' has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)

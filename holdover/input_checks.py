@@ -64,6 +64,28 @@ def check_context(context: dict[str, Any]) -> None:
             )
 
 
+def check_optional_context(context: dict[str, Any] | None) -> None:
+    if context is not None:
+        if not isinstance(context, dict):
+            raise InvalidInput('The context must be a JSON object, such as {"region": "eu"}.')
+        check_value("context", context)
+        check_context(context)
+
+
+def graph_input(prompt: str | None, state: dict[str, Any] | None) -> dict[str, Any]:
+    if (prompt is None) == (state is None):
+        raise InvalidInput("Give the job either a prompt or an input.")
+    if state is None:
+        if not isinstance(prompt, str) or not prompt.strip():
+            raise InvalidInput("The prompt must be text, and not empty.")
+        check_value("prompt", prompt)
+        return {"messages": [{"role": "user", "content": prompt}]}
+    if not isinstance(state, dict):
+        raise InvalidInput('The input must be a JSON object, such as {"messages": [...]}.')
+    check_value("input", state)
+    return state
+
+
 def check_state(what: str, data: bytes) -> None:
     """A larger row would hold up the writes of every other job on its worker."""
     if len(data) > MAX_STATE_BYTES:

@@ -13,6 +13,8 @@ class Status(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     WAITING = "waiting_for_input"
+    # For a time, a signal, a child or a server's task, and for no person.
+    SUSPENDED = "waiting"
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -20,7 +22,7 @@ class Status(StrEnum):
 
     @property
     def finished(self) -> bool:
-        return self not in (Status.QUEUED, Status.RUNNING, Status.WAITING)
+        return self not in (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.SUSPENDED)
 
     @property
     def settled(self) -> bool:
@@ -47,6 +49,11 @@ class EventKind(StrEnum):
     PARKED = "parked"
     ANSWERED = "answered"
     RESUMED = "resumed"
+    SUSPENDED = "suspended"
+    WOKEN = "woken"
+    WAIT_ENDED = "wait_ended"
+    SIGNALLED = "signalled"
+    CHILD_STARTED = "child_started"
     QUESTION_EXPIRED = "question_expired"
     QUESTION_WITHDRAWN = "question_withdrawn"
     BACKED_OFF = "backed_off"
@@ -145,6 +152,29 @@ class Delay:
     until: datetime | None = None
 
 
+WaitKind = Literal["time", "signal", "child", "task"]
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Something besides a person that a parked operation waits for."""
+
+    kind: WaitKind
+    # A signal's name, or the tool whose task it is.
+    name: str | None = None
+    # A sleep's end, a signal's timeout, or when a task is polled next.
+    until: datetime | None = None
+    # The child's.
+    operation_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Child:
+    """What `start` gives and `join` takes. It may be kept in the graph's state."""
+
+    operation_id: str
+
+
 @dataclass(frozen=True)
 class Operation:
     operation_id: str
@@ -172,6 +202,9 @@ class Operation:
     # For a fork, the operation that it was made from, and the step that it began at.
     forked_from: str | None = None
     forked_before: int | None = None
+    parent: str | None = None
+    # Of a join's unfinished children it has the first 100.
+    waiting_for: list[Wait] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

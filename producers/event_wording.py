@@ -17,6 +17,11 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
     "interrupted": ("stopped at something inside it", ""),
     "not_run": ("was not run", "wait"),
 }
+_WAITS = {
+    "time": "Its sleep is over",
+    "signal": "Took the signal {name}",
+    "child": "Its children have ended",
+}
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,20 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
             return Wording(line, title, content, "good")
         case EventKind.RESUMED, _:
             return Wording("no question is open, so it is queued again", "Queued again")
+        case EventKind.SUSPENDED, _:
+            return Wording("waits, on no worker", "Waiting", "It holds no worker meanwhile", "wait")
+        case EventKind.WOKEN, _:
+            return Wording("it is queued again", "Queued again")
+        case EventKind.WAIT_ENDED, {"wait": wait}:
+            words = _WAITS.get(wait, "The wait is over").format(name=data.get("name"))
+            words = f"No signal {data.get('name')} came in time" if data.get("timed_out") else words
+            return Wording(words[0].lower() + words[1:], words)
+        case EventKind.SIGNALLED, {"name": name}:
+            return Wording(f"{name}, by {by}", f"The signal {name} came", f"From {by}", "good")
+        case EventKind.CHILD_STARTED, {"child": child, "agent": agent}:
+            return Wording(f"{child}, of {agent}", f"Started {agent}", child)
+        case EventKind.CANCELLED, {"with_parent": parent}:
+            return Wording(f"with its parent {parent}", "Cancelled with its parent", parent)
         case EventKind.QUESTION_EXPIRED, {"question_id": question}:
             line = f"{question} was not answered in time"
             return Wording(line, "The question expired", tone="wait")

@@ -9,12 +9,12 @@ from holdover.config import load_config
 from holdover.errors import InvalidInput
 from holdover.input_checks import parse_json
 from holdover.labels import Labels, parsed
+from holdover.moments import typed_here
 from holdover.producers.client import Client
 from holdover.producers.client.feeds import outlasting_outages
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
 from holdover.producers.jobs.sources import STDIN, read_text
-from holdover.producers.jobs.timing import typed_here
 from holdover.producers.terminal.following import follow
 from holdover.producers.terminal.hints import command_line
 from holdover.producers.terminal.operations import print_outcome

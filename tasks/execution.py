@@ -194,9 +194,11 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
             attempt.secret_watch.look_at_json(vars(result))
             await write(attempts.complete, lease, result)
             return "completed"
-        case Park(asks):
+        case Park(asks, waits):
             attempt.secret_watch.look_at_json([(ask.message, ask.arguments) for ask in asks])
-            await write(attempts.park, lease, asks, checkpoint_id, settings.question_ttl_seconds)
+            await write(
+                attempts.park, lease, asks, checkpoint_id, settings.question_ttl_seconds, waits
+            )
             attempt.services.fault_points.parked()
             return "parked"
         case HandBack():

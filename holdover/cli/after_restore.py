@@ -11,7 +11,7 @@ from holdover.errors import InvalidInput
 from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database
 from holdover.ledger.requests import restoring
-from holdover.producers.jobs.timing import typed_here
+from holdover.moments import typed_here
 from holdover.producers.terminal.options import ConfigOption, JsonOption
 from holdover.producers.terminal.output import print_json, say, say_labelled
 from holdover.producers.terminal.text import local_time

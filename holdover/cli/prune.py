@@ -11,7 +11,7 @@ from holdover.errors import InvalidInput
 from holdover.ledger.connection import schema
 from holdover.ledger.hold import Hold
 from holdover.ledger.retention import passes, pruning
-from holdover.producers.jobs.timing import typed_here
+from holdover.moments import typed_here
 from holdover.producers.terminal.options import ConfigOption, JsonOption
 from holdover.producers.terminal.output import print_json, say, say_labelled
 from holdover.producers.terminal.text import local_time
@@ -21,6 +21,7 @@ _LONGEST_AGE = timedelta(days=36500)
 _WHY_KEPT = {
     Hold.THREAD: "that a thread still needs",
     Hold.SCHEDULE: "that a schedule's thread still needs",
+    Hold.PARENT: "whose parents are not pruned yet",
     Hold.FORK: "whose calls an unfinished fork must know of",
     Hold.WEBHOOK: "with a webhook or a notification yet to be sent",
     Hold.UNKNOWN_CALLS: "with calls of unknown outcome. --with-unknown-calls prunes them too",

@@ -29,6 +29,8 @@ class AgentConfig(Table):
     factory: Text | None = None
     servers: list[str] = []
     tools: list[str] | None = None
+    agents: list[str] = []
+    description: str | None = None
     local_tools: dict[str, LocalToolConfig] = {}
     output: list[str] | None = None
     context: Annotated[dict[str, Any], AfterValidator(_context)] = {}

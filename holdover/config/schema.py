@@ -82,8 +82,14 @@ class Config(Table):
         return self
 
     @model_validator(mode="after")
-    def _agents_name_known_servers(self) -> Self:
+    def _agents_name_known_servers_and_agents(self) -> Self:
         for agent, settings in self.agents.items():
+            for name in settings.agents:
+                if name not in self.agents:
+                    raise invalid(
+                        f"agents.{agent} hands work to {name!r}, which has no [agents.{name}] "
+                        f"table. {suggest(name, self.agents)}"
+                    )
             for name in settings.servers:
                 if name not in self.servers:
                     raise invalid(

@@ -8,6 +8,7 @@ class Hold(StrEnum):
 
     THREAD = "thread"
     SCHEDULE = "schedule"
+    PARENT = "parent"
     FORK = "fork"
     WEBHOOK = "webhook"
     UNKNOWN_CALLS = "unknown_calls"

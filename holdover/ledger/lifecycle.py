@@ -15,9 +15,11 @@ from holdover.ledger.sql.tables import (
     operations,
     questions,
     threads,
+    wakeups,
 )
 from holdover.ledger.sql.transaction import Locked, Message, Transaction
-from holdover.records import EventKind, Status
+from holdover.ledger.waits import awaited
+from holdover.records import EventKind, Status, WaitKind
 
 _NEXT = {
     Status.QUEUED: {Status.RUNNING, Status.CANCELLED, Status.EXPIRED},
@@ -25,11 +27,13 @@ _NEXT = {
         Status.COMPLETED,
         Status.FAILED,
         Status.WAITING,
+        Status.SUSPENDED,
         Status.QUEUED,
         Status.CANCELLED,
         Status.EXPIRED,
     },
     Status.WAITING: {Status.QUEUED, Status.EXPIRED, Status.CANCELLED},
+    Status.SUSPENDED: {Status.QUEUED, Status.EXPIRED, Status.CANCELLED},
     Status.FAILED: {Status.QUEUED},
     Status.EXPIRED: {Status.QUEUED},
     Status.COMPLETED: set(),
@@ -55,6 +59,38 @@ def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, *
         _close_questions(tx, operation)
     if status.finished and operation.thread and not release_successor(tx, operation.thread):
         tx.insert(handovers, thread=operation.thread)
+    if operation.waiting_for is not None and status not in (Status.WAITING, Status.SUSPENDED):
+        awaited.end(tx, operation)
+    if status in (Status.CANCELLED, Status.EXPIRED) and operation.child_count:
+        _cancel_children(tx, operation)
+    parent, name = operation.parent, operation.operation_id
+    if status.finished and parent and not tell_parent(tx, parent, name):
+        tx.insert(wakeups, parent=parent, child_id=name)
+
+
+def wake(tx: Transaction, operation: Locked, cause: WaitKind) -> None:
+    """Something that it waits for has come. With a question open, it goes on after the answer."""
+    if operation.status is Status.SUSPENDED:
+        tx.change(operation, resumed_token=operation.token)
+        requeue(tx, operation, EventKind.WOKEN, wait=cause)
+
+
+def tell_parent(tx: Transaction, parent_id: str, child_id: str) -> bool:
+    """False if the parent is locked. Its holder may be about to lock this child, to cancel it."""
+    for parent in tx.lock([parent_id], skip_locked=True):
+        if awaited.drop_child(tx, parent, child_id):
+            wake(tx, parent, "child")
+        return True
+    return False
+
+
+def _cancel_children(tx: Transaction, parent: Locked) -> None:
+    theirs = select(operations.c.operation_id).filter_by(parent=parent.operation_id)
+    running = awaited.unfinished(tx, tx.execute(theirs).scalars().all())
+    for child in tx.lock(running):
+        if not child.status.finished:
+            tx.change(child, ended_with_parent=True)
+            move(tx, child, Status.CANCELLED, EventKind.CANCELLED, with_parent=parent.operation_id)
 
 
 def requeue(

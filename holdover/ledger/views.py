@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypedDict
 
-from sqlalchemy import Select, func, select, tuple_
+from sqlalchemy import Row, Select, func, select, tuple_
 
 from holdover.labels import Labels, as_texts, from_texts
 from holdover.ledger import delays
@@ -20,7 +20,17 @@ from holdover.ledger.questions.asking import (
 from holdover.ledger.sql import bulk, listings, tables
 from holdover.ledger.sql.tables import events, forks, inboxes, operations, workers
 from holdover.ledger.sql.transaction import Transaction, no_such_operation
-from holdover.records import Event, Failure, Operation, Question, Result, Status, UnknownCall, Usage
+from holdover.records import (
+    Event,
+    Failure,
+    Operation,
+    Question,
+    Result,
+    Status,
+    UnknownCall,
+    Usage,
+    Wait,
+)
 
 # No label holds a line break.
 _LABELS = select(func.aggregate_strings(tables.labels.c.label, "\n")).where(
@@ -36,6 +46,7 @@ _OPERATIONS = (
     .outerjoin(workers, workers.c.worker_id == operations.c.worker_id)
     .outerjoin(forks, forks.c.operation_id == operations.c.operation_id)
 )
+_MOST_CHILDREN_SHOWN = 100
 _QUESTION_ORDER = ("asked_at", "number", "question_id")
 
 
@@ -101,6 +112,13 @@ def numbered(tx: Transaction, wanted: Sequence[int], user: str | None) -> list[O
     """Newest first."""
     found = _OPERATIONS.where(operations.c.number.in_(wanted))
     return _operations(tx, found.order_by(operations.c.number.desc()), user)
+
+
+def named(tx: Transaction, operation_ids: Sequence[str], user: str | None) -> list[Operation]:
+    """In that order. The caller must be allowed to see them."""
+    found = _OPERATIONS.where(bulk.among(tx, operations.c.operation_id, operation_ids))
+    by_id = {each.operation_id: each for each in _operations(tx, found, user)}
+    return [by_id[name] for name in operation_ids]
 
 
 def label_names(tx: Transaction, of_numbers: Sequence[int]) -> set[str]:
@@ -177,9 +195,28 @@ def _operations(
             labels=from_texts(row.labels.split("\n") if row.labels else ()),
             forked_from=row.forked_from,
             forked_before=row.step,
+            parent=row.parent,
+            waiting_for=_waits_of(tx, row),
         )
         for row in rows
     ]
+
+
+def _waits_of(tx: Transaction, row: Row[*tuple[Any, ...]]) -> list[Wait]:
+    found = []
+    for each in row.waiting_for or ():
+        until = each["until"] and datetime.fromisoformat(each["until"])
+        # Beside an open question, a wait that is over stays on the row until the answer.
+        is_over = row.status == Status.WAITING and until and until <= tx.now
+        if each["kind"] != "child" and not (is_over and each["kind"] != "task"):
+            found.append(Wait(each["kind"], each["name"], until))
+    if any(each["kind"] == "child" for each in row.waiting_for or ()):
+        children = select(tables.awaited_children.c.child_id).filter_by(
+            operation_id=row.operation_id
+        )
+        names = dict.fromkeys(tx.execute(children.limit(_MOST_CHILDREN_SHOWN)).scalars())
+        found += [Wait("child", operation_id=name) for name in names]
+    return found
 
 
 def _failure(stored: dict[str, str], user: str | None) -> Failure:

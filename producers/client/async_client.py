@@ -9,13 +9,13 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from holdover.labels import Labels
 from holdover.ledger.requests import caller_transactions
+from holdover.messages import with_plain_messages
+from holdover.moments import Moment
 from holdover.producers.client.following.follower import Reading
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
 from holdover.producers.client.sync_client import Client, ConfigSource
-from holdover.producers.jobs.checks import checked_job, traced
-from holdover.producers.jobs.messages import with_plain_messages
-from holdover.producers.jobs.timing import Moment, checked_timing
+from holdover.producers.jobs.checks import checked_job, checked_timing, traced
 from holdover.records import Operation, Status
 from holdover.stream_parts import Cursor, StreamPart
 

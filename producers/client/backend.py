@@ -9,8 +9,8 @@ from holdover.labels import Labels
 from holdover.ledger.requests.forking import Forking
 from holdover.ledger.requests.selections import Action
 from holdover.ledger.views import Selection
+from holdover.moments import Moment
 from holdover.producers.client.following.follower import Follower
-from holdover.producers.jobs.timing import Moment
 from holdover.records import Changed, Entry, Event, Operation, Question, Submitted, Worker
 
 

@@ -16,6 +16,7 @@ from holdover.labels import as_texts
 from holdover.ledger.requests.forking import Forking
 from holdover.ledger.requests.selections import Action
 from holdover.ledger.views import Selection
+from holdover.moments import Moment, as_text
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.following.over_http import HttpFollower
 from holdover.producers.client.http_wire import (
@@ -26,7 +27,6 @@ from holdover.producers.client.http_wire import (
     refusal_in,
     unreachable,
 )
-from holdover.producers.jobs.timing import Moment, as_text
 from holdover.records import Changed, Entry, Event, Operation, Question, Submitted, Worker
 from holdover.telemetry import tracing
 

@@ -19,12 +19,12 @@ from holdover.ledger.requests.selections import Action
 from holdover.ledger.sql.transaction import Message
 from holdover.ledger.streams.listener import let_go_of
 from holdover.ledger.views import Selection
+from holdover.moments import Moment
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.following.on_ledger import LedgerFollower
 from holdover.producers.client.selections import Selected, change
 from holdover.producers.jobs.batches import submit_all
-from holdover.producers.jobs.checks import check_fork, checked_job, traced
-from holdover.producers.jobs.timing import Moment, checked_timing
+from holdover.producers.jobs.checks import check_fork, checked_job, checked_timing, traced
 from holdover.producers.transcripts.reading import Transcript, owner_of
 from holdover.records import Changed, Entry, Event, Operation, Question, Submitted, Worker
 from holdover.telemetry import tracing

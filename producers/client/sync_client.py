@@ -11,13 +11,13 @@ from holdover.input_checks import check_given
 from holdover.labels import Labels, checked
 from holdover.ledger.requests.forking import Forking
 from holdover.ledger.views import Selection
+from holdover.messages import with_plain_messages
+from holdover.moments import Moment
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.following import blocking
 from holdover.producers.client.following.follower import Reading
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
-from holdover.producers.jobs.messages import with_plain_messages
-from holdover.producers.jobs.timing import Moment
 from holdover.records import Changed, Entry, Event, Operation, Question, Status, Submitted, Worker
 from holdover.stream_parts import Cursor, StreamPart
 

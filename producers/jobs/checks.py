@@ -7,11 +7,16 @@ from typing import Any
 
 from holdover.config import Config
 from holdover.errors import Forbidden, InvalidInput
-from holdover.input_checks import check_context, check_given, check_value
+from holdover.input_checks import (
+    check_given,
+    check_optional_context,
+    graph_input,
+)
 from holdover.labels import Labels, checked
 from holdover.ledger.requests.forking import Forking
 from holdover.ledger.requests.schedules import schedule_of
 from holdover.ledger.requests.submissions import Submission, Timing
+from holdover.moments import Moment, checked_moment
 from holdover.records import Operation
 from holdover.telemetry import tracing
 
@@ -37,8 +42,8 @@ def checked_job(
     _leave_to_schedules(config, operation_id, agent, user, thread)
     if replace and thread is None:
         raise InvalidInput("To replace a thread's unfinished operations, name the thread.")
-    _check_context(context)
-    state = _graph_input(prompt, input)
+    check_optional_context(context)
+    state = graph_input(prompt, input)
     if not isinstance(stream, bool):
         raise InvalidInput("A job's stream must be true or false.")
     return Submission(
@@ -58,17 +63,15 @@ def checked_job(
 def check_fork(config: Config, wanted: Forking, old: Operation) -> None:
     config.check_agent(old.agent)
     _leave_to_schedules(config, wanted.new_id, old.agent, old.user, old.thread)
-    _check_context(wanted.context)
+    check_optional_context(wanted.context)
     if wanted.input is not None:
-        _graph_input(None, wanted.input)
+        graph_input(None, wanted.input)
 
 
-def _check_context(context: dict[str, Any] | None) -> None:
-    if context is not None:
-        if not isinstance(context, dict):
-            raise InvalidInput('The context must be a JSON object, such as {"region": "eu"}.')
-        check_value("context", context)
-        check_context(context)
+def checked_timing(at: Moment | None, deadline: Moment | None) -> Timing | None:
+    if at is None and deadline is None:
+        return None
+    return Timing(checked_moment("start", at), checked_moment("deadline", deadline))
 
 
 @contextlib.contextmanager
@@ -89,17 +92,3 @@ def _leave_to_schedules(
         owners = {(s.agent, s.user) for s in config.schedules.values() if s.thread == thread}
         if owners and (agent, user) not in owners:
             raise Forbidden(f"The thread {thread!r} is a schedule's. Choose another.")
-
-
-def _graph_input(prompt: str | None, state: dict[str, Any] | None) -> dict[str, Any]:
-    if (prompt is None) == (state is None):
-        raise InvalidInput("Give the job either a prompt or an input.")
-    if state is None:
-        if not isinstance(prompt, str) or not prompt.strip():
-            raise InvalidInput("The prompt must be text, and not empty.")
-        check_value("prompt", prompt)
-        return {"messages": [{"role": "user", "content": prompt}]}
-    if not isinstance(state, dict):
-        raise InvalidInput('The input must be a JSON object, such as {"messages": [...]}.')
-    check_value("input", state)
-    return state

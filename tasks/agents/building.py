@@ -43,6 +43,7 @@ from holdover.tasks.tools.catalog import Catalog
 from holdover.tasks.tools.model_schemas import Unmendable
 from holdover.tasks.tools.remote import ServerTool
 from holdover.tasks.tools.targets import targets_of
+from holdover.tasks.waits.agent_tools import tool_for
 from holdover.telemetry.log import log
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -218,13 +219,15 @@ class Agents:
             if (name, tool, why) not in self._logged:
                 self._logged.add((name, tool, why))
                 log.warning("a tool is left out", agent=name, tool=tool, reason=why)
+        others = dict.fromkeys(settings.agents)
+        given = [*tools, *(tool_for(each, config.agents[each].description) for each in others)]
         if factory := self._factories.get(name):
             job = await self._job(name, attempt) if factory.is_per_job else None
-            graph = await _graph(name, settings, factory.given(tools, job), exits)
+            graph = await _graph(name, settings, factory.given(given, job), exits)
         else:
             graph = create_agent(
                 self._sources[name],
-                tools,
+                given,
                 system_prompt=settings.system_prompt,
                 middleware=[TellOfBrokenCalls(), SessionNotice()],
             )

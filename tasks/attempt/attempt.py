@@ -8,9 +8,10 @@ from functools import partial
 from typing import ClassVar, Protocol
 
 from holdover.ledger.calls.records import CallRecord, Response
-from holdover.ledger.execution import abandoned, calls, replies
+from holdover.ledger.execution import abandoned, calls, replies, waits
 from holdover.ledger.execution.abandoned import Abandoned
 from holdover.ledger.execution.attempts import Claim
+from holdover.ledger.execution.waits import Ended
 from holdover.ledger.fleet.restores import Restore
 from holdover.ledger.state import leaked_secrets
 from holdover.ledger.state.branches import Fork
@@ -75,6 +76,7 @@ class Attempt:
         self.valid_until = valid_until
         self.stopped = asyncio.Event()
         self._has_unrecorded_calls = False
+        self._ended_waits: dict[str, Ended] | None = {} if self.lease.token == 1 else None
         self._began = steady_seconds()
 
     def _keep_reply(self, number: int, body: bytes) -> None:
@@ -86,6 +88,13 @@ class Attempt:
         if not self._has_unrecorded_calls:
             self._has_unrecorded_calls = True
             self.services.writer.submit(calls.note_unrecorded, self.lease.operation_id)
+
+    async def ended_waits(self) -> Mapping[str, Ended]:
+        """Those of earlier attempts. They are read only once the graph gets to a wait."""
+        if self._ended_waits is None:
+            read, name = self.services.database.read, self.lease.operation_id
+            self._ended_waits = await asyncio.to_thread(read, waits.ended_of, name)
+        return self._ended_waits
 
     async def learn_of_abandoned_steps(self) -> None:
         if (claim := self.claim).has_forks:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from holdover.ledger.questions.asks import Ask
+from holdover.ledger.waits.awaited import Awaited
 from holdover.records import Result
 
 
@@ -15,6 +16,7 @@ class Complete:
 @dataclass(frozen=True)
 class Park:
     asks: Sequence[Ask]
+    waits: Sequence[Awaited] = ()
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,11 @@ def prevailing(halts: Sequence[Halt]) -> Halt:
     for halt in halts:
         if isinstance(halt, Fail):
             return halt
-    asks = {ask.key: ask for halt in halts if isinstance(halt, Park) for ask in halt.asks}
-    if asks:
-        return Park(list(asks.values()))
-    waits = [halt for halt in halts if isinstance(halt, BackOff)]
-    return max(waits, key=lambda wait: wait.at_least_seconds) if waits else HandBack()
+    parks = [halt for halt in halts if isinstance(halt, Park)]
+    asks = {ask.key: ask for park in parks for ask in park.asks}
+    waits = {wait.key: wait for park in parks for wait in park.waits}
+    # Work that can go on soon must not sleep for days beside a wait.
+    if asks or len(parks) == len(halts) > 0:
+        return Park(list(asks.values()), list(waits.values()))
+    backoffs = [halt for halt in halts if isinstance(halt, BackOff)]
+    return max(backoffs, key=lambda each: each.at_least_seconds) if backoffs else HandBack()

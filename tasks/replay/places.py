@@ -1,10 +1,11 @@
 """Gives each call an ID that comes from its place in the graph, and keeps the attempt's records."""
 
+import json
 import operator
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Mapping
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 from holdover.digest import digest
@@ -31,6 +32,10 @@ class Places:
             for each in call.rounds
             if "review" in each.request
         }
+        # By a task's run: how many records it has looked at, and those that it has not made.
+        self._others: dict[tuple[str, Hashable], tuple[int, list[str]]] = {}
+        self._by_request = defaultdict[tuple[str, str], list[str]](list)
+        self._indexed = 0
         self._raised: list[tuple[BaseException, str]] = []
 
     def identify(
@@ -79,7 +84,19 @@ class Places:
             is_started_by_a_task = not theirs[fork - 1].isdigit()
             return is_started_by_a_task and "|".join(theirs[: fork + 1]) not in entered
 
-        return list(filter(is_missing, self.effects_within(mine[0])))
+        with self._lock:
+            seen, others = self._others.get((task, run), (0, []))
+            new = list(islice(self.records, seen, None))
+            # What this run has made stays made, so it is looked at only once.
+            others = [
+                call_id
+                for call_id in (*others, *new)
+                if is_within(theirs := self.records[call_id].place.task, mine[0])
+                and not (theirs == task and is_back_at(call_id))
+            ]
+            self._others[task, run] = seen + len(new), others
+        records = (self.records[call_id] for call_id in others)
+        return [each for each in records if each.may_have_had_an_effect and is_missing(each)]
 
     def has_unfinished_within(self, tool: CallRecord) -> bool:
         """Whether the tool's last run made a call that has no result."""
@@ -92,8 +109,8 @@ class Places:
 
     def doubtful_twin(self, call: CallRecord) -> CallRecord | None:
         """An earlier identical call that may have had its effect though it did not succeed."""
-        for other in list(self.records.values()):
-            if other.name != call.name or other.call_id in (call.call_id, *call.place.within):
+        for other in self._with_the_request_of(call):
+            if other.call_id in (call.call_id, *call.place.within):
                 continue
             if other.result is not None:
                 has_failed = bool(other.result.get("isError"))
@@ -107,6 +124,15 @@ class Places:
                 return other
         return None
 
+    def _with_the_request_of(self, call: CallRecord) -> list[CallRecord]:
+        with self._lock:
+            for new in list(islice(self.records.values(), self._indexed, None)):
+                self._indexed += 1
+                for key in _requests(new):
+                    self._by_request[key].append(new.call_id)
+            found = [each for key in _requests(call) for each in self._by_request.get(key, ())]
+        return [self.records[each] for each in dict.fromkeys(found)]
+
     def note_raised(self, error: BaseException, call_id: str) -> None:
         self._raised.append((error, call_id))
 
@@ -118,6 +144,12 @@ class Places:
         kinds = {_how_it_failed(self.records[each]) for each in found if each in self.records}
         siblings = (r for r in list(self.records.values()) if _how_it_failed(r) in kinds - {None})
         return found | {record.call_id for record in siblings}
+
+
+def _requests(call: CallRecord) -> set[tuple[str, str]]:
+    """As it was asked for, and as it was sent, where 40 and 40.0 are the same."""
+    sent = json.loads(json.dumps(call.arguments), parse_int=float)
+    return {(call.name, call.place.asked_for), (call.name, digest(sent))}
 
 
 def _how_it_failed(call: CallRecord) -> Hashable:

@@ -18,6 +18,7 @@ _RETRIEVERS = "langchain_core.tools.retriever"
 _EVERY_TOOL_OF = {
     "deepagents.middleware.subagents",
     "deepagents.middleware.summarization",
+    "holdover.tasks.waits.agent_tools",
     "langchain.agents.middleware.file_search",
     "langchain.agents.middleware.todo",
     "langchain.agents.middleware.tool_search",

@@ -24,6 +24,9 @@ DATA = {
     "seconds": 2,
     "source": "op",
     "step": 0,
+    "wait": "signal",
+    "name": "reply",
+    "child": "child_1",
     "status": "completed",
 }
 

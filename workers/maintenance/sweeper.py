@@ -50,7 +50,7 @@ class Sweeper(PeriodicLoop):
         self._database = database
         self._publisher = publisher
         self._identity = identity
-        self._passes = itertools.cycle([self.recover_lost_workers, self.sweep])
+        self._passes = itertools.cycle([self._quick_sweep, self.sweep])
         self._seen_at = steady_seconds()
         self._lenient_until = 0.0
         self._looks_until_roll_call = 0
@@ -66,8 +66,13 @@ class Sweeper(PeriodicLoop):
         super().start()
 
     def one_pass(self) -> None:
-        """Every pass looks for lost workers, and every second one is a whole sweep."""
+        """Every pass looks for lost workers and wakes jobs. Every second one is a whole sweep."""
         next(self._passes)()
+
+    def _quick_sweep(self) -> None:
+        with self._apart("wake"):
+            self._each(sweeps.wake, self._database.read(sweeps.to_wake))
+        self.recover_lost_workers()
 
     def sweep(self) -> None:
         with self._apart("find lost workers"):
@@ -75,6 +80,7 @@ class Sweeper(PeriodicLoop):
         if self._seen_at == -math.inf:
             return
         due = self._what_is_due()
+        self._each(sweeps.wake, due.get("woken", []))
         self._each(sweeps.expire, due.get("expired", []))
         self._each(sweeps.hand_over, due.get("handovers", []))
         self._each(lifecycle.admit, due.get("lines", []))
@@ -161,6 +167,7 @@ class Sweeper(PeriodicLoop):
     def _what_is_due(self) -> dict[str, list[Any]]:
         """In one transaction or, if that fails, each look in its own."""
         looks: dict[str, Callable[[Transaction], list[Any]]] = {
+            "woken": sweeps.to_wake,
             "expired": sweeps.out_of_time,
             "handovers": sweeps.handovers,
             "lines": self._lines_with_room,

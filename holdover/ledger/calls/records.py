@@ -27,6 +27,8 @@ class Outcome(StrEnum):
 IN_DOUBT = (None, Outcome.UNKNOWN, Outcome.REPORTED_UNKNOWN, Outcome.FORGOTTEN)
 # In a result that a fork has inherited: the ID of the tool call that it first answered.
 ANSWERS_TOOL_CALL = "answers_tool_call"
+# The idempotency argument of a call that starts a child.
+CHILD_KEY = "holdover_child"
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,10 @@ class CallRecord:
     @property
     def is_unknown(self) -> bool:
         return self.result is None and any(each.in_doubt for each in self.rounds)
+
+
+def child_id_for(call_id: str) -> str:
+    return f"child_{call_id.removeprefix('c_')}"
 
 
 def value_result(value: Any) -> dict[str, Any]:

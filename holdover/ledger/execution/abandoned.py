@@ -1,18 +1,19 @@
 """What has happened in the steps that forks have abandoned, as one operation needs to know it."""
 
+from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
 
 from holdover.ledger.calls import recorded
-from holdover.ledger.calls.records import CallRecord
+from holdover.ledger.calls.records import CHILD_KEY, CallRecord, child_id_for
 from holdover.ledger.fleet import restores
 from holdover.ledger.fleet.restores import Restore
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import calls, inputs, operations
 from holdover.ledger.sql.transaction import Transaction
-from holdover.ledger.state.branches import Fork, Tree
+from holdover.ledger.state.branches import Fork, Tree, forks_on
 from holdover.records import Status
 
 
@@ -22,6 +23,8 @@ class AbandonedCall:
     call: CallRecord
     # The calls of the tools that it was made in, each by the ID under which it was sent.
     within: frozenset[str]
+    # The operation on the thread that made it, or that it is a descendant of.
+    ancestor: str
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ def known_to(tx: Transaction, thread_id: str, operation_id: str) -> Abandoned:
     cut_short = (name for name, row in own.items() if row.status != Status.COMPLETED)
     return Abandoned(
         fork,
-        [each for each in left if each.operation_id in own],
-        [each for each in left if each.operation_id not in own],
+        [each for each in left if each.ancestor in own],
+        [each for each in left if each.ancestor not in own],
         is_from_first_release=any(row.stream is None for row in own.values()),
         has_unrecorded_calls=any(row.has_unrecorded_calls for row in own.values()),
         restore=next(filter(None, (restores.affecting(tx, name) for name in cut_short)), None),
@@ -76,14 +79,19 @@ def _left_behind(
 ) -> list[AbandonedCall]:
     """Each call once, however many forks have inherited it. None that the live branch has had."""
     found: dict[str, AbandonedCall] = {}
-    for owner in owners:
+    waiting = deque((owner, owner, frozenset[str]()) for owner in owners)
+    while waiting:
+        owner, ancestor, around = waiting.popleft()
         records = recorded.of_operation(tx, owner)
         sent = (call for call in records.values() if call.delivered)
         for call in sorted(sent, key=lambda call: call.delivered[0].sent_at):
-            within = frozenset(records[c].sent_as for c in call.place.within if c in records)
+            within = around | {records[c].sent_as for c in call.place.within if c in records}
             other = found.get(call.sent_as)
             if other is None or _progress(call) > _progress(other.call):
-                found[call.sent_as] = AbandonedCall(owner, call, within)
+                found[call.sent_as] = AbandonedCall(owner, call, within, ancestor)
+            if other is None and call.safety.idempotency_argument == CHILD_KEY:
+                family = _with_its_forks(tx, child_id_for(call.sent_as))
+                waiting += ((name, ancestor, within | {call.sent_as}) for name in family)
     kept: dict[str, bool] = {}
     for column in (calls.c.call_id, calls.c.origin_call_id):
         copies = select(column, calls.c.place, calls.c.result.is_not(None)).where(
@@ -97,6 +105,12 @@ def _left_behind(
         for name, each in found.items()
         if name not in kept and not any(map(kept.get, each.within))
     ]
+
+
+def _with_its_forks(tx: Transaction, operation_id: str) -> list[str]:
+    found = select(operations.c.thread_id).filter_by(operation_id=operation_id)
+    thread_id = tx.execute(found).scalar()
+    return [operation_id, *forks_on(tx, thread_id)] if thread_id else []
 
 
 def _progress(call: CallRecord) -> tuple[int, bool]:

@@ -22,6 +22,8 @@ from holdover.ledger.sql.tables import attempts, forks, inputs, operations
 from holdover.ledger.sql.transaction import Lease, Locked, Transaction
 from holdover.ledger.state import leaked_secrets
 from holdover.ledger.streams import batches
+from holdover.ledger.waits import awaited
+from holdover.ledger.waits.awaited import Awaited
 from holdover.records import EventKind, Result, Status, Usage
 
 DEATHS_TO_SUSPECT = 3
@@ -164,16 +166,24 @@ def park(
     asks: Sequence[Ask],
     checkpoint_id: str | None,
     ttl_seconds: float,
+    waits: Sequence[Awaited] = (),
 ) -> None:
     operation = tx.fence(lease)
     lifecycle.note_progress(tx, operation)
-    asks = [ask for ask in asks if not _is_answered_by_now(tx, lease, ask)]
-    if not asks:
+    unanswered = [ask for ask in asks if not _is_answered_by_now(tx, lease, ask)]
+    has_come = bool(waits) and awaited.begin(tx, operation, waits)
+    if unanswered:
+        for ask in unanswered:
+            asking.put(tx, operation, ask, checkpoint_id, ttl_seconds)
+        lifecycle.move(tx, operation, Status.WAITING, EventKind.PARKED)
+    elif asks or has_come or not waits:
         lifecycle.requeue(tx, operation, EventKind.HANDED_BACK)
-        return
-    for ask in asks:
-        asking.put(tx, operation, ask, checkpoint_id, ttl_seconds)
-    lifecycle.move(tx, operation, Status.WAITING, EventKind.PARKED)
+    else:
+        tx.change(
+            operation, wake_at=min(filter(None, (each.until for each in waits)), default=None)
+        )
+        shown = operation.waiting_for
+        lifecycle.move(tx, operation, Status.SUSPENDED, EventKind.SUSPENDED, waiting_for=shown)
 
 
 def hand_back(tx: Transaction, lease: Lease) -> None:

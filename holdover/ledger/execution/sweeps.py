@@ -8,7 +8,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Row, bindparam, func, literal_column, select, union_all
+from sqlalchemy import (
+    BigInteger,
+    Row,
+    Text,
+    bindparam,
+    cast,
+    func,
+    literal_column,
+    null,
+    select,
+    union_all,
+)
 
 from holdover.ledger import lifecycle
 from holdover.ledger.execution.attempts import DEATHS_TO_FAIL
@@ -53,6 +64,23 @@ _OVERDUE = (
     .where(operations.c.deadline <= bindparam("now"))
     .order_by(operations.c.deadline)
     .limit(literal_column(str(_ROWS_PER_SWEEP)))
+)
+_TO_WAKE = union_all(
+    *(
+        select(due.limit(literal_column(str(_ROWS_PER_SWEEP))).subquery())
+        for due in (
+            select(*tables.wakeups.c["parent", "child_id", "number"]).order_by(
+                tables.wakeups.c.number
+            ),
+            select(
+                operations.c.operation_id,
+                cast(null(), Text).label("child_id"),
+                cast(null(), BigInteger).label("row"),
+            )
+            .where(operations.c.wake_at <= bindparam("now"))
+            .order_by(operations.c.wake_at),
+        )
+    )
 )
 _NEXT_QUEUE = listings.next_value(operations.c.queue, operations.c.due_at.is_not(None))
 # In the order of the index. With a limit and no order, PostgreSQL would try its luck in the table.
@@ -172,6 +200,20 @@ def out_of_time(tx: Transaction) -> list[str]:
 def expire(tx: Transaction, operation_ids: Sequence[str]) -> None:
     for operation in tx.lock(operation_ids, skip_locked=True):
         asking.expire_due(tx, operation)
+
+
+def to_wake(tx: Transaction) -> list[tuple[str, str | None, int | None]]:
+    """Operations whose time has come, and parents with a child's end and the number of its row."""
+    return [tuple(row) for row in tx.execute(_TO_WAKE, {"now": tx.now})]
+
+
+def wake(tx: Transaction, due: Sequence[tuple[str, str | None, int | None]]) -> None:
+    for operation in tx.lock((name for name, _, _ in due), skip_locked=True):
+        if operation.wake_at and operation.wake_at <= tx.now:
+            lifecycle.wake(tx, operation, "time")
+    told = [row for name, child, row in due if child and lifecycle.tell_parent(tx, name, child)]
+    if told:
+        tx.execute(tables.wakeups.delete().where(tables.wakeups.c.number.in_(told)))
 
 
 def handovers(tx: Transaction) -> list[tuple[int, str]]:

@@ -15,7 +15,7 @@ from holdover.digest import digest
 from holdover.errors import Conflict, InvalidInput
 from holdover.labels import from_texts
 from holdover.ledger import lifecycle
-from holdover.ledger.requests import backlog, submissions
+from holdover.ledger.requests import backlog, signals, submissions
 from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.requests.submissions import Submission, Timing
 from holdover.ledger.sql.tables import forks, inputs, labels, operations
@@ -85,6 +85,10 @@ def fork(
     ):
         return
     tx.insert(forks, **vars(made))
+    if old.parent:
+        tx.change(tx.operation(wanted.new_id), parent=old.parent, depth=old.depth)
+    kept = {node.checkpoint_id for node in tree.back_from(start and start.parent_id)}
+    signals.replay(tx, _line_of(tree, old.operation_id), kept, wanted.new_id)
     abandoned = [each for each in affected if each.number >= source.number]
     _turn_back(tx, tree, made, start or _first_after(tree, abandoned[1:]))
     about = {"step": wanted.step, "user": user, "by": by}
@@ -165,6 +169,14 @@ def _start_of(tree: Tree, source: Locked, step: int) -> Node | None:
             {"before": "is past the last step"},
         )
     return steps.get(step)
+
+
+def _line_of(tree: Tree, operation_id: str) -> list[str]:
+    """It, and the operations whose steps it has gone on from."""
+    line = [operation_id]
+    while tree.first_step(line[-1]):
+        line.append(tree.forks[line[-1]].source_id)
+    return line
 
 
 def _first_after(tree: Tree, later: list[Locked]) -> Node | None:

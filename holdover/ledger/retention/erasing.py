@@ -20,9 +20,11 @@ from holdover.ledger.sql.tables import (
     questions,
     replies,
     rounds,
+    signals,
     stream_batches,
     streams,
     task_writes,
+    waits,
 )
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.records import EventKind
@@ -39,7 +41,17 @@ def erase_records(tx: Transaction, pruned: Sequence[Locked]) -> None:
         theirs = select(table.c[key]).where(bulk.among(tx, table.c.operation_id, names))
         keys = tx.execute(theirs).scalars().all()
         tx.execute(details.delete().where(bulk.among(tx, details.c[key], keys)))
-    for table in (calls, replies, attempts, events, inputs, stream_batches, streams):
+    for table in (
+        calls,
+        waits,
+        signals,
+        replies,
+        attempts,
+        events,
+        inputs,
+        stream_batches,
+        streams,
+    ):
         tx.execute(table.delete().where(bulk.among(tx, table.c.operation_id, names)))
     # A question's ID stays, so that a late answer can be told what became of it.
     asked = questions.update().where(bulk.among(tx, questions.c.operation_id, names))

@@ -36,8 +36,10 @@ def prune(database: Database, rules: Rules) -> Iterator[int]:
         if batch := _gently(database, pruning.prune_next, rules, after):
             after, has_changed = batch.last, has_changed or bool(batch.pruned or batch.marked)
             yield batch.pruned
-        elif has_changed:  # Pruning one can free an older one on its thread.
+        elif has_changed:  # Pruning one can free its children, or an older one on its thread.
             after, has_changed = None, False
+            while _gently(database, pruning.reconsider, rules):
+                yield 0
         else:
             return
 

@@ -22,6 +22,11 @@ OPERATIONS_PER_BATCH = 50
 Position = tuple[datetime, int]
 
 _WAITS_FOR = operations.c.pruning_waits_for
+_THE_PARENT = operations.alias("the_parent")
+# A family goes from the top down. A parent's retry or fork needs its children's results and calls.
+_HAS_A_PARENT = exists().where(
+    _THE_PARENT.c.operation_id == operations.c.parent, _THE_PARENT.c.pruned_at.is_(None)
+)
 _THE_FORK = operations.alias("the_fork")
 _A_FORK_NEEDS_IT = exists().where(
     forks.c.thread_id == operations.c.thread_id,
@@ -52,6 +57,7 @@ def ago(tx: Transaction, span: timedelta) -> datetime:
 def reconsider(tx: Transaction, rules: Rules) -> int:
     """Clear some of the marks that these rules do not bear out. Returns how many."""
     cleared = holds.clear(tx, Hold.SCHEDULE, operations.c.thread.not_in(rules.scheduled_threads))
+    cleared += holds.clear(tx, Hold.PARENT, ~_HAS_A_PARENT)
     cleared += holds.clear(tx, Hold.FORK, ~_A_FORK_NEEDS_IT)
     if rules.with_unknown_calls:
         cleared += holds.clear(
@@ -69,10 +75,11 @@ def prune_next(tx: Transaction, rules: Rules, after: Position | None) -> Batch |
     changed_at, number = tx.execute(last).one()
     ours = _lock_threads(tx, {each.thread for each in batch if each.thread is not None})
     waits = dict.fromkeys(outbox.lock_undelivered(tx, names), Hold.WEBHOOK)
-    forked = select(operations.c.operation_id).where(
-        bulk.among(tx, operations.c.operation_id, names), _A_FORK_NEEDS_IT
+    these = select(operations.c.operation_id).where(
+        bulk.among(tx, operations.c.operation_id, names)
     )
-    waits |= dict.fromkeys(tx.execute(forked).scalars(), Hold.FORK)
+    for reason, applies in ((Hold.FORK, _A_FORK_NEEDS_IT), (Hold.PARENT, _HAS_A_PARENT)):
+        waits |= dict.fromkeys(tx.execute(these.where(applies)).scalars(), reason)
     if not rules.with_unknown_calls:
         doubted = (row for row in recorded.unknown_of(tx, names) if not row.safety["read_only"])
         waits |= {row.operation_id: Hold.UNKNOWN_CALLS for row in doubted}

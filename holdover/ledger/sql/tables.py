@@ -88,7 +88,7 @@ Serial = BigInteger().with_variant(Integer, "sqlite")
 metadata = MetaData()
 
 # SQLite uses a partial index only for a query that repeats its condition word for word.
-_UNFINISHED = "('queued', 'running', 'waiting_for_input')"
+_UNFINISHED = "('queued', 'running', 'waiting_for_input', 'waiting')"
 UNFINISHED_SQL = f"status IN {_UNFINISHED}"
 PRUNABLE_SQL = f"status NOT IN {_UNFINISHED} AND pruned_at IS NULL AND pruning_waits_for IS NULL"
 
@@ -173,6 +173,15 @@ operations = Table(
     Column("pruned_at", Moment),
     # Keeps the operation out of the pruners' way. Whoever removes that cause clears it.
     Column("pruning_waits_for", Text),
+    # While it is parked, what it waits for besides people, and when the first of that is due.
+    Column("waiting_for", Json),
+    Column("wake_at", Moment),
+    # The operation that started it, how many are above it, and how many it has started itself.
+    Column("parent", Text),
+    Column("depth", Integer),
+    Column("child_count", Integer),
+    # True if it was cancelled only because its parent was, or expired.
+    Column("ended_with_parent", Boolean),
     CheckConstraint(
         f"status IN ({', '.join(repr(status.value) for status in Status)})", "holdover_known_status"
     ),
@@ -181,12 +190,14 @@ operations = Table(
     CheckConstraint(f"pruned_at IS NULL OR NOT {UNFINISHED_SQL}", "holdover_pruned_is_finished"),
     _partial_index("holdover_due", "queue", "published_at", "due_at", where="due_at IS NOT NULL"),
     _partial_index("holdover_deadlines", "deadline", where="deadline IS NOT NULL"),
+    _partial_index("holdover_waking", "wake_at", where="wake_at IS NOT NULL"),
+    _partial_index("holdover_children", "parent", "number", where="parent IS NOT NULL"),
     _partial_index("holdover_leased", "worker_id", where="worker_id IS NOT NULL"),
     _partial_index("holdover_on_thread", "thread", "number", where="thread IS NOT NULL"),
     _partial_index(
         "holdover_one_at_a_time",
         "thread",
-        where="thread IS NOT NULL AND status IN ('running', 'waiting_for_input')",
+        where="thread IS NOT NULL AND status IN ('running', 'waiting_for_input', 'waiting')",
         unique=True,
     ),
     _partial_index(
@@ -257,6 +268,52 @@ forks = Table(
     Column("takes_input", Boolean, nullable=False),
     Column("fresh_reads", Boolean, nullable=False),
     Index("holdover_forks_on", "thread_id"),
+)
+
+# A sleep, a wait for a signal, or a join that the graph has reached.
+waits = Table(
+    "holdover_waits",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("until", Moment),
+    Column("outcome", Json),
+)
+
+# The children that a parked operation's joins still wait for.
+awaited_children = Table(
+    "holdover_awaited_children",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("child_id", Text, primary_key=True),
+    Index("holdover_awaited_child", "child_id", "operation_id"),
+)
+
+# A child that ended while another transaction held its parent's lock. A sweep tells the parent.
+wakeups = Table(
+    "holdover_wakeups",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("parent", Text, nullable=False),
+    Column("child_id", Text, nullable=False),
+)
+
+signals = Table(
+    "holdover_signals",
+    metadata,
+    _operation_id(primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("data", Json, nullable=False),
+    Column("sent_at", Moment, nullable=False),
+    # The root graph's checkpoint at whose step a wait took it.
+    Column("taken_in", Text),
+    Index("holdover_signal_keys", "operation_id", "key", unique=True),
+    _partial_index(
+        "holdover_kept_signals", "operation_id", "name", "number", where="taken_in IS NULL"
+    ),
 )
 
 # A value from `${...}` that has got into a job's state or calls, so that any reader can hide it.

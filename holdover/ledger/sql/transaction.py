@@ -70,6 +70,12 @@ class Locked:
     output_tokens: int
     pruned_at: datetime | None
     pruning_waits_for: str | None
+    waiting_for: list[dict[str, Any]] | None
+    wake_at: datetime | None
+    parent: str | None
+    depth: int | None
+    child_count: int | None
+    ended_with_parent: bool | None
 
     def is_under(self, lease: Lease) -> bool:
         held = (self.token, self.worker_id) == (lease.token, lease.worker_id)

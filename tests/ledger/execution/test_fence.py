@@ -4,17 +4,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy.exc import DBAPIError
 
+from holdover.ledger import families
 from holdover.ledger.calls.records import text_result
 from holdover.ledger.connection.database import begin
-from holdover.ledger.execution import attempts, calls, replies
+from holdover.ledger.execution import attempts, calls, replies, waits
 from holdover.ledger.requests import controls
 from holdover.ledger.sql.transaction import LeaseLost
 from holdover.ledger.state import checkpoints, leaked_secrets
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.ledger.store import items, seeds, vectors
 from holdover.ledger.streams import batches
+from holdover.ledger.waits.awaited import Awaited
 from holdover.records import Usage
-from tests.ledger.driver import DONE, ask, call
+from tests.ledger.driver import DONE, ask, call, job
 
 ADDRESS, CONTENT = items.Address.of(["memories"], "key"), items.Content(b"value", {})
 STREAM = Stream("t", "")
@@ -30,6 +32,9 @@ FENCED_WRITES = {
     calls.presume_sent: [call("c2"), {}, "r_1"],
     calls.settle: ["c1", text_result("found"), "call_reconciled"],
     calls.inherit: [call("c2"), "op", "c1"],
+    waits.reach: [Awaited("k", "signal", "reply"), None, "cp"],
+    families.start: [job("child")],
+    families.follow: [["child"]],
     calls.reopen: ["c1"],
     calls.mark_unsafe: ["c1"],
     batches.append: [1, [{"type": "drop", "reply_id": "1.1"}], None],

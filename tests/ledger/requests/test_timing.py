@@ -7,7 +7,8 @@ from holdover.ledger.execution import attempts, calls, sweeps
 from holdover.ledger.requests import controls
 from holdover.ledger.requests.submissions import Timing
 from holdover.ledger.sql.transaction import LeaseLost
-from holdover.producers.jobs.timing import as_text, checked_timing
+from holdover.moments import as_text
+from holdover.producers.jobs.checks import checked_timing
 from tests.ledger.driver import DONE, result
 
 MINUTE = timedelta(minutes=1)

@@ -5,8 +5,8 @@ from langchain_core import messages
 from langgraph.graph import add_messages
 
 from holdover import Client, Forbidden, InvalidInput, Unavailable
+from holdover.messages import with_plain_messages
 from holdover.producers.client.ledger_backend import LedgerBackend
-from holdover.producers.jobs.messages import with_plain_messages
 from tests.support.http_stub import HttpStub
 from tests.support.processes import free_port
 

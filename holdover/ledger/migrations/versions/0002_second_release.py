@@ -1,4 +1,4 @@
-"""All that the schema has gained since 0.1.0. No row is rewritten."""
+"""All that the schema has gained since 0.1.0."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,6 +9,8 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    _add_the_status_waiting()
+    _add_waits()
     op.create_table(
         "holdover_replies",
         sa.Column("operation_id", sa.Text(), nullable=False),
@@ -67,6 +69,134 @@ def _add_streams() -> None:
         sa.Column("notes", sa.Text()),
         sa.PrimaryKeyConstraint("operation_id", "attempt", "last_part"),
     )
+
+
+def _add_the_status_waiting() -> None:
+    """Two constraints and three indexes list the statuses."""
+    if op.get_bind().dialect.name == "sqlite":
+        _rebuild_operations()
+        return
+    unfinished = "('queued', 'running', 'waiting_for_input', 'waiting')"
+    known = f"{unfinished[:-1]}, 'completed', 'failed', 'cancelled', 'expired')"
+    for name, condition in {
+        "holdover_known_status": f"status IN {known}",
+        "holdover_pruned_is_finished": f"pruned_at IS NULL OR NOT status IN {unfinished}",
+    }.items():
+        op.drop_constraint(name, "holdover_operations")
+        op.create_check_constraint(name, "holdover_operations", condition)
+    for name, columns, where in (
+        (
+            "holdover_one_at_a_time",
+            ["thread"],
+            "thread IS NOT NULL AND status IN ('running', 'waiting_for_input', 'waiting')",
+        ),
+        (
+            "holdover_unfinished_on_thread",
+            ["thread", "number"],
+            f"thread IS NOT NULL AND status IN {unfinished}",
+        ),
+        (
+            "holdover_prunable",
+            ["updated_at", "number"],
+            f"status NOT IN {unfinished} AND pruned_at IS NULL AND pruning_waits_for IS NULL",
+        ),
+    ):
+        op.drop_index(name)
+        op.create_index(
+            name,
+            "holdover_operations",
+            columns,
+            unique=columns == ["thread"],
+            postgresql_where=sa.text(where),
+        )
+
+
+def _rebuild_operations() -> None:
+    """SQLite cannot change a constraint. Rows that refer to the table find theirs again in time."""
+    run = op.get_bind().exec_driver_sql
+    definitions = (
+        "SELECT sql FROM sqlite_master WHERE tbl_name = 'holdover_operations' AND sql NOT NULL"
+    )
+    table, *indexes = (
+        sql.replace("'waiting_for_input'", "'waiting_for_input', 'waiting'")
+        for sql in run(f"{definitions} ORDER BY type DESC").scalars().all()
+    )
+    run("PRAGMA defer_foreign_keys = ON")
+    run("CREATE TABLE holdover_copy AS SELECT * FROM holdover_operations")
+    run("DROP TABLE holdover_operations")
+    run(table)
+    run("INSERT INTO holdover_operations SELECT * FROM holdover_copy")
+    run("DROP TABLE holdover_copy")
+    for index in indexes:
+        run(index)
+
+
+def _add_waits() -> None:
+    moment, owner = sa.DateTime(timezone=True), ["holdover_operations.operation_id"]
+    for name, kind in (
+        ("waiting_for", sa.Text()),
+        ("wake_at", moment),
+        ("parent", sa.Text()),
+        ("depth", sa.Integer()),
+        ("child_count", sa.Integer()),
+        ("ended_with_parent", sa.Boolean()),
+    ):
+        op.add_column("holdover_operations", sa.Column(name, kind))
+    op.create_table(
+        "holdover_waits",
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("until", moment),
+        sa.Column("outcome", sa.Text()),
+        sa.ForeignKeyConstraint(["operation_id"], owner),
+        sa.PrimaryKeyConstraint("operation_id", "key"),
+    )
+    op.create_table(
+        "holdover_awaited_children",
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("child_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["operation_id"], owner),
+        sa.PrimaryKeyConstraint("operation_id", "key", "child_id"),
+    )
+    op.create_index(
+        "holdover_awaited_child", "holdover_awaited_children", ["child_id", "operation_id"]
+    )
+    op.create_table(
+        "holdover_wakeups",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("parent", sa.Text(), nullable=False),
+        sa.Column("child_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_table(
+        "holdover_signals",
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("sent_at", moment, nullable=False),
+        sa.Column("taken_in", sa.Text()),
+        sa.ForeignKeyConstraint(["operation_id"], owner),
+        sa.PrimaryKeyConstraint("operation_id", "number"),
+    )
+    op.create_index(
+        "holdover_signal_keys", "holdover_signals", ["operation_id", "key"], unique=True
+    )
+    for name, table, columns, where in (
+        ("holdover_waking", "holdover_operations", ["wake_at"], "wake_at IS NOT NULL"),
+        ("holdover_children", "holdover_operations", ["parent", "number"], "parent IS NOT NULL"),
+        (
+            "holdover_kept_signals",
+            "holdover_signals",
+            ["operation_id", "name", "number"],
+            "taken_in IS NULL",
+        ),
+    ):
+        op.create_index(
+            name, table, columns, postgresql_where=sa.text(where), sqlite_where=sa.text(where)
+        )
 
 
 def _add_labels() -> None:

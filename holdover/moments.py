@@ -1,10 +1,9 @@
-"""Reads when a job is to start, and when it is too late for it."""
+"""Reads times and spans, as people and programs give them."""
 
 import re
 from datetime import UTC, datetime, timedelta
 
 from holdover.errors import InvalidInput
-from holdover.ledger.requests.submissions import Timing
 
 Moment = datetime | timedelta | str
 
@@ -12,12 +11,6 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _UNIT = r"s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?"
 _PART = re.compile(rf"(\d{{1,9}}(?:\.\d+)?) *({_UNIT}) *")
 _FURTHEST = timedelta(days=3650)
-
-
-def checked_timing(at: Moment | None, deadline: Moment | None) -> Timing | None:
-    if at is None and deadline is None:
-        return None
-    return Timing(_checked("start", at), _checked("deadline", deadline))
 
 
 def typed_here(what: str, text: str | None) -> datetime | timedelta | None:
@@ -37,7 +30,7 @@ def as_text(moment: Moment | None) -> str | None:
     return moment.isoformat() if isinstance(moment, datetime) else moment
 
 
-def _checked(what: str, given: Moment | None) -> datetime | timedelta | None:
+def checked_moment(what: str, given: Moment | None) -> datetime | timedelta | None:
     moment = _read(what, given) if isinstance(given, str) else given
     if moment is None:
         return None

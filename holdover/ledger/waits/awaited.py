@@ -1,0 +1,91 @@
+"""What a parked operation awaits, and whether that has come. The caller holds its lock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, select
+
+from holdover.ledger.sql import bulk
+from holdover.ledger.sql.tables import awaited_children, operations, signals
+from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.records import Status, WaitKind
+
+
+@dataclass(frozen=True)
+class Awaited:
+    """`key` says where in the graph it is, and is the same on every attempt."""
+
+    key: str
+    kind: WaitKind
+    # A signal's name, or the tool whose task it is.
+    name: str | None = None
+    # A sleep's end, a signal's timeout, or when a task is to be polled.
+    until: datetime | None = None
+    children: Sequence[str] = ()
+
+
+def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool:
+    """Record them for a park. True if one of them has come already."""
+    has_come, stored = False, []
+    for each in wanted:
+        running = unfinished(tx, each.children)
+        for child_id in running:
+            tx.insert(
+                awaited_children,
+                operation_id=operation.operation_id,
+                key=each.key,
+                child_id=child_id,
+            )
+        has_come |= each.until is not None and each.until <= tx.now
+        has_come |= each.kind == "child" and not running
+        has_come |= each.kind == "signal" and bool(next_signal(tx, operation, each))
+        until = each.until and each.until.isoformat()
+        stored.append({"key": each.key, "kind": each.kind, "name": each.name, "until": until})
+    tx.change(operation, waiting_for=stored)
+    return has_come
+
+
+def end(tx: Transaction, operation: Locked) -> None:
+    if any(each["kind"] == "child" for each in operation.waiting_for or ()):
+        tx.execute(awaited_children.delete().filter_by(operation_id=operation.operation_id))
+    tx.change(operation, waiting_for=None, wake_at=None)
+
+
+def drop_signal(tx: Transaction, operation: Locked, name: str) -> bool:
+    """A signal of this name has come. True if it was awaited."""
+    waits = operation.waiting_for or []
+    rest = [each for each in waits if (each["kind"], each["name"]) != ("signal", name)]
+    if len(rest) < len(waits):
+        tx.change(operation, waiting_for=rest)
+    return len(rest) < len(waits)
+
+
+def drop_child(tx: Transaction, operation: Locked, child_id: str) -> bool:
+    """This child has ended. True if it was the last of a join."""
+    if not operation.waiting_for:
+        return False
+    its = awaited_children.c.operation_id == operation.operation_id
+    ended = awaited_children.delete().where(its, awaited_children.c.child_id == child_id)
+    keys = tx.execute(ended.returning(awaited_children.c.key)).scalars().all()
+    others = select(awaited_children.c.key).where(its).limit(1)
+    return any(not tx.execute(others.where(awaited_children.c.key == key)).first() for key in keys)
+
+
+def next_signal(tx: Transaction, operation: Locked, wait: Awaited) -> Row[*tuple[Any, ...]] | None:
+    """One that came after the timeout is left for a later wait, however late the job wakes."""
+    kept = select(signals).filter_by(
+        operation_id=operation.operation_id, name=wait.name, taken_in=None
+    )
+    first = tx.execute(kept.order_by(signals.c.number).limit(1)).first()
+    return first if first and (wait.until is None or first.sent_at <= wait.until) else None
+
+
+def unfinished(tx: Transaction, operation_ids: Sequence[str]) -> list[str]:
+    if not operation_ids:
+        return []
+    found = select(*operations.c["operation_id", "status"]).where(
+        bulk.among(tx, operations.c.operation_id, operation_ids)
+    )
+    return [row.operation_id for row in tx.execute(found) if not Status(row.status).finished]

@@ -1,0 +1,121 @@
+"""The way from a graph into a wait, from sync or async code on any thread."""
+
+import asyncio
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any, TypeVar, cast
+
+from langchain_core.runnables import ensure_config
+from langgraph.errors import GraphInterrupt
+
+from holdover.digest import digest
+from holdover.errors import HoldoverError, InvalidInput
+from holdover.ledger import families
+from holdover.ledger.execution import waits
+from holdover.ledger.execution.waits import Ended
+from holdover.ledger.sql.transaction import LeaseLost
+from holdover.ledger.waits.awaited import Awaited
+from holdover.records import WaitKind
+from holdover.tasks.attempt.positions import Position, current_attempt, position_in, refuse_unstable
+from holdover.tasks.attempt.services import Services
+from holdover.tasks.concurrency.loops import Started
+from holdover.tasks.endings.failures import halt_for
+from holdover.tasks.endings.kinds import HandBack, Park
+from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Work:
+    """Begins on an event loop. Told whether a thread will block on it, it chooses which."""
+
+    begin: Callable[[bool], Started[Any]]
+
+
+# Written once, for both kinds of caller: it yields its work, and is sent each result.
+Steps = Generator[Work, Any, T]
+
+
+def run(steps: Steps[T]) -> T:
+    try:
+        work = next(steps)
+        while True:
+            work = steps.send(cast("Future[Any]", work.begin(True)).result())
+    except StopIteration as end:
+        return cast("T", end.value)
+
+
+async def arun(steps: Steps[T]) -> T:
+    try:
+        work = next(steps)
+        while True:
+            work = steps.send(await asyncio.shield(asyncio.wrap_future(work.begin(False))))
+    except StopIteration as end:
+        return cast("T", end.value)
+
+
+def here(what: str) -> Position:
+    if not Services.open and current_attempt.get() is None:
+        raise HoldoverError(f"{what} works only in a job. Test the graph with `run_agent`.")
+    return position_in(ensure_config()) or refuse_unstable(what)
+
+
+def reach(
+    position: Position,
+    kind: WaitKind,
+    *,
+    name: str | None = None,
+    end: datetime | timedelta | None = None,
+    children: Sequence[str] = (),
+) -> Steps[Any]:
+    """Its span is no part of its key, as a node that runs again may work out another."""
+    position.go_ahead()
+    attempt = position.attempt
+    place = f"{kind}/{digest(position.place.task, position.scope, name, list(children))}"
+    wait = Awaited(
+        f"{place}/{attempt.places.count(place, position.run)}", kind, name, None, children
+    )
+
+    def begin(blocks: bool) -> Started[Any]:
+        loop = attempt.services.spare_loop if blocks else attempt.services.loop
+        return attempt.calls.start(_reach(position, wait, end), loop, None)
+
+    outcome = yield Work(begin)
+    if isinstance(outcome, InvalidInput):
+        raise outcome
+    if outcome is None:
+        raise GraphInterrupt  # LangGraph lets the other tasks of the step finish.
+    return outcome.value
+
+
+async def _reach(
+    position: Position, wait: Awaited, end: datetime | timedelta | None
+) -> Ended | InvalidInput | None:
+    attempt, write = position.attempt, position.attempt.services.writer.write
+    try:
+        if ended := (await attempt.ended_waits()).get(wait.key):
+            return ended
+        if wait.children:
+            current = await write(families.follow, attempt.lease, wait.children)
+            if None in current:
+                stranger = wait.children[current.index(None)]
+                return InvalidInput(
+                    f"{stranger!r} is no child of this job, so it cannot be joined."
+                )
+            wait = replace(wait, children=[str(each) for each in current])
+        found = await write(
+            waits.reach, attempt.lease, wait, end, str(position.place.checkpoint_id)
+        )
+        if isinstance(found, Ended):
+            return found
+        position.note_halt(Park([], [found]))
+    except Exception as error:
+        position.note_halt(
+            HandBack() if isinstance(error, LeaseLost) else halt_for(error, "A wait")
+        )
+    await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)
+    attempt.halts.tell(position.path)
+    return None
