@@ -9,13 +9,23 @@ from holdover.ledger import lifecycle
 from holdover.ledger.execution import attempts, calls
 from holdover.ledger.requests import controls
 from holdover.ledger.sql import tables
+from holdover.ledger.waits.awaited import Awaited
 from holdover.records import Result, Status, Usage
 from tests.ledger.driver import DONE, at_once, result
 
 ALLOWED = {
     "queued": {"running", "cancelled", "expired"},
-    "running": {"completed", "failed", "queued", "waiting_for_input", "cancelled", "expired"},
+    "running": {
+        "completed",
+        "failed",
+        "queued",
+        "waiting_for_input",
+        "waiting",
+        "cancelled",
+        "expired",
+    },
     "waiting_for_input": {"queued", "expired", "cancelled"},
+    "waiting": {"queued", "expired", "cancelled"},
     "failed": {"queued"},
     "expired": {"queued"},
     "completed": set(),
@@ -33,6 +43,8 @@ def bring_to(ledger, status):
             ledger.write(attempts.complete, lease, DONE)
         elif status == "failed":
             ledger.write(attempts.fail, lease, "The key is wrong.")
+        elif status == "waiting":
+            ledger.write(attempts.park, lease, [], "cp", 60, [Awaited("k", "signal", "reply")])
         elif status != "running":
             ledger.park(lease)
             for _ in range(3 if status == "expired" else 0):

@@ -14,6 +14,7 @@ from langgraph.types import interrupt
 import holdover
 from holdover import Conflict, HoldoverError, Status
 from holdover.ledger import families, lifecycle
+from holdover.ledger.execution import sweeps
 from holdover.ledger.requests import signals
 from holdover.ledger.retention import passes
 from tests.support.processes import until
@@ -276,3 +277,31 @@ def test_a_family_has_a_greatest_depth_and_is_cancelled_as_one(project, deploy, 
     assert "2 generations deep" in last.name
     project.client.cancel("job")
     assert [each.status for each in project.client.list()] == ["cancelled"] * 3
+
+
+@pytest.mark.parametrize("way", ["deadline", "replace"])
+def test_a_waiting_parent_keeps_its_thread_and_no_limit_and_ends_with_its_children(
+    project, helper, deploy, way
+):
+    deploy(delegating(project, "a"), max_running=1)
+    client, job = project.client, {"agent": "teller", "input": {"log": []}}
+    client.submit(**job, operation_id="job", thread="chat", deadline="1h")
+    (wait,) = waits(project)
+    client.submit(**job, operation_id="other")
+    waits(project, "other")
+    assert client.submit(**job, operation_id="next", thread="chat").delay.behind == "job"
+
+    def an_hour_later(tx):
+        tx.now += timedelta(hours=1)
+        sweeps.expire(tx, sweeps.out_of_time(tx))
+
+    if way == "deadline":
+        client.backend.database.write(an_hour_later)
+    else:
+        client.submit(**job, thread="chat", replace=True)
+    ended = [client.status(name) for name in ("job", wait.operation_id)]
+    assert [each.status for each in ended] == [
+        "expired" if way == "deadline" else "cancelled",
+        "cancelled",
+    ]
+    assert ended[0].waiting_for == []
