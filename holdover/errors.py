@@ -57,6 +57,9 @@ class LimitExceeded(HoldoverError):
 class Unavailable(HoldoverError):
     """The database cannot be reached. Make the request again; a submit, with `operation_id`."""
 
+    # Of a signal that may have been sent.
+    key: str | None = None
+
 
 def shortened(text: str, most: int = _LONGEST_NAME) -> str:
     """For a message that repeats what a user sent. Both ends stay."""

@@ -120,12 +120,12 @@ def submit(
                 "--file goes only with --at, --deadline, --label, --json and --config. "
                 "Its columns say the rest."
             )
-        with _operators_client(config) as client:
+        with operators_client(config) as client:
             _submit_file(client, file, labels, timing, as_json)
         return
     if agent is None:
         raise typer.BadParameter("Give an AGENT, or --file.")
-    with _operators_client(config) as client, identified(operation_id, "--id ") as operation_id:
+    with operators_client(config) as client, identified(operation_id, "--id ") as operation_id:
         client.config.check_agent(agent)  # Before stdin is waited for.
         prompt, state = read_job(prompt, input_json)
         operation = client.submit(
@@ -144,7 +144,7 @@ def submit(
         report(client, operation, user, wait=wait, as_json=as_json)
 
 
-def _operators_client(config: Path | None) -> Client:
+def operators_client(config: Path | None) -> Client:
     """Whoever has the command is an operator, also where they submit for a user."""
     return Client(LedgerBackend(load_config(config), by=OPERATOR))
 
@@ -188,10 +188,14 @@ def read_job(
     return read_text("prompt", STDIN) if prompt == STDIN else prompt, None
 
 
-def read_object(what: str, given: str) -> dict[str, Any]:
+def read_json(what: str, given: str) -> Any:
     if given == STDIN or given.startswith("@"):
         given = read_text(what, given.removeprefix("@"))
-    if not isinstance(value := parse_json(what, given), dict):
+    return parse_json(what, given)
+
+
+def read_object(what: str, given: str) -> dict[str, Any]:
+    if not isinstance(value := read_json(what, given), dict):
         example = '{"messages": [...]}' if what == "input" else '{"region": "eu"}'
         raise InvalidInput(f"The {what} must be a JSON object, such as {example}.")
     return value

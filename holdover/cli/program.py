@@ -23,6 +23,7 @@ from holdover.cli.keys import keys
 from holdover.cli.migrate import migrate
 from holdover.cli.prune import prune
 from holdover.cli.serve import serve
+from holdover.cli.signalling import signal
 from holdover.cli.tokens import tokens
 from holdover.cli.up.command import up
 from holdover.cli.workers import worker, workers
@@ -61,6 +62,7 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
         "history": history,
         "watch": watch,
         "list": list_operations,
+        "signal": signal,
         "cancel": cancel,
         "retry": retry,
         "export": export,

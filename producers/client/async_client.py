@@ -15,7 +15,7 @@ from holdover.producers.client.following.follower import Reading
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
 from holdover.producers.client.sync_client import Client, ConfigSource
-from holdover.producers.jobs.checks import checked_job, checked_timing, traced
+from holdover.producers.jobs.checks import check_signal, checked_job, checked_timing, traced
 from holdover.records import Operation, Status
 from holdover.stream_parts import Cursor, StreamPart
 
@@ -118,7 +118,29 @@ class AsyncClient:
             job = await asyncio.to_thread(checked_job, backend.config, agent, prompt, **fields)
             ledger = await asyncio.to_thread(backend.identity)
             with traced(job) as job:
-                return await caller_transactions.submit_async(connection, ledger, job, replace)
+                request = caller_transactions.submitting(job, replace)
+                return await caller_transactions.run_async(connection, ledger, request)
+
+    async def signal(
+        self,
+        operation_id: str,
+        name: str,
+        data: Any = None,
+        *,
+        key: str | None = None,
+        user: str | None = None,
+        connection: Any = None,
+    ) -> Operation:
+        """As `Client.signal`, but `connection` is an async one, SQLAlchemy's or psycopg's."""
+        client, backend = self._client, self._client.backend
+        if connection is None or not isinstance(backend, LedgerBackend):  # HTTP refuses one.
+            return await asyncio.to_thread(
+                client.signal, operation_id, name, data, key=key, user=user, connection=connection
+            )
+        await asyncio.to_thread(check_signal, operation_id, name, data, key, user)
+        ledger = await asyncio.to_thread(backend.identity)
+        request = backend.signalling(operation_id, name, data, key, user)
+        return await caller_transactions.run_async(connection, ledger, request)
 
     async def wait(
         self, operation_id: str, *, timeout: float | None = None, user: str | None = None

@@ -86,6 +86,17 @@ class Backend(ABC):
     ) -> None: ...
 
     @abstractmethod
+    def signal(
+        self,
+        operation_id: str,
+        name: str,
+        data: Any,
+        key: str | None,
+        user: str | None,
+        connection: Any,
+    ) -> Operation: ...
+
+    @abstractmethod
     def cancel(self, operation_id: str, user: str | None) -> Operation: ...
 
     @abstractmethod

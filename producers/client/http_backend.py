@@ -60,8 +60,7 @@ class HttpBackend(Backend):
         deadline: Moment | None,
         connection: Any,
     ) -> Operation:
-        if connection is not None:
-            raise InvalidInput("Only a client on the ledger can join a `connection`'s transaction.")
+        _refuse_connection(connection)
         return read_record(
             Operation, self._request("POST", "operations", {**job, **_timing(at, deadline)})
         )
@@ -121,6 +120,22 @@ class HttpBackend(Backend):
         fields = dict(content) if isinstance(content, Mapping) else content
         answer = {"action": action, "content": fields}
         self._request("POST", f"{_question(question_id)}/answer", answer, user=user)
+
+    def signal(
+        self,
+        operation_id: str,
+        name: str,
+        data: Any,
+        key: str | None,
+        user: str | None,
+        connection: Any,
+    ) -> Operation:
+        _refuse_connection(connection)
+        path, body = (
+            f"{operation_path(operation_id)}/signals",
+            {"name": name, "data": data, "key": key},
+        )
+        return read_record(Operation, self._request("POST", path, body, user=user))
 
     def cancel(self, operation_id: str, user: str | None) -> Operation:
         path = f"{operation_path(operation_id)}/cancel"
@@ -223,6 +238,11 @@ class HttpBackend(Backend):
             yield
         except httpx2.TransportError as error:
             raise unreachable(self._http.base_url, error) from error
+
+
+def _refuse_connection(connection: Any) -> None:
+    if connection is not None:
+        raise InvalidInput("Only a client on the ledger can join a `connection`'s transaction.")
 
 
 def _as_query(selection: Selection) -> dict[str, Any]:

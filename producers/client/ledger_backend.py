@@ -73,9 +73,8 @@ class LedgerBackend(Backend):
         checked = checked_job(self.config, **job, timing=checked_timing(at, deadline), by=self._by)
         with traced(checked) as checked:
             if connection is not None:
-                return caller_transactions.submit(
-                    connection, self.identity(), checked, job["replace"]
-                )
+                request = caller_transactions.submitting(checked, job["replace"])
+                return caller_transactions.run(connection, self.identity(), request)
             if job["replace"]:
                 self.open_for_writing().write(submissions.replace, checked, self._limit)
             else:
@@ -120,6 +119,26 @@ class LedgerBackend(Backend):
         database = self.open_for_writing()
         if refusal := database.write(answers.answer, question, action, content, user, self._by):
             raise refusal
+
+    def signal(
+        self,
+        operation_id: str,
+        name: str,
+        data: Any,
+        key: str | None,
+        user: str | None,
+        connection: Any,
+    ) -> Operation:
+        request = self.signalling(operation_id, name, data, key, user)
+        if connection is not None:
+            return caller_transactions.run(connection, self.identity(), request)
+        self.open_for_writing().write(request.write)
+        return self.status(operation_id, user)
+
+    def signalling(
+        self, operation_id: str, name: str, data: Any, key: str | None, user: str | None
+    ) -> caller_transactions.Request:
+        return caller_transactions.signalling(operation_id, name, data, key, user, self._by)
 
     def cancel(self, operation_id: str, user: str | None) -> Operation:
         self.open_for_writing().write(controls.cancel, operation_id, user, self._by)

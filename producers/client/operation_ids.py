@@ -1,4 +1,4 @@
-"""A job gets its ID in the client, so that a submit whose answer was lost can be made again."""
+"""A job gets its ID in the client, and a signal its key, so that a request can be made again."""
 
 import contextlib
 import uuid
@@ -23,5 +23,21 @@ def identified(given: str | None, option: str = "operation_id=") -> Iterator[str
             error.args = (
                 f"{error} The job may have been queued. So that it runs only once, "
                 f"submit it again with {option}{operation_id}",
+            )
+        raise
+
+
+@contextlib.contextmanager
+def keyed(given: str | None, option: str = "key=") -> Iterator[str]:
+    """Gives the key to signal under, and puts it on an outage. `option` is how a caller sets it."""
+    key = f"sig_{uuid.uuid4().hex[:16]}" if given is None else given
+    try:
+        yield key
+    except Unavailable as error:
+        error.key = key
+        if given is None:
+            error.args = (
+                f"{error} The signal may have been sent. So that it counts only once, "
+                f"send it again with {option}{key}",
             )
         raise

@@ -17,7 +17,8 @@ from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.following import blocking
 from holdover.producers.client.following.follower import Reading
 from holdover.producers.client.ledger_backend import LedgerBackend
-from holdover.producers.client.operation_ids import identified
+from holdover.producers.client.operation_ids import identified, keyed
+from holdover.producers.jobs.checks import check_signal
 from holdover.records import Changed, Entry, Event, Operation, Question, Status, Submitted, Worker
 from holdover.stream_parts import Cursor, StreamPart
 
@@ -113,7 +114,10 @@ class Client:
     def wait(
         self, operation_id: str, *, timeout: float | None = None, user: str | None = None
     ) -> Operation:
-        """Wait until the operation ends or asks. Raises TimeoutError after `timeout` seconds."""
+        """Wait until the operation ends or asks. Raises TimeoutError after `timeout` seconds.
+
+        It goes on while the operation waits for a time, a signal or its children.
+        """
         return blocking.result_of(self.backend.follower.wait(operation_id, timeout, user))
 
     def stream(
@@ -183,6 +187,25 @@ class Client:
         """`content` holds a form's fields, edited arguments, a `reason` or a `result`."""
         _check_names(None, user, question=question_id)
         self.backend.answer(question_id, action, content or {}, user)
+
+    def signal(
+        self,
+        operation_id: str,
+        name: str,
+        data: Any = None,
+        *,
+        key: str | None = None,
+        user: str | None = None,
+        connection: Any = None,
+    ) -> Operation:
+        """Send any JSON value to the job's `wait_for(name)`. It is kept until that takes it.
+
+        The same `key` again changes nothing. After Unavailable, send again with that error's
+        `key`. With `connection`, it is sent only if that connection's transaction commits.
+        """
+        check_signal(operation_id, name, data, key, user)
+        with keyed(key) as key:
+            return self.backend.signal(operation_id, name, data, key, user, connection)
 
     def cancel(self, operation_id: str, *, user: str | None = None) -> Operation:
         _check_names(operation_id, user)

@@ -9,7 +9,9 @@ from holdover.config import Config
 from holdover.errors import Forbidden, InvalidInput
 from holdover.input_checks import (
     check_given,
+    check_name,
     check_optional_context,
+    check_value,
     graph_input,
 )
 from holdover.labels import Labels, checked
@@ -66,6 +68,15 @@ def check_fork(config: Config, wanted: Forking, old: Operation) -> None:
     check_optional_context(wanted.context)
     if wanted.input is not None:
         graph_input(None, wanted.input)
+
+
+def check_signal(
+    operation_id: str, name: str, data: Any, key: str | None, user: str | None
+) -> None:
+    check_name("operation ID", operation_id)
+    check_name("signal's name", name)
+    check_given({"signal's key": key, "user": user})
+    check_value("signal's data", data)
 
 
 def checked_timing(at: Moment | None, deadline: Moment | None) -> Timing | None:

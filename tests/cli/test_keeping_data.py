@@ -108,6 +108,7 @@ def test_every_command_refuses_a_schema_that_it_does_not_know(run, fake_worker):
     newer = text("UPDATE holdover_version SET version_num = '9999'")
     fake_worker.database.write(lambda tx: tx.execute(newer))
     uses = [
+        "signal op reply",
         *("submit clerk hi", "status op", "history op", "watch", "list", "cancel op", "retry op"),
         *("questions", "answer q_1 accept", "migrate", "prune --older-than 1d", "workers"),
         *("up", "serve --port 0", "keys list", "keys create --user ann", "tokens rotate"),

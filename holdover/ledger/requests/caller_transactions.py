@@ -1,6 +1,8 @@
-"""Submits inside a transaction that the caller owns, and that the caller commits or rolls back."""
+"""Submits or signals inside a transaction that the caller owns, and commits or rolls back."""
 
 import os
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -9,7 +11,7 @@ from sqlalchemy import Connection, false, func, select, text
 
 from holdover.errors import InvalidInput
 from holdover.ledger import views
-from holdover.ledger.requests import driver_connections, submissions
+from holdover.ledger.requests import driver_connections, signals, submissions
 from holdover.ledger.requests.submissions import Submission
 from holdover.ledger.sql.tables import operations, threads
 from holdover.ledger.sql.transaction import Transaction
@@ -24,23 +26,47 @@ _POSTGRESQL_IDENTITY = text(
 )
 
 
+@dataclass(frozen=True)
+class Request:
+    operation_id: str
+    user: str | None
+    write: Callable[[Transaction], None]
+    reads_thread: bool = False
+
+
 def ledger_identity(tx: Transaction) -> LedgerIdentity:
     """Equal for two connections only if they reach the same ledger."""
     return _ledger_identity(tx.connection)
 
 
-def submit(caller: Any, ledger: LedgerIdentity, job: Submission, replace: bool) -> Operation:
-    """A refusal undoes only this submit. The caller's transaction goes on."""
-    work = partial(_submit, ledger=ledger, job=job, replace=replace)
+def submitting(job: Submission, replace: bool) -> Request:
+    def write(tx: Transaction) -> None:
+        if replace:
+            submissions.replace(tx, job)
+        else:
+            submissions.submit(tx, [job])
+
+    return Request(job.operation_id, job.user, write, reads_thread=job.thread is not None)
+
+
+def signalling(
+    operation_id: str, name: str, data: Any, key: str | None, user: str | None, by: str | None
+) -> Request:
+    return Request(
+        operation_id, user, lambda tx: signals.send(tx, operation_id, name, data, key, user, by)
+    )
+
+
+def run(caller: Any, ledger: LedgerIdentity, request: Request) -> Operation:
+    """A refusal undoes only this request. The caller's transaction goes on."""
+    work = partial(_run, ledger=ledger, request=request)
     if driver_connections.is_sync(caller):
         return driver_connections.run(caller, work)
     return work(_connection_of(caller))
 
 
-async def submit_async(
-    caller: Any, ledger: LedgerIdentity, job: Submission, replace: bool
-) -> Operation:
-    work = partial(submit, ledger=ledger, job=job, replace=replace)
+async def run_async(caller: Any, ledger: LedgerIdentity, request: Request) -> Operation:
+    work = partial(run, ledger=ledger, request=request)
     if driver_connections.is_async(caller):
         return await driver_connections.run_async(caller, work)
     if not hasattr(caller, "run_sync"):
@@ -52,25 +78,20 @@ async def submit_async(
     return operation
 
 
-def _submit(
-    connection: Connection, ledger: LedgerIdentity, job: Submission, replace: bool
-) -> Operation:
+def _run(connection: Connection, ledger: LedgerIdentity, request: Request) -> Operation:
     if _ledger_identity(connection) != ledger:
         raise InvalidInput(
-            "The connection does not reach the ledger's tables, so no worker would see the job. "
+            "The connection does not reach the ledger's tables, so no worker would see this. "
             "Set `database` in the config to the application's database, and run: holdover migrate"
         )
-    tx = _join(connection, job)
+    tx = _join(connection, request)
     with connection.begin_nested():
-        if replace:
-            submissions.replace(tx, job)
-        else:
-            submissions.submit(tx, [job])
+        request.write(tx)
         # Nothing may be published before the commit, which only sweepers get to see.
         if unsent := [message.operation_id for message in tx.messages]:
             chosen = operations.update().where(operations.c.operation_id.in_(unsent))
             tx.execute(chosen.values(published_at=None))
-        return views.operation(tx, job.operation_id, job.user)
+        return views.operation(tx, request.operation_id, request.user)
 
 
 def _connection_of(caller: Any) -> Connection:
@@ -95,7 +116,7 @@ def _ledger_identity(connection: Connection) -> LedgerIdentity:
     return ()
 
 
-def _join(connection: Connection, job: Submission) -> Transaction:
+def _join(connection: Connection, request: Request) -> Transaction:
     pooled: Any = connection.connection
     autocommits = connection.dialect.detect_autocommit_setting(pooled.dbapi_connection)
     if connection.dialect.name == "sqlite":
@@ -111,7 +132,7 @@ def _join(connection: Connection, job: Submission) -> Transaction:
         raise _no_transaction()
     asked = select(func.clock_timestamp(), func.current_setting("transaction_isolation"))
     now, isolation = connection.execute(asked).one()
-    if job.thread is not None and isolation in ("repeatable read", "serializable"):
+    if request.reads_thread and isolation in ("repeatable read", "serializable"):
         raise InvalidInput(
             f"A {isolation.upper()} transaction cannot see what is on the thread by now. "
             "Submit a job that has a thread at READ COMMITTED."

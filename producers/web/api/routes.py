@@ -108,6 +108,12 @@ class Answer(Body):
     content: dict[str, Any] = {}
 
 
+class Signal(Body):
+    name: str
+    data: Any = Field(None, description="Any JSON value. Without one, the job gets {}")
+    key: str | None = Field(None, description="The same key again changes nothing")
+
+
 class Operations(BaseModel):
     items: list[Operation]
     # For the next page, pass this as `before`.
@@ -171,6 +177,13 @@ def status(operation_id: str, caller: TheCaller, user: User = None) -> Response:
 def history(operation_id: str, caller: TheCaller, after: int = 0, user: User = None) -> Response:
     """The events whose number is above `after`."""
     return as_json(caller.client.history(operation_id, after=after, user=caller.acting_for(user)))
+
+
+@router.post("/operations/{operation_id:name}/signals", response_model=Operation, status_code=202)
+def signal(operation_id: str, given: Signal, caller: TheCaller, user: User = None) -> Response:
+    """It is kept until the job's `wait_for` takes it. A finished operation refuses it."""
+    sent = caller.client.signal(operation_id, **dict(given), user=caller.acting_for(user))
+    return as_json(sent, 202)
 
 
 @router.post("/operations/{operation_id:name}/cancel", response_model=Operation)

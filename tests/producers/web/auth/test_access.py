@@ -47,6 +47,8 @@ def try_all(routes, client, operation_id, question, csrf=""):
             body = {"json": {"action": "accept"}}
             if path.endswith("/fork"):
                 body = {"json": {}}
+            elif path.endswith("/signals"):
+                body = {"json": {"name": "reply"}}
             elif not path.startswith("/api/"):
                 body = {"data": names | {"action": "accept", "id": operation_id, "csrf": csrf}}
             options = {"params": {"id": operation_id}, **(body if method == "POST" else {})}
