@@ -19,7 +19,7 @@ def run_drill(config: Config, job: Job, tool: str | None, answers: Sequence[str]
     """It stops at a job that fails."""
     trials: list[Trial] = []
     for number, boundary in enumerate([*_AT_THE_CALL, *_AT_THE_QUESTION], 1):
-        say(f"{number}/{len(Boundary)} Killing the worker {BOUNDARY_WORDS[boundary]} ...", err=True)
+        say(f"{number}/5 Killing the worker {BOUNDARY_WORDS[boundary]} ...", err=True)
         asks = any(trial.asked for trial in trials if trial.boundary in _AT_THE_CALL)
         if approve := boundary in _AT_THE_QUESTION and not asks:
             say("    The job has asked nothing, so its tools now need approval.", err=True)

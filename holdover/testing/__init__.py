@@ -3,9 +3,10 @@
 pytest finds the `run_agent` fixture by itself. It is described in docs/proving.md.
 """
 
-from holdover.tasks.attempt.fault_points import Boundary
+from holdover.tasks.attempt.fault_points import AT_A_WAIT, Boundary
 from holdover.testing.script import Run, ToolCall, tool_call
 
-BOUNDARIES = [boundary.value for boundary in Boundary]
+BOUNDARIES = [boundary.value for boundary in Boundary if boundary not in AT_A_WAIT]
+WAIT_BOUNDARIES = [boundary.value for boundary in AT_A_WAIT]
 
-__all__ = ["BOUNDARIES", "Run", "ToolCall", "tool_call"]
+__all__ = ["BOUNDARIES", "WAIT_BOUNDARIES", "Run", "ToolCall", "tool_call"]

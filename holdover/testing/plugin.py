@@ -18,7 +18,7 @@ def holdover_config() -> Path | None:
 
 @pytest.fixture
 def run_agent(holdover_config: Path | None, tmp_path: Path) -> Callable[..., Run]:
-    """run_agent(agent, prompt, model=[...], answers={...}, crash="after_effect") -> Run"""
+    """run_agent(agent, prompt, model=[...], answers={...}, signals={...}, crash=...) -> Run"""
     from holdover.config import load_config
     from holdover.scratch.config import ScratchConfig
     from holdover.testing.runner import run

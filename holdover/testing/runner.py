@@ -1,6 +1,8 @@
-"""Takes one job to its end, or to a question that the test has no answer for."""
+"""Takes a job and its children to their ends, or to questions that the test has no answer for."""
 
 import contextlib
+import functools
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args
@@ -8,18 +10,20 @@ from typing import Any, get_args
 from holdover.config import Config
 from holdover.errors import InvalidInput, suggest
 from holdover.ledger.calls.records import CallRecord
+from holdover.ledger.execution import sweeps
 from holdover.producers.client import Client
-from holdover.records import Operation, Question, RequestType
+from holdover.records import Operation, Question, RequestType, Status
+from holdover.scratch.family import Family, Signals
 from holdover.tasks.agents.building import load_source
 from holdover.tasks.attempt.fault_points import Boundary, Tripwire
 from holdover.testing.script import Run, ToolCall
-from holdover.testing.scripted_model import Script, StandIn, Turn
+from holdover.testing.scripted_model import Scripts, StandIn, Turn, Turns
 from holdover.testing.worker import HurriedDatabase, Worker
 
 Answer = str | tuple[str, Mapping[str, Any]]
-Answers = Mapping[str, Answer | list[Answer]]
+Answers = Mapping[str, Answer | list[Answer] | Callable[[Question], Answer | None]]
 
-_MOST_ATTEMPTS = 200
+_MOST_ATTEMPTS = 1000
 _ANSWERABLE = [kind for kind in get_args(RequestType) if kind != "consent"]
 
 
@@ -30,8 +34,9 @@ def run(
     *,
     input: dict[str, Any] | None = None,
     user: str | None = None,
-    model: Sequence[Turn] | None = None,
+    model: Sequence[Turn] | Mapping[str, Turns] | None = None,
     answers: Answers | None = None,
+    signals: Mapping[str, Sequence[Any]] | None = None,
     crash: str | None = None,
     crash_tool: str | None = None,
     crash_round: int = 1,
@@ -40,54 +45,93 @@ def run(
     _check_choice("boundary", crash, [each.value for each in Boundary])
     for request_type in answers or {}:
         _check_choice("type of question", request_type, _ANSWERABLE)
-    script = Script(model or [])
+    for name in model if isinstance(model, Mapping) else ():
+        _check_choice("agent", name, list(config.agents))
+    scripts = Scripts(model if isinstance(model, Mapping) else {agent: model or []})
+    sender = Signals(signals or {})
+
+    @functools.cache
+    def source_of(name: str) -> Any:
+        stands_in = model is not None and config.agents[name].model is not None
+        return StandIn() if stands_in else load_source(config, name)
+
     with contextlib.ExitStack() as exits:
         client = exits.enter_context(Client(config))
         operation_id = client.submit(agent, prompt, input=input, user=user).operation_id
         if model is not None:
-            exits.enter_context(script.playing())
-        stands_in = model is not None and config.agents[agent].model is not None
-        sources = {agent: StandIn() if stands_in else load_source(config, agent)}
-        job = _Job(client, operation_id, answers or {})
-        shifts = _Shifts(
-            config, sources, Boundary(crash) if crash else None, (crash_tool, crash_round)
-        )
+            exits.enter_context(scripts.playing())
+        person = _Person(client, answers or {})
+        boundary = Boundary(crash) if crash else None
+        shifts = _Shifts(config, source_of, scripts, boundary, (crash_tool, crash_round))
         exits.callback(shifts.close)
-        for _ in range(_MOST_ATTEMPTS):
-            script.new_attempt()
-            shifts.run_attempt(operation_id)
-            if not job.goes_on():
-                break
-        else:
-            raise AssertionError(f"The job is still going after {_MOST_ATTEMPTS} attempts.")
-        operation, history = client.status(operation_id), list(client.history(operation_id))
+        family = _play(operation_id, shifts, person, sender)
+        history = list(client.history(operation_id))
+    operation, *children = family.members
+    if not (operation.status.finished or family.questions):
+        raise AssertionError(f"{family.why_it_is_stuck()} Add one to `signals`.")
     if shifts.boundary:
         raise AssertionError(f"The job never reached {crash}. {_how_it_stands(operation)}")
-    tools = frozenset(shifts.tool_names | {call.tool for call in shifts.sent})
-    return Run(operation, history, job.asked, shifts.sent, tools)
+    if operation.status is Status.COMPLETED and (unused := sender.never_awaited()):
+        raise AssertionError(f"The job completed, and never waited for the signal {unused[0]!r}.")
+    tools = shifts.tool_names | {call.tool for call in shifts.sent}
+    tools |= {f"start__{name}" for name in config.agents}
+    asked, skipped = list(person.asked.values()), shifts.database.skipped
+    return Run(operation, history, asked, shifts.sent, frozenset(tools), children, skipped)
 
 
-class _Job:
-    def __init__(self, client: Client, operation_id: str, answers: Answers) -> None:
-        self.asked: list[Question] = []
+def _play(operation_id: str, shifts: "_Shifts", person: "_Person", signals: Signals) -> Family:
+    """One job runs at a time, oldest first. Time moves only when nothing else can."""
+    __tracebackhide__ = True
+    database = shifts.database
+    attempts: Counter[str] = Counter()
+    while True:
+        database.write(sweeps.wake, database.read(sweeps.to_wake))
+        family = database.read(Family.read, operation_id)
+        if person.answers_any(family.questions) or signals.send_one(database, family):
+            continue
+        due_at = {
+            each.operation_id: moment
+            for each in family.having(Status.QUEUED)
+            if (moment := database.due_at(each.operation_id))
+        }
+        if due := [name for name, moment in due_at.items() if moment <= family.now]:
+            for name in due:
+                attempts[name] += 1
+                if attempts[name] > _MOST_ATTEMPTS:
+                    raise AssertionError(f"A job is still going after {_MOST_ATTEMPTS} attempts.")
+                shifts.run_attempt(name)
+        elif not (end := min(filter(None, [family.earliest_end, *due_at.values()]), default=None)):
+            return family
+        elif family.awaits_a_task:
+            time.sleep(max(0, (end - family.now).total_seconds()))
+            attempts.subtract({job.operation_id for job, w in family.waits() if w.until == end})
+        else:
+            database.skip_to(end)
+
+
+class _Person:
+    def __init__(self, client: Client, answers: Answers) -> None:
+        self.asked: dict[str, Question] = {}
         self._client = client
-        self._operation_id = operation_id
         self._answers = answers
         self._given: Counter[str] = Counter()
 
-    def goes_on(self) -> bool:
-        operation = self._client.status(self._operation_id)
-        self.asked += operation.questions
-        answered = [self._answer(question) for question in operation.questions]
-        return not operation.status.finished and all(answered)
+    def answers_any(self, questions: Sequence[Question]) -> bool:
+        new = {each.question_id: each for each in questions if each.question_id not in self.asked}
+        self.asked |= new
+        answered = [self._answer(question) for question in new.values()]
+        return any(answered)
 
     def _answer(self, question: Question) -> bool:
         kind = question.request_type
-        answer = self._answers.get(kind, [])
-        if isinstance(answer, list):
-            if self._given[kind] >= len(answer):
-                return False
-            answer = answer[self._given[kind]]
+        scripted = self._answers.get(kind)
+        answer: Answer | None
+        if isinstance(scripted, list):
+            answer = next(iter(scripted[self._given[kind] :]), None)
+        else:
+            answer = scripted(question) if callable(scripted) else scripted
+        if answer is None:
+            return False
         self._given[kind] += 1
         action, content = (answer, {}) if isinstance(answer, str) else answer
         self._client.answer(question.question_id, action, content)
@@ -100,20 +144,20 @@ class _Shifts:
     def __init__(
         self,
         config: Config,
-        sources: dict[str, Any],
+        source_of: Callable[[str], Any],
+        scripts: Scripts,
         boundary: Boundary | None,
         aim: tuple[str | None, int],
     ) -> None:
         self.boundary = boundary
         self.sent: list[ToolCall] = []
         self.tool_names: set[str] = set()
-        self._config, self._sources, self._aim = config, sources, aim
-        self._database = HurriedDatabase(config)
+        self.database = HurriedDatabase(config)
+        self._config, self._source_of, self._scripts, self._aim = config, source_of, scripts, aim
         self._worker = self._new_worker()
 
     def run_attempt(self, operation_id: str) -> None:
-        self._database.skip_wait(operation_id)
-        self._worker.run_attempt(operation_id)
+        self._worker.run_attempt(operation_id, self._scripts.new_attempt)
         self.tool_names |= self._worker.tool_names
         if self._worker.has_crashed:
             self.boundary = None
@@ -122,13 +166,13 @@ class _Shifts:
 
     def close(self) -> None:
         self._worker.close()
-        self._database.close()
+        self.database.close()
 
     def _new_worker(self) -> Worker:
         def tripwire(crash: Callable[[object], None]) -> Tripwire:
             return Tripwire(self.boundary, *self._aim, self._note_send, crash)
 
-        return Worker(self._config, self._database, self._sources, tripwire)
+        return Worker(self._config, self.database, self._source_of, tripwire)
 
     def _note_send(self, call: CallRecord) -> None:
         self.sent.append(ToolCall(call.name, call.arguments))

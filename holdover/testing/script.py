@@ -1,6 +1,7 @@
 """What a test hands to `run_agent`, and what it gets back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from holdover.records import Event, Operation, Question
@@ -21,11 +22,15 @@ def tool_call(tool: str, /, **arguments: Any) -> ToolCall:
 class Run:
     operation: Operation
     history: list[Event]
-    # Every question that the job asked, answered or not.
+    # Every question that the job or a child asked, answered or not.
     questions: list[Question]
     # Every request that left for a tool, counted as it left and not from the ledger.
     sent: list[ToolCall]
     tools: frozenset[str]
+    # All the jobs below it, in the order in which they were started.
+    children: list[Operation] = field(default_factory=list)
+    # How far the clock was put forward, over sleeps, timeouts and backoffs.
+    skipped: timedelta = timedelta()
 
     def sends(self, tool: str) -> int:
         """How many requests left for `server__tool`."""

@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 from unittest import mock
 
@@ -13,10 +13,13 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import ensure_config
 
+from holdover.ledger.execution.attempts import Claim
 from holdover.tasks.models.kept_replies import current_model_call
 from holdover.testing.script import ToolCall
 
 Turn = str | ToolCall | Sequence[ToolCall] | AIMessage
+# A function is given the job's prompt, or its input if it has none.
+Turns = Sequence[Turn] | Callable[[Any], Sequence[Turn]]
 
 # These providers' models cannot even be built without a key.
 _KEYS = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY")
@@ -34,25 +37,7 @@ class Script:
     def new_attempt(self) -> None:
         self._asked_by.clear()
 
-    @contextlib.contextmanager
-    def playing(self) -> Iterator[None]:
-        async def areply(*_: Any, **__: Any) -> ChatResult:
-            return self._reply()
-
-        with (
-            mock.patch.dict(
-                os.environ, {key: "scripted" for key in _KEYS if key not in os.environ}
-            ),
-            mock.patch.multiple(
-                BaseChatModel,
-                _generate_with_cache=lambda *_, **__: self._reply(),
-                _agenerate_with_cache=areply,
-                _should_stream=lambda *_, **__: False,
-            ),
-        ):
-            yield
-
-    def _reply(self) -> ChatResult:
+    def reply(self) -> ChatResult:
         # A reply that Holdover kept is not asked for again, so the call's own number counts.
         call = current_model_call.get()
         namespace = ensure_config()["configurable"].get("checkpoint_ns", "")
@@ -64,6 +49,40 @@ class Script:
             raise LookupError(f"The agent wants turn {number + 1} of a model that has {number}")
         message = _message(self._turns[number], number)
         return ChatResult(generations=[ChatGeneration(message=message)])
+
+
+class Scripts:
+    """Each job plays its agent's turns from the first, so that no job's order matters."""
+
+    def __init__(self, by_agent: Mapping[str, Turns]) -> None:
+        self._by_agent = by_agent
+        self._by_job: dict[str, Script] = {}
+        self._current = Script([])
+
+    def new_attempt(self, claim: Claim) -> None:
+        if (job := claim.lease.operation_id) not in self._by_job:
+            turns = self._by_agent.get(claim.agent, [])
+            self._by_job[job] = Script(turns(_prompt_or(claim.input)) if callable(turns) else turns)
+        self._current = self._by_job[job]
+        self._current.new_attempt()
+
+    @contextlib.contextmanager
+    def playing(self) -> Iterator[None]:
+        async def areply(*_: Any, **__: Any) -> ChatResult:
+            return self._current.reply()
+
+        with (
+            mock.patch.dict(
+                os.environ, {key: "scripted" for key in _KEYS if key not in os.environ}
+            ),
+            mock.patch.multiple(
+                BaseChatModel,
+                _generate_with_cache=lambda *_, **__: self._current.reply(),
+                _agenerate_with_cache=areply,
+                _should_stream=lambda *_, **__: False,
+            ),
+        ):
+            yield
 
 
 class StandIn(BaseChatModel):
@@ -78,6 +97,13 @@ class StandIn(BaseChatModel):
 
     def _generate(self, *_: Any, **__: Any) -> ChatResult:
         raise RuntimeError("The stand-in speaks only while a script is playing")
+
+
+def _prompt_or(given: dict[str, Any]) -> Any:
+    match given:
+        case {"messages": [{"content": str(prompt)}]} if len(given) == 1:
+            return prompt
+    return given
 
 
 def _message(turn: Turn, number: int) -> AIMessage:

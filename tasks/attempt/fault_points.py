@@ -1,10 +1,11 @@
 """The moments at which a crash does the most harm, and a way to crash at one on purpose."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 
 from holdover.ledger.calls.records import CallRecord, Outcome, Response
+from holdover.tasks.endings.kinds import Halt, Park
 
 # Long enough for a request to reach its tool.
 _RUNNING_AFTER_SECONDS = 0.02
@@ -16,6 +17,13 @@ class Boundary(StrEnum):
     AFTER_EFFECT = "after_effect"
     DURING_QUESTION = "during_question"
     AFTER_ANSWER = "after_answer"
+    BEFORE_WAIT = "before_wait"
+    DURING_WAIT = "during_wait"
+    AFTER_WAIT = "after_wait"
+
+
+# Only a job that sleeps, waits for a signal or joins gets to these.
+AT_A_WAIT = (Boundary.BEFORE_WAIT, Boundary.DURING_WAIT, Boundary.AFTER_WAIT)
 
 
 class FaultPoints:
@@ -33,8 +41,14 @@ class FaultPoints:
     def responded(self, call: CallRecord, response: Response) -> None:
         """The response is here, and not recorded."""
 
+    def must_wait(self, halts: Sequence[Halt]) -> None:
+        """A wait is recorded, and the job is not parked. `halts` grows until it is."""
+
     def parked(self) -> None:
-        """The questions are recorded."""
+        """The job is parked on its questions and waits."""
+
+    def wait_ended(self) -> None:
+        """What came of a wait is recorded, and the graph has not seen it."""
 
     def resumed(self) -> None:
         """An answered operation is claimed, and its graph has not begun."""
@@ -59,6 +73,7 @@ class Tripwire(FaultPoints):
         self._round_number = round_number
         self._on_send = on_send
         self._crash = crash
+        self._halts_at_a_wait: Sequence[Halt] = ()
 
     def intended(self, call: CallRecord) -> None:
         self._reach(Boundary.BEFORE_REQUEST, call)
@@ -74,8 +89,19 @@ class Tripwire(FaultPoints):
         if response.outcome is Outcome.RESULT:
             self._reach(Boundary.AFTER_EFFECT, call)
 
+    def must_wait(self, halts: Sequence[Halt]) -> None:
+        self._halts_at_a_wait = halts
+        self._reach(Boundary.BEFORE_WAIT)
+
     def parked(self) -> None:
-        self._reach(Boundary.DURING_QUESTION)
+        halts, self._halts_at_a_wait = self._halts_at_a_wait, ()
+        if halts:
+            self._reach(Boundary.DURING_WAIT)
+        if not halts or any(isinstance(each, Park) and each.asks for each in halts):
+            self._reach(Boundary.DURING_QUESTION)
+
+    def wait_ended(self) -> None:
+        self._reach(Boundary.AFTER_WAIT)
 
     def resumed(self) -> None:
         self._reach(Boundary.AFTER_ANSWER)

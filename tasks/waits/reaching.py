@@ -110,8 +110,10 @@ async def _reach(
             waits.reach, attempt.lease, wait, end, str(position.place.checkpoint_id)
         )
         if isinstance(found, Ended):
+            attempt.services.fault_points.wait_ended()
             return found
         position.note_halt(Park([], [found]))
+        attempt.services.fault_points.must_wait(attempt.halts.reasons)
     except Exception as error:
         position.note_halt(
             HandBack() if isinstance(error, LeaseLost) else halt_for(error, "A wait")
