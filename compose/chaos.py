@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 PATIENCE_SECONDS = 180
-_UNFINISHED = ("queued", "running", "waiting_for_input")
+_UNFINISHED = ("queued", "running", "waiting_for_input", "waiting")
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 Docker = Callable[..., str]

@@ -152,6 +152,7 @@ class Delay:
     until: datetime | None = None
 
 
+MOST_CHILDREN_LISTED = 100
 WaitKind = Literal["time", "signal", "child", "task"]
 
 
@@ -226,7 +227,7 @@ class Changed:
 
 
 EntryKind = Literal[
-    "input", "reply", "message", "call", "question", "update", "result", "error", "pruned"
+    "input", "reply", "message", "call", "question", "wait", "update", "result", "error", "pruned"
 ]
 
 

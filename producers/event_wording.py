@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from holdover.producers import wait_wording
 from holdover.producers.answers import labels
-from holdover.records import EventKind, who
+from holdover.records import EventKind, Wait, who
 
 Tone = Literal["", "attempt", "good", "wait", "bad"]
 
@@ -16,11 +17,6 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
     "state_rejected": ("was forgotten by its server", "wait"),
     "interrupted": ("stopped at something inside it", ""),
     "not_run": ("was not run", "wait"),
-}
-_WAITS = {
-    "time": "Its sleep is over",
-    "signal": "Took the signal {name}",
-    "child": "Its children have ended",
 }
 
 
@@ -104,12 +100,14 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
         case EventKind.RESUMED, _:
             return Wording("no question is open, so it is queued again", "Queued again")
         case EventKind.SUSPENDED, _:
-            return Wording("waits, on no worker", "Waiting", "It holds no worker meanwhile", "wait")
+            waits = [Wait(each["kind"], each["name"]) for each in data.get("waiting_for") or ()]
+            what = f" for {wait_wording.in_short(waits)}" if waits else ""
+            detail = "It holds no worker meanwhile"
+            return Wording(f"waits{what}, on no worker", f"Waiting{what}", detail)
         case EventKind.WOKEN, _:
             return Wording("it is queued again", "Queued again")
         case EventKind.WAIT_ENDED, {"wait": wait}:
-            words = _WAITS.get(wait, "The wait is over").format(name=data.get("name"))
-            words = f"No signal {data.get('name')} came in time" if data.get("timed_out") else words
+            words = wait_wording.ending_of(wait, data.get("name"), bool(data.get("timed_out")))
             return Wording(words[0].lower() + words[1:], words)
         case EventKind.SIGNALLED, {"name": name}:
             return Wording(f"{name}, by {by}", f"The signal {name} came", f"From {by}", "good")

@@ -11,7 +11,7 @@ from holdover.input_checks import parse_json
 from holdover.labels import Labels, parsed
 from holdover.moments import typed_here
 from holdover.producers.client import Client
-from holdover.producers.client.feeds import outlasting_outages
+from holdover.producers.client.families import until_ended_or_asked
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.client.operation_ids import identified
 from holdover.producers.jobs.sources import STDIN, read_text
@@ -30,6 +30,7 @@ from holdover.records import OPERATOR, Operation, Status
 EXIT_CODES = {
     Status.COMPLETED: 0,
     Status.WAITING: 3,
+    Status.SUSPENDED: 3,  # Only if a descendant asks.
     Status.FAILED: 4,
     Status.CANCELLED: 5,
     Status.EXPIRED: 6,
@@ -51,7 +52,8 @@ WaitOption = Annotated[
     typer.Option(
         "--wait",
         help="Wait for the job, and on a terminal show its reply and put its questions. Exits 0 if "
-        "it completed, 3 if it waits for input, 4 if it failed, 5 if cancelled and 6 if expired.",
+        "it completed, 3 if it or a descendant waits for input, 4 if it failed, 5 if cancelled "
+        "and 6 if expired.",
     ),
 ]
 
@@ -205,7 +207,7 @@ def _wait(client: Client, operation_id: str, user: str | None) -> Operation:
     try:
         if is_interactive():
             return follow(client, operation_id, user)
-        return outlasting_outages(lambda: client.wait(operation_id, user=user))
+        return until_ended_or_asked(client, operation_id, user)
     except KeyboardInterrupt:
         status = command_line(client.config, "status", operation_id, user=user)
         say(err=True)
@@ -219,7 +221,7 @@ def _print_summary(client: Client, operation: Operation, user: str | None) -> No
     print_outcome(client.config, operation, user)
     if operation.start_at and not operation.attempts:
         say_labelled("Starts", local_time(operation.start_at))
-    if not operation.status.settled:
+    if not (operation.status.settled or operation.questions):
         watch = command_line(client.config, "watch", operation.operation_id, user=user)
         say_labelled("Follow", watch)
 

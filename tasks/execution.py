@@ -35,7 +35,7 @@ from holdover.telemetry import tracing
 
 FAILED = "failed"
 _LEASE_LOST = "lease lost or cancelled"
-OUTCOMES = ("completed", "parked", "handed back", "backed off", FAILED, _LEASE_LOST)
+OUTCOMES = ("completed", "parked", "waiting", "handed back", "backed off", FAILED, _LEASE_LOST)
 _ASK_AGAIN = "`holdover retry` asks the model again."
 _TOO_LATE = "A retry cannot ask again without repeating what followed it, so submit a new job."
 
@@ -57,13 +57,13 @@ async def execute(attempt: Attempt, agents: Agents) -> str:
             if claim.traceparent is None:
                 services.writer.submit(attempts.begin_trace, claim.lease, traceparent)
         services.metrics.attempt_started(claim)
-        outcome = await _run_and_record(attempt, agents)
+        outcome = await _run_and_record(attempt, agents, span)
         services.metrics.attempt_ended(claim.agent, outcome)
         span.note({"holdover.outcome": outcome}, error=FAILED if outcome == FAILED else None)
     return outcome
 
 
-async def _run_and_record(attempt: Attempt, agents: Agents) -> str:
+async def _run_and_record(attempt: Attempt, agents: Agents, span: tracing.Span) -> str:
     attempt.log.info("attempt started", agent=attempt.claim.agent)
     if attempt.claim.answers and attempt.claim.resumed_token == attempt.lease.token - 1:
         attempt.services.fault_points.resumed()
@@ -79,6 +79,10 @@ async def _run_and_record(attempt: Attempt, agents: Agents) -> str:
         outcome = await _record(attempt, ending, saver.checkpoint_id)
     except LeaseLost:
         outcome = _LEASE_LOST
+    if isinstance(ending, Park):
+        # Not a signal's name, which a graph may make from its content.
+        kinds = {wait.kind for wait in ending.waits} | ({"question"} if ending.asks else set())
+        span.note({"holdover.waiting_for": ",".join(sorted(kinds))})
     report = attempt.log.error if outcome == FAILED else attempt.log.info
     if isinstance(ending, Fail | BackOff):
         report("attempt ended", outcome=outcome, error=_message(attempt, ending))
@@ -200,7 +204,7 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
                 attempts.park, lease, asks, checkpoint_id, settings.question_ttl_seconds, waits
             )
             attempt.services.fault_points.parked()
-            return "parked"
+            return "waiting" if waits and not asks else "parked"
         case HandBack():
             await write(attempts.hand_back, lease)
             return "handed back"

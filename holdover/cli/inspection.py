@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from holdover.labels import as_texts, parsed
+from holdover.producers import wait_wording
 from holdover.producers.client import Client
 from holdover.producers.client.feeds import PAUSE_SECONDS, ChangeFeed, EventFeed, outlasting_outages
 from holdover.producers.terminal.hints import quoted
@@ -87,6 +88,9 @@ def list_operations(
     status: StatusOption = None,
     agent: AgentOption = None,
     thread: ThreadOption = None,
+    parent: Annotated[
+        str | None, typer.Option("--parent", metavar="ID", help="Only this operation's children.")
+    ] = None,
     before: Annotated[
         str | None, typer.Option("--before", metavar="ID", help="Only those older than this one.")
     ] = None,
@@ -103,6 +107,7 @@ def list_operations(
             thread=thread,
             user=user,
             before=before,
+            parent=parent,
             limit=limit,
             labels=parsed(label),
         )
@@ -111,7 +116,7 @@ def list_operations(
     elif not found:
         say(
             "No operation matches."
-            if label or status or agent or thread or before
+            if label or status or agent or thread or parent or before
             else "No operations yet."
         )
     else:
@@ -131,6 +136,10 @@ def list_operations(
             headings.append("LABELS")
             marks = (" ".join(as_texts(each.labels)) or "-" for each in found)
             rows = [[*row, each] for row, each in zip(rows, marks, strict=True)]
+        if any(each.waiting_for for each in found):
+            headings.append("WAITS FOR")
+            waits = (wait_wording.in_short(each.waiting_for) or "-" for each in found)
+            rows = [[*row, each] for row, each in zip(rows, waits, strict=True)]
         if any(each.delay for each in found):
             headings.append("NOT MOVING")
             rows = [[*row, short_delay(each)] for row, each in zip(rows, found, strict=True)]

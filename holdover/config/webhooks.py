@@ -1,4 +1,4 @@
-"""`[webhooks.NAME]`: who is told of questions and endings."""
+"""`[webhooks.NAME]`: who is told of questions, waits and endings."""
 
 import base64
 from typing import Annotated, Any
@@ -16,7 +16,10 @@ _KINDS = {
     "asked": [EventKind.ASKED],
     "completed": [EventKind.COMPLETED],
     "failed": [EventKind.FAILED, EventKind.EXPIRED],
+    "waiting": [EventKind.SUSPENDED],
 }
+# A job may wait many times, and needs nobody for it.
+_USUAL_EVENTS = ["asked", "completed", "failed"]
 _SHORTEST_KEY_BYTES = 24
 
 
@@ -53,7 +56,7 @@ class WebhookConfig(Table):
     secret: Annotated[list[Annotated[str, AfterValidator(_usable)]], BeforeValidator(_listed)] = (
         Field(min_length=1, repr=False)
     )
-    events: Annotated[list[str], Field(min_length=1), AfterValidator(_known)] = list(_KINDS)
+    events: Annotated[list[str], Field(min_length=1), AfterValidator(_known)] = _USUAL_EVENTS
     include_text: bool = False
     timeout_seconds: Annotated[Seconds, Field(le=300)] = 15
 

@@ -1,5 +1,6 @@
 """All that is stored of what an operation did, for a transcript to be made from."""
 
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,7 +19,7 @@ from holdover.ledger.sql.transaction import Transaction, no_such_operation
 from holdover.ledger.state import branches, checkpoints, leaked_secrets
 from holdover.ledger.state.branches import Node, Tree
 from holdover.ledger.state.checkpoints import CheckpointRow, WritesRow
-from holdover.records import Operation, who
+from holdover.records import EventKind, Operation, who
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,18 @@ class Asked:
 
 
 @dataclass(frozen=True)
+class Waited:
+    """A wait that has ended. One that took a signal has its data, and the step that took it."""
+
+    kind: str
+    name: str | None
+    timed_out: bool
+    ended_at: datetime
+    data: Any = None
+    checkpoint_id: str | None = None
+
+
+@dataclass(frozen=True)
 class Stored:
     operation: Operation
     input: dict[str, Any] | None
@@ -59,6 +72,7 @@ class Stored:
     calls: Sequence[CallRecord]
     questions: Sequence[Asked]
     kept_replies: Sequence[bytes]
+    waits: Sequence[Waited]
 
 
 def branch_of_operation(tx: Transaction, operation_id: str, user: str | None) -> Branch:
@@ -114,6 +128,7 @@ def stored_of(tx: Transaction, branch: Branch, operation_id: str, user: str | No
         sorted(sent, key=lambda call: (call.rounds[0].sent_at, len(call.place.within))),
         [] if operation.pruned_at else _asked(tx, operation_id),
         tx.execute(kept).scalars().all(),
+        _waited(tx, operation_id),
     )
 
 
@@ -132,3 +147,22 @@ def _asked(tx: Transaction, operation_id: str) -> list[Asked]:
         )
         for row in tx.execute(theirs)
     ]
+
+
+def _waited(tx: Transaction, operation_id: str) -> list[Waited]:
+    events, signals = tables.events, tables.signals
+    ends = select(events).filter_by(operation_id=operation_id, kind=EventKind.WAIT_ENDED)
+    if not (rows := tx.execute(ends.order_by(events.c.number)).all()):
+        return []
+    # The signals of one name are taken in their order, each with one of these events.
+    taken = defaultdict[str, deque[tuple[Any, str]]](deque)
+    theirs = select(signals).filter_by(operation_id=operation_id).order_by(signals.c.number)
+    for signal in tx.execute(theirs.where(signals.c.taken_in.is_not(None))):
+        taken[signal.name].append((signal.data, signal.taken_in))
+    found = []
+    for row in rows:
+        kind, name, timed_out = row.data["wait"], row.data.get("name"), row.data.get("timed_out")
+        has_signal = kind == "signal" and not timed_out and taken[name]
+        data, checkpoint_id = taken[name].popleft() if has_signal else (None, None)
+        found.append(Waited(kind, name, bool(timed_out), row.at, data, checkpoint_id))
+    return found

@@ -21,6 +21,7 @@ from holdover.ledger.sql import bulk, listings, tables
 from holdover.ledger.sql.tables import events, forks, inboxes, operations, workers
 from holdover.ledger.sql.transaction import Transaction, no_such_operation
 from holdover.records import (
+    MOST_CHILDREN_LISTED,
     Event,
     Failure,
     Operation,
@@ -46,7 +47,6 @@ _OPERATIONS = (
     .outerjoin(workers, workers.c.worker_id == operations.c.worker_id)
     .outerjoin(forks, forks.c.operation_id == operations.c.operation_id)
 )
-_MOST_CHILDREN_SHOWN = 100
 _QUESTION_ORDER = ("asked_at", "number", "question_id")
 
 
@@ -79,11 +79,13 @@ def newest_operations(
     changed_since: datetime | None = None,
     labels: Labels | None = None,
     id_contains: str | None = None,
+    parent: str | None = None,
 ) -> list[Operation]:
     """`before` is the ID of the last operation of the page before."""
     selection = Selection(labels=labels or {}, status=status, agent=agent, thread=thread, user=user)
     below = None if before is None else _number(tx, before, user)
-    return numbered(tx, numbers(tx, selection, below, limit, changed_since, id_contains), user)
+    found = numbers(tx, selection, below, limit, changed_since, id_contains, parent)
+    return numbered(tx, found, user)
 
 
 def numbers(
@@ -93,9 +95,11 @@ def numbers(
     limit: int,
     changed_since: datetime | None = None,
     id_contains: str | None = None,
+    parent: str | None = None,
 ) -> Sequence[int]:
     """Newest first."""
-    columns = {name: value for name, value in selection.items() if isinstance(value, str)}
+    given = {**selection, "parent": parent}
+    columns = {name: value for name, value in given.items() if isinstance(value, str)}
     labelled = as_texts(selection["labels"])
     return listings.newest(
         tx,
@@ -214,7 +218,7 @@ def _waits_of(tx: Transaction, row: Row[*tuple[Any, ...]]) -> list[Wait]:
         children = select(tables.awaited_children.c.child_id).filter_by(
             operation_id=row.operation_id
         )
-        names = dict.fromkeys(tx.execute(children.limit(_MOST_CHILDREN_SHOWN)).scalars())
+        names = dict.fromkeys(tx.execute(children.limit(MOST_CHILDREN_LISTED)).scalars())
         found += [Wait("child", operation_id=name) for name in names]
     return found
 

@@ -35,6 +35,7 @@ class Filters(Selection):
     changed_since: datetime | None
     before: str | None
     id_contains: str | None
+    parent: str | None
 
 
 class Backend(ABC):

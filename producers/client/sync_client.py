@@ -155,12 +155,17 @@ class Client:
         limit: int = 50,
         labels: Labels | None = None,
         id_contains: str | None = None,
+        parent: str | None = None,
     ) -> Sequence[Operation]:
         """Operations, newest first. For the next page, pass the last one's ID as `before`."""
-        _check_names(before, None, search=id_contains)
+        _check_names(before, None, search=id_contains, parent=parent)
         selection = selection_of(labels, status, agent, thread, user)
         filters = Filters(
-            **selection, changed_since=changed_since, before=before, id_contains=id_contains
+            **selection,
+            changed_since=changed_since,
+            before=before,
+            id_contains=id_contains,
+            parent=parent,
         )
         return self.backend.list(filters, _checked_limit(limit))
 

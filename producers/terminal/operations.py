@@ -2,8 +2,8 @@
 
 from holdover.config import Config
 from holdover.labels import as_texts
-from holdover.producers import delay_wording
-from holdover.producers.terminal.hints import command_line
+from holdover.producers import delay_wording, wait_wording
+from holdover.producers.terminal.hints import command_line, quoted
 from holdover.producers.terminal.output import Styled, say, say_labelled, styled_status
 from holdover.producers.terminal.questions import print_answer_commands, print_question
 from holdover.producers.terminal.text import as_json, local_time
@@ -26,6 +26,7 @@ def print_operation(config: Config, operation: Operation, user: str | None = Non
         "Labels": "\n".join(as_texts(operation.labels)),
         "Fork of": operation.forked_from
         and f"{operation.forked_from}, before step {operation.forked_before}",
+        "Parent": operation.parent,
         "Worker": operation.worker,
         "Attempts": operation.attempts,
         "Model": usage.model_calls
@@ -45,7 +46,7 @@ def print_operation(config: Config, operation: Operation, user: str | None = Non
 
 
 def print_outcome(config: Config, operation: Operation, user: str | None = None) -> None:
-    """The result, the error or the open questions."""
+    """The result, the error, or what it waits for."""
     if operation.pruned_at:
         when = local_time(operation.pruned_at)
         say_labelled("Pruned", f"{when}. Its input, outcome and history were deleted.")
@@ -62,6 +63,13 @@ def print_outcome(config: Config, operation: Operation, user: str | None = None)
         say_labelled("Unknown", Styled(doubt, "yellow"))
     if operation.status in (Status.FAILED, Status.EXPIRED):
         say_labelled("Retry", command_line(config, "retry", operation.operation_id, user=user))
+    for wait in wait_wording.wordings_of(operation.waiting_for):
+        say_labelled(
+            "Waits for", f"{wait.line} {local_time(wait.time)}" if wait.time else wait.line
+        )
+    if any(wait.kind == "child" for wait in operation.waiting_for):
+        children = f"--parent={quoted(operation.operation_id)}"
+        say_labelled("Children", f"{command_line(config, 'list', user=user)} {children}")
     for question in operation.questions:
         say()
         print_question(question)

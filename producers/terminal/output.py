@@ -14,6 +14,7 @@ from holdover.records import to_json
 STATUS_COLOURS = {
     "running": "cyan",
     "waiting_for_input": "yellow",
+    "waiting": "blue",
     "completed": "green",
     "failed": "red",
     "cancelled": "magenta",

@@ -11,6 +11,8 @@ _LONGEST_DETAIL = 300
 _COLOURS = STATUS_COLOURS | {
     EventKind.ASKED: "yellow",
     EventKind.PARKED: "yellow",
+    EventKind.SUSPENDED: "blue",
+    EventKind.SIGNALLED: "green",
     EventKind.ANSWERED: "green",
     EventKind.BACKED_OFF: "yellow",
     EventKind.WORKER_LOST: "red",

@@ -67,6 +67,10 @@ def _lines(entry: Entry) -> Iterator[tuple[str, str | Styled]]:
                 yield "Answer", f"{answer['action']}{content}, by {answer['by']}"
             else:
                 yield "Answer", f"None. {entry.question_id} is {entry.status}."
+        case "wait":
+            yield label, entry.text
+            if entry.value is not None:
+                yield "Data", as_json(entry.value)
         case "error":
             yield str(entry.status).capitalize(), Styled(entry.text, "red")
         case "pruned":

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import heapq
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 from holdover.ledger.calls.records import CallRecord
 from holdover.ledger.state.branches import Tree
 from holdover.ledger.state.encoding import as_json
-from holdover.ledger.transcripts import Asked, Stored
+from holdover.ledger.transcripts import Asked, Stored, Waited
+from holdover.producers import wait_wording
 from holdover.producers.transcripts.messages import Message, message_in, text_of
 from holdover.producers.transcripts.states import States
 from holdover.producers.transcripts.steps import Step, steps_of
@@ -34,6 +36,10 @@ def entries_of(
     for each in _Narrator(name, steps, keys).tell():
         number = each.step
         yield each
+    if operation.waiting_for:
+        number = max(tree.steps_of(name), default=number)
+        text = f"It waits for {wait_wording.in_short(operation.waiting_for)}"
+        yield entry("wait", number, operation.updated_at, text=text, status="waiting")
     if result := operation.result:
         yield entry("result", number, operation.updated_at, text=result.text, value=result.output)
     elif operation.status.finished:
@@ -90,7 +96,9 @@ class _Narrator:
         for asked in step.questions:
             if asked.ask.call_id not in called:
                 yield self._question(step, asked)
-        yield from self._calls(step, [c for c in step.calls if not _asker(step, c)])
+        calls = self._calls(step, [c for c in step.calls if not _asker(step, c)])
+        waits = (self._wait(step, waited) for waited in step.waits)
+        yield from heapq.merge(calls, waits, key=lambda entry: entry.at)
 
     def _end(self, step: Step) -> Iterator[Entry]:
         answered = {call.place.tool_call_id for call in step.calls}
@@ -165,6 +173,16 @@ class _Narrator:
             status=asked.status,
             question_id=asked.question_id,
             answer=asked.answer,
+        )
+
+    def _wait(self, step: Step, waited: Waited) -> Entry:
+        return self._entry(
+            step,
+            "wait",
+            at=waited.ended_at,
+            text=wait_wording.ending_of(waited.kind, waited.name, waited.timed_out),
+            value=waited.data,
+            status="timed_out" if waited.timed_out else "ended",
         )
 
     def _entry(self, step: Step, kind: Any, **fields: Any) -> Entry:

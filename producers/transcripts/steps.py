@@ -12,7 +12,7 @@ from holdover.ledger.calls.records import CallRecord
 from holdover.ledger.state.branches import Node
 from holdover.ledger.state.deltas import OCCASIONAL
 from holdover.ledger.state.encoding import as_json
-from holdover.ledger.transcripts import Asked, Stored
+from holdover.ledger.transcripts import Asked, Stored, Waited
 from holdover.producers.transcripts.messages import Message, messages_in
 from holdover.producers.transcripts.states import (
     Frame,
@@ -41,6 +41,7 @@ class Step:
     questions: list[Asked] = field(default_factory=list)
     kept_replies: list[Message] = field(default_factory=list)
     calls: list[CallRecord] = field(default_factory=list)
+    waits: list[Waited] = field(default_factory=list)
     # Those that it was given, which are no news, and those that it made.
     given: list[Message] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
@@ -104,7 +105,7 @@ def _add(step: Step, channel: str, value: Any) -> None:
 
 
 def _place_the_rest(steps: dict[str, Step], stored: Stored) -> None:
-    """Calls, questions and kept replies, each with the step that it was made in."""
+    """Calls, questions, waits and kept replies, each with the step that it was made in."""
     in_order = list(steps.values())
     by_call, by_task = {}, {step.node.namespace.rpartition("|")[0]: step for step in in_order[::-1]}
     for call in stored.calls:
@@ -117,6 +118,10 @@ def _place_the_rest(steps: dict[str, Step], stored: Stored) -> None:
         step = by_call.get(asked.ask.call_id or "") or _step_of(asked, steps)
         step.questions.append(asked)
         by_place["/".join(asked.ask.key.split("/")[:2])] = step
+    for waited in stored.waits:
+        begun = (step for step in reversed(in_order) if step.frame.at <= waited.ended_at)
+        step = steps.get(waited.checkpoint_id or "") or next(begun, in_order[0])
+        step.waits.append(waited)
     for kept in map(ormsgpack.unpackb, stored.kept_replies):
         place = f"interrupt/{digest(kept[_TASK], kept[_SCOPE])}"
         step = by_task.get(kept[_TASK]) or by_place.get(place) or in_order[-1]

@@ -10,6 +10,8 @@ from urllib.parse import quote
 import regex
 from markupsafe import Markup, escape
 
+from holdover.records import Status
+
 # What takes no room, reorders its neighbours, passes for a space or cannot travel in HTML.
 _UNSEEN = r"[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]"
 # These show, as they choose which emoji is drawn.
@@ -111,6 +113,11 @@ def with_moments(prose: str) -> Markup:
         return found[0]
 
     return Markup(_OWN_MOMENT.sub(as_moment, str(escape(revealed(prose)))))
+
+
+def status_label(status: str) -> str:
+    """Plain "Waiting" is for a job that needs nobody."""
+    return "Needs an answer" if status == Status.WAITING else status.capitalize()
 
 
 def operation_url(operation_id: str, action: str = "") -> str:

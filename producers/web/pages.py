@@ -28,6 +28,7 @@ templates.filters.update(
     marked=display.marked,
     moment=display.moment,
     operation_url=display.operation_url,
+    status_label=display.status_label,
     who=who,
 )
 

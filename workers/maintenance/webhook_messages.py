@@ -38,11 +38,13 @@ def body(delivery: Delivery, public_address: str, *, include_text: bool) -> byte
             "link": f"{public_address}/questions/{question.question_id}",
         }
     else:
-        kind = "completed" if event.kind == EventKind.COMPLETED else "failed"
+        kind = "failed" if event.kind == EventKind.EXPIRED else event.data["status"]
         data |= {
             "status": event.data["status"],
             "link": f"{public_address}/operation?id={quote(event.operation_id, safe='')}",
         }
+    if event.kind == EventKind.SUSPENDED:
+        data["waiting_for"] = sorted({each["kind"] for each in event.data["waiting_for"]})
     if include_text:
         data["text"] = (delivery.result_text or event.data.get("message", ""))[:_LONGEST_TEXT]
     message = {"type": f"operation.{kind}", "timestamp": to_json(event.at), "data": data}

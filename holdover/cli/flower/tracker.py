@@ -22,6 +22,7 @@ _STATES = {
     RUNNING: states.STARTED,
     "completed": states.SUCCESS,
     "parked": states.SUCCESS,
+    "waiting": states.SUCCESS,
     "handed back": states.RETRY,
     "backed off": states.RETRY,
     "cancelled": states.REVOKED,

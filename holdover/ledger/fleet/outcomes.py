@@ -17,6 +17,7 @@ RUNNING, LOST = "running", "lost"
 _ENDINGS = {
     EventKind.COMPLETED: "completed",
     EventKind.PARKED: "parked",
+    EventKind.SUSPENDED: "waiting",
     EventKind.HANDED_BACK: "handed back",
     EventKind.BACKED_OFF: "backed off",
     EventKind.CANCELLED: "cancelled",

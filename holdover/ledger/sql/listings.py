@@ -26,7 +26,7 @@ from holdover.records import Status
 _PLAN_FOR_THESE_VALUES = text("SET LOCAL plan_cache_mode = force_custom_plan")
 _NO_SORTING = text("SET LOCAL enable_sort = off")
 _SORTING = text("SET LOCAL enable_sort TO DEFAULT")
-_NARROWEST_FIRST = ("thread", "since", "label", "user", "agent", "status")
+_NARROWEST_FIRST = ("parent", "thread", "since", "label", "user", "agent", "status")
 
 
 def in_index_order(tx: Transaction, page: Executable) -> Sequence[str]:
@@ -87,7 +87,7 @@ def _statement(given: frozenset[str], is_sqlite: bool) -> Executable:
             number, found = one.c.number, found.where(*has_it)
         else:
             found = found.where(exists().where(*has_it))
-    for name in sorted(given & {"thread", "user", "agent", "status"}):
+    for name in sorted(given & {"parent", "thread", "user", "agent", "status"}):
         indexed = not is_sqlite or name == lead or (name == "status" and by_status)
         column = operations.c[name] if indexed else operations.c[name].concat("")
         found = found.where(column == bindparam(name))

@@ -23,11 +23,15 @@ class Reading:
     after: Cursor = Cursor()  # noqa: RUF009 - it is a tuple.
     through_questions: bool = False
     only_events: bool = False
+    # Also end when it waits for a time, a signal, a child or a task. Only on the ledger.
+    until_any_wait: bool = False
 
     def __post_init__(self) -> None:
         check_given({"operation ID": self.operation_id, "user": self.user})
 
     def ends_at(self, status: Status) -> bool:
+        if self.until_any_wait and status is Status.SUSPENDED:
+            return True
         return status.finished if self.through_questions else status.settled
 
 

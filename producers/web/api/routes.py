@@ -149,6 +149,7 @@ def list_operations(
     before: str | None = None,
     label: Label = None,
     id_contains: str | None = None,
+    parent: str | None = None,
     limit: Limit = 50,
     user: User = None,
 ) -> Response:
@@ -162,6 +163,7 @@ def list_operations(
         before=before,
         labels=parsed(label),
         id_contains=id_contains,
+        parent=parent,
         limit=limit + 1,
     )
     last = found[limit - 1].operation_id if len(found) > limit else None

@@ -12,7 +12,7 @@ from holdover.digest import digest
 from holdover.errors import Conflict, InvalidInput, NotFound
 from holdover.labels import parsed
 from holdover.ledger.requests.selections import STATUSES, Action
-from holdover.producers import delay_wording
+from holdover.producers import delay_wording, wait_wording
 from holdover.producers.web.pages import live_page, page, require_csrf
 from holdover.producers.web.site import Caller, TheCaller
 from holdover.records import Changed, Operation, Status, to_json
@@ -34,6 +34,7 @@ class Filters:
     user: str = ""
     thread: str = ""
     label: str = ""
+    parent: str = ""
 
     @property
     def chosen(self) -> dict[str, str]:
@@ -42,7 +43,8 @@ class Filters:
     @property
     def select_many(self) -> bool:
         """Whether `retry_many` and `cancel_many` would take just what the list shows."""
-        return "search" not in self.chosen and bool(self.chosen.keys() - {"user"})
+        names = self.chosen.keys()
+        return not names & {"search", "parent"} and bool(names - {"user"})
 
     def selection(self, caller: Caller) -> dict[str, Any]:
         chosen = self.chosen
@@ -67,7 +69,11 @@ def listing(request: Request, caller: TheCaller, filters: TheFilters, before: st
     try:
         selection = filters.selection(caller)
         found = caller.client.list(
-            **selection, id_contains=search, before=before or None, limit=PAGE + 1
+            **selection,
+            id_contains=search,
+            parent=filters.chosen.get("parent"),
+            before=before or None,
+            limit=PAGE + 1,
         )
     except InvalidInput as error:
         problem = str(error)
@@ -76,6 +82,7 @@ def listing(request: Request, caller: TheCaller, filters: TheFilters, before: st
     values: dict[str, Any] = {
         "operations": found[:PAGE],
         "why_delayed": delay_wording.wording_of,
+        "waits_for": wait_wording.in_short,
         "filters": filters,
         "problem": problem,
         "statuses": list(Status),
@@ -86,7 +93,10 @@ def listing(request: Request, caller: TheCaller, filters: TheFilters, before: st
     }
     if search or problem:  # It may read every operation, so it is not made again and again.
         return page(request, "operations.html", **values)
-    shown = [[each.operation_id, each.updated_at, each.pruned_at, each.delay] for each in found]
+    shown = [
+        [each.operation_id, each.updated_at, each.pruned_at, each.delay, each.waiting_for]
+        for each in found
+    ]
     return live_page(request, "operations.html", digest(to_json(shown)), **values)
 
 

@@ -9,9 +9,9 @@ from fastapi.responses import RedirectResponse
 
 from holdover.digest import digest
 from holdover.errors import Conflict, NotFound
-from holdover.ledger import transcripts
+from holdover.ledger import descendants, transcripts
 from holdover.ledger.questions.answers import may_answer
-from holdover.producers import delay_wording
+from holdover.producers import delay_wording, wait_wording
 from holdover.producers.client.operation_ids import new_operation_id
 from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
 from holdover.producers.web.display import operation_url
@@ -23,6 +23,7 @@ from holdover.records import Operation, to_json
 router = APIRouter(include_in_schema=False)
 
 MOST_ENTRIES = 1000
+MOST_DESCENDANTS = 200
 
 
 @router.get("/operations/{operation_id:name}")
@@ -44,7 +45,9 @@ def show(id: str, request: Request, caller: TheCaller) -> Response:
             events, entries[:MOST_ENTRIES], has_more=len(entries) > MOST_ENTRIES
         )
 
-    state = [operation.updated_at, operation.status, operation.delay, checkpoint_id]
+    children, has_more = caller.site.database.read(descendants.tree, id, MOST_DESCENDANTS)
+    state: list[object] = [operation.updated_at, operation.status, operation.delay, checkpoint_id]
+    state += [operation.parent, operation.waiting_for, children, has_more]
     return live_page(
         request,
         "operation.html",
@@ -54,6 +57,9 @@ def show(id: str, request: Request, caller: TheCaller) -> Response:
         forks=[event.data["into"] for event in events if "into" in event.data],
         streams=streams,
         why=delay_wording.wording_of(operation),
+        waits=wait_wording.wordings_of(operation.waiting_for),
+        children=children,
+        has_more_children=has_more,
         items=items(),
         answerable=[each for each in operation.questions if may_answer(each, operation.user, user)],
         wording=wording,

@@ -36,6 +36,8 @@ def items(
     told = _of_events(events)
     name = told[0].event.operation_id if told[0].event else ""
     entries = [each for each in entries if each.kind not in ("result", "error", "pruned")]
+    # The page says elsewhere what the job still waits for.
+    entries = [each for each in entries if (each.kind, each.status) != ("wait", "waiting")]
     # A fork's first steps are another operation's, and so have none of its events.
     found = [_of_entry(each, name) for each in entries if each.operation_id != name]
     _weave(told, [each for each in entries if each.operation_id == name], name)
@@ -90,18 +92,25 @@ def _of_entry(entry: Entry, operation_id: str) -> Item:
         "message": f"A {entry.role} message was added",
         "call": f"Called {entry.tool}",
         "question": "Asked",
+        "wait": entry.text,
     }
     source = "" if entry.operation_id == operation_id else f"In {entry.operation_id}"
     return Item(f"entry-{entry.entry_id}", entry.at, titles[entry.kind], source, entry=entry)
 
 
 def _weave(told: list[Item], entries: Sequence[Entry], operation_id: str) -> None:
-    """An input, a call or a question has an event of its own. The rest lie between those.
+    """An input, a call, a question or a wait has an event of its own. The rest lie between those.
 
     Times only decide within such a gap, as a checkpoint's comes from a worker's clock.
     """
     places = _places(told)
-    own = [places.get((e.kind, e.call_id or e.question_id)) for e in entries]
+    wait_ends = (at for at, item in enumerate(told) if _is(item, EventKind.WAIT_ENDED))
+    own = [
+        next(wait_ends, None)
+        if e.kind == "wait"
+        else places.get((e.kind, e.call_id or e.question_id))
+        for e in entries
+    ]
     gap_ends, end = [], len(told)
     for place in reversed(own):
         gap_ends.append(end := end if place is None else place)

@@ -14,6 +14,7 @@ from holdover.ledger import outbox
 from holdover.ledger.connection.database import Database
 from holdover.ledger.execution import attempts
 from holdover.ledger.sql import tables
+from holdover.ledger.waits.awaited import Awaited
 from holdover.scratch.config import ScratchConfig
 from holdover.workers.maintenance.webhook_sender import WebhookSender
 from tests.ledger.driver import DONE, TTL_SECONDS, Driver, MigratedDatabases, ask, at_once
@@ -104,6 +105,15 @@ def test_a_receiver_that_is_down_for_a_minute_loses_no_event(driver, subscribe, 
         ("fails", "operation.failed"),
     ]
     assert driver.rows(tables.outbox) == []
+
+
+@pytest.mark.parametrize("settings", [{}, {"events": ["waiting"]}])
+def test_a_wait_is_told_only_to_those_who_ask_for_it(driver, subscribe, receiver, settings):
+    sender = subscribe(**settings)
+    driver.write(attempts.park, driver.start(), [], None, 60, [Awaited("k", "signal", "private")])
+    sender.one_pass()
+    told = [(m["type"], m["data"]["waiting_for"]) for m in receiver.messages()]
+    assert told == ([("operation.waiting", ["signal"])] if settings else [])
 
 
 def test_a_question_comes_with_its_link_and_its_people_but_no_text(driver, subscribe, receiver):
