@@ -113,7 +113,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
     try:
         current_attempt.set(attempt)
         current_operation.set(attempt.lease.operation_id)
-        await attempt.learn_of_abandoned_steps()
+        await attempt.take_up_the_past()
         if attempt.inheritance.abandoned.has_unrecorded_calls:
             require_approval_of_fork(attempt)  # Now, as a bare thread cannot be stopped to ask.
         Attempt.running.add(attempt)

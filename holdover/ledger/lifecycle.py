@@ -61,8 +61,8 @@ def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, *
         tx.insert(handovers, thread=operation.thread)
     if operation.waiting_for is not None and status not in (Status.WAITING, Status.SUSPENDED):
         awaited.end(tx, operation)
-    if status in (Status.CANCELLED, Status.EXPIRED) and operation.child_count:
-        _cancel_children(tx, operation)
+    if status in (Status.CANCELLED, Status.EXPIRED):
+        cancel_descendants(tx, operation)
     parent, name = operation.parent, operation.operation_id
     if status.finished and parent and not tell_parent(tx, parent, name):
         tx.insert(wakeups, parent=parent, child_id=name)
@@ -84,11 +84,14 @@ def tell_parent(tx: Transaction, parent_id: str, child_id: str) -> bool:
     return False
 
 
-def _cancel_children(tx: Transaction, parent: Locked) -> None:
+def cancel_descendants(tx: Transaction, parent: Locked) -> None:
+    if not parent.child_count:
+        return
     theirs = select(operations.c.operation_id).filter_by(parent=parent.operation_id)
-    running = awaited.unfinished(tx, tx.execute(theirs).scalars().all())
-    for child in tx.lock(running):
-        if not child.status.finished:
+    for child in tx.lock(tx.execute(theirs).scalars()):
+        if child.status.finished:
+            cancel_descendants(tx, child)
+        else:
             tx.change(child, ended_with_parent=True)
             move(tx, child, Status.CANCELLED, EventKind.CANCELLED, with_parent=parent.operation_id)
 

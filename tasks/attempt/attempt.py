@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import ClassVar, Protocol
 
-from holdover.ledger.calls.records import CallRecord, Response
+from holdover.ledger import families
+from holdover.ledger.calls.records import CallRecord, Response, child_id_for
 from holdover.ledger.execution import abandoned, calls, replies, waits
 from holdover.ledger.execution.abandoned import Abandoned
 from holdover.ledger.execution.attempts import Claim
@@ -27,6 +28,7 @@ from holdover.tasks.replay.inheritance import Inheritance
 from holdover.tasks.replay.paths import Paths
 from holdover.tasks.replay.places import Places
 from holdover.tasks.replay.replies import Replies
+from holdover.tasks.replay.wait_keys import WaitKeys
 from holdover.tasks.streams.recorder import Recorder
 from holdover.telemetry.log import log
 
@@ -76,7 +78,7 @@ class Attempt:
         self.valid_until = valid_until
         self.stopped = asyncio.Event()
         self._has_unrecorded_calls = False
-        self._ended_waits: dict[str, Ended] | None = {} if self.lease.token == 1 else None
+        self._earlier_waits: list[tuple[WaitKeys, Mapping[str, Ended | None]]] = []
         self._began = steady_seconds()
 
     def _keep_reply(self, number: int, body: bytes) -> None:
@@ -89,18 +91,26 @@ class Attempt:
             self._has_unrecorded_calls = True
             self.services.writer.submit(calls.note_unrecorded, self.lease.operation_id)
 
-    async def ended_waits(self) -> Mapping[str, Ended]:
-        """Those of earlier attempts. They are read only once the graph gets to a wait."""
-        if self._ended_waits is None:
+    async def earlier_waits(self) -> tuple[WaitKeys, Mapping[str, Ended | None]]:
+        """They are read only once the graph gets to a wait."""
+        if not self._earlier_waits:
             read, name = self.services.database.read, self.lease.operation_id
-            self._ended_waits = await asyncio.to_thread(read, waits.ended_of, name)
-        return self._ended_waits
+            is_first = self.lease.token == 1
+            found = {} if is_first else await asyncio.to_thread(read, waits.of_operation, name)
+            self._earlier_waits.append((WaitKeys(found), found))
+        return self._earlier_waits[0]  # Where several have read at once, all take the first.
 
-    async def learn_of_abandoned_steps(self) -> None:
-        if (claim := self.claim).has_forks:
-            read, name = self.services.database.read, self.lease.operation_id
-            known = await asyncio.to_thread(read, abandoned.known_to, claim.thread_id, name)
+    async def take_up_the_past(self) -> None:
+        """Learn what forks and restores have hidden, and let children go on that were cancelled."""
+        claim, read = self.claim, self.services.database.read
+        if claim.has_forks or claim.parent:
+            known = await asyncio.to_thread(
+                read, abandoned.known_to, claim.thread_id, self.lease.operation_id
+            )
             self.inheritance = Inheritance(known, claim.calls.values())
+        own = [child_id_for(call.sent_as) for call in claim.calls.values() if call.starts_a_child]
+        if children := [*self.inheritance.abandoned.kept_children, *own]:
+            await self.services.writer.write(families.follow, self.lease, children)
 
     @property
     def fork(self) -> Fork | None:

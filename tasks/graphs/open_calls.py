@@ -52,7 +52,8 @@ def _closing(call: ToolCall, records: Collection[CallRecord], is_recorded: bool)
         if record.result is not None:
             status = "error" if record.result.get("isError") else "success"
             return ToolMessage(to_content(record.result), status=status, **names)
-        if record.is_unknown:
+        inner = (each for each in records if record.call_id in each.place.within)
+        if record.is_unknown or any(each.may_have_had_an_effect for each in inner):
             return ToolMessage(_UNFINISHED, status="error", **names)
         if record.may_have_had_an_effect:
             return ToolMessage(_BEGUN, status="error", **names)

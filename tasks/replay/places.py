@@ -5,7 +5,7 @@ import operator
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Mapping
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any
 
 from holdover.digest import digest
@@ -86,7 +86,7 @@ class Places:
 
         with self._lock:
             seen, others = self._others.get((task, run), (0, []))
-            new = list(islice(self.records, seen, None))
+            new = list(self.records)[seen:]
             # What this run has made stays made, so it is looked at only once.
             others = [
                 call_id
@@ -126,7 +126,7 @@ class Places:
 
     def _with_the_request_of(self, call: CallRecord) -> list[CallRecord]:
         with self._lock:
-            for new in list(islice(self.records.values(), self._indexed, None)):
+            for new in list(self.records.values())[self._indexed :]:
                 self._indexed += 1
                 for key in _requests(new):
                     self._by_request[key].append(new.call_id)

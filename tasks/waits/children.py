@@ -36,7 +36,9 @@ class ChildStart(Callee):
     ) -> None:
         self._attempt, self._agent = position.attempt, agent
         name = f"start__{agent}"
-        self._target = Target(name, None, name, ToolConfig(idempotency_argument=CHILD_KEY))
+        self._target = Target(
+            name, None, name, ToolConfig(repeatable=True, idempotency_argument=CHILD_KEY)
+        )
         arguments = {"input": input} | ({"context": context} if context else {})
         self._entry = Entry(position, self._target, arguments, arguments)
 

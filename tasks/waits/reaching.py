@@ -1,10 +1,12 @@
 """The way from a graph into a wait, from sync or async code on any thread."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import ensure_config
@@ -27,12 +29,15 @@ from holdover.tasks.replay.halts import SIBLINGS_START_WITHIN_SECONDS
 
 T = TypeVar("T")
 
+_OWNER_TURNS_UP_WITHIN_SECONDS = 0.25
+
 
 @dataclass(frozen=True)
 class Work:
     """Begins on an event loop. Told whether a thread will block on it, it chooses which."""
 
     begin: Callable[[bool], Started[Any]]
+    on_cancel: Callable[[], None] = lambda: None
 
 
 # Written once, for both kinds of caller: it yields its work, and is sent each result.
@@ -52,7 +57,12 @@ async def arun(steps: Steps[T]) -> T:
     try:
         work = next(steps)
         while True:
-            work = steps.send(await asyncio.shield(asyncio.wrap_future(work.begin(False))))
+            try:
+                result = await asyncio.shield(asyncio.wrap_future(work.begin(False)))
+            except asyncio.CancelledError:
+                work.on_cancel()
+                raise
+            work = steps.send(result)
     except StopIteration as end:
         return cast("T", end.value)
 
@@ -71,19 +81,21 @@ def reach(
     end: datetime | timedelta | None = None,
     children: Sequence[str] = (),
 ) -> Steps[Any]:
-    """Its span is no part of its key, as a node that runs again may work out another."""
     position.go_ahead()
-    attempt = position.attempt
+    attempt, is_given_up = position.attempt, threading.Event()
     place = f"{kind}/{digest(position.place.task, position.scope, name, list(children))}"
-    wait = Awaited(
-        f"{place}/{attempt.places.count(place, position.run)}", kind, name, None, children
-    )
+    wait = Awaited(place, kind, name, None, children)
 
     def begin(blocks: bool) -> Started[Any]:
         loop = attempt.services.spare_loop if blocks else attempt.services.loop
-        return attempt.calls.start(_reach(position, wait, end), loop, None)
+        return attempt.calls.start(_reach(position, wait, end, is_given_up), loop, None)
 
-    outcome = yield Work(begin)
+    def on_cancel() -> None:
+        """As the loser of a race is. After a halt, a cancel is only the code's reaction to that."""
+        if not attempt.halts.has_told(position.path):
+            is_given_up.set()
+
+    outcome = yield Work(begin, on_cancel)
     if isinstance(outcome, InvalidInput):
         raise outcome
     if outcome is None:
@@ -92,11 +104,20 @@ def reach(
 
 
 async def _reach(
-    position: Position, wait: Awaited, end: datetime | timedelta | None
+    position: Position,
+    wait: Awaited,
+    end: datetime | timedelta | None,
+    is_given_up: threading.Event,
 ) -> Ended | InvalidInput | None:
+    """The key of `wait` is only its place so far."""
     attempt, write = position.attempt, position.attempt.services.writer.write
     try:
-        if ended := (await attempt.ended_waits()).get(wait.key):
+        keys, outcomes = await attempt.earlier_waits()
+        take = partial(keys.take, wait.key, position.run, digest(str(end)))
+        if (key := take()) is None:
+            await asyncio.sleep(_OWNER_TURNS_UP_WITHIN_SECONDS)
+        wait = replace(wait, key=key or str(take(has_waited=True)))
+        if ended := outcomes.get(wait.key):
             return ended
         if wait.children:
             current = await write(families.follow, attempt.lease, wait.children)
@@ -112,6 +133,9 @@ async def _reach(
         if isinstance(found, Ended):
             attempt.services.fault_points.wait_ended()
             return found
+        await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)  # One beside it may win a race.
+        if is_given_up.is_set():
+            return None
         position.note_halt(Park([], [found]))
         attempt.services.fault_points.must_wait(attempt.halts.reasons)
     except Exception as error:

@@ -98,6 +98,10 @@ class CallRecord:
     origin: Origin | None = None
 
     @property
+    def starts_a_child(self) -> bool:
+        return self.safety.idempotency_argument == CHILD_KEY
+
+    @property
     def sent_as(self) -> str:
         return self.origin.call_id if self.origin else self.call_id
 

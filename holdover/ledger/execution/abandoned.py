@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import select
 
 from holdover.ledger.calls import recorded
-from holdover.ledger.calls.records import CHILD_KEY, CallRecord, child_id_for
+from holdover.ledger.calls.records import CallRecord, child_id_for
 from holdover.ledger.fleet import restores
 from holdover.ledger.fleet.restores import Restore
 from holdover.ledger.sql import bulk
@@ -41,9 +41,31 @@ class Abandoned:
     has_unrecorded_calls: bool = False
     # Set if a restore may have erased some of the calls.
     restore: Restore | None = None
+    # Those that were started in the steps that this fork has kept.
+    kept_children: Sequence[str] = ()
 
 
 def known_to(tx: Transaction, thread_id: str, operation_id: str) -> Abandoned:
+    """A child must not repeat what its ancestors' forks have abandoned, or a restore has erased."""
+    known = _on_its_thread(tx, thread_id, operation_id)
+    above = operations.alias("above")
+    parent_of = select(above.c.operation_id, above.c.thread_id).where(
+        above.c.operation_id == operations.c.parent
+    )
+    while parent := tx.execute(parent_of.where(operations.c.operation_id == operation_id)).first():
+        operation_id, thread_id = parent
+        theirs = _on_its_thread(tx, thread_id, operation_id)
+        known = replace(
+            known,
+            older_calls=[*known.older_calls, *theirs.calls, *theirs.older_calls],
+            restore=known.restore or theirs.restore or restores.affecting(tx, operation_id),
+        )
+    return known
+
+
+def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abandoned:
+    if not forks_on(tx, thread_id):
+        return Abandoned()
     tree = Tree(tx, thread_id)
     fork, live = tree.forks.get(operation_id), tree.live_branch()
     names = {
@@ -71,6 +93,12 @@ def known_to(tx: Transaction, thread_id: str, operation_id: str) -> Abandoned:
         is_from_first_release=any(row.stream is None for row in own.values()),
         has_unrecorded_calls=any(row.has_unrecorded_calls for row in own.values()),
         restore=next(filter(None, (restores.affecting(tx, name) for name in cut_short)), None),
+        kept_children=[
+            child_id_for(call.sent_as)
+            for name in tree.line_of(operation_id)[1:]
+            for call in recorded.of_operation(tx, name).values()
+            if call.starts_a_child and call.place.checkpoint_id in live
+        ],
     )
 
 
@@ -89,7 +117,7 @@ def _left_behind(
             other = found.get(call.sent_as)
             if other is None or _progress(call) > _progress(other.call):
                 found[call.sent_as] = AbandonedCall(owner, call, within, ancestor)
-            if other is None and call.safety.idempotency_argument == CHILD_KEY:
+            if other is None and call.starts_a_child:
                 family = _with_its_forks(tx, child_id_for(call.sent_as))
                 waiting += ((name, ancestor, within | {call.sent_as}) for name in family)
     kept: dict[str, bool] = {}

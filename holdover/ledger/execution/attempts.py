@@ -57,6 +57,7 @@ class Claim:
     leaked_secrets: Mapping[str, str]
     # It is a fork, or shares its thread with one.
     has_forks: bool
+    parent: str | None
     calls: Mapping[str, CallRecord]
     answers: Mapping[str, Answer]
     replies: Sequence[bytes]
@@ -105,6 +106,7 @@ def claim(
         stream_notes=batches.notes_of(tx, operation_id) if given.stream and not first else {},
         leaked_secrets=leaked_secrets.of_thread(tx, operation.thread_id) if given.stream else {},
         has_forks=bool(given.has_forks),
+        parent=operation.parent,
         calls={} if first else recorded.of_operation(tx, operation_id),
         answers={} if first else asking.answers_in_force(tx, operation_id),
         replies=[] if first else replies.of_operation(tx, operation_id),

@@ -47,9 +47,9 @@ def reach(
     return ended
 
 
-def ended_of(tx: Transaction, operation_id: str) -> dict[str, Ended]:
+def of_operation(tx: Transaction, operation_id: str) -> dict[str, Ended | None]:
     found = select(waits.c.key, waits.c.outcome).filter_by(operation_id=operation_id)
-    return {key: Ended(**outcome) for key, outcome in tx.execute(found) if outcome}
+    return {key: outcome and Ended(**outcome) for key, outcome in tx.execute(found)}
 
 
 def _outcome(tx: Transaction, operation: Locked, wait: Awaited, checkpoint_id: str) -> Ended | None:

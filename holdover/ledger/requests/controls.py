@@ -7,7 +7,7 @@ from holdover.ledger import lifecycle
 from holdover.ledger.limits import tickets
 from holdover.ledger.requests import backlog, forking
 from holdover.ledger.requests.backlog import BacklogLimit
-from holdover.ledger.sql.tables import answers, operations, questions
+from holdover.ledger.sql.tables import answers, operations, questions, waits
 from holdover.ledger.sql.transaction import Locked, Transaction, no_such_operation
 from holdover.records import EventKind, Status
 
@@ -55,6 +55,9 @@ def retry(
         )
         .values(status="closed")
     )
+    if operation.child_count:  # A child that had failed may have been retried meanwhile.
+        joins = waits.c.operation_id == operation_id, waits.c.key.startswith("child/")
+        tx.execute(waits.update().where(*joins).values(outcome=None))
     tx.change(operation, error=None, resumed_token=operation.token, pruning_waits_for=None)
     lifecycle.note_progress(tx, operation)
     if _is_behind_another(tx, operation):  # Its deadline passed while it waited on its thread.

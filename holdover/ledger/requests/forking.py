@@ -88,7 +88,7 @@ def fork(
     if old.parent:
         tx.change(tx.operation(wanted.new_id), parent=old.parent, depth=old.depth)
     kept = {node.checkpoint_id for node in tree.back_from(start and start.parent_id)}
-    signals.replay(tx, _line_of(tree, old.operation_id), kept, wanted.new_id)
+    signals.replay(tx, tree.line_of(old.operation_id), kept, wanted.new_id)
     abandoned = [each for each in affected if each.number >= source.number]
     _turn_back(tx, tree, made, start or _first_after(tree, abandoned[1:]))
     about = {"step": wanted.step, "user": user, "by": by}
@@ -98,6 +98,8 @@ def fork(
         if not each.status.finished:
             data = {"user": user, "by": by, "replaced_by": wanted.new_id}
             lifecycle.move(tx, each, Status.CANCELLED, EventKind.CANCELLED, **data)
+        else:  # The fork lets those go on that its own steps have started.
+            lifecycle.cancel_descendants(tx, each)
     backlog.enforce(tx, limit)
 
 
@@ -169,14 +171,6 @@ def _start_of(tree: Tree, source: Locked, step: int) -> Node | None:
             {"before": "is past the last step"},
         )
     return steps.get(step)
-
-
-def _line_of(tree: Tree, operation_id: str) -> list[str]:
-    """It, and the operations whose steps it has gone on from."""
-    line = [operation_id]
-    while tree.first_step(line[-1]):
-        line.append(tree.forks[line[-1]].source_id)
-    return line
 
 
 def _first_after(tree: Tree, later: list[Locked]) -> Node | None:

@@ -56,16 +56,16 @@ def send(
 def replay(
     tx: Transaction, senders: Sequence[str], kept_steps: Collection[str], fork_id: str
 ) -> None:
-    """Give a fork the signals of these operations, but for those that its kept steps have taken."""
+    """Give a fork the signals of these operations, of which its kept steps may have taken some."""
     found = select(signals).where(signals.c.operation_id.in_(senders))
     rows = tx.execute(found.order_by(signals.c.sent_at, signals.c.number)).all()
-    taken = {row.key for row in rows if row.taken_in in kept_steps}
-    again = {row.key: row for row in rows if row.key not in taken}
+    taken = {row.key: row.taken_in for row in rows if row.taken_in in kept_steps}
+    again = {row.key: row for row in rows}
     # Below the numbers of its own, which are those of their events.
     for number, row in enumerate(again.values(), -len(again)):
         copy: dict[str, Any] = row._asdict() | {
             "operation_id": fork_id,
             "number": number,
-            "taken_in": None,
+            "taken_in": taken.get(row.key),
         }
         tx.insert(signals, **copy)

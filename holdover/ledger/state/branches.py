@@ -78,6 +78,13 @@ class Tree:
             operation_id = self.forks[operation_id].source_id
         return operation_id
 
+    def line_of(self, operation_id: str) -> list[str]:
+        """It, and the operations whose steps it has gone on from."""
+        line = [operation_id]
+        while self.first_step(line[-1]):
+            line.append(self.forks[line[-1]].source_id)
+        return line
+
     def heads(self, before_number: float = float("inf")) -> dict[str, str | None]:
         """Where each graph stood before that row was stored."""
         return {node.namespace: node.head_id for node in self.nodes if node.number < before_number}

@@ -15,7 +15,7 @@ import holdover
 from holdover import Conflict, HoldoverError, Status
 from holdover.ledger import families, lifecycle
 from holdover.ledger.execution import sweeps
-from holdover.ledger.requests import signals
+from holdover.ledger.requests import restoring, signals
 from holdover.ledger.retention import passes
 from tests.support.processes import until
 from tests.support.project import call
@@ -305,3 +305,97 @@ def test_a_waiting_parent_keeps_its_thread_and_no_limit_and_ends_with_its_childr
         "cancelled",
     ]
     assert ended[0].waiting_for == []
+
+
+def test_waits_side_by_side_keep_their_own_ends_in_any_order(project, deploy, start):
+    spans, woke = ["3d", 0.3], []
+
+    async def nap(span):
+        await holdover.aio.sleep(span)
+        woke.append(span)
+
+    async def node(_):
+        spans.reverse()
+        await asyncio.gather(*map(nap, spans))
+
+    deploy(chain(node))
+    start()
+    until(lambda: project.attempt() and woke)
+    assert (woke, project.client.status("job").status) == ([0.3], "waiting")
+
+
+def test_the_first_of_two_waits_wins_a_race(project, deploy, start):
+    async def node(_):
+        both = [asyncio.create_task(holdover.aio.wait_for(name)) for name in ("yes", "no")]
+        done, rest = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        for each in rest:
+            each.cancel()
+        return {"log": [done.pop().result()]}
+
+    deploy(chain(node))
+    start()
+    assert {each.name for each in waits(project)} == {"yes", "no"}
+    signal(project, "No", name="no")
+    assert log(project) == ["No"]
+
+
+def test_a_replaced_jobs_model_is_not_told_that_its_delegation_was_not_run(project, helper, deploy):
+    deploy(lambda tools: create_agent(Planned(), list(tools.values())), agents=["helper"])
+    project.submit({"name": "agent__helper", "args": {"prompt": project.plan()}}, thread="chat")
+    waits(project)
+    project.submit(id="next", thread="chat", replace=True)
+    assert "may have had its effect" in project.text("next")
+
+
+@pytest.mark.parametrize("step", [0, 2])
+def test_a_fork_of_a_failed_parent_lets_only_its_kept_children_go_on(
+    project, helper, deploy, start, step
+):
+    def delegate(_):
+        holdover.start("helper", project.plan(call("transfer", to="a")))
+
+    def then(_):
+        raise ValueError
+
+    deploy(chain(delegate, then))
+    start()
+    project.error()
+    graph = StateGraph(Log).add_sequence([("delegate", lambda _: None), ("then", lambda _: None)])
+    deploy(graph.add_edge(START, "delegate"))
+    project.client.fork("job", new_id="fork", before=step)
+    project.run("fork")
+    children = [each.status for each in project.client.list(agent="helper")]
+    assert children == (["queued", "cancelled"] if step else ["cancelled"])
+
+
+def test_a_forks_child_asks_before_it_repeats_an_abandoned_call(project, helper, deploy):
+    project.submit(call("transfer", to="a"))
+    project.text()
+    deploy(delegating(project, "a"))
+    project.client.fork("job", new_id="fork", input={"log": []})
+    question = project.question(waits(project, "fork")[0].operation_id)
+    assert (question.tool, len(project.effects())) == ("bank__transfer", 1)
+
+
+def test_a_child_that_a_restore_has_forgotten_asks_before_its_calls(project, helper, deploy, start):
+    deploy(delegating(project, "a"))
+    start()
+    project.client.backend.database.write(restoring.after_restore)
+    assert project.question(waits(project)[0].operation_id).request_type == "reconcile"
+
+
+def test_a_retry_joins_a_child_that_has_been_mended(project, helper, deploy, start):
+    def node(_):
+        (child,) = holdover.join([holdover.start("helper", project.plan())])
+        return {"log": [child.result.output]}
+
+    deploy(chain(node))
+    start()
+    (wait,) = waits(project)
+    database = project.client.backend.database
+    database.write(lambda tx: lifecycle.expire(tx, tx.operation(wait.operation_id), "Late"))
+    project.error()
+    for name in (wait.operation_id, "job"):
+        project.client.retry(name)
+        project.run(name)
+    assert log(project) == [{}]
