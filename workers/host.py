@@ -36,6 +36,7 @@ from holdover.workers.maintenance.scheduler import Scheduler
 from holdover.workers.maintenance.store_expiry import StoreExpiry
 from holdover.workers.maintenance.stream_expiry import StreamExpiry
 from holdover.workers.maintenance.sweeper import Sweeper
+from holdover.workers.maintenance.task_watcher import TaskWatcher
 from holdover.workers.maintenance.webhook_sender import WebhookSender
 from holdover.workers.notifications.sender import notification_senders
 from holdover.workers.quarantine import Quarantine
@@ -91,6 +92,8 @@ class Host:
         )
         self._watchdog = LoopWatchdog(self._loop, name, self._rescue_neighbours)
         self._maintenance = [self._watchdog, sweeper, *_configured_loops(database, config, name)]
+        if config.servers:
+            self._maintenance.append(TaskWatcher(self._services, sources, name))
         self._winding_down = False
         self._warned_at = -math.inf
         self._out_of_time: asyncio.Future[None] = self._loop.create_future()

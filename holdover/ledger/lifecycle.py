@@ -14,6 +14,7 @@ from holdover.ledger.sql.tables import (
     inboxes,
     operations,
     questions,
+    server_tasks,
     threads,
     wakeups,
 )
@@ -63,6 +64,9 @@ def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, *
         awaited.end(tx, operation)
     if status in (Status.CANCELLED, Status.EXPIRED):
         cancel_descendants(tx, operation)
+    if status in (Status.CANCELLED, Status.EXPIRED) and operation.token:
+        its_tasks = server_tasks.update().filter_by(operation_id=operation.operation_id)
+        tx.execute(its_tasks.values(due_at=tx.now))  # A task watcher cancels them.
     parent, name = operation.parent, operation.operation_id
     if status.finished and parent and not tell_parent(tx, parent, name):
         tx.insert(wakeups, parent=parent, child_id=name)

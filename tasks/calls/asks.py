@@ -167,5 +167,15 @@ def elicitations(
     return asks, asked
 
 
+def of_task(
+    call: CallRecord, target: Target, task_id: str, requests: Mapping[str, Elicitation]
+) -> dict[str, Ask]:
+    """A task's questions by the server's keys, each of which stands for one question for good."""
+    return {
+        name: elicitations(call, target, digest(task_id, name), {name: each})[0][name]
+        for name, each in requests.items()
+    }
+
+
 def _ask(call: CallRecord, target: Target, **fields: Any) -> Ask:
     return Ask(tool=target.name, arguments=call.arguments, call_id=call.call_id, **fields)

@@ -59,6 +59,13 @@ class Continue:
 
 
 @dataclass(frozen=True)
+class Poll:
+    """Ask after the task that this round has begun."""
+
+    begun: Round
+
+
+@dataclass(frozen=True)
 class Repeat:
     """Send this round again, if the tool is still safe to repeat."""
 
@@ -85,7 +92,7 @@ class Finish:
     result: dict[str, Any]
 
 
-Step = Start | Continue | Repeat | Reconcile | PresumeSent | Finish | Halt
+Step = Start | Continue | Poll | Repeat | Reconcile | PresumeSent | Finish | Halt
 
 
 def next_step(call: CallRecord, facts: Facts) -> Step:
@@ -118,6 +125,8 @@ def _by_the_record(call: CallRecord, facts: Facts) -> Step:
     last = call.delivered[-1]
     if last.outcome is Outcome.INPUT_REQUIRED:
         return _after_questions(call, last, facts)
+    if last.outcome is Outcome.TASK:
+        return Poll(last)
     if last.outcome is Outcome.STATE_REJECTED:
         return _start_again(call, last, facts)
     if last.outcome is Outcome.INTERRUPTED or facts.was_cut_off_inside:

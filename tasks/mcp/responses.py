@@ -72,7 +72,7 @@ def dropped(questions: Mapping[str, dict[str, Any]], *, takes_no_reply: bool = F
 def of_error(error: Exception, delivery: Delivery, *, has_state: bool) -> Response:
     status, cause = delivery.status, describe(error, delivery)
     if delivery.halt and delivery.was_turned_away:
-        return _without_token(delivery.halt)
+        return without_token(delivery.halt)
     if not delivery.left:
         return not_run(cause, retry_after_seconds=0)
     if _may_have_run_unseen(delivery):
@@ -184,7 +184,7 @@ def as_json(model: Any) -> dict[str, Any]:
     return dict(model.model_dump(mode="json", by_alias=True, exclude_none=True))
 
 
-def _without_token(halt: Park | BackOff | Fail) -> Response:
+def without_token(halt: Park | BackOff | Fail) -> Response:
     if isinstance(halt, Park):
         waiting = not_run("It waits for its user's consent.", retry_after_seconds=None)
         return Response(Outcome.NOT_RUN, waiting.body | {"consent": halt.asks[0].arguments})

@@ -12,9 +12,11 @@ from pydantic import ValidationError
 
 from holdover.config import Config
 from holdover.errors import ConfigError
+from holdover.ledger.calls.records import Response
 from holdover.tasks.concurrency.single_flight import SingleFlight
 from holdover.tasks.endings.failures import THEN_RETRY, advice_for, is_passing
 from holdover.tasks.endings.kinds import BackOff, Fail, Halted, HandBack, Park
+from holdover.tasks.mcp import server_tasks
 from holdover.tasks.mcp.delivery import Delivery
 from holdover.tasks.mcp.lenient import Unusable
 from holdover.tasks.mcp.older_sessions import Caller, OlderSessions
@@ -75,6 +77,12 @@ class Server:
             return
         async with self._older.lend(caller, self._open_for_a_job) as session:
             yield session
+
+    async def about_task(self, request: server_tasks.TaskRequest, sending: Delivery) -> Response:
+        """Raises Halted."""
+        if not (own := await self._own_session()).is_modern:
+            return server_tasks.lost("It now speaks an older protocol.")
+        return await own.about_task(request, sending, self._settings.timeout_seconds)
 
     async def close(self) -> None:
         self._is_closed = True

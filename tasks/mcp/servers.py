@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import AbstractContextManager
 from contextvars import Context
 from functools import partial
+from typing import Any
 
 from mcp import types
 
@@ -23,9 +24,11 @@ from holdover.tasks.concurrency.loops import start_loop, stop_loop
 from holdover.tasks.concurrency.other_loops import entered_on, run_on
 from holdover.tasks.concurrency.per_user import Closable, PerUser
 from holdover.tasks.mcp.credentials import Credentials
+from holdover.tasks.mcp.delivery import Delivery
 from holdover.tasks.mcp.older_sessions import Caller, OlderSessions
 from holdover.tasks.mcp.routes import route_to
 from holdover.tasks.mcp.server import Server
+from holdover.tasks.mcp.server_tasks import Method, TaskRequest
 from holdover.tasks.mcp.session import Session
 
 Loop = asyncio.AbstractEventLoop
@@ -62,6 +65,18 @@ class ServerHandle:
 
         async with entered_on(self._loop, self._session(caller)) as session:
             yield lambda tool, request: run_on(self._loop, call(tool, request))
+
+    async def about_task(
+        self, method: Method, task_id: str, params: dict[str, Any], may_send: Callable[[], bool]
+    ) -> Response:
+        """`TASK` if the request was taken, or the polled task goes on. `NOT_RUN` if it failed."""
+
+        async def send() -> Response:
+            request = TaskRequest(method=method, params={"taskId": task_id} | params)
+            with self._use() as server:
+                return await server.about_task(request, Delivery(may_send))
+
+        return await run_on(self._loop, send())
 
     async def _list(self, *, anew: bool) -> list[types.Tool]:
         with self._use() as server:

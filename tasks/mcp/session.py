@@ -10,17 +10,19 @@ from typing import Any
 import mcp
 from mcp import types
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import TypeAdapter
 
-from holdover.ledger.calls.records import Response
+from holdover.ledger.calls.records import Outcome, Response
 from holdover.tasks.calls.rounds import Request
 from holdover.tasks.endings.failures import is_passing
 from holdover.tasks.internals.mcp import has_lost_its_server
-from holdover.tasks.mcp import delivery, lenient, responses
+from holdover.tasks.mcp import delivery, lenient, responses, server_tasks
 from holdover.tasks.mcp.delivery import Delivery
 from holdover.tasks.mcp.routes import Route
 
 _MOST_PAGES = 1000
 _PROBE_SECONDS = 10
+_ANY_OBJECT: TypeAdapter[Any] = TypeAdapter(dict[str, Any])
 
 Listener = Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
 
@@ -43,6 +45,8 @@ class Session:
             # A check that fails would throw away the result of a tool that has had its effect.
             validate_tool_results=False,
             cache=None,
+            # A program, or a server in this process, would take its tasks down with this worker.
+            extensions=[server_tasks.TasksExtension()] if route.over_http else None,
             middleware=[self._mend],
             **route.callbacks,
         )
@@ -182,7 +186,10 @@ class Session:
                 async with asyncio.timeout(request.timeout_seconds) as limit:
                     if not self.is_modern:
                         self._listener = _listener(request, unanswered, limit)
-                    return responses.of_result(await self._with_headers(tool, request, sending))
+                    result = await self._with_headers(tool, request, sending)
+                    if isinstance(result, server_tasks.Created):
+                        return server_tasks.of_created(result)
+                    return responses.of_result(result)
         except Exception as error:
             sending.may_send = lambda: False  # The transport may not have seen the failure yet.
             self._listener, self.has_just_failed = None, True
@@ -193,9 +200,28 @@ class Session:
             return await self._of_error(error, sending, request)
         finally:
             self._listener = None
-            self._calls_in_flight -= 1
-            if self._is_retired:
-                self.retire()
+            self._end_call()
+
+    async def about_task(
+        self, request: server_tasks.TaskRequest, sending: Delivery, timeout_seconds: float
+    ) -> Response:
+        self._calls_in_flight += 1
+        try:
+            with delivery.watching(sending):
+                async with asyncio.timeout(timeout_seconds):
+                    reply = await self._client.session.send_request(request, _ANY_OBJECT)
+            is_poll = request.method == "tasks/get"
+            return server_tasks.of_state(reply) if is_poll else Response(Outcome.TASK)
+        except Exception as error:
+            sending.may_send = lambda: False
+            return server_tasks.of_error(error, sending)
+        finally:
+            self._end_call()
+
+    def _end_call(self) -> None:
+        self._calls_in_flight -= 1
+        if self._is_retired:
+            self.retire()
 
     async def _of_error(self, error: Exception, sending: Delivery, request: Request) -> Response:
         is_about_token = self.is_modern and sending.status in (401, 403)
@@ -234,6 +260,7 @@ class Session:
             input_responses=replies,
             request_state=request.state,
             allow_input_required=True,
+            allow_claimed=True,
         )
 
     async def _asked_live(

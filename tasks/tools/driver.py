@@ -29,8 +29,11 @@ from holdover.tasks.endings.kinds import BackOff, Fail, Halted, HandBack, Park
 from holdover.tasks.endings.results import plain
 from holdover.tasks.tools import hooks, pacing
 from holdover.tasks.tools.callee import Callee
+from holdover.tasks.tools.polling import Polling
 from holdover.tasks.tools.progress import Progress
 from holdover.telemetry import tracing
+
+_WENT_WELL = (Outcome.RESULT, Outcome.INPUT_REQUIRED, Outcome.TASK, Outcome.INTERRUPTED)
 
 
 class Driver:
@@ -74,6 +77,8 @@ class Driver:
                 case steps.Continue(request, pause_seconds):
                     await asyncio.sleep(pause_seconds)
                     await self._send(request)
+                case steps.Poll(begun):
+                    await self._poll(begun)
                 case steps.Repeat(doubted):
                     safety = await self._callee.current_safety()
                     if steps.is_safe_to_repeat(self._call, safety, self._attempt.now()):
@@ -156,6 +161,17 @@ class Driver:
             await hooks.authorize(self._attempt, self._target, *self._for_hooks)
             await self._exchange(request, is_repeat)
 
+    async def _poll(self, begun: Round) -> None:
+        attempt, call, write = self._attempt, self._call, self._services.writer.write
+        authorize = partial(hooks.authorize, attempt, self._target, *self._for_hooks)
+        polling = Polling(attempt, self._target, call, begun, authorize)
+        ending = self._redacted(await polling.ending())
+        attempt.secret_watch.look_at_json(ending.body)
+        self._remember(
+            await write(calls.end_task, attempt.lease, call.call_id, begun.number, ending)
+        )
+        self._log.info("task ended", round=begun.number, outcome=_outcome(ending))
+
     async def _presume_sent(self, request: dict[str, Any], restore_id: str) -> None:
         # A call that is not allowed must not get a result from its reconciler either.
         await hooks.authorize(self._attempt, self._target, *self._for_hooks)
@@ -232,7 +248,7 @@ class Driver:
         with tracing.Span(f"execute_tool {target.name}", "CLIENT", about).as_current() as span:
             response = await send(request)
             outcome, seconds = _outcome(response), steady_seconds() - began
-            went_well = outcome in (Outcome.RESULT, Outcome.INPUT_REQUIRED, Outcome.INTERRUPTED)
+            went_well = outcome in _WENT_WELL
             span.note({"holdover.outcome": outcome}, error=None if went_well else outcome)
         self._services.metrics.tool_called(self._attempt.claim.agent, target, outcome, seconds)
         return response

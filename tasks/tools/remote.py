@@ -81,15 +81,20 @@ class ServerCall(Callee):
     async def connect(self) -> AsyncIterator[Send]:
         async def send(request: Request) -> Response:
             try:
-                return sizes.within_limit(await call(self._target.tool, request))
+                return sizes.within_limit(with_server(await call(self._target.tool, request)))
             finally:
                 attempt.results_in_hand.pop(self._entry.call_id, None)
 
+        def with_server(response: Response) -> Response:
+            is_task = response.outcome is Outcome.TASK
+            return Response(Outcome.TASK, response.body | {"server": name}) if is_task else response
+
         def keep(response: Response) -> None:
             # Any other response has to be interpreted before it is recorded.
-            if response.outcome is Outcome.RESULT and not response.body.get("isError"):
+            is_plain = response.outcome is Outcome.RESULT and not response.body.get("isError")
+            if is_plain or response.outcome is Outcome.TASK:
                 record = attempt.places.records[self._entry.call_id]
-                attempt.results_in_hand[record.call_id] = record, response
+                attempt.results_in_hand[record.call_id] = record, with_server(response)
 
         attempt, name = self._attempt, str(self._target.server)
         if attempt.stopped.is_set():  # It would hold a session that nothing releases.

@@ -11,6 +11,8 @@ class Outcome(StrEnum):
     RESULT = "result"
     REFUSED = "refused"
     INPUT_REQUIRED = "input_required"
+    # The server runs the call as a task. The task's ending takes this outcome's place.
+    TASK = "task"
     STATE_REJECTED = "state_rejected"
     NOT_RUN = "not_run"
     UNKNOWN = "unknown"

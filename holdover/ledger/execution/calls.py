@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from holdover.ledger.calls import recorded
+from holdover.ledger.calls import recorded, server_tasks
 from holdover.ledger.calls.records import (
     ANSWERS_TOOL_CALL,
     IN_DOUBT,
@@ -131,6 +131,13 @@ def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Respons
     return _end_round(tx, operation, call, number, response, late)
 
 
+def end_task(tx: Transaction, lease: Lease, call_id: str, number: int, end: Response) -> CallRecord:
+    """Record how the task of this round has ended. Without the lease, the next poll finds that."""
+    operation, call = tx.fence(lease), recorded.get(tx, call_id)
+    server_tasks.forget(tx, call_id, number)
+    return _store_response(tx, operation, call, number, end, late=False)
+
+
 def _tell_forks(tx: Transaction, call: CallRecord, sent: Round, response: Response) -> None:
     """Those that have inherited the call while this request was on its way."""
     heirs = select(calls.c.operation_id, calls.c.call_id).where(
@@ -159,6 +166,20 @@ def _end_round(
     holds.release(tx, operation, Hold.UNKNOWN_CALLS)
     if not call.rounds[number - 1].in_doubt:
         return call
+    call = _store_response(tx, operation, call, number, response, late)
+    if response.outcome is Outcome.TASK:
+        server_tasks.watch(tx, operation.operation_id, call.call_id, call.rounds[number - 1], 0)
+    return call
+
+
+def _store_response(
+    tx: Transaction,
+    operation: Locked,
+    call: CallRecord,
+    number: int,
+    response: Response,
+    late: bool,
+) -> CallRecord:
     is_final = response.outcome in (Outcome.RESULT, Outcome.REFUSED)
     # A result is stored once, with the call, unless the call has another already.
     keeps_result = is_final and call.result is None

@@ -431,6 +431,23 @@ rounds = Table(
     Column("response", Json),
 )
 
+# A task that a server runs for a round, until it has ended or been cancelled.
+server_tasks = Table(
+    "holdover_server_tasks",
+    metadata,
+    Column("call_id", Text, primary_key=True),
+    Column("round", Integer, primary_key=True),
+    Column("operation_id", Text, nullable=False),
+    Column("server", Text, nullable=False),
+    Column("task_id", Json, nullable=False),
+    Column("poll_seconds", Float, nullable=False),
+    Column("due_at", Moment, nullable=False),
+    # How often a worker has set out to cancel it.
+    Column("cancels", Integer, nullable=False),
+    Index("holdover_server_tasks_due", "due_at"),
+    Index("holdover_server_tasks_of", "operation_id"),
+)
+
 # A model's reply that a later call or question depends on.
 replies = Table(
     "holdover_replies",

@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from holdover.ledger import families
-from holdover.ledger.calls.records import text_result
+from holdover.ledger.calls.records import Outcome, Response, text_result
 from holdover.ledger.connection.database import begin
 from holdover.ledger.execution import attempts, calls, replies, waits
 from holdover.ledger.requests import controls
@@ -35,6 +35,7 @@ FENCED_WRITES = {
     waits.reach: [Awaited("k", "signal", "reply"), None, "cp"],
     families.start: [job("child")],
     families.follow: [["child"]],
+    calls.end_task: ["c1", 1, Response(Outcome.RESULT, text_result("done"))],
     calls.reopen: ["c1"],
     calls.mark_unsafe: ["c1"],
     batches.append: [1, [{"type": "drop", "reply_id": "1.1"}], None],

@@ -11,6 +11,7 @@ down_revision = "0001"
 def upgrade() -> None:
     _add_the_status_waiting()
     _add_waits()
+    _add_server_tasks()
     op.create_table(
         "holdover_replies",
         sa.Column("operation_id", sa.Text(), nullable=False),
@@ -48,6 +49,23 @@ def upgrade() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("thread_id", "digest"),
     )
+
+
+def _add_server_tasks() -> None:
+    op.create_table(
+        "holdover_server_tasks",
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("round", sa.Integer(), nullable=False),
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("server", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("poll_seconds", sa.Float(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("cancels", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("call_id", "round"),
+    )
+    op.create_index("holdover_server_tasks_due", "holdover_server_tasks", ["due_at"])
+    op.create_index("holdover_server_tasks_of", "holdover_server_tasks", ["operation_id"])
 
 
 def _add_streams() -> None:
