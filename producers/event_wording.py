@@ -16,6 +16,7 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
     "refused": ("was refused by its server", "bad"),
     "state_rejected": ("was forgotten by its server", "wait"),
     "interrupted": ("stopped at something inside it", ""),
+    "task": ("runs as a task on its server", ""),
     "not_run": ("was not run", "wait"),
 }
 
