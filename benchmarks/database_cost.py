@@ -10,6 +10,9 @@ from sqlalchemy import event, text
 
 from holdover.ledger.connection.database import Database
 
+_COMMITS = (
+    "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()"
+)
 _ROWS_READ = (
     "SELECT sum(pg_stat_get_tuples_returned(oid)) FROM pg_class WHERE relname ~ '^holdover'"
 )
@@ -40,6 +43,11 @@ def reads(database: Database, work: Callable[[], object]) -> int:
         driver: Any = connection.connection.driver_connection
         driver.set_progress_handler(None, 0)
     return steps
+
+
+def transactions(database: Database) -> int:
+    """PostgreSQL's count lags by a second or so, alike at both ends of a steady stretch."""
+    return int(database.read(lambda tx: tx.execute(text(_COMMITS)).scalar_one()))
 
 
 def server_pids(database: Database) -> list[int]:

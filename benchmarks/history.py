@@ -77,6 +77,20 @@ def add_parked(database: Database, first: int, count: int) -> None:
         )
 
 
+def add_sleeping(database: Database, first: int, count: int, agent: str) -> None:
+    """They wake in three days."""
+    with database.engine.begin() as connection:
+        rows = _Rows(connection, first, first + count - 1)
+        end = rows.moment(days=3)
+        until = (datetime.now(UTC) + timedelta(days=3)).isoformat()
+        wait = {"key": "k", "kind": "time", "name": None, "until": until}
+        _add_operations(
+            rows, agent=f"'{agent}'", status="'waiting'", waiting_for=_json([wait]), wake_at=end
+        )
+        _add_work(rows, "suspended")
+        rows.add(tables.waits, operation_id=_ID, key="'k'", until=end)
+
+
 def add_queued(database: Database, first: int, count: int) -> None:
     """As if submitted one by one, so that each has a message on the broker."""
     with database.engine.begin() as connection:

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from benchmarks import soak
 from benchmarks.interrupts import run_command
 from benchmarks.soak.judge import Evidence, Finding, judge
+from benchmarks.soak.lookout import wake_ups
 from benchmarks.soak.run import Soak
 from benchmarks.soak.world import World
 from benchmarks.stack import Stack
@@ -38,6 +39,7 @@ def main() -> int:
         if run.pending:
             findings.append(Finding("soak stalled", None, f"{len(run.pending)} faults were left"))
         _summarize(run, evidence, time.monotonic() - began)
+        print(f"Wake-ups of parked jobs: {wake_ups(world)}")
         _give_verdict(findings, evidence, world.client)
         stack.keep_folder = bool(findings)
     return 1 if findings else 0
@@ -52,6 +54,9 @@ def _summarize(run: Soak, evidence: Evidence, seconds: float) -> None:
     print(f"\n{len(evidence.jobs)} jobs and {run.landed.total()} faults in {seconds:.0f} s")
     for name, count in sorted(run.landed.items()):
         print(f"{count:7} {name}")
+    calls = Counter(call.tool for job in evidence.jobs for call in job.calls)
+    print(f"Calls by tool: {dict(sorted(calls.items()))}")
+    print(f"Children: {sum(each.children for each in evidence.endings.values())}")
     print(f"Effects in the servers' logs: {len(evidence.effects)}")
     print(f"Approvals and forms: {actions['accept']} accepted, {actions['decline']} declined")
     print(f"Reconcile questions: {actions['done']} had happened, {actions['retry']} had not")
@@ -64,6 +69,7 @@ def _summarize(run: Soak, evidence: Evidence, seconds: float) -> None:
 def _give_verdict(findings: Sequence[Finding], evidence: Evidence, client: Client) -> None:
     if not findings:
         print("PASSED: no job lost, stuck or left standing, no effect twice, no answer misapplied,")
+        print("no sleep cut short, each signal taken once, each child started once,")
         print("and no person needed for the server on holdover.servers.")
         return
     print(f"FAILED: {dict(Counter(finding.kind for finding in findings))}")

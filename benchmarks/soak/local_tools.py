@@ -13,6 +13,7 @@ from langgraph.types import interrupt
 
 from benchmarks import agent
 from benchmarks.logs import Log
+from benchmarks.soak import waiting_tools
 from benchmarks.soak.jobs import QUESTIONS, reading
 from benchmarks.soak.judge import DECLINED
 
@@ -61,4 +62,4 @@ def enrol(item: str, config: RunnableConfig) -> str:
 
 
 def build() -> Any:
-    return agent.build([look, pay, refund, enrol])
+    return agent.build([look, pay, refund, enrol, *waiting_tools.TOOLS])

@@ -11,8 +11,17 @@ from benchmarks.soak.standstills import Look, Sighting, Standstills
 from benchmarks.soak.world import World
 
 _PAUSE_SECONDS = 0.25
+# A parked job is due once its wait is over. Until then it stands still by right.
+_HAS_SIGNAL = """EXISTS (
+    SELECT FROM holdover_signals s, json_array_elements(o.waiting_for::json) w
+    WHERE s.operation_id = o.operation_id AND s.taken_in IS NULL AND s.name = w->>'name'
+)"""
+_HAS_CHILDREN_BACK = """
+    EXISTS (SELECT FROM json_array_elements(o.waiting_for::json) w WHERE w->>'kind' = 'child')
+    AND 'completed' = ALL (SELECT status FROM holdover_operations WHERE parent = o.operation_id)
+"""
 # A call is under way if this attempt has sent more than have returned, and its timeout lasts.
-_JOBS = """
+_JOBS = f"""
     SELECT o.operation_id, o.agent, max(e.number),
         o.status = 'running'
         AND count(*) FILTER (WHERE e.kind = 'call_sent' AND e.number > claim.number)
@@ -25,6 +34,7 @@ _JOBS = """
         WHERE operation_id = o.operation_id AND kind = 'claimed'
     ) claim
     WHERE o.worker_id IS NOT NULL OR o.due_at <= now()
+        OR o.status = 'waiting' AND (o.wake_at <= now() OR {_HAS_SIGNAL} OR {_HAS_CHILDREN_BACK})
     GROUP BY o.operation_id, o.agent, o.status
 """
 # Those that renew their leases on time, and have most of their slots free.
@@ -34,6 +44,16 @@ _IDLE_WORKERS = """
         AND 2 * (SELECT count(*) FROM holdover_operations WHERE worker_id = w.worker_id)
             < concurrency
 """
+_WAKE_UPS = """
+    SELECT data::json->>'wait', count(*) FROM holdover_events WHERE kind = 'woken'
+    GROUP BY 1 ORDER BY 1
+"""
+
+
+def wake_ups(world: World) -> dict[str, int]:
+    """How often parked jobs were woken, by the kind of wait."""
+    with psycopg.connect(world.ledger_url) as ledger:
+        return dict(ledger.execute(_WAKE_UPS).fetchall())
 
 
 def keep_watch(world: World, standstills: Standstills, stop: threading.Event) -> None:

@@ -1,4 +1,4 @@
-"""Reads the log of the plain server and the local tools: their effects, and the calls under way."""
+"""Reads the log of the plain server and the local tools: effects, naps and calls under way."""
 
 import os
 from collections import defaultdict
@@ -21,6 +21,8 @@ class PlainLog:
         self._log = Log(path)
         self._effects = defaultdict[str, list[Effect]](list)
         self._running_on = defaultdict[str, list[int]](list)
+        self._nap_began_at: dict[str, float] = {}
+        self._nap_seconds: dict[str, float] = {}
 
     def note_death(self, pid: int) -> None:
         # Through the log, so that the death is read after all that the replica wrote.
@@ -38,6 +40,11 @@ class PlainLog:
         self._catch_up()
         return [effect for found in self._effects.values() for effect in found]
 
+    def nap_seconds(self) -> dict[str, float]:
+        """By item: from when its sleep was first reached until it first returned."""
+        self._catch_up()
+        return self._nap_seconds
+
     def _catch_up(self) -> None:
         for entry in self._log.news():
             match entry.pop("event"):
@@ -48,5 +55,9 @@ class PlainLog:
                 case "died":
                     for pids in self._running_on.values():
                         pids[:] = [pid for pid in pids if pid != entry["pid"]]
+                case "nap":
+                    began_at = self._nap_began_at.setdefault(entry["item"], entry["at"])
+                    if entry["is_over"]:
+                        self._nap_seconds.setdefault(entry["item"], entry["at"] - began_at)
                 case "effect":
                     self._effects[entry["item"]].append(Effect(**entry))

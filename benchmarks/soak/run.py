@@ -66,13 +66,16 @@ class Soak:
             ):
                 self._world.tend()
                 time.sleep(_TICK_SECONDS)
+        operations = all_operations(self._world.client)
+        children = Counter(each.parent for each in operations)
         return Evidence(
-            traffic.accepted,
+            list(traffic.accepted.values()),
             self._world.effects(),
-            {each.operation_id: _ending(each) for each in all_operations(self._world.client)},
+            {each.operation_id: _ending(each, children[each.operation_id]) for each in operations},
             self.person.answers,
             frozenset(self.person.doubted),
             self._standstills.longest,
+            self._world.plain_log.nap_seconds(),
         )
 
     @contextlib.contextmanager
@@ -105,7 +108,7 @@ class Soak:
             self._landed_at = time.monotonic()
 
 
-def _ending(operation: Operation) -> Ending:
+def _ending(operation: Operation, children: int) -> Ending:
     if operation.result:
-        return Ending(operation.status, operation.result.text)
-    return Ending(operation.status, operation.error.message if operation.error else "")
+        return Ending(operation.status, operation.result.text, children)
+    return Ending(operation.status, operation.error.message if operation.error else "", children)

@@ -1,4 +1,4 @@
-"""Submits jobs as others finish and brings questions to the person, whatever is down."""
+"""Submits jobs as others finish, answers questions and sends signals, whatever is down."""
 
 import contextlib
 import threading
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from benchmarks.soak.jobs import Job
 from benchmarks.soak.person import Person, Reply
+from benchmarks.soak.signaller import Signaller
 from holdover import Client, Conflict, Operation, Question, Status, Unavailable
 
 _PAUSE_SECONDS = 0.2
@@ -22,10 +23,11 @@ class Traffic:
     def __init__(self, client: Client, person: Person, jobs: Iterator[Job], window: int) -> None:
         self._client = client
         self._person = person
+        self._signaller = Signaller(client)
         self._jobs = jobs
         self._unsent: list[Job] = []
         self._window = window
-        self.accepted: list[Job] = []
+        self.accepted: dict[str, Job] = {}
         # How many jobs to submit in all. It may be raised while the traffic runs.
         self.wanted = 0
         self.finished = 0
@@ -40,22 +42,27 @@ class Traffic:
     def _step(self, pool: ThreadPoolExecutor) -> None:
         unfinished = {
             operation.operation_id: operation
-            for status in (Status.QUEUED, Status.RUNNING, Status.WAITING)
+            for status in Status
+            if not status.finished
             for operation in self._client.list(status=status, limit=_PAGE)
         }
-        if not unfinished:  # A job can slip between those three looks, but not past a single one.
+        if not unfinished:  # A job can slip between those looks, but not past a single one.
             everything = all_operations(self._client)
             unfinished = {o.operation_id: o for o in everything if not o.status.finished}
-        if (finished := len(self.accepted) - len(unfinished)) > self.finished:
+        ours = [job for name in unfinished if (job := self.accepted.get(name))]  # No children.
+        if (finished := len(self.accepted) - len(ours)) > self.finished:
             self.progressed_at = time.monotonic()
         self.finished = finished
-        room = min(self._window - len(unfinished), self.wanted - len(self.accepted))
+        room = min(self._window - len(ours), self.wanted - len(self.accepted))
         while len(self._unsent) < min(room, _MOST_SUBMITS_PER_STEP):
             self._unsent.append(next(self._jobs))
         sending = [pool.submit(self._submit, job) for job in list(self._unsent)]
         for question in (each for operation in unfinished.values() for each in operation.questions):
             if reply := self._person.reply_to(question):
                 sending.append(pool.submit(self._answer, question, reply))
+        for job in ours:
+            for item in self._signaller.due(job, unfinished[job.operation_id]):
+                sending.append(pool.submit(self._signaller.send_next, job, item))
         wait(sending)
         for each in sending:
             with contextlib.suppress(Unavailable):  # The next step makes the same request again.
@@ -66,7 +73,7 @@ class Traffic:
             job.server, job.prompt, operation_id=job.operation_id, thread=job.thread
         )
         self._unsent.remove(job)
-        self.accepted.append(job)
+        self.accepted[job.operation_id] = job
 
     def _answer(self, question: Question, reply: Reply) -> None:
         try:

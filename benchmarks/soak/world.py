@@ -13,6 +13,8 @@ from benchmarks.soak.plain_log import PlainLog
 from benchmarks.soak.replicas import Replicas
 from benchmarks.stack import Stack
 
+_WITHOUT_EFFECT = ("look", "nap", "listen", "delegate")
+
 
 class World:
     def __init__(self, stack: Stack) -> None:
@@ -50,7 +52,7 @@ class World:
             "factory": "benchmarks.soak.local_tools:build",
             "context": {"log": str(log_path)},
             "local_tools": {
-                "local__look": {"read_only": True},
+                **{f"local__{name}": {"read_only": True} for name in _WITHOUT_EFFECT},
                 "local__refund": {"approval": True},
             },
         }

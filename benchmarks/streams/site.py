@@ -6,17 +6,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from sqlalchemy import text
-
-from benchmarks.database_cost import server_pids
+from benchmarks.database_cost import server_pids, transactions
 from benchmarks.stack import Stack
 from holdover.ledger.auth import identities
 from holdover.ledger.connection.database import Database
 from tests.support.processes import free_port
-
-_COMMITS = (
-    "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()"
-)
 
 
 class Site:
@@ -42,8 +36,7 @@ class Site:
         return process_seconds([self._postmaster, *server_pids(self.database)])
 
     def transactions(self) -> int:
-        """PostgreSQL's count lags by a second or so, alike at both ends of a steady stretch."""
-        return int(self.database.read(lambda tx: tx.execute(text(_COMMITS)).scalar_one()))
+        return transactions(self.database)
 
 
 def process_seconds(pids: Iterable[int]) -> float:

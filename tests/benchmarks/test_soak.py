@@ -7,7 +7,15 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.soak.jobs import LEASE_SECONDS, Call, Job, reading
+from benchmarks.soak.jobs import (
+    LEASE_SECONDS,
+    Call,
+    Job,
+    children_of,
+    nap_seconds,
+    reading,
+    signals_of,
+)
 from benchmarks.soak.judge import DECLINED, Effect, Ending, Evidence, judge
 from benchmarks.soak.standstills import Look, Sighting, Standstills
 from holdover import Status
@@ -33,6 +41,7 @@ GOOD = Evidence(
     answers={"a/2": ["q1"], "b/0": ["q2", "q3"], "b/1": [DECLINED]},
     doubted=frozenset({"a/1"}),
     standstill_seconds={"a": 1.9 * LEASE_SECONDS},
+    nap_seconds={},
 )
 
 
@@ -48,8 +57,25 @@ def ended(**endings: Ending) -> Evidence:
     return replace(GOOD, endings={**GOOD.endings, **endings})
 
 
+DELEGATE = Call("delegate", "w/2")
+CHILDREN = [child.operation_id for child in children_of(DELEGATE)]
+FIRST, SECOND = signals_of("w/1")
+
+
+def waited(*, naps=1.0, took=(FIRST, SECOND), children=0, paid=CHILDREN, told=CHILDREN):
+    replies = json.dumps([json.dumps([receipt]) for receipt in told])
+    ending = completed("w/0", json.dumps(took), replies)
+    return replace(
+        GOOD,
+        jobs=[Job("w", "local", ((Call("nap", "w/0"), Call("listen", "w/1"), DELEGATE),))],
+        effects=[Effect(item, [], item) for item in paid],
+        endings={"w": replace(ending, children=len(CHILDREN) + children)},
+        nap_seconds={"w/0": naps * nap_seconds("w/0")},
+    )
+
+
 def test_the_judge_accepts_a_good_log() -> None:
-    assert judge(GOOD) == []
+    assert judge(GOOD) == judge(waited()) == []
 
 
 @pytest.mark.parametrize(
@@ -79,6 +105,16 @@ def test_the_judge_accepts_a_good_log() -> None:
         ("wrong result", ended(b=completed("r3", "r2"))),
         ("wrong result", ended(b=completed("r3"))),
         ("person needed", replace(GOOD, doubted=frozenset({"b/0"}))),
+        ("job stuck", ended(b=Ending(Status.SUSPENDED, ""))),
+        ("sleep cut short", waited(naps=0.99)),
+        ("wrong signals", waited(took=(FIRST, FIRST))),
+        ("wrong signals", waited(took=(SECOND, FIRST))),
+        ("wrong children", waited(children=1)),
+        ("effect twice", waited(paid=[*CHILDREN, CHILDREN[0]])),
+        ("effect lost", waited(paid=CHILDREN[1:])),
+        ("wrong result", waited(told=CHILDREN[::-1])),
+        ("wrong result", waited(told=[])),
+        ("person needed", replace(waited(), doubted=frozenset({"w/1"}))),
     ],
 )
 def test_the_judge_rejects_a_bad_log(kind: str, evidence: Evidence) -> None:
