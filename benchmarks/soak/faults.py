@@ -101,6 +101,7 @@ FAULTS: dict[str, Callable[[Scene], bool | None]] = {
     "worker frozen past its lease": lambda scene: _freeze(scene, 1.5, 3),
     "plain replica killed": lambda scene: _kill_replica(scene, "plain"),
     "guarded replica killed": lambda scene: _kill_replica(scene, "guarded"),
+    "task server killed": lambda scene: _kill_replica(scene, "tasks"),
     "MCP connections cut": _cut_servers,
     "Redis connections cut": lambda scene: scene.world.redis_proxy.cut(),
     "PostgreSQL connections cut": _cut_postgres,

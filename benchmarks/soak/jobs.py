@@ -12,10 +12,10 @@ LEASE_SECONDS = 3
 TIMEOUT_SECONDS = 8
 
 # "local" stands for the agent's own plain tools.
-Server = Literal["plain", "guarded", "local"]
+Server = Literal["plain", "guarded", "tasks", "local"]
 Tool = Literal["look", "pay", "refund", "enrol", "nap", "listen", "delegate"]
 
-SERVERS: tuple[Server, ...] = ("plain", "guarded", "local")
+SERVERS: tuple[Server, ...] = ("plain", "guarded", "tasks", "local")
 # The tools with an effect. `refund` needs approval, and `enrol` shows the very same form twice.
 QUESTIONS: dict[Tool, int] = {"pay": 0, "refund": 1, "enrol": 2}
 _WEIGHTS: dict[Tool, int] = {"look": 3, "pay": 4, "refund": 2, "enrol": 1}

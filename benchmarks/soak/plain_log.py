@@ -1,4 +1,4 @@
-"""Reads the log of the plain server and the local tools: effects, naps and calls under way."""
+"""Reads the log of the unguarded servers and the local tools: effects, naps, calls under way."""
 
 import os
 from collections import defaultdict

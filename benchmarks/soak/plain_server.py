@@ -12,13 +12,16 @@ from benchmarks.logs import Log
 from benchmarks.soak.tools import linger, serve_tools
 
 
+def build(name: str, state_key: str) -> FastMCP:
+    return FastMCP(name, request_state_security=RequestStateSecurity(keys=[state_key]))
+
+
 def serve(port: int, log_path: Path, state_key: str) -> None:
     log = Log(log_path)
-    server = FastMCP("plain", request_state_security=RequestStateSecurity(keys=[state_key]))
-    serve_tools(server, _have_effect, Depends(lambda: log), port)
+    serve_tools(build("plain", state_key), have_effect, Depends(lambda: log), port)
 
 
-async def _have_effect(item: str, answers: list[str], log: Log) -> str:
+async def have_effect(item: str, answers: list[str], log: Log) -> str:
     log.append(event="began", item=item, pid=os.getpid())
     try:
         await linger()

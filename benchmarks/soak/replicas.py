@@ -8,7 +8,6 @@ from benchmarks.proxy import Proxy
 from benchmarks.stack import Stack
 from tests.support.processes import accepts, free_port, until
 
-_REPLICAS = 2
 
 
 class Replicas:
@@ -18,13 +17,14 @@ class Replicas:
         name: str,
         function: str,
         *args: Any,
+        count: int = 2,
         on_death: Callable[[int], None] = lambda pid: None,
     ) -> None:
         """`function` serves, and takes a port before `args`. `on_death` gets a process ID."""
         self._start = lambda port: stack.fork(f"{name}-{port}", function, port, *args)
         self._on_death = on_death
         self._processes: dict[int, Fork] = {}
-        for _ in range(_REPLICAS):
+        for _ in range(count):
             port = free_port()
             self._processes[port] = self._start(port)
             until(lambda port=port: accepts(port), f"a replica of {name}")

@@ -1,4 +1,4 @@
-"""The tools of both servers. They differ only in how an effect is had."""
+"""The tools of all servers. They differ only in how an effect is had."""
 
 import asyncio
 import json
@@ -9,6 +9,7 @@ from typing import Any
 
 import uvicorn
 from fastmcp import Context, FastMCP
+from fastmcp.utilities.tasks import TaskConfig
 from mcp import types
 
 from benchmarks.soak.jobs import QUESTIONS, reading
@@ -25,7 +26,7 @@ async def linger() -> None:
     await asyncio.sleep(random.uniform(0.02, 0.3))
 
 
-def serve_tools(server: FastMCP, have_effect: HaveEffect, dependency: Any, port: int) -> None:
+def serve_tools(server: FastMCP, have_effect: HaveEffect, dependency: Any, port: int, task: TaskConfig | None = None) -> None:
     """`dependency` is FastMCP's way to give a tool the store for its effect."""
 
     @server.tool(annotations={"readOnlyHint": True})
@@ -33,11 +34,11 @@ def serve_tools(server: FastMCP, have_effect: HaveEffect, dependency: Any, port:
         await linger()
         return reading(item)
 
-    @server.tool
+    @server.tool(task=task)
     async def pay(item: str, store: Any = dependency) -> str:
         return await have_effect(item, [], store)
 
-    @server.tool
+    @server.tool(task=task)
     async def refund(item: str, code: str = "", store: Any = dependency) -> str:
         """The approver fills in `code`, which shows whose approval let it run."""
         return await have_effect(item, [code], store)

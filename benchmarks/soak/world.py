@@ -39,6 +39,15 @@ class World:
                 state_key,
                 on_death=self.plain_log.note_death,
             ),
+            "tasks": Replicas(
+                stack,
+                "tasks",
+                "benchmarks.soak.task_server:serve",
+                log_path,
+                state_key,
+                count=1,  # Replicas would have to share their tasks.
+                on_death=self.plain_log.note_death,
+            ),
             "guarded": Replicas(
                 stack,
                 "guarded",
@@ -63,6 +72,7 @@ class World:
                 "lease_seconds": LEASE_SECONDS,
                 "servers": {
                     "plain": shared | {"url": self.servers["plain"].url},
+                    "tasks": shared | {"url": self.servers["tasks"].url},
                     "guarded": shared | {"url": self.servers["guarded"].url, "repeatable": True},
                 },
                 "agents": {

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from typing import get_args
 
 import pytest
 
@@ -19,6 +20,7 @@ from benchmarks.soak.jobs import (
 from benchmarks.soak.judge import DECLINED, Effect, Ending, Evidence, judge
 from benchmarks.soak.standstills import Look, Sighting, Standstills
 from holdover import Status
+from holdover.records import WaitKind
 from tests.support.project import ROOT
 
 JOBS = [
@@ -143,10 +145,12 @@ def test_the_judge_rejects_a_job_that_stands_still_beside_an_idle_worker(kinds, 
 
 # The soak notices by itself when jobs stand still. This limit only has to outlast a slow machine.
 @pytest.mark.timeout(600)
-def test_jobs_come_through_every_kind_of_fault() -> None:
-    options = ["--jobs", "120", "--faults", "16", "--seed", "1"]
+def test_jobs_come_through_every_kind_of_fault(capfd) -> None:
+    options = ["--jobs", "120", "--faults", "17", "--seed", "1"]
     with subprocess.Popen([sys.executable, "-m", "benchmarks.soak", *options], cwd=ROOT) as soak:
         try:
             assert soak.wait() == 0
         finally:
             soak.terminate()  # Unlike a kill, this lets it end what it has started.
+    woken = capfd.readouterr().out.partition("Wake-ups of parked jobs")[2]
+    assert all(f"'{kind}'" in woken for kind in get_args(WaitKind))
