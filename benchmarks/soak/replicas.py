@@ -9,7 +9,6 @@ from benchmarks.stack import Stack
 from tests.support.processes import accepts, free_port, until
 
 
-
 class Replicas:
     def __init__(
         self,

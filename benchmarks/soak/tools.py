@@ -26,7 +26,13 @@ async def linger() -> None:
     await asyncio.sleep(random.uniform(0.02, 0.3))
 
 
-def serve_tools(server: FastMCP, have_effect: HaveEffect, dependency: Any, port: int, task: TaskConfig | None = None) -> None:
+def serve_tools(
+    server: FastMCP,
+    have_effect: HaveEffect,
+    dependency: Any,
+    port: int,
+    task: TaskConfig | None = None,
+) -> None:
     """`dependency` is FastMCP's way to give a tool the store for its effect."""
 
     @server.tool(annotations={"readOnlyHint": True})
