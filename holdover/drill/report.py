@@ -12,6 +12,9 @@ BOUNDARY_WORDS = {
     Boundary.AFTER_EFFECT: "after its effect, before the record",
     Boundary.DURING_QUESTION: "during a question",
     Boundary.AFTER_ANSWER: "after the answer",
+    Boundary.BEFORE_WAIT: "just before a wait",
+    Boundary.DURING_WAIT: "during a wait",
+    Boundary.AFTER_WAIT: "just after a wait",
 }
 
 
@@ -19,6 +22,10 @@ def print_report(trials: Sequence[Trial]) -> None:
     headings = ["WORKER KILLED", "SENDS PER CALL", "RECOVERED IN", "PERSON NEEDED", "JOB"]
     print_table(headings, map(_row, trials))
     say()
+    signals, children = sum(t.signals for t in trials), sum(t.children for t in trials)
+    if (signals or children) and not any(trial.faults for trial in trials):
+        say(f"In all runs, signals sent: {signals}, none lost or taken twice.")
+        say(f"In all runs, children: {children}, none started twice.")
     if not all(trial.killed for trial in trials):
         say("Not reached: the job never got there. The drill kills at the first tool that is not")
         say("read-only, or at the one that --tool names.")

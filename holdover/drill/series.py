@@ -1,4 +1,4 @@
-"""The five trials, each aimed by what the earlier ones showed."""
+"""The trials, each aimed by what the earlier ones showed."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +8,7 @@ from holdover.drill.answering import answer
 from holdover.drill.report import BOUNDARY_WORDS
 from holdover.drill.trial import Job, Trial, run_trial
 from holdover.producers.terminal.output import say
-from holdover.tasks.attempt.fault_points import Boundary
+from holdover.tasks.attempt.fault_points import AT_A_WAIT, Boundary
 
 # The first of them shows in which round the tool has its effect.
 _AT_THE_CALL = (Boundary.AFTER_EFFECT, Boundary.BEFORE_REQUEST, Boundary.DURING_CALL)
@@ -18,8 +18,11 @@ _AT_THE_QUESTION = (Boundary.DURING_QUESTION, Boundary.AFTER_ANSWER)
 def run_drill(config: Config, job: Job, tool: str | None, answers: Sequence[str]) -> list[Trial]:
     """It stops at a job that fails."""
     trials: list[Trial] = []
-    for number, boundary in enumerate([*_AT_THE_CALL, *_AT_THE_QUESTION], 1):
-        say(f"{number}/5 Killing the worker {BOUNDARY_WORDS[boundary]} ...", err=True)
+    for number, boundary in enumerate([*_AT_THE_CALL, *_AT_THE_QUESTION, *AT_A_WAIT], 1):
+        waits = any(trial.waited for trial in trials)
+        if boundary in AT_A_WAIT and not waits:
+            break
+        say(f"{number}. Killing the worker {BOUNDARY_WORDS[boundary]} ...", err=True)
         asks = any(trial.asked for trial in trials if trial.boundary in _AT_THE_CALL)
         if approve := boundary in _AT_THE_QUESTION and not asks:
             say("    The job has asked nothing, so its tools now need approval.", err=True)

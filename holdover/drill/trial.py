@@ -5,17 +5,25 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from holdover.child_process import Child
 from holdover.config import Config
 from holdover.drill.plan import Plan
+from holdover.drill.waits import faults_of
+from holdover.errors import HoldoverError
+from holdover.ledger.connection.database import Database
+from holdover.ledger.waits import skipping
 from holdover.producers.client import Client
-from holdover.records import Event, EventKind, Operation, Question, Status
+from holdover.producers.client.ledger_backend import LedgerBackend
+from holdover.records import Event, EventKind, Question, Status
+from holdover.scratch.family import Family, Signals
 from holdover.scratch.workspace import open_workspace, require_running, until
 from holdover.tasks.attempt.fault_points import Boundary
 
 _PATIENCE_SECONDS = 1800
+# A job that sleeps in a loop would otherwise call its real tools for ever.
+_MOST_SKIPS = 100
 
 Answer = Callable[[Client, Question], None]
 
@@ -26,6 +34,7 @@ class Job:
     prompt: str | None
     input: dict[str, Any] | None
     user: str | None
+    signals: dict[str, list[Any]]
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,11 @@ class Trial:
     asked: bool
     status: Status
     error: str | None
+    waited: bool
+    signals: int
+    children: int
+    # Signals that were lost or taken twice, and children that were started twice.
+    faults: list[str]
 
 
 def run_trial(
@@ -83,32 +97,55 @@ def run_trial(
         client.submit(
             job.agent, job.prompt, input=job.input, operation_id=operation_id, user=job.user
         )
-        while (operation := _settled(client, operation_id, plan, workers)).questions:
-            if _needs_a_person(operation):
-                break
-            if boundary is Boundary.DURING_QUESTION:
+        database = cast("LedgerBackend", client.backend).database
+        signals, skips = Signals(job.signals), 0
+        while not _needs_a_person(family := _at_rest(database, operation_id, plan, workers)):
+            if _is_parked_at(boundary, family):
                 until(lambda: any(each.ending() for each in workers), "the kill", [], 30)
-            for question in operation.questions:
-                answer(client, question)
-        return _judge(plan, operation, client.history(operation_id))
+            if family.questions:
+                for question in family.questions:
+                    answer(client, question)
+            elif signals.send_one(database, family):
+                continue
+            elif end := family.earliest_end:
+                if (skips := skips + 1) > _MOST_SKIPS:
+                    raise HoldoverError(f"The job is still going after {_MOST_SKIPS} timed waits.")
+                database.write(skipping.skip_to, [e.operation_id for e in family.members], end)
+            elif family.job.status.finished:
+                break
+            else:
+                raise HoldoverError(f"{family.why_it_is_stuck()} Give one with --signal NAME=JSON.")
+        events = [event for each in family.members for event in client.history(each.operation_id)]
+        return _judge(plan, family, sorted(events, key=lambda event: event.at), signals)
 
 
-def _settled(client: Client, operation_id: str, plan: Plan, workers: list[Child]) -> Operation:
-    def look() -> Operation | None:
+def _at_rest(database: Database, operation_id: str, plan: Plan, workers: list[Child]) -> Family:
+    """Once nothing more happens without an answer, a signal or a skip."""
+
+    def look() -> Family | None:
         ended = [each for each in workers if each.ending()]
         if len(ended) > (plan.killed_at() is not None):
             require_running(ended)
-        operation = client.status(operation_id)
-        return operation if operation.status.settled else None
+        family = database.read(Family.read, operation_id)
+        is_due = (end := family.earliest_end) and end <= family.now
+        is_busy = is_due or family.awaits_a_task or family.having(Status.QUEUED, Status.RUNNING)
+        return None if is_busy else family
 
     return until(look, "the job", [], _PATIENCE_SECONDS)
 
 
-def _needs_a_person(operation: Operation) -> bool:
-    return any(question.request_type == "reconcile" for question in operation.questions)
+def _is_parked_at(boundary: Boundary, family: Family) -> bool:
+    if boundary is Boundary.DURING_WAIT:
+        return any(family.waits())
+    return boundary is Boundary.DURING_QUESTION and bool(family.questions)
 
 
-def _judge(plan: Plan, operation: Operation, events: Sequence[Event]) -> Trial:
+def _needs_a_person(family: Family) -> bool:
+    return any(question.request_type == "reconcile" for question in family.questions)
+
+
+def _judge(plan: Plan, family: Family, events: Sequence[Event], signals: Signals) -> Trial:
+    operation = family.job
     killed_at, sends = plan.killed_at(), Counter(plan.sends())
     claims = [
         e.at for e in events if e.kind == EventKind.CLAIMED and killed_at and e.at > killed_at
@@ -133,8 +170,12 @@ def _judge(plan: Plan, operation: Operation, events: Sequence[Event]) -> Trial:
         seconds_to_recover=round((claims[0] - killed_at).total_seconds(), 2)
         if claims and killed_at
         else None,
-        person_needed=_needs_a_person(operation),
+        person_needed=_needs_a_person(family),
         asked=any(e.kind == EventKind.ANSWERED for e in events),
         status=operation.status,
         error=operation.error.message if operation.error else None,
+        waited=any(e.kind == EventKind.WAIT_ENDED for e in events),
+        signals=len(signals.sent),
+        children=len(family.members) - 1,
+        faults=list(faults_of(family, events, signals.sent, plan.sends())),
     )

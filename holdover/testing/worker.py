@@ -91,4 +91,5 @@ class Worker:
         self._services.writer.close()
         if self._attempt:
             self._attempt.valid_until = 0
+            self._services.loop.call_soon_threadsafe(self._attempt.stopped.set)
         self._crashed.set_result(None)
