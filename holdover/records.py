@@ -163,7 +163,7 @@ class Wait:
     kind: WaitKind
     # A signal's name, or the tool whose task it is.
     name: str | None = None
-    # A sleep's end, a signal's timeout, or when a task is polled next.
+    # A sleep's end, or a signal's timeout.
     until: datetime | None = None
     # The child's.
     operation_id: str | None = None

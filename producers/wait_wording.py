@@ -45,7 +45,7 @@ def _wording(wait: Wait) -> WaitWording:
         short = f"the signal {wait.name}"
         return WaitWording(short, f"{short}, until" if wait.until else short, wait.until)
     short = f"a task of {wait.name}"
-    return WaitWording(short, f"{short}, which is polled at" if wait.until else short, wait.until)
+    return WaitWording(short, short, None)
 
 
 def _of_children(names: Sequence[str]) -> WaitWording:

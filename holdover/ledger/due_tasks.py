@@ -32,14 +32,16 @@ class DueTask:
     is_unwanted: bool
 
 
-def any_due(tx: Transaction, agents: Collection[str]) -> bool:
-    return tx.execute(_due(tx, agents).limit(1)).first() is not None
+def any_due(tx: Transaction, agents: Collection[str], busy: Collection[str] = ()) -> bool:
+    return tx.execute(_due(tx, agents, busy).limit(1)).first() is not None
 
 
-def take_due(tx: Transaction, agents: Collection[str], most: int) -> list[DueTask]:
+def take_due(
+    tx: Transaction, agents: Collection[str], most: int, busy: Collection[str] = ()
+) -> list[DueTask]:
     """Those to poll or cancel now. Each is due again later, in case this worker gets nowhere."""
     taken = []
-    wanted = _due(tx, agents).limit(most).with_for_update(of=server_tasks, skip_locked=True)
+    wanted = _due(tx, agents, busy).limit(most).with_for_update(of=server_tasks, skip_locked=True)
     for row in tx.execute(wanted).all():
         status, cancels = Status(row.status), row.cancels
         if row.pruned_at or status is Status.COMPLETED or cancels >= MOST_CANCELS:
@@ -78,11 +80,15 @@ def wake(tx: Transaction, operation_id: str, task: DueTask) -> None:
         lifecycle.wake(tx, operation, "task")
 
 
-def _due(tx: Transaction, agents: Collection[str]) -> Select[*tuple[Any, ...]]:
+def _due(
+    tx: Transaction, agents: Collection[str], busy: Collection[str]
+) -> Select[*tuple[Any, ...]]:
+    """The tasks of the `busy` servers are left out."""
     return (
         select(server_tasks, *operations.c["user", "status", "waiting_for", "pruned_at"])
         .join(operations, operations.c.operation_id == server_tasks.c.operation_id)
         .where(server_tasks.c.due_at <= tx.now, operations.c.agent.in_(agents))
+        .where(server_tasks.c.server.not_in(busy))
         .order_by(server_tasks.c.due_at)
     )
 

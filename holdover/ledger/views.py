@@ -212,7 +212,7 @@ def _waits_of(tx: Transaction, row: Row[*tuple[Any, ...]]) -> list[Wait]:
         until = each["until"] and datetime.fromisoformat(each["until"])
         # Beside an open question, a wait that is over stays on the row until the answer.
         is_over = row.status == Status.WAITING and until and until <= tx.now
-        if each["kind"] != "child" and not (is_over and each["kind"] != "task"):
+        if each["kind"] != "child" and not is_over:
             found.append(Wait(each["kind"], each["name"], until))
     if any(each["kind"] == "child" for each in row.waiting_for or ()):
         children = select(tables.awaited_children.c.child_id).filter_by(

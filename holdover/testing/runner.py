@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from holdover.config import Config
 from holdover.errors import InvalidInput, suggest
+from holdover.ledger import due_tasks
 from holdover.ledger.calls.records import CallRecord
 from holdover.ledger.execution import sweeps
 from holdover.producers.client import Client
@@ -16,6 +17,7 @@ from holdover.records import Operation, Question, RequestType, Status
 from holdover.scratch.family import Family, Signals
 from holdover.tasks.agents.building import load_source
 from holdover.tasks.attempt.fault_points import Boundary, Tripwire
+from holdover.tasks.mcp.server_tasks import SHORTEST_POLL_SECONDS
 from holdover.testing.script import Run, ToolCall
 from holdover.testing.scripted_model import Scripts, StandIn, Turn, Turns
 from holdover.testing.worker import HurriedDatabase, Worker
@@ -24,6 +26,7 @@ Answer = str | tuple[str, Mapping[str, Any]]
 Answers = Mapping[str, Answer | list[Answer] | Callable[[Question], Answer | None]]
 
 _MOST_ATTEMPTS = 1000
+_MOST_POLLS = 200
 _ANSWERABLE = [kind for kind in get_args(RequestType) if kind != "consent"]
 
 
@@ -100,13 +103,22 @@ def _play(operation_id: str, shifts: "_Shifts", person: "_Person", signals: Sign
                 if attempts[name] > _MOST_ATTEMPTS:
                     raise AssertionError(f"A job is still going after {_MOST_ATTEMPTS} attempts.")
                 shifts.run_attempt(name)
-        elif not (end := min(filter(None, [family.earliest_end, *due_at.values()]), default=None)):
-            return family
         elif family.awaits_a_task:
-            time.sleep(max(0, (end - family.now).total_seconds()))
-            attempts.subtract({job.operation_id for job, w in family.waits() if w.until == end})
-        else:
+            time.sleep(SHORTEST_POLL_SECONDS)
+            attempts.subtract(_wake_to_poll(database, family))
+        elif end := min(filter(None, [family.earliest_end, *due_at.values()]), default=None):
             database.skip_to(end)
+        else:
+            return family
+
+
+def _wake_to_poll(database: HurriedDatabase, family: Family) -> set[str]:
+    """No task watcher runs here, so the jobs poll for themselves. Returns their IDs."""
+    agents = {each.agent for each in family.members}
+    due = database.write(due_tasks.take_due, agents, _MOST_POLLS)
+    for task in due:
+        database.write(due_tasks.wake, task.operation_id, task)
+    return {task.operation_id for task in due}
 
 
 class _Person:

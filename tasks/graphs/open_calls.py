@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
-from holdover.ledger.calls.records import CallRecord
+from holdover.ledger.calls.records import CallRecord, Outcome
 from holdover.tasks.calls.content import to_content
 
 _NOT_RUN = "This call was not run, because its job ended first."
@@ -53,7 +53,8 @@ def _closing(call: ToolCall, records: Collection[CallRecord], is_recorded: bool)
             status = "error" if record.result.get("isError") else "success"
             return ToolMessage(to_content(record.result), status=status, **names)
         inner = (each for each in records if record.call_id in each.place.within)
-        if record.is_unknown or any(each.may_have_had_an_effect for each in inner):
+        is_at_work = any(each.outcome is Outcome.TASK for each in record.rounds)
+        if record.is_unknown or is_at_work or any(each.may_have_had_an_effect for each in inner):
             return ToolMessage(_UNFINISHED, status="error", **names)
         if record.may_have_had_an_effect:
             return ToolMessage(_BEGUN, status="error", **names)

@@ -78,6 +78,13 @@ class Server:
         async with self._older.lend(caller, self._open_for_a_job) as session:
             yield session
 
+    async def offers_tasks(self) -> bool:
+        """Raises Halted."""
+        if not (self._route.over_http and (own := await self._own_session()).is_modern):
+            return False
+        async with self._explaining(asking := Delivery()):
+            return await own.offers_tasks(asking)
+
     async def about_task(self, request: server_tasks.TaskRequest, sending: Delivery) -> Response:
         """Raises Halted."""
         if not (own := await self._own_session()).is_modern:

@@ -93,7 +93,7 @@ def of_error(error: Exception, delivery: Delivery) -> Response:
 
 def lost(cause: str) -> Response:
     message = f"The server ran it as a task, which it no longer knows. {cause}"
-    return Response(Outcome.UNKNOWN, {"message": message})
+    return Response(Outcome.UNKNOWN, {"message": message, "was_a_task": True})
 
 
 def _of_result(result: Json) -> Response:

@@ -66,6 +66,13 @@ class ServerHandle:
         async with entered_on(self._loop, self._session(caller)) as session:
             yield lambda tool, request: run_on(self._loop, call(tool, request))
 
+    async def offers_tasks(self) -> bool:
+        async def ask() -> bool:
+            with self._use() as server:
+                return await server.offers_tasks()
+
+        return await run_on(self._loop, ask())
+
     async def about_task(
         self, method: Method, task_id: str, params: dict[str, Any], may_send: Callable[[], bool]
     ) -> Response:

@@ -117,6 +117,21 @@ class Session:
                 return status == 429 or (lacks_ping and status < 300)
         return True
 
+    async def offers_tasks(self, asking: Delivery) -> bool:
+        """It asks anew, as a session with a fixed protocol has made no discovery."""
+        with delivery.watching(asking):
+            try:
+                found = await self._client.session.send_discover(self._client.protocol_version)
+            except Exception as error:
+                sent = responses.servers_error(error, asking)
+                if sent and sent.code == types.METHOD_NOT_FOUND:
+                    return False
+                raise
+        match found:
+            case {"capabilities": {"extensions": dict(extensions)}}:
+                return server_tasks.TasksExtension.identifier in extensions
+        return False
+
     async def list_tools(self, listing: Delivery) -> Listing:
         # Some servers forget to declare their tools, so all are asked.
         offers_none = not self.is_modern and self._client.server_capabilities.tools is None

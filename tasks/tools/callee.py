@@ -16,6 +16,10 @@ class Callee(ABC):
     async def current_safety(self) -> Safety:
         """The tool's safety, from its server's word at this moment. Raises Halted."""
 
+    async def may_outlast_its_timeout(self) -> bool:
+        """Whether a call whose reply never came may be at work as a task. Raises Halted."""
+        return False
+
     def was_cut_off_inside(self, call: CallRecord) -> bool:
         """Whether the call's worker was lost in a subgraph or a call that the tool had begun."""
         return False

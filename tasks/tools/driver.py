@@ -280,6 +280,9 @@ class Driver:
             # It may have looked for a call ID that the forgotten call did not have.
             case NotHappened() if doubted.outcome is Outcome.FORGOTTEN:
                 raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
+            # A task has no timeout, so its effect may be yet to come.
+            case NotHappened() if await self._may_be_a_task(doubted):
+                raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
             case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
                 await self._send(steps.permitted(doubted))
             case NotHappened():
@@ -290,6 +293,10 @@ class Driver:
                 raise Halted(BackOff(message, max(wait, 0)))
             case _:
                 raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
+
+    async def _may_be_a_task(self, doubted: Round) -> bool:
+        was_a_task = "was_a_task" in (doubted.response or {})
+        return was_a_task or await self._callee.may_outlast_its_timeout()
 
     async def _settle(self, result: dict[str, Any], event: EventKind) -> None:
         write, lease = self._services.writer.write, self._attempt.lease

@@ -122,6 +122,10 @@ class ServerCall(Callee):
                 return target_of(str(self._target.server), self._target.policy, tool).safety
         return Safety()
 
+    async def may_outlast_its_timeout(self) -> bool:
+        with self._server() as server:
+            return await server.offers_tasks()
+
     def _server(self) -> AbstractContextManager[ServerHandle]:
         # The attempt names the user, as a factory may keep the tools that it got for another.
         return self._attempt.services.servers.use(

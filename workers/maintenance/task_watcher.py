@@ -1,6 +1,7 @@
 """Polls servers' tasks for parked jobs, and cancels those whose jobs were cancelled or expired."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Collection
 from concurrent.futures import Future
 
@@ -15,6 +16,7 @@ from holdover.tasks.mcp.server_tasks import Method
 from holdover.telemetry.log import log
 
 _PAUSE_SECONDS = 1
+# A pass takes so many, and a server that has so many requests unanswered gets no more.
 _MOST_AT_ONCE = 200
 
 
@@ -32,10 +34,12 @@ class TaskWatcher(PeriodicLoop):
     def one_pass(self) -> int:
         """It does not wait for the servers, as a silent one would hold up the others' tasks."""
         self._in_flight = {task: f for task, f in self._in_flight.items() if not f.done()}
-        database, room = self._services.database, _MOST_AT_ONCE - len(self._in_flight)
-        if not (room and database.read(due_tasks.any_due, self._agents)):
+        unanswered = Counter(task.server for task in self._in_flight)
+        busy = [server for server, count in unanswered.items() if count >= _MOST_AT_ONCE]
+        database = self._services.database
+        if not database.read(due_tasks.any_due, self._agents, busy):
             return 0
-        due = database.write(due_tasks.take_due, self._agents, room)
+        due = database.write(due_tasks.take_due, self._agents, _MOST_AT_ONCE, busy)
         for task in due:
             if task not in self._in_flight:
                 work = self._look_after(task)

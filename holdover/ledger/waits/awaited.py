@@ -21,7 +21,7 @@ class Awaited:
     kind: WaitKind
     # A signal's name, or the tool whose task it is.
     name: str | None = None
-    # A sleep's end, a signal's timeout, or when a task is to be polled.
+    # A sleep's end, or a signal's timeout.
     until: datetime | None = None
     children: Sequence[str] = ()
 

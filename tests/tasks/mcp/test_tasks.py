@@ -1,5 +1,7 @@
 """A `fastmcp-tasks` server answers calls with tasks."""
 
+import asyncio
+
 import pytest
 from sqlalchemy import select
 
@@ -8,6 +10,8 @@ from holdover.ledger import due_tasks, lifecycle
 from holdover.ledger.calls.records import Outcome
 from holdover.ledger.sql import tables
 from holdover.tasks.mcp.server_tasks import of_state
+from holdover.testing import tool_call
+from holdover.workers.maintenance.task_watcher import TaskWatcher
 from tests.support.processes import until
 from tests.support.project import asked, call, completed
 from tests.support.task_server import TaskServer
@@ -83,7 +87,25 @@ def test_a_failed_poll_backs_off_and_a_failed_task_is_the_tools_error(project, t
     assert watched(project) == {}
 
 
+def reconcile_as_not_happened(project):
+    policy = {"reconcile": "tests.support.hooks:reconcile", "timeout_seconds": 2}
+    project.server["tools"] = {"render": policy}
+    project.journal.choose("verdict", "not")
+
+
+@pytest.mark.parametrize("mode", ["auto", "modern"])
+def test_a_call_that_may_have_become_a_task_is_not_repeated_on_a_reconcilers_word(
+    project, task, mode
+):
+    reconcile_as_not_happened(project)
+    project.server["mode"] = mode
+    project.journal.choose("fault", {"status": 502, "times": 1})
+    project.submit(task())
+    assert (project.question().request_type, len(project.events("call_sent"))) == ("reconcile", 1)
+
+
 def test_a_lost_task_is_an_unknown_outcome(project, task):
+    reconcile_as_not_happened(project)
     project.submit(task())
     park(project)
     gone = {"code": -32602, "message": "Task not found"}
@@ -159,3 +181,44 @@ def test_the_pause_between_polls_is_bounded(given, seconds):
 def test_a_task_that_ends_without_a_result_is_an_error(status):
     ending = of_state({"status": status})
     assert (ending.outcome, ending.body["isError"]) == (Outcome.RESULT, True)
+
+
+def test_a_successor_is_told_that_a_task_may_have_had_its_effect(project, task):
+    project.submit(task(), thread="talk")
+    park(project)
+    project.client.cancel("job")
+    project.submit(id="next", thread="talk")
+    assert "outcome is unknown" in project.text("next")
+
+
+def test_a_silent_server_does_not_hold_up_the_tasks_of_another(project, task, monkeypatch):
+    request, unanswered = TaskWatcher._request, []
+
+    async def silent_if_mute(watcher, method, due):
+        if due.server != "mute":
+            return await request(watcher, method, due)
+        unanswered.append(due)
+        return await asyncio.Future()
+
+    def add_mute_tasks(tx):
+        row = tx.execute(select(tables.server_tasks)).one()._asdict()
+        for number in range(100, 700):
+            mute = {"round": number, "server": "mute", "due_at": tx.now}
+            tx.insert(tables.server_tasks, **row | mute)
+
+    monkeypatch.setattr(TaskWatcher, "_request", silent_if_mute)
+    project.submit(task())
+    park(project)
+    project.client.backend.database.write(add_mute_tasks)
+    until(lambda: len(unanswered) >= 200)
+    project.journal.open("working")
+    until(lambda: project.client.status("job").status is not Status.SUSPENDED)
+    assert len(unanswered) < 400
+
+
+def test_run_agent_waits_for_a_task_that_outlasts_the_first_polls(project, task, run_agent):
+    project.journal.open("working")
+    project.config()
+    render = tool_call("bank__render", to=str(project.folder), seconds=1.5)
+    run = run_agent("teller", "Go", model=[render, "Done"])
+    assert (run.operation.status, project.effects()) == (Status.COMPLETED, [{}])
