@@ -128,7 +128,7 @@ def test_workers_take_what_they_have_room_for_and_flower_shows_it(rabbitmq, proj
     def results():
         return [task["result"] for task in json.loads(page("api/tasks")).values()]
 
-    until(lambda: results().count("'completed'") == 9, "Flower to show the attempts")
+    until(lambda: results().count("completed") == 9, "Flower to show the attempts")
     (node,) = until(lambda: json.loads(page("api/workers?refresh=1")), "the worker's replies")
     assert PASSWORD not in page(f"worker/{node}") + page("api/workers") + page("broker")
 
