@@ -277,11 +277,7 @@ class Driver:
         match await hooks.reconcile(attempt, self._target, self._sender, *self._for_hooks):
             case Happened(found):
                 await self._settle(value_result(plain(found)), EventKind.CALL_RECONCILED)
-            # It may have looked for a call ID that the forgotten call did not have.
-            case NotHappened() if doubted.outcome is Outcome.FORGOTTEN:
-                raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
-            # A task has no timeout, so its effect may be yet to come.
-            case NotHappened() if await self._may_be_a_task(doubted):
+            case NotHappened() if await self._reconciler_may_miss(doubted):
                 raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
             case NotHappened() if wait <= 0 and doubted.token < attempt.lease.token:
                 await self._send(steps.permitted(doubted))
@@ -294,7 +290,11 @@ class Driver:
             case _:
                 raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
 
-    async def _may_be_a_task(self, doubted: Round) -> bool:
+    async def _reconciler_may_miss(self, doubted: Round) -> bool:
+        # It may have looked for a call ID that the forgotten call did not have.
+        if doubted.outcome is Outcome.FORGOTTEN:
+            return True
+        # A task has no timeout, so its effect may be yet to come.
         was_a_task = "was_a_task" in (doubted.response or {})
         return was_a_task or await self._callee.may_outlast_its_timeout()
 
