@@ -225,12 +225,7 @@ class Agents:
             job = await self._job(name, attempt) if factory.is_per_job else None
             graph = await _graph(name, settings, factory.given(given, job), exits)
         else:
-            graph = create_agent(
-                self._sources[name],
-                given,
-                system_prompt=settings.system_prompt,
-                middleware=[TellOfBrokenCalls(), SessionNotice()],
-            )
+            graph = _of_model(self._sources[name], given, settings)
         _check_output(name, settings.output, graph)
         store = await self._stores.choose(name, graph.store)
         catalog = Catalog(name, settings, graph, {each.name: each.target for each in tools})
@@ -267,6 +262,29 @@ class Agents:
         if consents:
             raise Halted(prevailing(consents))
         return listings
+
+
+async def graph_to_read(
+    config: Config,
+    name: str,
+    source: Any,
+    context: dict[str, Any],
+    user: str | None,
+    exits: contextlib.AsyncExitStack,
+) -> Graph:
+    """An agent's graph without its servers' tools. It has the same state, and is not for a job."""
+    settings = config.agents[name]
+    # Without any tool, a graph may lack the node that runs them.
+    tools = [tool_for(name, None)] if settings.servers or settings.agents else []
+    if not settings.factory:
+        return _of_model(source, tools, settings)
+    job = Job(settings.context | context, "", user, InMemoryStore(), will_run=False)
+    return await _graph(name, settings, Factory(source).given(tools, job), exits)
+
+
+def _of_model(model: BaseChatModel, tools: Sequence[Any], settings: AgentConfig) -> Graph:
+    middleware: list[Any] = [TellOfBrokenCalls(), SessionNotice()]
+    return create_agent(model, tools, system_prompt=settings.system_prompt, middleware=middleware)
 
 
 def _chosen(agent: str, wanted: list[str] | None, targets: list[Target]) -> list[Target]:

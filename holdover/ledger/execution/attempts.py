@@ -25,6 +25,7 @@ from holdover.ledger.streams import batches
 from holdover.ledger.waits import awaited
 from holdover.ledger.waits.awaited import Awaited
 from holdover.records import EventKind, Result, Status, Usage
+from holdover.run_settings import RunSettings
 
 DEATHS_TO_SUSPECT = 3
 DEATHS_TO_FAIL = 2 * DEATHS_TO_SUSPECT
@@ -33,7 +34,7 @@ _LONGEST_BACKOFF_SECONDS = 30
 _LONGEST_WAIT_SECONDS = 86400
 
 _INPUT = select(
-    *inputs.c["input", "context", "traceparent", "stream"],
+    *inputs.c["input", "context", "traceparent", "stream", "run_settings"],
     restores.LATEST_ID.label("restore_id"),
     exists().where(forks.c.thread_id == bindparam("thread_id")).label("has_forks"),
 ).where(inputs.c.operation_id == bindparam("id"))
@@ -68,6 +69,7 @@ class Claim:
     is_last_try: bool
     # Set if the job may have made calls that a restore from a backup has erased.
     restore: restores.Restore | None = None
+    run_settings: RunSettings | None = None
 
 
 def claim(
@@ -115,6 +117,7 @@ def claim(
         claimed_at=tx.now,
         is_last_try=operation.deaths >= DEATHS_TO_FAIL - 1,
         restore=restores.affecting(tx, operation_id) if given.restore_id else None,
+        run_settings=given.run_settings and RunSettings(**given.run_settings),
     )
     lifecycle.move(
         tx, operation, Status.RUNNING, EventKind.CLAIMED, attempt=token, worker=worker.name

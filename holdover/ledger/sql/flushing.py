@@ -14,6 +14,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection, Executable, LargeBinary, Table, bindparam
 from sqlalchemy.dialects import sqlite
 
+from holdover.ledger.sql import agent_server_tables  # noqa: F401  # They join `metadata`.
 from holdover.ledger.sql.tables import Json, Moment, json_text, metadata
 
 Row = dict[str, Any]

@@ -182,6 +182,8 @@ operations = Table(
     Column("child_count", Integer),
     # True if it was cancelled only because its parent was, or expired.
     Column("ended_with_parent", Boolean),
+    # Its unfinished runs, each with whether it has a webhook. Null unless a run began it.
+    Column("open_runs", Json),
     CheckConstraint(
         f"status IN ({', '.join(repr(status.value) for status in Status)})", "holdover_known_status"
     ),
@@ -238,6 +240,8 @@ inputs = Table(
     Column("stream", Boolean),
     # True once a tool with effects may have run for the job where no call can be recorded.
     Column("has_unrecorded_calls", Boolean),
+    # A `RunSettings`, if the job came through the Agent Server's API.
+    Column("run_settings", Json),
 )
 
 labels = Table(

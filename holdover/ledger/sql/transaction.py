@@ -76,6 +76,7 @@ class Locked:
     depth: int | None
     child_count: int | None
     ended_with_parent: bool | None
+    open_runs: dict[str, bool] | None
 
     def is_under(self, lease: Lease) -> bool:
         held = (self.token, self.worker_id) == (lease.token, lease.worker_id)

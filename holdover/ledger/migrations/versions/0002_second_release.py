@@ -39,6 +39,7 @@ def upgrade() -> None:
     _add_streams()
     _add_labels()
     _add_forks()
+    _add_runs()
     for name in ("stream", "has_unrecorded_calls"):
         op.add_column("holdover_inputs", sa.Column(name, sa.Boolean()))
     op.create_table(
@@ -49,6 +50,46 @@ def upgrade() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("thread_id", "digest"),
     )
+
+
+def _add_runs() -> None:
+    op.add_column("holdover_operations", sa.Column("open_runs", sa.Text()))
+    op.add_column("holdover_inputs", sa.Column("run_settings", sa.Text()))
+    op.create_table(
+        "holdover_api_threads",
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.Column("thread_id", sa.Text()),
+        sa.Column("metadata", sa.Text(), nullable=False),
+        sa.Column("resting_status", sa.Text(), nullable=False),
+        sa.Column("is_temporary", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["thread"], ["holdover_threads.thread"]),
+        sa.PrimaryKeyConstraint("thread"),
+        sa.UniqueConstraint("thread_id"),
+    )
+    op.create_table(
+        "holdover_runs",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("thread", sa.Text(), nullable=False),
+        sa.Column("operation_id", sa.Text(), nullable=False),
+        sa.Column("assistant_id", sa.Text(), nullable=False),
+        sa.Column("metadata", sa.Text(), nullable=False),
+        sa.Column("kwargs", sa.Text(), nullable=False),
+        sa.Column("multitask_strategy", sa.Text(), nullable=False),
+        sa.Column("after_event", sa.Integer(), nullable=False),
+        sa.Column("after_token", sa.Integer(), nullable=False),
+        sa.Column("last_event", sa.Integer()),
+        sa.Column("final_status", sa.Text()),
+        sa.Column("is_hidden", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["thread"], ["holdover_api_threads.thread"]),
+        sa.ForeignKeyConstraint(["operation_id"], ["holdover_operations.operation_id"]),
+        sa.PrimaryKeyConstraint("run_id"),
+    )
+    op.create_index("holdover_runs_on", "holdover_runs", ["thread", "created_at"])
+    op.create_index("holdover_runs_of", "holdover_runs", ["operation_id", "after_event"])
 
 
 def _add_server_tasks() -> None:

@@ -1,0 +1,1 @@
+"""The API of LangGraph's Agent Server, on Holdover's ledger."""

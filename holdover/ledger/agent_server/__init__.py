@@ -1,0 +1,1 @@
+"""The SQL of the Agent Server's API: assistants, threads, runs and crons."""

@@ -1,0 +1,59 @@
+"""Assistants, threads and runs, as the ledger gives them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+ThreadStatus = Literal["idle", "busy", "interrupted", "error"]
+RunStatus = Literal["pending", "running", "success", "error", "timeout", "interrupted"]
+MultitaskStrategy = Literal["enqueue", "reject", "interrupt", "rollback"]
+
+
+@dataclass(frozen=True)
+class Assistant:
+    assistant_id: str
+    # The name of an agent.
+    graph_id: str
+    name: str
+    description: str | None
+    config: dict[str, Any]
+    context: dict[str, Any]
+    metadata: dict[str, Any]
+    version: int
+    # Who made it. None for an operator's, and for the one that each graph has.
+    user: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class Thread:
+    thread_id: str
+    # Its name in the rest of the ledger. They differ only where that name was taken.
+    thread: str
+    user: str | None
+    # The agent that ran on it last, if any has.
+    agent: str | None
+    metadata: dict[str, Any]
+    status: ThreadStatus
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    thread_id: str
+    operation_id: str
+    assistant_id: str
+    status: RunStatus
+    metadata: dict[str, Any]
+    kwargs: dict[str, Any]
+    multitask_strategy: MultitaskStrategy
+    # Its stretch of the operation: the events after the first, up to the last if it has ended,
+    # and the attempts after this lease token.
+    after_event: int
+    last_event: int | None
+    after_token: int
+    created_at: datetime
+    updated_at: datetime

@@ -1,0 +1,25 @@
+"""What a run of the Agent Server's API asks of its operation, besides an input and a context."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """It is stored with the operation, and replaced by each run that goes on with it."""
+
+    run_id: str
+    assistant_id: str
+    # What clients call the thread.
+    thread_id: str
+    metadata: dict[str, Any] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
+    recursion_limit: int | None = None
+    # Names of nodes, or "*".
+    interrupt_before: list[str] | str | None = None
+    interrupt_after: list[str] | str | None = None
+    # As the API names them. Only these are recorded.
+    stream_modes: list[str] = field(default_factory=list)
+    stream_subgraphs: bool = False
+    # What the project's `Auth` gave for the operation's user, as JSON.
+    auth_user: dict[str, Any] | None = None
