@@ -9,6 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from holdover.config.environment import Environment, dotted
+from holdover.config.langgraph.project import LANGGRAPH_FILE, LanggraphProject, read_project
+from holdover.config.langgraph.tables import with_project
 from holdover.config.schema import Config
 from holdover.config.servers_file import with_servers_file
 from holdover.errors import ConfigError
@@ -18,10 +20,26 @@ CONFIG_VARIABLE = "HOLDOVER_CONFIG"
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
-    """Read `path`, or else the file that HOLDOVER_CONFIG names, or else ./holdover.toml."""
-    file = Path(path or os.environ.get(CONFIG_VARIABLE) or FILE_NAME).absolute()
+    """Read `path`, or the file that HOLDOVER_CONFIG names, ./holdover.toml or ./langgraph.json."""
+    file = Path(path or os.environ.get(CONFIG_VARIABLE) or _default_file()).absolute()
+    if file.suffix != ".json":
+        return parse_config(_read(file), file)
+    # Naming the project's file must not switch off the approvals that stand beside it.
+    if (beside := file.with_name(FILE_NAME)).exists():
+        named = (tables := _read(beside)).get("langgraph_file")
+        if isinstance(named, str) and (file.parent / named).resolve() == file.resolve():
+            return parse_config(tables, beside)
+    return parse_config({"langgraph_file": file.name}, file)
+
+
+def _default_file() -> str:
+    is_enough = os.path.exists(LANGGRAPH_FILE) and not os.path.lexists(FILE_NAME)
+    return LANGGRAPH_FILE if is_enough else FILE_NAME
+
+
+def _read(file: Path) -> dict[str, Any]:
     try:
-        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         raise ConfigError(
             f"There is no config at {file}. Make one with `holdover init`, "
@@ -33,15 +51,17 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
         raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{file} is not valid TOML: {error}. Mend that line.") from None
-    return parse_config(tables, file)
 
 
 def parse_config(tables: Mapping[str, Any], file: Path) -> Config:
     """The config that `tables` describe, as if they had been read from `file`."""
     environment = Environment()
-    tables = with_servers_file(tables, file, environment)
+    project = _project(tables, file, environment)
+    expanded = environment.expand(with_servers_file(tables, file, environment))
     try:
-        config = _validate(environment.expand(tables), environment)
+        config = _validate(
+            with_project(expanded, project, file) if project else expanded, environment
+        )
     except ValidationError as error:
         first = error.errors()[0]
         where = f", {dotted(first['loc'])}" if first["loc"] else ""
@@ -52,8 +72,18 @@ def parse_config(tables: Mapping[str, Any], file: Path) -> Config:
                 f"{file}, {dotted(path)}: this is stored in the ledger, so it may not read the "
                 "environment. Put the variable in the agent's `context`."
             )
-    config._path, config._environment = file, environment
+    config._path, config._environment, config._langgraph = file, environment, project
     return config
+
+
+def _project(
+    tables: Mapping[str, Any], file: Path, environment: Environment
+) -> LanggraphProject | None:
+    if not ((name := tables.get("langgraph_file")) and isinstance(name, str)):
+        return None
+    name = environment.expand(name, ("langgraph_file",))
+    environment.require("langgraph_file")
+    return read_project(Path(os.path.normpath(file.parent / name)), file.parent)
 
 
 def _validate(tables: dict[str, Any], environment: Environment) -> Config:

@@ -11,8 +11,10 @@ from pydantic import (
     model_validator,
 )
 
+from holdover.config.addresses import WebAddress
 from holdover.config.agents import AgentConfig
 from holdover.config.environment import Environment
+from holdover.config.langgraph.project import LanggraphProject
 from holdover.config.monitoring import MonitoringConfig
 from holdover.config.notifications import NotificationConfig
 from holdover.config.oidc import OidcConfig
@@ -41,6 +43,8 @@ def _origin(address: str) -> str:
 
 
 INBOX_PORT = 8470
+# Where the clients of `langgraph dev` look for their server.
+AGENT_SERVER_PORT = 2024
 # In the state folder: the port that `holdover serve` last took, if there is no public_url.
 PORT_FILE = "port"
 
@@ -63,6 +67,8 @@ class Config(Table):
     token_keys: list[Text] = Field([], repr=False)
     store: Text | None = None
     store_index: StoreIndex = None
+    langgraph_file: Text | None = None
+    run_webhooks: list[WebAddress] = []
     servers_file: Text | None = None
     servers: dict[str, ServerConfig] = {}
     agents: dict[str, AgentConfig] = {}
@@ -75,6 +81,7 @@ class Config(Table):
 
     _path: Path = PrivateAttr()
     _environment: Environment = PrivateAttr()
+    _langgraph: LanggraphProject | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _has_one_store(self) -> Self:
@@ -126,13 +133,23 @@ class Config(Table):
         return self._path.parent
 
     @property
+    def langgraph(self) -> LanggraphProject | None:
+        """What `langgraph_file` says."""
+        return self._langgraph
+
+    @property
+    def default_port(self) -> int:
+        """Where `holdover serve` listens, unless it is given a port."""
+        return AGENT_SERVER_PORT if self.langgraph else INBOX_PORT
+
+    @property
     def public_address(self) -> str:
         """Where people reach `holdover serve`."""
         self.environment.require("public_url")
         if self.public_url:
             return self.public_url
         file = self.state_folder / PORT_FILE
-        return f"http://127.0.0.1:{file.read_text() if file.exists() else INBOX_PORT}"
+        return f"http://127.0.0.1:{file.read_text() if file.exists() else self.default_port}"
 
     @property
     def state_folder(self) -> Path:

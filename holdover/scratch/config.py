@@ -20,6 +20,7 @@ class ScratchConfig(Config):
         scratch = cls.model_construct(**kept)
         scratch._path, scratch._state_folder = config.path, folder
         scratch._environment = config.environment.without(*_DROPPED)
+        scratch._langgraph = config.langgraph
         return scratch
 
     @property

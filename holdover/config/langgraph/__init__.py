@@ -1,0 +1,1 @@
+"""`langgraph.json`, the file of a project that was written for LangGraph's Agent Server."""
