@@ -1,6 +1,6 @@
 """Who makes a request, and what they may reach."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -20,6 +20,8 @@ class Access:
     # What the project's `Auth` gave for the user, as JSON.
     auth_user: dict[str, Any] | None = None
     limit: BacklogLimit | None = None
+    # The request's headers that `http.configurable_headers` passes to a run's `configurable`.
+    headers: dict[str, str] = field(default_factory=dict)
 
     async def authorize(self, resource: str, action: str, value: dict[str, Any]) -> Scope:
         """Raises Forbidden, or says what the caller reaches. A handler may change `value`."""

@@ -1,7 +1,7 @@
 """`holdover serve`."""
 
 import socket
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,11 +9,14 @@ from holdover.cli.addresses import LOOPBACK
 from holdover.cli.monitoring import MonitoringAddressOption, MonitoringPortOption, with_monitoring
 from holdover.config import load_config
 from holdover.config.folders import make_state_folder
-from holdover.config.schema import INBOX_PORT, PORT_FILE
+from holdover.config.schema import AGENT_SERVER_PORT, INBOX_PORT, PORT_FILE
 from holdover.errors import HoldoverError
 from holdover.producers.terminal.options import ConfigOption
 from holdover.producers.terminal.output import say
 from holdover.telemetry.log import log
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
 
 # `holdover up` reads the address from the line that begins so.
 READY = "The inbox and the API are at "
@@ -21,8 +24,15 @@ READY = "The inbox and the API are at "
 
 def serve(
     port: Annotated[
-        int, typer.Option("--port", metavar="PORT", min=0, max=65535, help="With 0, any free one.")
-    ] = INBOX_PORT,
+        int | None,
+        typer.Option(
+            "--port",
+            metavar="PORT",
+            min=0,
+            max=65535,
+            help=f"{INBOX_PORT}, or {AGENT_SERVER_PORT} with langgraph.json. 0 is any free one.",
+        ),
+    ] = None,
     address: Annotated[
         str, typer.Option("--address", metavar="ADDRESS", help="Where to listen.")
     ] = LOOPBACK,
@@ -32,6 +42,7 @@ def serve(
 ) -> None:
     """Run the HTTP API and the inbox."""
     settings = with_monitoring(load_config(config), monitoring_port, monitoring_address)
+    port = settings.default_port if port is None else port
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     try:
         listener = socket.create_server((address, port), family=family)
@@ -39,14 +50,23 @@ def serve(
         raise HoldoverError(
             f"Cannot listen on {address}, port {port}: {error.strerror}. Choose another --port."
         ) from None
+    # Connections inherit it. Without it, a body waits 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if settings.public_url is None:  # For the links that other processes make.
         (make_state_folder(settings) / PORT_FILE).write_text(str(listener.getsockname()[1]))
 
+    from holdover.producers.web.app import create_app
     from holdover.producers.web.server import WebServer
     from holdover.telemetry.log_format import configure_logs
 
     configure_logs(settings)
-    server = WebServer(settings)
+    web = create_app(settings)
+    app: ASGIApp = web
+    if settings.langgraph:
+        from holdover.agent_server.front import Front  # It imports LangChain.
+
+        app = Front(web)
+    server = WebServer(web.state.site, app)
     announce = log.info if settings.monitoring.log_format == "json" else say
     announce(f"{READY}{settings.public_address}")
     server.run([listener])

@@ -24,11 +24,13 @@ from holdover.producers.web.pages import page
 from holdover.telemetry.log import log
 
 MEDIA_TYPE = "application/problem+json"
+# Set in the scope of a request for the Agent Server's API, whose clients expect plain JSON.
+PLAIN_JSON = "holdover.plain_json"
 _LONGEST_DETAIL = 4000
 
 
 def is_for_a_program(request: Request) -> bool:
-    return bool(request.scope["path"].startswith(("/api/", "/health")))
+    return PLAIN_JSON in request.scope or request.scope["path"].startswith(("/api/", "/health"))
 
 
 def respond(
@@ -44,7 +46,8 @@ def respond(
         response.headers.update(headers or {})
         return response
     problem = {"type": "about:blank", "title": title, "status": status, "detail": detail}
-    return Response(json.dumps(problem | more), status, headers, MEDIA_TYPE)
+    media_type = "application/json" if PLAIN_JSON in request.scope else MEDIA_TYPE
+    return Response(json.dumps(problem | more), status, headers, media_type)
 
 
 def of_refusal(request: Request, error: HoldoverError) -> Response:

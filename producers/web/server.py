@@ -3,18 +3,16 @@
 import time
 
 import uvicorn
+from starlette.types import ASGIApp
 
-from holdover.config import Config
-from holdover.producers.web.app import create_app
 from holdover.producers.web.site import Site
 
 STALLED_SECONDS = 60
 
 
 class WebServer(uvicorn.Server):
-    def __init__(self, config: Config) -> None:
-        """Raises HoldoverError if the ledger or the monitoring port cannot be used."""
-        app = create_app(config)
+    def __init__(self, site: Site, app: ASGIApp) -> None:
+        """Raises HoldoverError if the monitoring port cannot be used."""
         super().__init__(
             uvicorn.Config(
                 app,
@@ -24,9 +22,9 @@ class WebServer(uvicorn.Server):
                 timeout_graceful_shutdown=5,
             )
         )
-        self._site: Site = app.state.site
+        self._site = site
         self._ticked_at = time.monotonic()
-        if config.monitoring.port:
+        if site.config.monitoring.port:
             self._open_monitoring_port()
 
     def _open_monitoring_port(self) -> None:

@@ -50,7 +50,7 @@ async def identify(site: Site, request: Request) -> Caller | None:
         scheme, _, token = header.partition(" ")
         if scheme.lower() != "bearer":
             return None
-        principal = await _bearer_of(site, token.strip())
+        principal = await bearer_of(site, token.strip())
         return Caller(principal, site, None) if principal else None
     secret = request.cookies.get(site.cookie)
     # The API has no CSRF tokens, so there a cookie only reads.
@@ -61,7 +61,7 @@ async def identify(site: Site, request: Request) -> Caller | None:
     return None
 
 
-async def _bearer_of(site: Site, token: str) -> Principal | None:
+async def bearer_of(site: Site, token: str) -> Principal | None:
     if site.provider is None or token.startswith(identities.KEY_PREFIX):
         return await asyncio.to_thread(site.database.read, identities.holder_of_key, token)
     try:
