@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import os
 import sys
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from mcp.client.oauth import InMemoryOAuthStore, OAuthError
 
@@ -15,6 +16,7 @@ from holdover.broker.addresses import broker_address
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
 from holdover.config.imports import import_named
+from holdover.config.langgraph.dependencies import missing_dependencies
 from holdover.config.local_tools import EVERY_TOOL
 from holdover.credentials.keyring import Keyring
 from holdover.credentials.oauth import OAuth, explain
@@ -23,6 +25,7 @@ from holdover.ledger import queues
 from holdover.ledger.connection import schema
 from holdover.ledger.fleet import workers
 from holdover.tasks.agents.building import Agents, load_source, per_user_servers
+from holdover.tasks.agents.guest import prepare_process
 from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.loops import start_loop, stop_loop
 from holdover.tasks.endings.failures import THEN_RETRY, halt_for
@@ -65,10 +68,30 @@ class Checkup:
 
 
 def check_up(config: Config) -> Checkup:
-    logging.disable()  # Every fault is reported once, as a finding.
-    checks = _Checks(config)
-    parts: dict[str, Callable[[], str]] = {
+    with _Checks(config) as checks:
+        findings = [_finding(config, *part) for part in _parts(config, checks).items()]
+    return Checkup(all(each.ok for each in findings), findings, checks.tools)
+
+
+def local_tools(config: Config) -> tuple[dict[str, list[ToolFinding] | None], list[Finding]]:
+    """Each agent's, or None if its graph was not built, and why it was not. Opens no ledger."""
+    with _Checks(config) as checks:
+        findings = {
+            name: _finding(config, name, partial(checks.agent, name)) for name in config.agents
+        }
+    tools = {
+        name: [tool for tool in checks.tools if tool.agent == name]
+        if name in checks.built
+        else None
+        for name in config.agents
+    }
+    return tools, [finding for name, finding in findings.items() if name not in checks.built]
+
+
+def _parts(config: Config, checks: "_Checks") -> dict[str, Callable[[], str]]:
+    return {
         "config": checks.config,
+        **({"project": checks.project} if config.langgraph else {}),
         "database": checks.database,
         "broker": checks.broker,
         **{f"server {name}": partial(checks.server, name) for name in config.servers},
@@ -78,12 +101,6 @@ def check_up(config: Config) -> Checkup:
             for name in config.notifications
         },
     }
-    try:
-        findings = [_finding(config, subject, part) for subject, part in parts.items()]
-    finally:
-        checks.close()
-        logging.disable(logging.NOTSET)
-    return Checkup(all(each.ok for each in findings), findings, checks.tools)
 
 
 def _finding(config: Config, subject: str, part: Callable[[], str]) -> Finding:
@@ -97,19 +114,44 @@ def _finding(config: Config, subject: str, part: Callable[[], str]) -> Finding:
 class _Checks:
     def __init__(self, config: Config) -> None:
         self.tools: list[ToolFinding] = []
+        self.built: set[str] = set()
         self._config = config
         self._loop = start_loop("holdover-check")
         self._servers = Servers(config)
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        logging.disable()  # Every fault is reported once, as a finding.
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._servers.close()
         stop_loop(self._loop)
+        logging.disable(logging.NOTSET)
 
     def config(self) -> str:
         self._config.require_top_level()
         if self._config.authorize:
             import_named(self._config, self._config.authorize)
         return str(self._config.path)
+
+    def project(self) -> str:
+        project = self._config.langgraph
+        assert project is not None
+        notes = [f"{project.path}. Graphs: {len(project.graphs)}."]
+        if project.env_file and not project.env_file.exists():
+            notes.append(f"There is no {project.env}, so it sets no variable.")
+        variables = self._config.development_variables
+        if twice := [name for name, value in variables.items() if os.getenv(name, value) != value]:
+            notes.append(
+                f"This shell has other values for {', '.join(twice)}. "
+                "`up` and `drill` take the project's, and other commands the shell's."
+            )
+        if missing := missing_dependencies(project):
+            raise ConfigError(missing)
+        prepare_process(self._config)
+        for reference in project.server_references:
+            import_named(self._config, reference)
+        return " ".join(notes)
 
     def database(self) -> str:
         with schema.open_current(self._config) as database:
@@ -173,6 +215,7 @@ class _Checks:
         local = [*tools.local, *filter(None, map(tools.find, sorted(named)))]
         findings = list(dict.fromkeys(_tool_finding(target, name) for target in local))
         self.tools += findings
+        self.built.add(name)
         return (
             f"Its graph builds. Tools from servers: {len(tools.of_servers)}. "
             f"Local tools: {len(findings)}.{_listed('Left out', agent.left_out)}"

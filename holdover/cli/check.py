@@ -1,5 +1,7 @@
 """`holdover check`."""
 
+import contextlib
+import sys
 from typing import TYPE_CHECKING
 
 import typer
@@ -18,7 +20,8 @@ def check(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 
     from holdover.workers.checkup import check_up
 
-    checkup = check_up(settings)
+    with contextlib.redirect_stdout(sys.stderr):  # The user's modules may print as they load.
+        checkup = check_up(settings)
     if as_json:
         print_json(checkup)
     else:

@@ -1,12 +1,17 @@
 """The command that writes a new project."""
 
+import contextlib
 import os
+import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from holdover.config import CONFIG_VARIABLE, FILE_NAME
+from holdover.cli.project_config import project_config
+from holdover.config import CONFIG_VARIABLE, FILE_NAME, parse_config
+from holdover.config.langgraph.project import LANGGRAPH_FILE
 from holdover.errors import ConfigError, Conflict
 from holdover.producers.terminal.hints import quoted
 from holdover.producers.terminal.options import JsonOption
@@ -24,20 +29,27 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write it.")] = Path(),
     as_json: JsonOption = False,
 ) -> None:
-    """Write a small project that works at once, with no API key."""
-    _write(folder)
+    """Write a small project that works at once, or a config for the langgraph.json there."""
+    is_project = (folder / LANGGRAPH_FILE).exists()
+    purposes = {FILE_NAME: "policies for the graphs' tools"} if is_project else FILES
+    _require_room(folder, purposes, is_project)
+    if is_project:
+        _write(folder, {FILE_NAME: _config_for_project(folder).encode()})
+    else:
+        _write(folder, {name: (TEMPLATE / name).read_bytes() for name in FILES})
     if as_json:
-        print_json({"folder": str(folder.absolute()), "files": list(FILES)})
+        print_json({"folder": str(folder.absolute()), "files": list(purposes)})
         return
-    say(f"Wrote a project in {folder.absolute()}")
-    for name, purpose in FILES.items():
+    say(f"Wrote a {'config' if is_project else 'project'} in {folder.absolute()}")
+    for name, purpose in purposes.items():
         say(f"  {name:<15}", Styled(purpose, dim=True))
     go_there = "" if folder.resolve() == Path.cwd() else f"cd {quoted(str(folder))} && "
     say()
     say("Start two workers, Flower and the inbox, with a link that logs you in:")
     say(f"  {go_there}holdover up")
-    say("Then, in another terminal:")
-    say(f'  {go_there}holdover submit clerk "Order 2 lamps" --wait')
+    if not is_project:
+        say("Then, in another terminal:")
+        say(f'  {go_there}holdover submit clerk "Order 2 lamps" --wait')
     if os.environ.get(CONFIG_VARIABLE):
         say(
             Styled(f"First unset {CONFIG_VARIABLE}, which outranks this config.", "yellow"),
@@ -45,17 +57,40 @@ def init(
         )
 
 
-def _write(folder: Path) -> None:
-    if taken := [name for name in FILES if os.path.lexists(folder / name)]:
-        raise Conflict(
-            f"{folder.absolute()} already has {', '.join(taken)}, so nothing was written. "
-            "Name a new folder: holdover init FOLDER"
+def _config_for_project(folder: Path) -> str:
+    # With no index, the graphs build though the embedding model's key is not yet set.
+    tables = {"langgraph_file": LANGGRAPH_FILE, "store_index": False}
+    config = parse_config(tables, folder.absolute() / FILE_NAME)
+
+    from holdover.workers.checkup import local_tools
+
+    with contextlib.redirect_stdout(sys.stderr):  # The user's modules may print as they load.
+        tools, not_built = local_tools(config)
+    for each in not_built:
+        words = f"The tools of {each.subject!r} are not listed. {each.message}"
+        say(Styled(words, "yellow"), err=True)
+    return project_config(tools)
+
+
+def _require_room(folder: Path, names: Iterable[str], is_project: bool) -> None:
+    if taken := [name for name in names if os.path.lexists(folder / name)]:
+        advice = (
+            f'It needs the line langgraph_file = "{LANGGRAPH_FILE}" at its top. '
+            "`holdover check` then lists the tools."
+            if is_project
+            else "Name a new folder: holdover init FOLDER"
         )
+        raise Conflict(
+            f"{folder.absolute()} already has {', '.join(taken)}, so nothing was written. {advice}"
+        )
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name in FILES:
+        for name, content in files.items():
             with (folder / name).open("xb") as file:
-                file.write((TEMPLATE / name).read_bytes())
+                file.write(content)
     except OSError as error:
         raise ConfigError(
             f"Cannot write {error.filename}: {error.strerror}. Name a folder that you can write to."

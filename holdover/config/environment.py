@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -28,6 +28,9 @@ class Environment:
         # The name to show for each value.
         self._used: dict[str, str] = {}
         self.filled_in: list[KeyPath] = []
+        self.names_read: set[str] = set()
+        # More variables, for the names that the process lacks.
+        self.fallback: Callable[[], Mapping[str, str]] = dict
 
     def expand(self, value: Any, path: KeyPath = ()) -> Any:
         if isinstance(value, dict):
@@ -41,7 +44,7 @@ class Environment:
     def without(self, *keys: str) -> "Environment":
         """A copy that requires nothing for these top-level keys."""
         rest = Environment()
-        rest._used, rest.filled_in = self._used, self.filled_in
+        rest._used, rest.filled_in, rest.names_read = self._used, self.filled_in, self.names_read
         rest._unset = {path: name for path, name in self._unset.items() if path[0] not in keys}
         return rest
 
@@ -132,11 +135,12 @@ class Environment:
                 f"To keep the text as it is, write ${shown}."
             )
         self.filled_in.append(path)
-        if name not in os.environ:
+        self.names_read.add(name)
+        if (value := os.environ.get(name)) is None and (value := self.fallback().get(name)) is None:
             self._unset[path] = name
             return match[0]
-        self._used[os.environ[name]] = name
-        return os.environ[name]
+        self._used[value] = name
+        return value
 
 
 def dotted(path: KeyPath) -> str:

@@ -3,6 +3,7 @@
 Stored state names its classes by module, so a file must get the same name in every process.
 """
 
+import ast
 import importlib
 import importlib.util
 import os
@@ -11,6 +12,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from importlib.machinery import PathFinder
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 
@@ -21,8 +23,11 @@ def import_file(file: Path, roots: Sequence[Path]) -> ModuleType:
     """`roots` are on `sys.path`. The first is the project's folder."""
     if not file.is_file():
         raise FileNotFoundError(f"there is no file {file}")
-    for root in _likely_roots(file, roots):
+    depth = _packages_needed(file)
+    for root in (*_likely_roots(file, roots), *file.parents[: depth + 1]):
         parts = file.relative_to(root).with_suffix("").parts
+        if len(parts) <= depth:
+            continue
         parts = parts[:-1] if parts[-1] == "__init__" else parts
         if not parts or any("." in part for part in parts):
             continue
@@ -34,14 +39,21 @@ def import_file(file: Path, roots: Sequence[Path]) -> ModuleType:
 
 
 def _likely_roots(file: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    """The folders that the file's name may start from, the likeliest first."""
     above = [folder for folder in file.parents if folder in roots]
-    inside = file.parents[: file.parents.index(above[-1]) + 1] if above else file.parents
+    # The project's own folder has another name on another machine, so it is no package by choice.
+    inside = takewhile(lambda folder: folder != roots[0], file.parents)
     if packages := [folder for folder in inside if (folder / "__init__.py").is_file()]:
-        # The nearest root above the outermost package, or else the folder that holds the package.
         yield from (root for root in above if root in packages[-1].parents)
         yield packages[-1].parent
-    yield from above
-    yield file.parent
+    # Modules that lie loose in `src` import each other as `src.NAME`.
+    yield from sorted(above, key=lambda root: root == file.parent and root.name == "src")
+
+
+def _packages_needed(file: Path) -> int:
+    """How many packages its relative imports climb through."""
+    nodes = ast.walk(ast.parse(file.read_bytes(), file))
+    return max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
 
 
 def _leads_to(parts: Sequence[str], file: Path) -> bool:
@@ -52,12 +64,9 @@ def _leads_to(parts: Sequence[str], file: Path) -> bool:
         return False
     places = [] if spec is None else list(spec.submodule_search_locations or ())
     for part in parts[1:]:
-        # A folder with no `__init__.py` would look for its parent among the imported modules.
+        # By its full name, a folder with no `__init__.py` would need its parent to be imported.
         spec = PathFinder.find_spec(part, places)
-        is_plain_folder = spec is not None and spec.origin is None
         places = [os.path.join(each, part) for each in places] if spec else []
-        if is_plain_folder:
-            places = list(filter(os.path.isdir, places))
     origin = spec and spec.origin
     return bool(origin and os.path.exists(origin) and os.path.samefile(origin, file))
 

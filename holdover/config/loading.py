@@ -13,6 +13,7 @@ from holdover.config.langgraph.project import LANGGRAPH_FILE, LanggraphProject, 
 from holdover.config.langgraph.tables import with_project
 from holdover.config.schema import Config
 from holdover.config.servers_file import with_servers_file
+from holdover.config.tables import refusal
 from holdover.errors import ConfigError
 
 FILE_NAME = "holdover.toml"
@@ -20,21 +21,23 @@ CONFIG_VARIABLE = "HOLDOVER_CONFIG"
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
-    """Read `path`, or the file that HOLDOVER_CONFIG names, ./holdover.toml or ./langgraph.json."""
-    file = Path(path or os.environ.get(CONFIG_VARIABLE) or _default_file()).absolute()
+    """Read `path`, or else the default file."""
+    file = Path(path).absolute() if path else default_file()
     if file.suffix != ".json":
         return parse_config(_read(file), file)
     # Naming the project's file must not switch off the approvals that stand beside it.
     if (beside := file.with_name(FILE_NAME)).exists():
-        named = (tables := _read(beside)).get("langgraph_file")
-        if isinstance(named, str) and (file.parent / named).resolve() == file.resolve():
-            return parse_config(tables, beside)
+        config = parse_config(_read(beside), beside)
+        if config.langgraph and config.langgraph.path.resolve() == file.resolve():
+            return config
     return parse_config({"langgraph_file": file.name}, file)
 
 
-def _default_file() -> str:
+def default_file() -> Path:
+    """The file that HOLDOVER_CONFIG names, or else ./holdover.toml, or else ./langgraph.json."""
     is_enough = os.path.exists(LANGGRAPH_FILE) and not os.path.lexists(FILE_NAME)
-    return LANGGRAPH_FILE if is_enough else FILE_NAME
+    usual = LANGGRAPH_FILE if is_enough else FILE_NAME
+    return Path(os.environ.get(CONFIG_VARIABLE) or usual).absolute()
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -63,9 +66,7 @@ def parse_config(tables: Mapping[str, Any], file: Path) -> Config:
             with_project(expanded, project, file) if project else expanded, environment
         )
     except ValidationError as error:
-        first = error.errors()[0]
-        where = f", {dotted(first['loc'])}" if first["loc"] else ""
-        raise ConfigError(f"{file}{where}: {first['msg']}") from None
+        raise refusal(file, error) from None
     for path in environment.filled_in:
         if path[0] == "schedules" and path[2] in ("prompt", "input", "context"):
             raise ConfigError(
@@ -83,7 +84,17 @@ def _project(
         return None
     name = environment.expand(name, ("langgraph_file",))
     environment.require("langgraph_file")
-    return read_project(Path(os.path.normpath(file.parent / name)), file.parent)
+    project = read_project(Path(os.path.normpath(file.parent / name)), file.parent)
+    environment.fallback = lambda: _readable_variables(project)
+    return project
+
+
+def _readable_variables(project: LanggraphProject) -> Mapping[str, str]:
+    """A process that needs them is told why it has none when it imports the project's code."""
+    try:
+        return project.variables
+    except ConfigError:
+        return {}
 
 
 def _validate(tables: dict[str, Any], environment: Environment) -> Config:

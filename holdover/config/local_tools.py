@@ -1,6 +1,5 @@
 """`[agents.NAME.local_tools.TOOL]`."""
 
-import json
 import re
 
 from holdover.config.tables import Seconds, Table, Text
@@ -19,9 +18,15 @@ class LocalToolConfig(Table):
     timeout_seconds: Seconds | None = None
 
 
+def toml_key(name: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        return name
+    escaped = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in name)
+    return f'"{"".join(escaped)}"'
+
+
 def lines_to_mark_safe(agent: str, tool: str) -> str:
-    keys = [k if re.fullmatch(r"[A-Za-z0-9_-]+", k) else json.dumps(k) for k in (agent, tool)]
     return (
-        f"[agents.{keys[0]}.local_tools.{keys[1]}]\n"
+        f"[agents.{toml_key(agent)}.local_tools.{toml_key(tool)}]\n"
         "repeatable = true  # or read_only = true, if it has no effect at all"
     )

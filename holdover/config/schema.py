@@ -1,5 +1,6 @@
 """The top level of `holdover.toml`."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -136,6 +137,16 @@ class Config(Table):
     def langgraph(self) -> LanggraphProject | None:
         """What `langgraph_file` says."""
         return self._langgraph
+
+    @property
+    def development_variables(self) -> dict[str, str]:
+        """Those of the project's that outrank the shell's under `up` and `drill`.
+
+        That is how `langgraph dev` has it. But all commands must agree on what the config reads.
+        """
+        variables = self.langgraph.variables if self.langgraph else {}
+        kept = self.environment.names_read & os.environ.keys()
+        return {name: value for name, value in variables.items() if name not in kept}
 
     @property
     def default_port(self) -> int:

@@ -1,5 +1,6 @@
 """What all the tables of `holdover.toml` have in common."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
@@ -7,15 +8,23 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationError,
     model_validator,
 )
 from pydantic_core import PydanticCustomError
 
-from holdover.errors import suggest
+from holdover.config.environment import dotted
+from holdover.errors import ConfigError, suggest
 
 
 def invalid(message: str) -> PydanticCustomError:
     return PydanticCustomError("config", "{message}", {"message": message})
+
+
+def refusal(file: Path, error: ValidationError) -> ConfigError:
+    first = error.errors()[0]
+    where = f", {dotted(first['loc'])}" if first["loc"] else ""
+    return ConfigError(f"{file}{where}: {first['msg']}")
 
 
 def _not_a_switch(value: Any) -> Any:

@@ -85,10 +85,16 @@ def run_trial(
             round_number,
             approve_everything,
         )
-        client = workspace.exits.enter_context(Client(plan.config()))
+        scratch = plan.config()
+        client = workspace.exits.enter_context(Client(scratch))
         client.workers()  # This makes the ledger, before two workers race to.
         workers = [
-            workspace.start(name, ["holdover.drill.worker", name, plan.to_text()], cwd=Path.cwd())
+            workspace.start(
+                name,
+                ["holdover.drill.worker", name, plan.to_text()],
+                cwd=Path.cwd(),
+                variables=scratch.development_variables,
+            )
             for name in ("drill-1", "drill-2")
         ]
         until(lambda: len(client.workers()) == 2, "the workers to start", workers, 150)

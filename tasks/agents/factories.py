@@ -14,6 +14,7 @@ from typing import Any, Literal
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
+from holdover.config.langgraph.factories import ProjectFactory
 from holdover.tasks.agents.context import for_schema
 from holdover.tasks.agents.sources import is_function
 from holdover.tasks.internals.langgraph_sdk import ExecutionRuntime, ReadRuntime
@@ -102,13 +103,17 @@ class Factory:
 
 def _needs_of(function: Callable[..., Any]) -> list[tuple[Parameter, _Need]]:
     needs: list[tuple[Parameter, _Need]] = []
-    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+    parameters = inspect.signature(function).parameters.values()
+    # The Agent Server gives the config to a parameter whose type does not say otherwise.
+    first: _Need = "config" if isinstance(function, ProjectFactory) else "tools"
+    by_name = _BY_NAME if first == "tools" or len(parameters) > 1 else {"tools": _BY_NAME["tools"]}
+    for place, parameter in enumerate(parameters):
         parameter = parameter.replace(annotation=_resolved(parameter.annotation, function))
         outermost = _OUTERMOST_TYPE.match(str(parameter.annotation))
         kind = outermost[1].rpartition(".")[2] if outermost else ""
-        need = _BY_ANNOTATION.get(kind) or _BY_NAME.get(parameter.name)
+        need = _BY_ANNOTATION.get(kind) or by_name.get(parameter.name)
         if (need or place == 0) and parameter.kind is not Parameter.VAR_KEYWORD:
-            needs.append((parameter, need or "tools"))
+            needs.append((parameter, need or first))
     return needs
 
 

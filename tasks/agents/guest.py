@@ -5,12 +5,14 @@ import functools
 from langchain_core.runnables.config import ContextThreadPoolExecutor
 
 from holdover.config import Config
+from holdover.config.imports import enter_project
 from holdover.tasks.agents import celery_apps
 from holdover.tasks.agents.trace_secrets import hide_secrets_of
 from holdover.tasks.concurrency import django_connections
 
 
 def prepare_process(config: Config) -> None:
+    enter_project(config)
     _install()
     hide_secrets_of(config)
 

@@ -4,8 +4,14 @@ import asyncio
 import contextlib
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from contextvars import copy_context
+from types import ModuleType
 from typing import Any
 
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+
+from holdover.config.langgraph.factories import is_function as is_function
+from holdover.errors import ConfigError
 from holdover.tasks.concurrency.loops import call_function
 from holdover.telemetry.log import log
 
@@ -13,14 +19,10 @@ from holdover.telemetry.log import log
 _opened = contextlib.AsyncExitStack()
 
 
-def is_function(source: Any) -> bool:
-    """A context manager may be callable too, as a decorator."""
-    managers = (AbstractContextManager, AbstractAsyncContextManager)
-    return callable(source) and not isinstance(source, managers)
-
-
 async def opened(source: Any, kind: type, *, exits: contextlib.AsyncExitStack = _opened) -> Any:
     """Call it if it is a function, and enter what is a context manager, unless it is a `kind`."""
+    if isinstance(source, ModuleType) and kind is Pregel:
+        return _only_graph(source)
     if is_function(source):
         source = await call_function(source)
     if isinstance(source, kind):
@@ -34,6 +36,22 @@ async def opened(source: Any, kind: type, *, exits: contextlib.AsyncExitStack = 
         exits.push_async_callback(lambda: asyncio.to_thread(context.run, entered.close))
         return value
     return source
+
+
+def _only_graph(module: ModuleType) -> Any:
+    """A compiled graph counts before a builder, which is usually that graph's own."""
+    for kind in (Pregel, StateGraph):
+        found = {name: each for name, each in vars(module).items() if issubclass(type(each), kind)}
+        if len({id(each) for each in found.values()}) > 1:
+            raise ConfigError(
+                f"{module.__file__} has several graphs: {', '.join(found)}. "
+                "Name one after a colon, at the end of its path."
+            )
+        if found:
+            return found.popitem()[1]
+    raise ConfigError(
+        f"{module.__file__} has no graph. Name its factory after a colon, at the end of its path."
+    )
 
 
 async def leave(exits: contextlib.AsyncExitStack) -> None:

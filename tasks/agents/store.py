@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, TTLConfig
 
 from holdover.config import Config
 from holdover.config.imports import import_named
@@ -27,6 +27,13 @@ def check_store(config: Config, agent: str) -> None:
         _configured_index(config, agent)
 
 
+def ttl_config(config: Config) -> TTLConfig | None:
+    """`store.ttl` in `langgraph.json`."""
+    if not (config.langgraph and (ttl := config.langgraph.store.ttl)):
+        return None
+    return TTLConfig(default_ttl=ttl.default_ttl, refresh_on_read=ttl.refresh_on_read)
+
+
 class Stores:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -43,17 +50,21 @@ class Stores:
             self._indexes[agent] = await call_function(_configured_index, self._config, agent)
         index = self._indexes[agent]
         if compiled_in is None:
-            return lambda attempt: LedgerStore(attempt, index)
+            return lambda attempt: self._with_ttl(LedgerStore(attempt, index))
         if self._config.agents[agent].store_index is None:
             index = takeover.index_of(compiled_in) or index
         seeding = Seeding(compiled_in)
 
         def in_its_place(attempt: Attempt) -> BaseStore:
-            store = LedgerStore(attempt, index, seeding)
+            store = self._with_ttl(LedgerStore(attempt, index, seeding))
             takeover.redirect(compiled_in, store)
             return store
 
         return in_its_place
+
+    def _with_ttl(self, store: LedgerStore) -> LedgerStore:
+        store.ttl_config = ttl_config(self._config)
+        return store
 
     async def _open(self, reference: str) -> BaseStore:
         """It names a store, a context manager that gives one, or a function that returns either."""

@@ -84,10 +84,12 @@ class Index:
 
 
 def load_index(config: Config, settings: StoreIndexConfig) -> Index:
-    """`embed` is the user's `module:name`, or else LangChain's `provider:model`."""
+    """`embed` is the user's code, or else LangChain's `provider:model`."""
     try:
         embed = import_named(config, settings.embed)
     except ConfigError as not_imported:
+        if settings.embed.partition(":")[0].endswith(".py"):
+            raise
         try:
             embed = init_embeddings(settings.embed)
         except Exception as error:

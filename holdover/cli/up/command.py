@@ -8,7 +8,7 @@ import typer
 from holdover.cli.addresses import FLOWER_PORT, LOOPBACK
 from holdover.cli.up.supervisor import Supervisor
 from holdover.config import load_config
-from holdover.config.schema import INBOX_PORT
+from holdover.config.schema import AGENT_SERVER_PORT, INBOX_PORT
 from holdover.producers.terminal.options import ConfigOption
 
 
@@ -33,7 +33,8 @@ def up(
             metavar="PORT",
             min=0,
             max=65535,
-            help=f"The inbox's and the API's. Default: {INBOX_PORT} or any free one.",
+            help=f"The inbox's and the API's. Default: {INBOX_PORT}, or {AGENT_SERVER_PORT} with a "
+            "langgraph.json, or any free one.",
         ),
     ] = None,
     reload: Annotated[
@@ -44,7 +45,7 @@ def up(
     """Run two workers, the inbox and Flower, until Ctrl-C."""
     settings = load_config(config)
     port = _free_port(FLOWER_PORT) if port is None else port
-    inbox_port = _free_port(INBOX_PORT) if inbox_port is None else inbox_port
+    inbox_port = _free_port(settings.default_port) if inbox_port is None else inbox_port
     if reload:
         from holdover.cli.up.reloader import Reloader
 

@@ -47,7 +47,8 @@ class Reloader(Supervisor):
         references = (agent.factory for agent in self._config.agents.values() if agent.factory)
         factories = ",".join(re.split("[:.]", reference)[-1] for reference in references)
         audit = ["-P", "-m", file_audit.__name__, str(descriptor), name, factories]
-        return Child(name, [*audit, *words], descriptors=[descriptor])
+        variables = self._variables_for(name)
+        return Child(name, [*audit, *words], env=variables, descriptors=[descriptor])
 
     def _restart(self, saved: set[Path]) -> None:
         self._is_broken = False

@@ -7,12 +7,13 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from holdover.config import Config
+from holdover.config import FILE_NAME, Config
+from holdover.config.langgraph.dependencies import import_roots
 
 CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
 # Code is found under these names though no import spells them.
 _IMPLIED_NAMES = ("__init__", "__main__", "index", "src")
-_REFERENCE = re.compile(r"""["']([\w.]+):[\w.]+["']""")
+_REFERENCE = re.compile(r"""["']([\w.]+|[^"'\n]+\.py):[\w.]*["']""")
 _IMPORT = re.compile(
     r"^[ \t]*(?:from|import) (?:[^#\n(]*\([^)]*\)|[^#\n]*)"  # Python's.
     r"""|(?:from |require\(|import\()["']\.[^"'\n]*""",  # JavaScript's, of a relative path.
@@ -22,10 +23,16 @@ _IMPORT = re.compile(
 
 def config_files(config: Config) -> set[Path]:
     files = {config.path, config.folder / ".env"}
-    # A config that fails to load may name a new servers file, and a save of that may mend it.
+    # A config that fails to load may name a new file, and a save of that may mend it.
     with contextlib.suppress(tomllib.TOMLDecodeError):
-        if isinstance(name := tomllib.loads(_text(config.path)).get("servers_file"), str):
-            files.add(_path(config.folder, os.path.expandvars(name)))
+        tables = tomllib.loads(_text(config.path))
+        for key in ("servers_file", "langgraph_file"):
+            if isinstance(name := tables.get(key), str):
+                files.add(_path(config.folder, os.path.expandvars(name)))
+    if project := config.langgraph:
+        files |= {project.path, project.env_file or project.path}
+        if config.path.suffix == ".json":  # `holdover init` may yet write one beside it.
+            files.add(config.folder / FILE_NAME)
     named = [config.servers_file, *(server.env_file for server in config.servers.values())]
     return files | {_path(config.folder, name) for name in named if name}
 
@@ -36,7 +43,12 @@ def code_files(config: Config) -> tuple[set[Path], set[Path]]:
     Following names keeps the search out of virtual environments, and of code that jobs write.
     """
     folders, files = {config.folder}, set[Path]()
-    names = {*_IMPLIED_NAMES, *_words(*_REFERENCE.findall(_text(config.path)))}
+    modules = _REFERENCE.findall(_text(config.path))
+    if project := config.langgraph:
+        folders.update(import_roots(project))
+        modules += [reference.partition(":")[0] for reference in project.references]
+    folders |= {_path(config.folder, each).parent for each in modules if each.endswith(".py")}
+    names = {*_IMPLIED_NAMES, *_words(*modules)}
     for server in config.servers.values():
         if server.command:
             folders.add(cwd := _path(config.folder, server.cwd or ""))

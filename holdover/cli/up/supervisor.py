@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 import signal
 import time
@@ -12,6 +13,7 @@ from holdover.cli.addresses import LOOPBACK
 from holdover.cli.flower.command import READY as FLOWER_READY
 from holdover.cli.keys import login_link
 from holdover.cli.serve import READY as INBOX_READY
+from holdover.cli.up.client_key import client_key
 from holdover.config import Config
 from holdover.errors import HoldoverError
 from holdover.ledger.connection import schema
@@ -99,7 +101,11 @@ class Supervisor:
 
     def _launch(self, name: str, words: Sequence[str]) -> Child:
         # -P keeps the user's files from shadowing libraries.
-        return Child(name, ["-P", "-m", "holdover", *words])
+        return Child(name, ["-P", "-m", "holdover", *words], env=self._variables_for(name))
+
+    def _variables_for(self, name: str) -> dict[str, str]:
+        """Flower runs none of the project's code."""
+        return os.environ | ({} if name == "flower" else self._config.development_variables)
 
     def _look_at_start(self) -> None:
         """Logs are held back until all are ready, so a fault that they share shows once."""
@@ -130,12 +136,26 @@ class Supervisor:
         for page in pages:
             say(f"  {page.name:<10} pid {page.pid}  ", Styled(_address(page), bold=True))
         say()
+        self._announce_api(_address(next(page for page in pages if page.name == "inbox")))
         say("Log in to the inbox, once:              ", Styled(login_link(self._config), bold=True))
         agent = next(iter(self._config.agents), "AGENT")
         submit = command_line(self._config, "submit", agent)
         say(f'In another terminal, submit a job:      {submit} "..." --wait')
         say(f"Kill a worker, and the job goes on:     kill -9 {workers[0].pid}")
         say("Ctrl-C stops everything.")
+        say()
+
+    def _announce_api(self, address: str) -> None:
+        if (project := self._config.langgraph) is None:
+            return
+        address += project.http.mount_prefix
+        say("Point LangGraph's clients at:           ", Styled(address, bold=True))
+        say(f"Their assistant is one of:              {', '.join(project.graphs)}")
+        if project.auth:
+            say(f"They log in through your own Auth:      {project.auth.path}")
+        else:
+            key = client_key(self._config)
+            say("Give them this API key:                 ", Styled(key, bold=True))
         say()
 
     def _relay(self, *, stopping: bool = False) -> None:

@@ -1,5 +1,6 @@
 """The top level of `langgraph.json`."""
 
+import functools
 import json
 import os
 from pathlib import Path
@@ -7,23 +8,40 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationError
 
-from holdover.config.environment import dotted
 from holdover.config.langgraph.http import Auth, Http, Webhooks
 from holdover.config.langgraph.sections import Section, rebased
 from holdover.config.langgraph.storage import Checkpointer, Store
-from holdover.config.tables import Text
-from holdover.errors import ConfigError
+from holdover.config.langgraph.variables import Env, read_variables
+from holdover.config.tables import Text, invalid, refusal
+from holdover.errors import ConfigError, InvalidInput
+from holdover.input_checks import check_name
 
 LANGGRAPH_FILE = "langgraph.json"
 
 
+def _with_colon(reference: str) -> str:
+    """With no name, it stands for the only graph of its module."""
+    return reference if ":" in reference else f"{reference}:"
+
+
+def _usable_name(name: str) -> str:
+    try:
+        check_name("graph's name", name)
+    except InvalidInput as error:
+        raise invalid(str(error)) from None
+    return name
+
+
 class Graph(Section):
-    path: Annotated[Text, AfterValidator(rebased)]
+    path: Annotated[Text, AfterValidator(rebased), AfterValidator(_with_colon)]
     description: str | None = None
 
 
 def _as_object(given: Any) -> Any:
     return {"path": given} if isinstance(given, str) else given
+
+
+_GraphName = Annotated[str, AfterValidator(_usable_name)]
 
 
 class LanggraphProject(Section):
@@ -48,11 +66,9 @@ class LanggraphProject(Section):
         "ui_config": "Bundle the components with your front end, and remove the key",
     }
 
-    graphs: Annotated[
-        dict[Text, Annotated[Graph, BeforeValidator(_as_object)]], Field(min_length=1)
-    ]
+    graphs: dict[_GraphName, Annotated[Graph, BeforeValidator(_as_object)]] = Field(min_length=1)
     dependencies: list[Text] = []
-    env: Any = Field(None, repr=False)
+    env: Env = Field({}, repr=False)
     store: Store = Store()
     checkpointer: Checkpointer = Checkpointer()
     auth: Auth | None = None
@@ -69,6 +85,26 @@ class LanggraphProject(Section):
     def folder(self) -> Path:
         return self._path.parent
 
+    @property
+    def server_references(self) -> list[str]:
+        """The code that only `holdover serve` runs."""
+        return list(filter(None, [self.auth.path if self.auth else None, self.http.app]))
+
+    @property
+    def references(self) -> list[str]:
+        """All the code that it names, as `import_named` takes it."""
+        embed = [self.store.index.embed] if self.store.index else []
+        return [*(graph.path for graph in self.graphs.values()), *self.server_references, *embed]
+
+    @property
+    def env_file(self) -> Path | None:
+        return Path(os.path.normpath(self.folder / self.env)) if isinstance(self.env, str) else None
+
+    @functools.cached_property
+    def variables(self) -> dict[str, str]:
+        """Read when they are first needed, as a client may have no right to read the file."""
+        return read_variables(self.folder / self.env) if isinstance(self.env, str) else self.env
+
 
 def read_project(file: Path, config_folder: Path) -> LanggraphProject:
     try:
@@ -83,8 +119,6 @@ def read_project(file: Path, config_folder: Path) -> LanggraphProject:
     try:
         project = LanggraphProject.model_validate(document, context=context)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = f", {dotted(first['loc'])}" if first["loc"] else ""
-        raise ConfigError(f"{file}{where}: {first['msg']}") from None
+        raise refusal(file, error) from None
     project._path = file
     return project

@@ -44,7 +44,7 @@ def rebased(reference: str, info: ValidationInfo) -> str:
             f"{reference!r} is JavaScript, and Holdover runs only Python. "
             "Give Holdover a copy of this file without it, and name that as langgraph_file"
         )
-    file, colon, name = reference.partition(":")
+    file, colon, name = reference.replace("\\", "/").partition(":")
     if not file.endswith(".py") or os.path.isabs(file):
         return reference
     path = os.path.normpath(os.path.join((info.context or {}).get("from_config", "."), file))

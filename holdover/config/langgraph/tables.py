@@ -6,6 +6,9 @@ from typing import Any
 from holdover.config.langgraph.project import LanggraphProject
 from holdover.errors import ConfigError, suggest
 
+# The Agent Server limits neither, and a project's long runs and old threads must keep working.
+_AGENT_DEFAULTS = {"max_model_calls": 10_000, "question_ttl_seconds": 365 * 86400}
+
 
 def with_project(tables: dict[str, Any], project: LanggraphProject, file: Path) -> dict[str, Any]:
     """`tables` have not been validated yet."""
@@ -25,10 +28,15 @@ def with_project(tables: dict[str, Any], project: LanggraphProject, file: Path) 
                 f"{suggest(name, project.graphs)}"
             )
     graphs = {
-        name: {"factory": graph.path, "description": graph.description} | own.get(name, {})
+        name: _AGENT_DEFAULTS
+        | {"factory": graph.path, "description": graph.description}
+        | own.get(name, {})
         for name, graph in project.graphs.items()
     }
     merged = tables | {"agents": own | graphs}
-    if (index := project.store.index) and not tables.keys() & {"store", "store_index"}:
-        merged["store_index"] = index.model_dump() | {"fields": index.fields or ["$"]}
+    if not tables.keys() & {"store", "store_index"}:
+        # With no index, the Agent Server ignores a search's query.
+        merged["store_index"] = False
+        if index := project.store.index:
+            merged["store_index"] = index.model_dump() | {"fields": index.fields or ["$"]}
     return merged
