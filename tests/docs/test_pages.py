@@ -73,9 +73,11 @@ def test_the_reference_has_every_command_and_option():
 def test_every_setting_in_an_example_exists_and_takes_its_value(page):
     for language, text in blocks(page):
         if language == "toml":
-            faults = []
+            faults, tables = [], tomllib.loads(text)
+            for agent in tables.get("agents", {}).values() if "langgraph_file" in tables else ():
+                agent.setdefault("factory", "from_that:file")
             try:
-                Config.model_validate(tomllib.loads(text))
+                Config.model_validate(tables)
             except ValidationError as error:
                 faults = [each["msg"] for each in error.errors()]
             # An example may leave a server's address or an agent's table to the reader.

@@ -2,7 +2,9 @@
 
 import pytest
 
+from holdover.cli.init import TEMPLATE
 from holdover.testing import tool_call
+from tests.support.docs import example
 from tests.support.langgraph_project import GRAPH, forget_the_project, write_project  # noqa: F401
 
 FORMS = """
@@ -111,3 +113,16 @@ def test_a_crash_repeats_no_call_of_its_tools(tmp_path, run_agent):
     write_project(tmp_path, {"agent.py": PAYER})
     run = run_agent("agent", "Pay", model=[tool_call("pay", to="a"), "Paid."], crash="after_effect")
     assert (run.sends("pay"), run.questions[0].request_type) == (1, "reconcile")
+
+
+def test_the_guide_to_leaving_the_mcp_adapters_works(tmp_path, run_agent):
+    page = "docs/moving-from-mcp-adapters.md"
+    files = {
+        "agent.py": example(page, "# agent.py"),
+        "holdover.toml": example(page, "langgraph_file") + example(page, "approval = true"),
+        "server.py": (TEMPLATE / "server.py").read_text(),
+    }
+    write_project(tmp_path, files, graphs={"agent": "./agent.py:make_graph"})
+    model = [tool_call("shop__place_order", item="lamp", quantity=2), "Ordered."]
+    run_agent("agent", "Order", model=model, answers={"approval": "accept"})
+    assert (tmp_path / "orders.txt").read_text() == "2 x lamp for 80 EUR\n"
