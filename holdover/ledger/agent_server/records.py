@@ -38,6 +38,8 @@ class Thread:
     status: ThreadStatus
     created_at: datetime
     updated_at: datetime
+    # It was begun at another door, and has no row of the API's until `threads.adopt` makes one.
+    is_native: bool = False
 
 
 @dataclass(frozen=True)

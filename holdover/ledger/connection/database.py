@@ -20,6 +20,7 @@ from holdover.ledger.connection.engines import database_url, for_reading, open_e
 from holdover.ledger.limits import admission
 from holdover.ledger.limits.lines import Limits, Lines
 from holdover.ledger.outbox import Notices, Subscriptions, notification_channels
+from holdover.ledger.sql.project import Project
 from holdover.ledger.sql.tables import events
 from holdover.ledger.sql.transaction import Extension, Message, Transaction
 from holdover.telemetry.log import log
@@ -79,6 +80,7 @@ class Database:
         self._publish = publish
         self._habits = _Habits()
         self._lines = Lines.of(config)
+        self._project = Project.of(config)
         self._reader = for_reading(self.engine)
         self._subscriptions = Subscriptions(
             {name: each.kinds for name, each in config.webhooks.items()}
@@ -172,7 +174,7 @@ class Database:
 
     def begin(self, connection: Connection) -> Transaction:
         extensions = Limits(self._lines), self._subscriptions, Notices(self._channels)
-        return begin(connection, *extensions, lock_seconds=self._habits.lock_seconds)
+        return begin(connection, *extensions, self._project, lock_seconds=self._habits.lock_seconds)
 
     def committed(self, doubted: Transaction) -> bool:
         """Whether a commit in doubt went through, as it did if its first event is stored."""

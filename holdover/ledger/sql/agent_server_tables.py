@@ -1,8 +1,14 @@
 """What the Agent Server's API adds to the schema."""
 
-from sqlalchemy import Boolean, Column, ForeignKey, Index, Integer, Table, Text
+from typing import Any
 
-from holdover.ledger.sql.tables import Json, Moment, metadata, threads
+from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, Table, Text
+
+from holdover.ledger.sql.tables import Json, Moment, metadata, partial_index, threads
+
+# SQLite uses a partial index only for a query that repeats its condition word for word.
+LISTED_SQL = "thread_id IS NOT NULL AND NOT is_temporary"
+STOPPED_SQL = "resting_status <> 'idle'"
 
 api_threads = Table(
     "holdover_api_threads",
@@ -17,6 +23,14 @@ api_threads = Table(
     Column("is_temporary", Boolean, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
+    # It is pruned once it has been left alone for this long. That is no sooner than `check_at`.
+    Column("ttl_minutes", Float),
+    Column("ttl_strategy", Text),
+    Column("check_at", Moment),
+    partial_index("holdover_threads_by_creation", "created_at", "thread", where=LISTED_SQL),
+    partial_index("holdover_threads_by_change", "updated_at", "thread", where=LISTED_SQL),
+    partial_index("holdover_threads_stopped", "resting_status", where=STOPPED_SQL),
+    partial_index("holdover_threads_to_check", "check_at", where="check_at IS NOT NULL"),
 )
 
 # A stretch of an operation: from a submit, an answer or a retry until it ends or asks.
@@ -43,4 +57,74 @@ runs = Table(
     Column("updated_at", Moment, nullable=False),
     Index("holdover_runs_on", "thread", "created_at"),
     Index("holdover_runs_of", "operation_id", "after_event"),
+)
+
+# A row for each value in the metadata of a thread, an assistant or a cron, and one for its user.
+terms = Table(
+    "holdover_terms",
+    metadata,
+    Column("term", Text, primary_key=True),
+    Column("owner", Text, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+
+def _settings() -> list[Column[Any]]:
+    return [
+        Column("graph_id", Text, nullable=False),
+        Column("name", Text, nullable=False),
+        Column("description", Json),
+        Column("config", Json, nullable=False),
+        Column("context", Json, nullable=False),
+        Column("metadata", Json, nullable=False),
+    ]
+
+
+# With a copy of its current version.
+assistants = Table(
+    "holdover_assistants",
+    metadata,
+    Column("assistant_id", Text, primary_key=True),
+    *_settings(),
+    Column("version", Integer, nullable=False),
+    Column("user", Text),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+    Index("holdover_assistants_by_creation", "created_at", "assistant_id"),
+)
+
+assistant_versions = Table(
+    "holdover_assistant_versions",
+    metadata,
+    Column("assistant_id", Text, ForeignKey(assistants.c.assistant_id), primary_key=True),
+    Column("version", Integer, primary_key=True),
+    *_settings(),
+    Column("created_at", Moment, nullable=False),
+)
+
+crons = Table(
+    "holdover_crons",
+    metadata,
+    Column("cron_id", Text, primary_key=True),
+    Column("assistant_id", Text, nullable=False),
+    # Null if each run gets a thread of its own.
+    Column("thread_id", Text),
+    Column("user", Text),
+    Column("schedule", Text, nullable=False),
+    Column("timezone", Text),
+    Column("end_time", Moment),
+    Column("enabled", Boolean, nullable=False),
+    Column("on_run_completed", Text),
+    Column("metadata", Json, nullable=False),
+    # The run as clients get it back, and as the `RunRequest` that each tick starts.
+    Column("payload", Json, nullable=False),
+    Column("request", Json, nullable=False),
+    # Null if it is disabled or past its end.
+    Column("next_run_date", Moment),
+    Column("created_at", Moment, nullable=False),
+    Column("updated_at", Moment, nullable=False),
+    Index("holdover_crons_by_creation", "created_at", "cron_id"),
+    Index("holdover_crons_of", "assistant_id"),
+    partial_index("holdover_crons_on", "thread_id", where="thread_id IS NOT NULL"),
+    partial_index("holdover_crons_due", "next_run_date", where="next_run_date IS NOT NULL"),
 )

@@ -93,7 +93,7 @@ UNFINISHED_SQL = f"status IN {_UNFINISHED}"
 PRUNABLE_SQL = f"status NOT IN {_UNFINISHED} AND pruned_at IS NULL AND pruning_waits_for IS NULL"
 
 
-def _partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
     return Index(
         name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where)
     )
@@ -190,36 +190,36 @@ operations = Table(
     CheckConstraint("(status = 'running') = (worker_id IS NOT NULL)", "holdover_running_is_leased"),
     CheckConstraint("status = 'queued' OR due_at IS NULL", "holdover_due_is_queued"),
     CheckConstraint(f"pruned_at IS NULL OR NOT {UNFINISHED_SQL}", "holdover_pruned_is_finished"),
-    _partial_index("holdover_due", "queue", "published_at", "due_at", where="due_at IS NOT NULL"),
-    _partial_index("holdover_deadlines", "deadline", where="deadline IS NOT NULL"),
-    _partial_index("holdover_waking", "wake_at", where="wake_at IS NOT NULL"),
-    _partial_index("holdover_children", "parent", "number", where="parent IS NOT NULL"),
-    _partial_index("holdover_leased", "worker_id", where="worker_id IS NOT NULL"),
-    _partial_index("holdover_on_thread", "thread", "number", where="thread IS NOT NULL"),
-    _partial_index(
+    partial_index("holdover_due", "queue", "published_at", "due_at", where="due_at IS NOT NULL"),
+    partial_index("holdover_deadlines", "deadline", where="deadline IS NOT NULL"),
+    partial_index("holdover_waking", "wake_at", where="wake_at IS NOT NULL"),
+    partial_index("holdover_children", "parent", "number", where="parent IS NOT NULL"),
+    partial_index("holdover_leased", "worker_id", where="worker_id IS NOT NULL"),
+    partial_index("holdover_on_thread", "thread", "number", where="thread IS NOT NULL"),
+    partial_index(
         "holdover_one_at_a_time",
         "thread",
         where="thread IS NOT NULL AND status IN ('running', 'waiting_for_input', 'waiting')",
         unique=True,
     ),
-    _partial_index(
+    partial_index(
         "holdover_unfinished_on_thread",
         "thread",
         "number",
         where=f"thread IS NOT NULL AND {UNFINISHED_SQL}",
     ),
-    _partial_index("holdover_by_user", "user", "status", "number", where='"user" IS NOT NULL'),
+    partial_index("holdover_by_user", "user", "status", "number", where='"user" IS NOT NULL'),
     Index("holdover_by_agent", "agent", "status", "number"),
     Index("holdover_by_status", "status", "number"),
     Index("holdover_by_change", "updated_at"),
-    _partial_index("holdover_prunable", "updated_at", "number", where=PRUNABLE_SQL),
-    _partial_index(
+    partial_index("holdover_prunable", "updated_at", "number", where=PRUNABLE_SQL),
+    partial_index(
         "holdover_pruning_waits",
         "pruning_waits_for",
         "thread",
         where="pruning_waits_for IS NOT NULL",
     ),
-    _partial_index(
+    partial_index(
         "holdover_unpruned_on_thread",
         "thread",
         "created_at",
@@ -315,7 +315,7 @@ signals = Table(
     # The root graph's checkpoint at whose step a wait took it.
     Column("taken_in", Text),
     Index("holdover_signal_keys", "operation_id", "key", unique=True),
-    _partial_index(
+    partial_index(
         "holdover_kept_signals", "operation_id", "name", "number", where="taken_in IS NULL"
     ),
 )
@@ -342,8 +342,8 @@ tickets = Table(
     Column("worker_id", Text),
     Column("rank", Integer, nullable=False),
     Index("holdover_line", "line", "rank", "number"),
-    _partial_index("holdover_waiting_in", "line", "rank", "number", where="rank > 0"),
-    _partial_index("holdover_tickets_of", "worker_id", where="worker_id IS NOT NULL"),
+    partial_index("holdover_waiting_in", "line", "rank", "number", where="rank > 0"),
+    partial_index("holdover_tickets_of", "worker_id", where="worker_id IS NOT NULL"),
 )
 
 events = Table(
@@ -393,7 +393,7 @@ workers = Table(
     Column("seen_at", Moment, nullable=False),
     # The end of every lease that the worker holds, so that one write renews them all.
     Column("lease_ends_at", Moment, nullable=False),
-    _partial_index("holdover_alive", "worker_id", where="status = 'alive'"),
+    partial_index("holdover_alive", "worker_id", where="status = 'alive'"),
 )
 
 attempts = Table(
@@ -419,7 +419,7 @@ calls = Table(
     Column("origin_operation_id", Text),
     Column("origin_call_id", Text),
     Index("holdover_calls_of", "operation_id"),
-    _partial_index("holdover_inherited", "origin_call_id", where="origin_call_id IS NOT NULL"),
+    partial_index("holdover_inherited", "origin_call_id", where="origin_call_id IS NOT NULL"),
 )
 
 rounds = Table(
@@ -480,11 +480,11 @@ questions = Table(
         "status IN ('open', 'answered', 'expired', 'closed')", "holdover_known_question_status"
     ),
     Index("holdover_questions_of", "operation_id", "number"),
-    _partial_index(
+    partial_index(
         "holdover_asked_once", "operation_id", "key", where="status = 'open'", unique=True
     ),
-    _partial_index("holdover_expiring", "expires_at", where="status = 'open'"),
-    _partial_index("holdover_open", "asked_at", "number", "question_id", where="status = 'open'"),
+    partial_index("holdover_expiring", "expires_at", where="status = 'open'"),
+    partial_index("holdover_open", "asked_at", "number", "question_id", where="status = 'open'"),
 )
 
 # A row for each user who may answer a question, for as long as it is open.
@@ -580,8 +580,8 @@ store_items = Table(
     Column("is_seed", Boolean),
     Column("ttl_seconds", Float),
     Column("expires_at", Moment),
-    _partial_index("holdover_store_expiring", "expires_at", where="expires_at IS NOT NULL"),
-    _partial_index("holdover_store_without_terms", "namespace", where="terms IS NULL"),
+    partial_index("holdover_store_expiring", "expires_at", where="expires_at IS NOT NULL"),
+    partial_index("holdover_store_without_terms", "namespace", where="terms IS NULL"),
 )
 
 store_vectors = Table(

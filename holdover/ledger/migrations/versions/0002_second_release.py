@@ -40,6 +40,9 @@ def upgrade() -> None:
     _add_labels()
     _add_forks()
     _add_runs()
+    _add_thread_searches()
+    _add_assistants()
+    _add_crons()
     for name in ("stream", "has_unrecorded_calls"):
         op.add_column("holdover_inputs", sa.Column(name, sa.Boolean()))
     op.create_table(
@@ -64,6 +67,9 @@ def _add_runs() -> None:
         sa.Column("is_temporary", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("ttl_minutes", sa.Float()),
+        sa.Column("ttl_strategy", sa.Text()),
+        sa.Column("check_at", sa.DateTime(timezone=True)),
         sa.ForeignKeyConstraint(["thread"], ["holdover_threads.thread"]),
         sa.PrimaryKeyConstraint("thread"),
         sa.UniqueConstraint("thread_id"),
@@ -90,6 +96,89 @@ def _add_runs() -> None:
     )
     op.create_index("holdover_runs_on", "holdover_runs", ["thread", "created_at"])
     op.create_index("holdover_runs_of", "holdover_runs", ["operation_id", "after_event"])
+
+
+def _add_thread_searches() -> None:
+    op.create_table(
+        "holdover_terms",
+        sa.Column("term", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("term", "owner"),
+        sqlite_with_rowid=False,
+    )
+    listed = "thread_id IS NOT NULL AND NOT is_temporary"
+    for name, columns, where in (
+        ("holdover_threads_by_creation", ["created_at", "thread"], listed),
+        ("holdover_threads_by_change", ["updated_at", "thread"], listed),
+        ("holdover_threads_stopped", ["resting_status"], "resting_status <> 'idle'"),
+        ("holdover_threads_to_check", ["check_at"], "check_at IS NOT NULL"),
+    ):
+        _partial_index(name, "holdover_api_threads", columns, where)
+
+
+def _add_assistants() -> None:
+    def settings() -> list[sa.Column[str]]:
+        names = ("graph_id", "name", "description", "config", "context", "metadata")
+        return [sa.Column(name, sa.Text(), nullable=name == "description") for name in names]
+
+    op.create_table(
+        "holdover_assistants",
+        sa.Column("assistant_id", sa.Text(), nullable=False),
+        *settings(),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("user", sa.Text()),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("assistant_id"),
+    )
+    op.create_index(
+        "holdover_assistants_by_creation", "holdover_assistants", ["created_at", "assistant_id"]
+    )
+    op.create_table(
+        "holdover_assistant_versions",
+        sa.Column("assistant_id", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        *settings(),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["assistant_id"], ["holdover_assistants.assistant_id"]),
+        sa.PrimaryKeyConstraint("assistant_id", "version"),
+    )
+
+
+def _add_crons() -> None:
+    moment = sa.DateTime(timezone=True)
+    op.create_table(
+        "holdover_crons",
+        sa.Column("cron_id", sa.Text(), nullable=False),
+        sa.Column("assistant_id", sa.Text(), nullable=False),
+        sa.Column("thread_id", sa.Text()),
+        sa.Column("user", sa.Text()),
+        sa.Column("schedule", sa.Text(), nullable=False),
+        sa.Column("timezone", sa.Text()),
+        sa.Column("end_time", moment),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
+        sa.Column("on_run_completed", sa.Text()),
+        sa.Column("metadata", sa.Text(), nullable=False),
+        sa.Column("payload", sa.Text(), nullable=False),
+        sa.Column("request", sa.Text(), nullable=False),
+        sa.Column("next_run_date", moment),
+        sa.Column("created_at", moment, nullable=False),
+        sa.Column("updated_at", moment, nullable=False),
+        sa.PrimaryKeyConstraint("cron_id"),
+    )
+    op.create_index("holdover_crons_by_creation", "holdover_crons", ["created_at", "cron_id"])
+    op.create_index("holdover_crons_of", "holdover_crons", ["assistant_id"])
+    for name, column in (
+        ("holdover_crons_on", "thread_id"),
+        ("holdover_crons_due", "next_run_date"),
+    ):
+        _partial_index(name, "holdover_crons", [column], f"{column} IS NOT NULL")
+
+
+def _partial_index(name: str, table: str, columns: list[str], where: str) -> None:
+    op.create_index(
+        name, table, columns, postgresql_where=sa.text(where), sqlite_where=sa.text(where)
+    )
 
 
 def _add_server_tasks() -> None:

@@ -1,0 +1,56 @@
+"""Whether one JSON value contains another, and the terms by which an index finds those that may."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from holdover.digest import digest
+
+# The keys that lead to a value. None stands for any place in a list.
+Path = tuple[str | None, ...]
+
+
+def contains(whole: Any, part: Any) -> bool:
+    """As PostgreSQL's `@>`: each key of an object, and each item of a list in any order."""
+    if isinstance(part, dict):
+        return isinstance(whole, dict) and all(
+            key in whole and contains(whole[key], value) for key, value in part.items()
+        )
+    if isinstance(part, list):
+        return isinstance(whole, list) and all(
+            any(contains(each, item) for each in whole) for item in part
+        )
+    return equals(whole, part)
+
+
+def equals(one: Any, other: Any) -> bool:
+    """In JSON, `true` is not 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(equals(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(equals, one, other))
+    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+
+
+def terms_of(metadata: Mapping[str, Any]) -> set[str]:
+    """Whatever contains it has all of these. They are stored, so the recipe must never change."""
+    return {term for key, value in metadata.items() for term in _terms((key,), value)}
+
+
+def is_decided_by_terms(part: Any) -> bool:
+    """Terms do not say in which of a list's objects or lists a value is."""
+    if isinstance(part, dict):
+        return all(map(is_decided_by_terms, part.values()))
+    return not isinstance(part, list) or not any(isinstance(each, dict | list) for each in part)
+
+
+def _terms(path: Path, value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield digest(path, {})
+        for key, each in value.items():
+            yield from _terms((*path, key), each)
+    elif isinstance(value, list):
+        yield digest(path, [])
+        for each in value:
+            yield from _terms((*path, None), each)
+    else:
+        yield digest(path, int(value) if isinstance(value, float) and value.is_integer() else value)

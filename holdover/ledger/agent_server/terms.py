@@ -1,0 +1,70 @@
+"""The index by which assistants, threads and crons are found by their metadata and their user."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Column
+
+from holdover.digest import digest
+from holdover.errors import InvalidInput
+from holdover.input_checks import check_value
+from holdover.ledger.agent_server import containment
+from holdover.ledger.sql import bulk
+from holdover.ledger.sql.agent_server_tables import terms
+from holdover.ledger.sql.transaction import Transaction
+
+# Each value is a row of the index.
+MOST_VALUES = 10_000
+
+
+@dataclass(frozen=True)
+class Index:
+    # A letter that begins each of its terms.
+    kind: str
+    # The primary key of the table that it is for.
+    key: Column[str]
+
+    def of_metadata(self, metadata: Mapping[str, Any]) -> set[str]:
+        return {self.kind + term for term in containment.terms_of(metadata)}
+
+    def of_user(self, user: str) -> str:
+        return self.kind + digest(user)
+
+    def add(
+        self, tx: Transaction, owner: str, user: str | None, metadata: Mapping[str, Any]
+    ) -> None:
+        self._insert(tx, owner, self._checked(metadata) | self._of_any(user))
+
+    def change(
+        self, tx: Transaction, owner: str, old: Mapping[str, Any], new: Mapping[str, Any]
+    ) -> None:
+        """The caller holds the row's lock."""
+        before, after = self.of_metadata(old), self._checked(new)
+        self._delete(tx, owner, before - after)
+        self._insert(tx, owner, after - before)
+
+    def remove(
+        self, tx: Transaction, owner: str, user: str | None, metadata: Mapping[str, Any]
+    ) -> None:
+        self._delete(tx, owner, self.of_metadata(metadata) | self._of_any(user))
+
+    def _of_any(self, user: str | None) -> set[str]:
+        return set() if user is None else {self.of_user(user)}
+
+    def _checked(self, metadata: Mapping[str, Any]) -> set[str]:
+        check_value("metadata", metadata)
+        if len(found := self.of_metadata(metadata)) > MOST_VALUES:
+            raise InvalidInput(
+                f"The metadata has over {MOST_VALUES:,} values. Keep such data in the store."
+            )
+        return found
+
+    def _insert(self, tx: Transaction, owner: str, added: set[str]) -> None:
+        for term in added:
+            tx.insert(terms, term=term, owner=owner)
+
+    def _delete(self, tx: Transaction, owner: str, gone: set[str]) -> None:
+        if gone:
+            its = terms.c.owner == owner, bulk.among(tx, terms.c.term, gone)
+            tx.execute(terms.delete().where(*its))

@@ -1,0 +1,156 @@
+"""Makes, finds and changes the threads of the Agent Server's API."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import bindparam, case, exists, func, literal_column, select
+
+from holdover.errors import NotFound, shortened
+from holdover.input_checks import check_name
+from holdover.ledger import lifecycle
+from holdover.ledger.agent_server.containment import equals
+from holdover.ledger.agent_server.records import Thread
+from holdover.ledger.agent_server.scopes import Scope
+from holdover.ledger.agent_server.terms import Index
+from holdover.ledger.sql import bulk
+from holdover.ledger.sql.agent_server_tables import api_threads
+from holdover.ledger.sql.project import Project, Ttl
+from holdover.ledger.sql.tables import json_text, operations, pruned_threads, threads
+from holdover.ledger.sql.transaction import Transaction
+from holdover.records import Status
+
+INDEX = Index("t", api_threads.c.thread)
+
+# Only the first of a thread's unfinished operations can have started.
+_FIRST_UNFINISHED = (
+    select(operations.c.status)
+    .where(operations.c.thread == threads.c.thread, lifecycle.IS_UNFINISHED)
+    .order_by(operations.c.number)
+    .limit(literal_column("1"))
+    .scalar_subquery()
+)
+
+
+def _status(resting: Any) -> Any:
+    cases = {Status.WAITING.value: "interrupted", "": resting}
+    return case(cases, value=func.coalesce(_FIRST_UNFINISHED, ""), else_="busy")
+
+
+STATUS = _status(api_threads.c.resting_status)
+ALL = select(
+    *api_threads.c["thread_id", "thread"],
+    threads.c.user,
+    func.nullif(threads.c.agent, "").label("agent"),
+    api_threads.c.metadata,
+    STATUS.label("status"),
+    *api_threads.c["created_at", "updated_at"],
+).select_from(api_threads.join(threads))
+_BY_ID = ALL.where(api_threads.c.thread_id == bindparam("thread_id"))
+
+
+def get(tx: Transaction, thread_id: str, scope: Scope) -> Thread:
+    """Also one that `holdover submit --thread` has begun. `adopt` that before writing to it."""
+    check_name("thread's ID", thread_id)
+    row = tx.execute(_BY_ID, {"thread_id": thread_id}).first()
+    thread = Thread(*row) if row else None if scope.is_from_auth else _native(tx, thread_id)
+    if thread is None or not scope.admits(thread.user, thread.metadata):
+        raise no_such_thread(thread_id)
+    return thread
+
+
+def no_such_thread(thread_id: str) -> NotFound:
+    return NotFound(f"There is no thread {shortened(thread_id)!r}.")
+
+
+def create(
+    tx: Transaction,
+    thread_id: str,
+    user: str | None,
+    metadata: Mapping[str, Any],
+    *,
+    is_temporary: bool = False,
+    ttl: Ttl | None = None,
+) -> Thread | None:
+    """None if the ID exists."""
+    check_name("thread's ID", thread_id)
+    name = thread_id
+    # Under a name that has been used, it would inherit that thread's state and calls.
+    while not bulk.insert_new(tx, threads, ["thread", "user"], [(name, user)], {"agent": ""}):
+        if tx.execute(select(api_threads.c.thread).filter_by(thread_id=thread_id)).first():
+            return None
+        name = f"{thread_id[:200]}~{secrets.token_hex(8)}"
+    thread = Thread(thread_id, name, user, None, dict(metadata), "idle", tx.now, tx.now)
+    if not _insert(tx, thread, is_temporary, ttl or tx.extension(Project).thread_ttl):
+        tx.execute(threads.delete().filter_by(thread=name))  # Another request was quicker.
+        return None
+    return thread
+
+
+def adopt(tx: Transaction, thread: Thread) -> None:
+    """Make a thread of another door one of the API's too, which runs need and searches find."""
+    if thread.is_native:
+        _insert(tx, thread, is_temporary=False, ttl=None)
+
+
+def merge_metadata(tx: Transaction, thread: Thread, metadata: Mapping[str, Any]) -> None:
+    """The given keys replace those that it has. If none differs, nothing is written."""
+    if equals(thread.metadata, {**thread.metadata, **metadata}):
+        return
+    row = lock(tx, thread)
+    merged = {**row.metadata, **metadata}
+    if not row.is_temporary:
+        INDEX.change(tx, thread.thread, row.metadata, merged)
+    tx.update(api_threads, thread=thread.thread, metadata=merged, updated_at=tx.now)
+
+
+def set_ttl(tx: Transaction, thread: Thread, ttl: Ttl) -> None:
+    lock(tx, thread)
+    tx.update(api_threads, thread=thread.thread, updated_at=tx.now, **_ttl_columns(tx, ttl))
+
+
+def lock(tx: Transaction, thread: Thread) -> Any:
+    """Its row as it is now. Raises NotFound if it has been deleted meanwhile."""
+    adopt(tx, thread)
+    its = select(api_threads).filter_by(thread=thread.thread, thread_id=thread.thread_id)
+    if (row := tx.execute(its.with_for_update(key_share=True)).first()) is None:
+        raise no_such_thread(thread.thread_id)
+    return row
+
+
+def _insert(tx: Transaction, thread: Thread, is_temporary: bool, ttl: Ttl | None) -> bool:
+    row = thread.thread, thread.thread_id, json_text(thread.metadata)
+    others = _ttl_columns(tx, ttl) | {
+        "resting_status": "idle",
+        "is_temporary": is_temporary,
+        "created_at": thread.created_at,
+        "updated_at": tx.now,
+    }
+    is_new = bulk.insert_new(tx, api_threads, ["thread", "thread_id", "metadata"], [row], others)
+    if is_new and not is_temporary:
+        INDEX.add(tx, thread.thread, thread.user, thread.metadata)
+    return bool(is_new)
+
+
+def _ttl_columns(tx: Transaction, ttl: Ttl | None) -> dict[str, Any]:
+    if ttl is None:
+        return {}
+    check_at = tx.after(ttl.minutes * 60)
+    return {"ttl_minutes": ttl.minutes, "ttl_strategy": ttl.strategy, "check_at": check_at}
+
+
+def _native(tx: Transaction, name: str) -> Thread | None:
+    its = operations.c.thread == threads.c.thread
+    first = select(operations.c.created_at).where(its).order_by(operations.c.number)
+    last = select(operations.c.updated_at).where(its).order_by(operations.c.number.desc())
+    times = (each.limit(1).scalar_subquery() for each in (first, last))
+    found = select(threads.c.user, threads.c.agent, _status("idle"), *times).where(
+        threads.c.thread == name,
+        exists().where(its),
+        *(~exists().where(table.c.thread == name) for table in (api_threads, pruned_threads)),
+    )
+    if (row := tx.execute(found).first()) is None:
+        return None
+    user, agent, status, created_at, updated_at = row
+    metadata = {"graph_id": agent}
+    return Thread(name, name, user, agent, metadata, status, created_at, updated_at, is_native=True)
