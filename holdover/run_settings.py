@@ -23,3 +23,7 @@ class RunSettings:
     stream_subgraphs: bool = False
     # What the project's `Auth` gave for the operation's user, as JSON.
     auth_user: dict[str, Any] | None = None
+    # The request's headers that the project wants in `configurable`.
+    headers: dict[str, str] = field(default_factory=dict)
+    # The checkpoint that a run without input goes on from.
+    passes_pause_at: str | None = None

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 
 from holdover.config.environment import LONGEST_TRACEBACK
 from holdover.ledger.execution import attempts
 from holdover.ledger.sql.transaction import LeaseLost
+from holdover.tasks.agents import runs
 from holdover.tasks.agents.building import Agent, Agents, Builder
 from holdover.tasks.agents.context import context_of, for_schema
 from holdover.tasks.agents.inputs import graph_input
@@ -127,7 +127,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
             CONFIG_KEY_CHECKPOINTER: saver,
             CONFIG_KEY_RUNTIME: Runtime(store=agent.store_for(attempt)),
         }
-        config: RunnableConfig = {"configurable": context | own, "callbacks": [model_calls]}
+        config = runs.config_of(attempt, context | own) | {"callbacks": [model_calls]}
         if attempt.claim.stream:
             config = start_streaming(attempt, config)
         run = partial(
@@ -135,6 +135,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
             config=config,
             context=for_schema(agent.graph.context_schema, context),
             durability="sync",
+            **runs.pauses_of(attempt),
         )
         ending = await _ending_of(run, await graph_input(attempt, agent, saver, config), saver)
         if not attempt.halts.reasons:
@@ -214,10 +215,10 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
             message = _message(attempt, ending)
             goes_on = await write(attempts.back_off, lease, message, seconds, patience)
             return "backed off" if goes_on else FAILED
-        case Fail(traceback=traceback):
+        case Fail(traceback=traceback, exception=exception):
             environment = attempt.services.config.environment
             traceback = traceback and environment.for_record(traceback, LONGEST_TRACEBACK)
-            await write(attempts.fail, lease, _message(attempt, ending), traceback)
+            await write(attempts.fail, lease, _message(attempt, ending), traceback, exception)
             return FAILED
 
 

@@ -19,6 +19,10 @@ class Graphs:
         self._sources: dict[str, Any] = {}
         self._shared: dict[str, Graph] = {}
 
+    def is_shared(self, agent: str) -> bool:
+        """Whether it has been built for good, so that no context matters."""
+        return agent in self._shared
+
     @contextlib.asynccontextmanager
     async def open(
         self, agent: str, context: dict[str, Any] | None = None, user: str | None = None

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Row, select, text
 
 from holdover.errors import Conflict
-from holdover.ledger import queues
+from holdover.ledger import queues, run_ends
 from holdover.ledger.limits import admission, tickets
 from holdover.ledger.sql.tables import (
     UNFINISHED_SQL,
@@ -46,7 +46,9 @@ IS_UNFINISHED = text(UNFINISHED_SQL)
 def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, **data: Any) -> None:
     """Change the status, record why, and end whatever the old status held open."""
     was = operation.status
-    if status not in _NEXT[was]:
+    # An edit of a thread's state, which has no run, is complete without a worker.
+    is_edit = was is Status.QUEUED and operation.open_runs == {}
+    if status not in _NEXT[was] and not (is_edit and status is Status.COMPLETED):
         raise Conflict(f"Operation {operation.operation_id!r} is {was}, and cannot be {status}.")
     if was is Status.RUNNING:
         tx.change(operation, worker_id=None)
@@ -56,8 +58,11 @@ def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, *
         tickets.give_up(tx, operation)
     if status.finished and operation.deadline:
         tx.change(operation, deadline=None)
-    if was is Status.WAITING and status.finished:
+    # After a run that answered only some of its questions, the others are open while it runs.
+    if status.finished and (was is Status.WAITING or _has_been_resumed_by_a_run(operation)):
         _close_questions(tx, operation)
+    if operation.open_runs is not None:
+        run_ends.follow(tx, operation)
     if status.finished and operation.thread and not release_successor(tx, operation.thread):
         tx.insert(handovers, thread=operation.thread)
     if operation.waiting_for is not None and status not in (Status.WAITING, Status.SUSPENDED):
@@ -109,11 +114,13 @@ def requeue(
     make_due(tx, operation, after_seconds)
 
 
-def fail(tx: Transaction, operation: Locked, message: str, traceback: str | None = None) -> None:
+def fail(
+    tx: Transaction, operation: Locked, message: str, traceback: str | None = None, **data: Any
+) -> None:
     """The traceback stays out of the event, which users and webhooks get to see."""
     where = {"traceback": traceback} if traceback else {}
     tx.change(operation, error={"message": message} | where)
-    move(tx, operation, Status.FAILED, EventKind.FAILED, message=message)
+    move(tx, operation, Status.FAILED, EventKind.FAILED, message=message, **data)
 
 
 def expire(tx: Transaction, operation: Locked, message: str) -> None:
@@ -187,6 +194,10 @@ def first_on_thread(tx: Transaction, thread: str) -> Row[*tuple[Any, ...]] | Non
         .order_by(operations.c.number)
         .limit(1)
     ).first()
+
+
+def _has_been_resumed_by_a_run(operation: Locked) -> bool:
+    return operation.open_runs is not None and operation.resumed_token > 0
 
 
 def _close_questions(tx: Transaction, operation: Locked) -> None:

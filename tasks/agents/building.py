@@ -21,6 +21,7 @@ from mcp import types
 from holdover.config import AgentConfig, Config
 from holdover.config.imports import import_named
 from holdover.errors import ConfigError, suggest
+from holdover.tasks.agents import runs
 from holdover.tasks.agents.context import context_of
 from holdover.tasks.agents.factories import Factory, Job, misses_a_job
 from holdover.tasks.agents.guest import prepare_process
@@ -237,7 +238,8 @@ class Agents:
             return Job(context, "check", None, InMemoryStore(), will_run=False)
         store_for = await self._stores.choose(name, None)
         claim = attempt.claim
-        return Job(context_of(attempt), claim.thread_id, claim.user, store_for(attempt))
+        context = context_of(attempt) | runs.configurable_of(attempt)
+        return Job(context, claim.thread_id, claim.user, store_for(attempt))
 
     async def _listings(
         self, servers: Sequence[str], user: str | None, awaited: set[str]

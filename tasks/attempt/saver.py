@@ -15,7 +15,8 @@ from langgraph.errors import GraphInterrupt
 from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.checkpoints.saver import LedgerSaver, Writes, stream_of
+from holdover.tasks.checkpoints.reader import stream_of
+from holdover.tasks.checkpoints.saver import LedgerSaver, Writes
 from holdover.tasks.internals.langgraph import ERROR_SOURCE_NODE
 
 

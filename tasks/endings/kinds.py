@@ -35,6 +35,8 @@ class Fail:
 
     message: str
     traceback: str | None = field(default=None, compare=False)
+    # The name of the class of the exception behind it.
+    exception: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

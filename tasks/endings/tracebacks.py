@@ -10,4 +10,5 @@ def with_traceback(halt: Halt, error: BaseException) -> Halt:
     """The text may hold secrets, which whoever stores it takes out."""
     if not isinstance(halt, Fail) or halt.traceback:
         return halt
-    return dataclasses.replace(halt, traceback="".join(traceback.format_exception(error)).rstrip())
+    text = "".join(traceback.format_exception(error)).rstrip()
+    return dataclasses.replace(halt, traceback=text, exception=type(error).__name__)

@@ -44,6 +44,8 @@ def interrupt(value: Any, response_schema: Any) -> Any:
     answers, note = position.attempt.claim.answers, _drift(position, place)
     for tries in count():
         asks = [_filed(ask, f"{key}/{tries}/{n}", note) for n, ask in enumerate(inquiry.asks)]
+        if position.attempt.claim.thread is not None:
+            asks[0] = replace(asks[0], interrupt={"value": payload, "response_schema": schema})
         if unanswered := [ask for ask in asks if ask.key not in answers]:
             position.halt(Park(unanswered))
         response = inquiry.respond([answers[ask.key] for ask in asks])

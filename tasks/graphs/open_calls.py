@@ -38,10 +38,17 @@ def closing_messages(
 
 
 def after_closing(closing: list[ToolMessage], graph_input: dict[str, Any]) -> dict[str, Any]:
-    if not closing:
+    """A call whose result the input brings is not closed a second time."""
+    if not closing or not isinstance(graph_input, dict):
         return graph_input
     given = graph_input.get("messages", [])
-    return graph_input | {"messages": closing + (given if isinstance(given, list) else [given])}
+    given = given if isinstance(given, list) else [given]
+    brought = [
+        each.get("tool_call_id") if isinstance(each, dict) else getattr(each, "tool_call_id", None)
+        for each in given
+    ]
+    still_open = [each for each in closing if each.tool_call_id not in brought]
+    return graph_input | {"messages": still_open + given}
 
 
 def _closing(call: ToolCall, records: Collection[CallRecord], is_recorded: bool) -> ToolMessage:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from langgraph.constants import TAG_HIDDEN
 from langgraph.types import PregelExecutableTask
 
+from holdover.ledger.execution.attempts import Claim
 from holdover.ledger.questions.asks import Ask
 
 
@@ -26,3 +27,8 @@ def ask(checkpoint_id: str, before: Sequence[str], after: Sequence[str]) -> Ask:
         actions=["accept"],
         action_schemas={"accept": {"type": "object", "properties": {"value": unused}}},
     )
+
+
+def is_passed(pause: Ask, checkpoint_id: str, claim: Claim) -> bool:
+    run = claim.run_settings
+    return pause.key in claim.answers or bool(run and run.passes_pause_at == checkpoint_id)

@@ -181,7 +181,7 @@ class _Steered(HookedLoop):
             after: Any = self.checkpoint_metadata.get(_PAUSES_AFTER)
             if before or after:
                 ask = pauses.ask(self.checkpoint["id"], before, after or [])
-                if ask.key not in self._attempt.claim.answers:
+                if not pauses.is_passed(ask, self.checkpoint["id"], self._attempt.claim):
                     self._halt(Park([ask]))
         return goes_on
 

@@ -33,9 +33,9 @@ with private_names_of("langgraph"):
     )
     from langgraph.pregel import _retry, main
     from langgraph.pregel._algo import LazyAtomicCounter
-    from langgraph.pregel._io import map_output_updates
+    from langgraph.pregel._io import map_command, map_output_updates
     from langgraph.pregel._loop import PregelLoop
-    from langgraph.pregel._messages import StreamMessagesHandler
+    from langgraph.pregel._messages import StreamMessagesHandler, ensure_message_ids
 
     # From where graphs look them up, which is where they are replaced.
     from langgraph.pregel.main import AsyncPregelLoop, SyncPregelLoop  # type: ignore[attr-defined]
@@ -190,3 +190,10 @@ def runtime_in(config: RunnableConfig) -> Runtime[Any]:
 
 def embedded_paths(store: InMemoryStore, item: Item) -> list[str]:
     return list(store._vectors.get(item.namespace, {}).get(item.key, ()))
+
+
+def writes_of_command(channels: Any, command: types.Command[Any]) -> list[tuple[str, Any]]:
+    """Messages get their IDs here, or each reading of the writes would give them others."""
+    writes = [(channel, value) for _, channel, value in map_command(command)]
+    ensure_message_ids(channels, writes)
+    return writes

@@ -19,7 +19,7 @@ from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.saver import AttemptSaver
-from holdover.tasks.checkpoints.saver import stream_of
+from holdover.tasks.checkpoints.reader import stream_of
 from holdover.tasks.endings.useless_replies import fault_of
 
 

@@ -1,6 +1,8 @@
 """Remembers where the graph was halted, so that code which swallows the exception gains nothing."""
 
-from holdover.tasks.endings.kinds import Halt
+from dataclasses import replace
+
+from holdover.tasks.endings.kinds import Halt, Park
 from holdover.tasks.replay.paths import is_within, parts, scopes
 
 # Calls that a task starts together arrive within moments of each other, but in any order.
@@ -16,6 +18,8 @@ class Halts:
         self._told: list[list[str]] = []
 
     def add(self, path: str, halt: Halt) -> None:
+        if isinstance(halt, Park):
+            halt = replace(halt, asks=[replace(ask, task=path) for ask in halt.asks])
         self.reasons.append(halt)
         self._paths.append(path)
 

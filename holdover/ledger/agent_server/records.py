@@ -59,3 +59,4 @@ class Run:
     after_token: int
     created_at: datetime
     updated_at: datetime
+    cancel_reason: str | None = None

@@ -1,10 +1,11 @@
 """What has happened in the steps that forks have abandoned, as one operation needs to know it."""
 
+import math
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from holdover.ledger.calls import recorded
 from holdover.ledger.calls.records import CallRecord, child_id_for
@@ -15,6 +16,8 @@ from holdover.ledger.sql.tables import calls, inputs, operations
 from holdover.ledger.sql.transaction import Transaction
 from holdover.ledger.state.branches import Fork, Tree, forks_on
 from holdover.records import Status
+
+_OVER = (Status.COMPLETED, Status.CANCELLED)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Abandoned:
     restore: Restore | None = None
     # Those that were started in the steps that this fork has kept.
     kept_children: Sequence[str] = ()
+    # On a copy of a thread: the original's operation, which may yet take the same step.
+    original_at_work: str | None = None
 
 
 def known_to(tx: Transaction, thread_id: str, operation_id: str) -> Abandoned:
@@ -68,12 +73,18 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
         return Abandoned()
     tree = Tree(tx, thread_id)
     fork, live = tree.forks.get(operation_id), tree.live_branch()
-    names = {
+    has_left_steps = {
         node.operation_id
         for nodes in tree.of_operation.values()
         for node in nodes
         if not node.namespace and node.checkpoint_id not in live
     }
+    # These have turned the thread back, or have copied it, and this operation is the first to run.
+    taken_up = [each for each in (fork, *_never_run(tx, tree, thread_id, operation_id)) if each]
+    reach = min((each.reaches_back_to for each in taken_up), default=math.inf)
+    originals = {each.source_id for each in taken_up if each.copies_a_thread}
+    names = has_left_steps | originals
+    names |= {each.operation_id for each in tree.forks.values() if each.copies_a_thread}
     owners = select(
         *operations.c["operation_id", "number", "status"],
         *inputs.c["stream", "has_unrecorded_calls"],
@@ -83,16 +94,19 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
     )
     nearest = (fork.forked_from, fork.source_id) if fork else ()
     in_order = sorted(rows, key=lambda row: (row.operation_id not in nearest, -row.number))
-    own = {row.operation_id: row for row in in_order if fork and row.number >= fork.reaches_back_to}
+    own = {r.operation_id: r for r in in_order if r.number >= reach or r.operation_id in originals}
     left = _left_behind(tx, [row.operation_id for row in in_order], live, operation_id)
-    cut_short = (name for name, row in own.items() if row.status != Status.COMPLETED)
+    left_by = [row for name, row in own.items() if name in has_left_steps]
+    cut_short = (row.operation_id for row in left_by if row.status != Status.COMPLETED)
+    is_at_work = (name for name in originals if name in own and own[name].status not in _OVER)
     return Abandoned(
         fork,
         [each for each in left if each.ancestor in own],
         [each for each in left if each.ancestor not in own],
-        is_from_first_release=any(row.stream is None for row in own.values()),
-        has_unrecorded_calls=any(row.has_unrecorded_calls for row in own.values()),
+        is_from_first_release=any(row.stream is None for row in left_by),
+        has_unrecorded_calls=any(row.has_unrecorded_calls for row in left_by),
         restore=next(filter(None, (restores.affecting(tx, name) for name in cut_short)), None),
+        original_at_work=next(is_at_work, None) if fork and not fork.takes_input else None,
         kept_children=[
             child_id_for(call.sent_as)
             for name in tree.line_of(operation_id)[1:]
@@ -100,6 +114,19 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
             if call.starts_a_child and call.place.checkpoint_id in live
         ],
     )
+
+
+def _never_run(tx: Transaction, tree: Tree, thread_id: str, operation_id: str) -> list[Fork]:
+    """Edits of the state, and runs that were cancelled in line, just before this operation."""
+    own = select(operations.c.number).filter_by(operation_id=operation_id).scalar_subquery()
+    before = operations.c.thread == thread_id, operations.c.number < own.correlate(None)
+    last_run = select(func.max(operations.c.number)).where(*before, operations.c.token > 0)
+    found = select(operations.c.operation_id).where(
+        *before,
+        operations.c.number > func.coalesce(last_run.scalar_subquery().correlate(None), 0),
+        operations.c.open_runs.is_not(None),
+    )
+    return [tree.forks[name] for name in tx.execute(found).scalars() if name in tree.forks]
 
 
 def _left_behind(

@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, exists, select
 from holdover.ledger import lifecycle
 from holdover.ledger.calls import recorded
 from holdover.ledger.calls.records import CallRecord
-from holdover.ledger.execution import calls, replies
+from holdover.ledger.execution import calls, parked_runs, replies
 from holdover.ledger.fleet import restores, workers
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.limits import tickets
@@ -161,8 +161,17 @@ def complete(tx: Transaction, lease: Lease, result: Result) -> None:
     lifecycle.move(tx, operation, Status.COMPLETED, EventKind.COMPLETED)
 
 
-def fail(tx: Transaction, lease: Lease, message: str, traceback: str | None = None) -> None:
-    lifecycle.fail(tx, tx.fence(lease), message, traceback)
+def fail(
+    tx: Transaction,
+    lease: Lease,
+    message: str,
+    traceback: str | None = None,
+    exception: str | None = None,
+) -> None:
+    """`exception` is the name of its class, which the clients of a run are told."""
+    operation = tx.fence(lease)
+    named = {"exception": exception} if exception and operation.open_runs else {}
+    lifecycle.fail(tx, operation, message, traceback, **named)
 
 
 def park(
@@ -177,10 +186,13 @@ def park(
     lifecycle.note_progress(tx, operation)
     unanswered = [ask for ask in asks if not _is_answered_by_now(tx, lease, ask)]
     has_come = bool(waits) and awaited.begin(tx, operation, waits)
-    if unanswered:
+    standing = parked_runs.standing_questions(tx, operation, unanswered)
+    if unanswered and standing is not None:
         for ask in unanswered:
-            asking.put(tx, operation, ask, checkpoint_id, ttl_seconds)
+            if ask.key not in standing:
+                asking.put(tx, operation, ask, checkpoint_id, ttl_seconds)
         lifecycle.move(tx, operation, Status.WAITING, EventKind.PARKED)
+        parked_runs.give_way(tx, operation)
     elif asks or has_come or not waits:
         lifecycle.requeue(tx, operation, EventKind.HANDED_BACK)
     else:

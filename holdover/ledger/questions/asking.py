@@ -123,8 +123,12 @@ def void_declines(tx: Transaction, operation: Locked, call_id: str) -> None:
 
 def resume_if_answered(tx: Transaction, operation: Locked) -> None:
     if operation.status is Status.WAITING and not open_of(tx, operation):
-        tx.change(operation, resumed_token=operation.token)
-        lifecycle.requeue(tx, operation, EventKind.RESUMED)
+        resume(tx, operation)
+
+
+def resume(tx: Transaction, operation: Locked) -> None:
+    tx.change(operation, resumed_token=operation.token)
+    lifecycle.requeue(tx, operation, EventKind.RESUMED)
 
 
 def open_of(tx: Transaction, operation: Locked) -> Sequence[Row[*tuple[Any, ...]]]:

@@ -27,6 +27,14 @@ class Ask:
     call_id: str | None = None
     action_schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
     mark_safe: str = ""
+    # The path of the task that asks.
+    task: str = ""
+    # In the first question of an `interrupt()` on a thread: its `value` and `response_schema`.
+    interrupt: dict[str, Any] | None = None
+
+    @property
+    def is_pause(self) -> bool:
+        return self.key.startswith("pause/")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from sqlalchemy import select
 from holdover.digest import digest
 from holdover.errors import Conflict, InvalidInput
 from holdover.labels import from_texts
-from holdover.ledger import lifecycle
+from holdover.ledger import lifecycle, run_ends
 from holdover.ledger.requests import backlog, signals, submissions
 from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.requests.submissions import Submission, Timing
@@ -50,17 +50,17 @@ def fork(
     """The same fork again, under the same ID, changes nothing."""
     old, first_number = _lock_old(tx, wanted.old_id, user)
     # Operations before their thread, as a worker that ends one locks them.
-    _lock_from(tx, old, first_number)
+    lock_from(tx, old, first_number)
     if old.thread is not None:
         lifecycle.lock_thread(tx, old.thread)
     # Only now is the list whole, and no checkpoint of theirs can be added.
-    affected = _lock_from(tx, old, first_number)
+    affected = lock_from(tx, old, first_number)
     fingerprint = digest(
         "fork", wanted.old_id, wanted.step, wanted.input, wanted.context, wanted.fresh_reads
     )
     if submissions.exists(tx, wanted.new_id, old.user, fingerprint):
         return
-    _refuse_if_pruned(old, affected, "forked")
+    refuse_if_pruned(old, affected, "forked")
     tree = Tree(tx, old.thread_id)
     source = tx.operation(tree.owner_of(old.operation_id, wanted.step))
     start = _start_of(tree, source, wanted.step)
@@ -84,23 +84,45 @@ def fork(
         tx, [replace(_submission(tx, wanted, old, source, fingerprint), by=by or user or OPERATOR)]
     ):
         return
-    tx.insert(forks, **vars(made))
+    new = tx.operation(wanted.new_id)
     if old.parent:
-        tx.change(tx.operation(wanted.new_id), parent=old.parent, depth=old.depth)
-    kept = {node.checkpoint_id for node in tree.back_from(start and start.parent_id)}
-    signals.replay(tx, tree.line_of(old.operation_id), kept, wanted.new_id)
+        tx.change(new, parent=old.parent, depth=old.depth)
     abandoned = [each for each in affected if each.number >= source.number]
-    _turn_back(tx, tree, made, start or _first_after(tree, abandoned[1:]))
-    about = {"step": wanted.step, "user": user, "by": by}
-    tx.record(old, EventKind.FORKED, into=wanted.new_id, **about)
-    tx.record(tx.operation(wanted.new_id), EventKind.FORKED, source=old.operation_id, **about)
+    begin(tx, tree, made, start or _first_after(tree, abandoned[1:]), abandoned, user, by)
+    if old.open_runs is not None:
+        run_ends.carry_on(tx, new, old.operation_id, new.operation_id)
+    backlog.enforce(tx, limit)
+
+
+def begin(
+    tx: Transaction,
+    tree: Tree,
+    made: Fork,
+    to_before: Node | None,
+    abandoned: Sequence[Locked],
+    user: str | None,
+    by: str | None,
+) -> None:
+    """Make a fork of an operation that has been submitted, and end those that it leaves behind."""
+    old, new = tx.operation(made.forked_from), tx.operation(made.operation_id)
+    tx.insert(forks, **vars(made))
+    kept = {node.checkpoint_id for node in tree.back_from(to_before and to_before.parent_id)}
+    signals.replay(tx, tree.line_of(old.operation_id), kept, new.operation_id)
+    _turn_back(tx, tree, made, to_before)
+    about = {"step": made.step, "user": user, "by": by}
+    tx.record(old, EventKind.FORKED, into=new.operation_id, **about)
+    tx.record(new, EventKind.FORKED, source=old.operation_id, **about)
     for each in reversed(abandoned):  # Newest first, so that none becomes due.
         if not each.status.finished:
-            data = {"user": user, "by": by, "replaced_by": wanted.new_id}
+            data = {"user": user, "by": by, "replaced_by": new.operation_id}
             lifecycle.move(tx, each, Status.CANCELLED, EventKind.CANCELLED, **data)
         else:  # The fork lets those go on that its own steps have started.
             lifecycle.cancel_descendants(tx, each)
-    backlog.enforce(tx, limit)
+
+
+def input_of(tx: Transaction, operation_id: str) -> Any:
+    given = tx.execute(select(inputs.c.input).filter_by(operation_id=operation_id)).scalar()
+    return {} if given is None else given
 
 
 def context_of(tx: Transaction, operation_id: str) -> dict[str, Any]:
@@ -130,7 +152,7 @@ def check_retry(tx: Transaction, operation: Locked) -> None:
             "taken its place. Retry that, or fork again."
         )
     if own := on_thread.get(operation.operation_id):
-        _refuse_if_pruned(operation, _lock_from(tx, operation, own.reaches_back_to), "retried")
+        refuse_if_pruned(operation, lock_from(tx, operation, own.reaches_back_to), "retried")
 
 
 def _lock_old(tx: Transaction, operation_id: str, user: str | None) -> tuple[Locked, int]:
@@ -144,12 +166,12 @@ def _lock_old(tx: Transaction, operation_id: str, user: str | None) -> tuple[Loc
     return tx.lock([tx.execute(first).scalar_one(), operation_id])[-1], first_number
 
 
-def _lock_from(tx: Transaction, operation: Locked, first_number: int) -> list[Locked]:
+def lock_from(tx: Transaction, operation: Locked, first_number: int) -> list[Locked]:
     names = branches.operations_from(tx, operation.thread, operation.thread_id, first_number)
     return tx.lock(names)
 
 
-def _refuse_if_pruned(operation: Locked, affected: list[Locked], done: str) -> None:
+def refuse_if_pruned(operation: Locked, affected: list[Locked], done: str) -> None:
     for each in affected:
         if each.pruned_at:
             which = "it" if each is operation else repr(each.operation_id)
@@ -214,4 +236,5 @@ def _submission(
         stream=bool(of_old.stream if wanted.stream is None else wanted.stream),
         thread_id=old.thread_id,
         own_fingerprint=fingerprint,
+        open_runs=None if old.open_runs is None else {},
     )

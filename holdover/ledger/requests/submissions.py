@@ -76,6 +76,9 @@ class Submission:
     # A fork has these. It shares the old operation's checkpoints, and is no mere repeat of its job.
     thread_id: str | None = None
     own_fingerprint: str | None = None
+    # A job of the Agent Server's API has these. That API decides who may use a thread.
+    run_settings: dict[str, Any] | None = None
+    open_runs: dict[str, bool] | None = None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -183,7 +186,7 @@ def _existing(tx: Transaction, jobs: Sequence[Submission]) -> _Owners:
 def _check_all(start: int, jobs: Sequence[Submission], known: _Owners, owners: _Owners) -> None:
     for index, job in enumerate(jobs, start):
         try:
-            if job.thread is not None and job.thread in owners:
+            if job.thread is not None and job.thread in owners and job.open_runs is None:
                 check_thread(job, *owners[job.thread])
             if job.operation_id in known:
                 _check_same(job.operation_id, (job.user, job.fingerprint), known[job.operation_id])
@@ -227,7 +230,7 @@ def check_thread(job: Submission, user: str | None, agent: str) -> None:
     """Refuse a job that does not fit the user and the agent that its thread began with."""
     if user != job.user:
         raise Forbidden(f"The thread {job.thread!r} belongs to another user. Choose another.")
-    if agent != job.agent:
+    if agent not in (job.agent, ""):  # The Agent Server's API makes threads before any job.
         raise Conflict(
             f"The thread {job.thread!r} is a conversation with the agent {agent!r}. "
             f"Choose another thread for {job.agent!r}."
@@ -258,13 +261,14 @@ def _lock_threads(tx: Transaction, jobs: Sequence[Submission]) -> tuple[_Owners,
 def _insert_operations(
     tx: Transaction, jobs: Iterable[Submission], busy_threads: set[str]
 ) -> list[str]:
-    columns = ["operation_id", "agent", "user", "thread", "thread_id", "digest"]
+    columns = ["operation_id", "agent", "user", "thread", "thread_id", "digest", "open_runs"]
     rows, due = [], []
     # These need more than a message, and are made due one by one.
     particular: dict[str, tuple[Timing | None, bool]] = {}
     for job in jobs:
         thread_id = job.thread or job.thread_id or str(uuid.uuid4())
-        rows.append((job.operation_id, job.agent, job.user, job.thread, thread_id, job.fingerprint))
+        names = job.operation_id, job.agent, job.user, job.thread, thread_id
+        rows.append((*names, job.fingerprint, json_text(job.open_runs)))
         is_first = job.thread not in busy_threads
         if job.timing or lines_of(tx).of_job(job.agent, job.user):
             particular[job.operation_id] = job.timing, is_first
@@ -306,10 +310,14 @@ def _insert_operations(
 
 
 def _insert_details(tx: Transaction, jobs: Sequence[Submission]) -> None:
-    columns = ["operation_id", "input", "context", "traceparent"]
+    columns = ["operation_id", "traceparent", "input", "context", "run_settings"]
     for stream in {job.stream for job in jobs}:
         given = (
-            (job.operation_id, json_text(job.input), json_text(job.context), job.traceparent)
+            (
+                job.operation_id,
+                job.traceparent,
+                *map(json_text, (job.input, job.context, job.run_settings)),
+            )
             for job in jobs
             if job.stream == stream
         )

@@ -79,6 +79,7 @@ def _shared_with_unpruned(tx: Transaction, thread_ids: Collection[str]) -> set[s
     """An operation and its forks share checkpoints, which go with the last of them."""
     unpruned = exists().where(
         operations.c.operation_id.in_([forks.c.operation_id, forks.c.source_id]),
+        operations.c.thread_id == forks.c.thread_id,  # The source of a copy is on another thread.
         operations.c.pruned_at.is_(None),
     )
     found = select(forks.c.thread_id).where(bulk.among(tx, forks.c.thread_id, thread_ids), unpruned)

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, Table, Text
 
-from holdover.ledger.sql.tables import Json, Moment, metadata, partial_index, threads
+from holdover.ledger.sql.tables import Json, Moment, Serial, metadata, partial_index, threads
 
 # SQLite uses a partial index only for a query that repeats its condition word for word.
 LISTED_SQL = "thread_id IS NOT NULL AND NOT is_temporary"
@@ -48,9 +48,12 @@ runs = Table(
     # The operation's count of events and its lease token when the run began.
     Column("after_event", Integer, nullable=False),
     Column("after_token", Integer, nullable=False),
+    # For a run that goes on with an operation, the number of the checkpoint that it found.
+    Column("after_checkpoint", Serial),
     # The event that ended it, and its status since. Null while it is pending or running.
     Column("last_event", Integer),
     Column("final_status", Text),
+    Column("cancel_reason", Text),
     # It was deleted or rolled back. Its operation stays.
     Column("is_hidden", Boolean, nullable=False),
     Column("created_at", Moment, nullable=False),

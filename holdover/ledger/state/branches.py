@@ -31,6 +31,11 @@ class Fork:
     takes_input: bool
     fresh_reads: bool
 
+    @property
+    def copies_a_thread(self) -> bool:
+        """Then its source is on the original thread."""
+        return not self.takes_input and self.copy_id is None
+
 
 class Node(NamedTuple):
     """A checkpoint without its content."""
@@ -57,6 +62,9 @@ class Tree:
         for node in self.nodes:
             if node.base_id != POINTER:
                 self.of_operation[node.operation_id].append(node)
+        self._originals: dict[str | None, str | None] = {
+            fork.copy_id: fork.checkpoint_id for fork in self.forks.values() if fork.copy_id
+        }
         self._roots = {node.checkpoint_id: node for node in self.nodes if not node.namespace}
 
     def first_step(self, operation_id: str) -> int:
@@ -84,6 +92,12 @@ class Tree:
         while self.first_step(line[-1]):
             line.append(self.forks[line[-1]].source_id)
         return line
+
+    def original_of(self, checkpoint_id: str | None) -> str | None:
+        """The checkpoint itself, unless it is a fork's copy of another."""
+        while checkpoint_id in self._originals:
+            checkpoint_id = self._originals[checkpoint_id]
+        return checkpoint_id
 
     def heads(self, before_number: float = float("inf")) -> dict[str, str | None]:
         """Where each graph stood before that row was stored."""

@@ -4,8 +4,10 @@ import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
+import ormsgpack
 from sqlalchemy import ColumnElement, Row, Table, select
 
 from holdover.input_checks import check_state
@@ -43,6 +45,8 @@ class WritesRow:
 _THE_END = "end"
 # In place of a base's ID, for a row with no content: its graph goes on from its parent, if any.
 POINTER = ""
+# LangGraph's ID for the writes of a `Command` that a graph is invoked with.
+NO_TASK = "00000000-0000-0000-0000-000000000000"
 _ROWS_PER_STATEMENT = 500
 _ROW = select(*(checkpoints.c[name] for name in CheckpointRow.__dataclass_fields__))
 _WRITES = select(*(task_writes.c[name] for name in WritesRow.__dataclass_fields__))
@@ -58,6 +62,19 @@ def put_writes(tx: Transaction, lease: Lease, stream: Stream, row: WritesRow) ->
     check_state("output of a node", row.body)
     tx.fence(lease)
     tx.insert(task_writes, on_conflict="replace", **vars(stream), **vars(row))
+
+
+def add_command(tx: Transaction, thread_id: str, checkpoint_id: str, writes: Sequence[Any]) -> None:
+    """LangGraph applies these writes each time that it goes on from the checkpoint."""
+    if not writes:
+        return
+    root = Stream(thread_id, "")
+    stored = writes_of(tx, root, [checkpoint_id])[checkpoint_id]
+    earlier = [ormsgpack.unpackb(row.body) for row in stored if row.task_id == NO_TASK]
+    body = ormsgpack.packb([*chain(*earlier), *writes])
+    check_state("update of the state", body)
+    row = WritesRow(checkpoint_id, NO_TASK, "", body)
+    tx.insert(task_writes, on_conflict="replace", **vars(root), **vars(row))
 
 
 def note_finished(tx: Transaction, lease: Lease, stream: Stream) -> None:

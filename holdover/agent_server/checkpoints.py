@@ -1,0 +1,90 @@
+"""The savers that a graph gets in the server: one to read a thread, and one to draft an edit."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from holdover.ledger.connection.database import Database
+from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
+from holdover.tasks.checkpoints.reader import LedgerReader, config_at, stream_of
+from holdover.tasks.checkpoints.saver import CheckpointEncoder, Writes
+from holdover.tasks.graphs.steering import FORMAT_KEY
+from holdover.tasks.replay.paths import parts
+
+
+def shown_namespace(namespace: str) -> str:
+    """Without the labels that Holdover gives to the runs of subgraphs."""
+    return "|".join(part for part in parts(namespace) if not part.isdigit())
+
+
+class ThreadReader(LedgerReader):
+    """It reads each row once, as the checkpoints of a history share their ancestors."""
+
+    def __init__(self, database: Database, namespaces: Collection[str] = ()) -> None:
+        """Of those `namespaces` that are shown alike, the last one counts."""
+        super().__init__(database)
+        self._stored_as = {shown_namespace(each): each for each in namespaces}
+        self._rows = defaultdict[Stream, dict[str, CheckpointRow]](dict)
+
+    def stream_of(self, config: RunnableConfig) -> Stream:
+        named = stream_of(config)
+        if named.namespace.rpartition("|")[2].isdigit():
+            return named
+        stored = self._stored_as.get(shown_namespace(named.namespace), named.namespace)
+        return Stream(named.thread_id, stored)
+
+    def _lineage(self, stream: Stream, checkpoint_id: str | None) -> list[CheckpointRow]:
+        known, line = self._rows[stream], list[CheckpointRow]()
+        while row := known.get(checkpoint_id or ""):
+            line.append(row)
+            if row.checkpoint_id == line[0].base_id:
+                return line[::-1]
+            checkpoint_id = row.parent_id
+        earlier = super()._lineage(stream, checkpoint_id)
+        known |= {row.checkpoint_id: row for row in earlier}
+        return earlier + line[::-1]
+
+    def _stored(
+        self, stream: Stream, checkpoint_id: str | None
+    ) -> tuple[list[CheckpointRow], list[WritesRow]]:
+        if checkpoint_id in self._rows[stream]:
+            writes = self._writes_of(stream, [checkpoint_id]).get(checkpoint_id, [])
+            return self._lineage(stream, checkpoint_id), writes
+        line, writes = super()._stored(stream, checkpoint_id)
+        self._rows[stream] |= {row.checkpoint_id: row for row in line}
+        return line, writes
+
+
+class Draft(ThreadReader, CheckpointEncoder):
+    """It keeps what is written, and reads it back as if it had been stored."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(database)
+        self.checkpoints: list[CheckpointRow] = []
+        self.writes: list[WritesRow] = []
+
+    async def aput(
+        self, config: RunnableConfig, checkpoint: Any, metadata: Any, new_versions: Any
+    ) -> RunnableConfig:
+        stream = stream_of(config)
+        row = self._encoded(config, checkpoint, metadata | {FORMAT_KEY: 2}, new_versions, "")
+        self.checkpoints.append(row)
+        self._rows[stream][row.checkpoint_id] = row
+        return config_at(stream, row.checkpoint_id)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        if row := self._writes_row(config, writes, task_id, task_path):
+            self.writes.append(row)
+
+    def _with_drafts(self, stored: Sequence[WritesRow], checkpoint_id: str) -> list[WritesRow]:
+        return [*stored, *(row for row in self.writes if row.checkpoint_id == checkpoint_id)]
+
+    def _writes_of(
+        self, stream: Stream, checkpoint_ids: Sequence[str]
+    ) -> Mapping[str, list[WritesRow]]:
+        stored = super()._writes_of(stream, checkpoint_ids)
+        return {name: self._with_drafts(stored.get(name, []), name) for name in checkpoint_ids}

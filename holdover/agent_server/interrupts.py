@@ -1,0 +1,75 @@
+"""An operation's questions as interrupts."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from holdover.digest import digest
+from holdover.ledger.agent_server import resuming
+from holdover.ledger.agent_server.resuming import Asked
+from holdover.ledger.sql.transaction import Transaction
+from holdover.records import Question
+
+
+@dataclass(frozen=True)
+class Interrupt:
+    """One `interrupt()`, which may ask about several calls, or one of Holdover's questions."""
+
+    # It stays the same when a question is asked anew.
+    id: str
+    asked: Sequence[Asked]
+
+    @property
+    def task(self) -> str:
+        return self.asked[0].ask.task
+
+    @property
+    def is_open(self) -> bool:
+        return any(each.is_open for each in self.asked)
+
+    @property
+    def value(self) -> Any:
+        first = self.asked[0]
+        return first.ask.interrupt["value"] if first.ask.interrupt else _described(first.question)
+
+    def as_json(self) -> dict[str, Any]:
+        schema = (self.asked[0].ask.interrupt or {}).get("response_schema")
+        return {"value": self.value, "id": self.id} | (
+            {"response_schema": schema} if schema else {}
+        )
+
+
+def open_on(tx: Transaction, operation_id: str) -> list[Interrupt]:
+    """A static breakpoint is none."""
+    return [each for each in of_step(tx, operation_id) if each.is_open]
+
+
+def of_step(tx: Transaction, operation_id: str) -> list[Interrupt]:
+    """The open ones, and those beside them that have been answered."""
+    asked = [each for each in resuming.asked_by(tx, operation_id) if not each.ask.is_pause]
+    # The keys of one `interrupt()` differ only in the number that they end in.
+    calls = {each.ask.key.rpartition("/")[0] for each in asked if each.ask.interrupt}
+    groups = defaultdict[str, dict[int, Asked]](dict)
+    for each in asked:
+        call, _, number = each.ask.key.rpartition("/")
+        name, place = (call, int(number)) if call in calls else (each.ask.key, 0)
+        groups[name][place] = each
+    return [
+        Interrupt(digest(operation_id, name), [group[place] for place in sorted(group)])
+        for name, group in groups.items()
+    ]
+
+
+def _described(question: Question) -> dict[str, Any]:
+    if question.request_type == "approval":
+        name = question.tool or "go_on"
+        review: dict[str, Any] = {"action_name": name, "allowed_decisions": ["approve", "reject"]}
+        if question.schema:
+            review |= {"allowed_decisions": ["approve", "edit", "reject"]}
+            review |= {"args_schema": question.schema}
+        request = {"name": name, "args": question.arguments, "description": question.message}
+        return {"action_requests": [request], "review_configs": [review]}
+    shown = ("message", "actions", "schema", "url", "tool", "arguments", "question_id")
+    given = {name: getattr(question, name) for name in shown}
+    return {"type": question.request_type} | {name: value for name, value in given.items() if value}

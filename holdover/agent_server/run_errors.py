@@ -1,0 +1,15 @@
+"""The error of a run, as its clients are told of it."""
+
+from holdover.ledger.agent_server import runs
+from holdover.ledger.agent_server.records import Run
+from holdover.ledger.sql.transaction import Transaction
+
+
+def error_of(tx: Transaction, run: Run) -> dict[str, str]:
+    """For a run that has ended as `error` or `timeout`. The message holds no secret."""
+    ending = runs.ending_of(tx, run)
+    usual = "TimeoutError" if run.status == "timeout" else "RuntimeError"
+    return {
+        "error": ending.get("exception", usual),
+        "message": ending.get("message", "The run failed, and its record has been pruned."),
+    }

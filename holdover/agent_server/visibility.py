@@ -1,0 +1,51 @@
+"""What a caller sees of a thread's state."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from holdover import state_access
+from holdover.agent_server.access import Access
+from holdover.config import Config
+from holdover.config.environment import Environment
+from holdover.ledger.agent_server.records import Thread
+from holdover.ledger.sql.transaction import Transaction
+from holdover.ledger.state import leaked_secrets
+from holdover.tasks.agents.building import Graph
+
+
+@dataclass(frozen=True)
+class View:
+    """Nobody sees secrets. A confined caller sees what they would of an operation."""
+
+    environment: Environment
+    # The keys of the state that are shown, unless that is all of them.
+    keys: set[str] | None
+
+    @classmethod
+    def of(
+        cls, tx: Transaction, config: Config, access: Access, thread: Thread, graph: Graph | None
+    ) -> "View":
+        """`graph` is that of the thread's agent, from `server.graphs.open`."""
+        environment = config.environment.also_hiding(leaked_secrets.of_thread(tx, thread.thread))
+        if not access.is_confined:
+            return cls(environment, None)
+        agent = config.agents.get(agent_of(thread) or "")
+        shown = (
+            agent.output if agent and agent.output is not None else graph and graph.output_channels
+        )
+        return cls(environment, {"messages", *([shown] if isinstance(shown, str) else shown or ())})
+
+    def values(self, state: Any) -> Any:
+        """`state` is plain JSON, whole or an update."""
+        if self.keys is not None and isinstance(state, dict) and "__end__" not in self.keys:
+            state = state_access.for_user(state, self.keys)
+        return self.redact(state)
+
+    def redact(self, value: Any) -> Any:
+        return self.environment.redact_within(value)
+
+
+def agent_of(thread: Thread) -> str | None:
+    """The one whose graph reads and edits its state."""
+    named = thread.metadata.get("graph_id")
+    return thread.agent or (named if isinstance(named, str) else None)

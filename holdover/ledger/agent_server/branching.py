@@ -1,0 +1,126 @@
+"""Turns a thread back, so that what runs on it next knows the calls that were left behind.
+
+Each way of doing so is a fork. Where no run follows at once, the fork is an *edit*: an operation
+that is complete from the start, and hands what it has abandoned on to the next one.
+"""
+
+import uuid
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from sqlalchemy import select
+
+from holdover.errors import NotFound, shortened
+from holdover.ledger import lifecycle
+from holdover.ledger.requests import forking, submissions
+from holdover.ledger.requests.submissions import Submission
+from holdover.ledger.sql.agent_server_tables import runs
+from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.ledger.state.branches import Fork, Node, Tree
+from holdover.records import EventKind, Result, Status
+
+ROLLED_BACK = "rolled back"
+
+
+def cancel_each(tx: Transaction, oldest_first: Sequence[Locked], **why: Any) -> None:
+    for operation in reversed(oldest_first):  # Newest first, so that none becomes due.
+        if not operation.status.finished:
+            lifecycle.move(tx, operation, Status.CANCELLED, EventKind.CANCELLED, **why)
+
+
+def add_edit(
+    tx: Transaction, thread: str, agent: str, user: str | None, by: str, kind: str, values: Any
+) -> Locked:
+    """Nothing else on the thread may be unfinished."""
+    name, unpublished = str(uuid.uuid4()), len(tx.messages)
+    given = values if isinstance(values, dict) else {}
+    job = Submission(name, agent, given, user, thread, labels={"edit": kind}, by=by, open_runs={})
+    submissions.submit(tx, [job])
+    del tx.messages[unpublished:]
+    edit = tx.operation(name)
+    tx.change(edit, result=vars(Result("", {})))
+    lifecycle.move(tx, edit, Status.COMPLETED, EventKind.COMPLETED)
+    return edit
+
+
+def node_of(tree: Tree, checkpoint_id: str) -> Node:
+    if (node := next(tree.back_from(checkpoint_id), None)) is None:
+        raise NotFound(f"The thread has no checkpoint {shortened(checkpoint_id)!r}.")
+    return node
+
+
+def branch_off(
+    tx: Transaction, tree: Tree, start: Node, heir: Locked, *, takes_input: bool, **who: Any
+) -> str:
+    """Have `heir` go on from a copy of this checkpoint. Returns the copy's ID."""
+    source = tx.operation(start.operation_id)
+    line = takewhile(
+        lambda n: n.operation_id == source.operation_id, tree.back_from(start.parent_id)
+    )
+    is_after_its_end = (
+        source.token > 0
+        and source.status is Status.COMPLETED
+        and start.checkpoint_id == tree.heads().get("")
+    )
+    made = Fork(
+        **_common(tree, source, heir, is_after_its_end=is_after_its_end),
+        step=tree.first_step(source.operation_id) + len(list(line)),
+        checkpoint_id=start.checkpoint_id,
+        copy_id=str(uuid.uuid4()),
+        takes_input=takes_input,
+    )
+    _begin(tx, tree, made, start, **who)
+    return str(made.copy_id)
+
+
+def roll_back(
+    tx: Transaction, operation: Locked, heir: Locked | None, user: str | None, by: str
+) -> None:
+    """Cancel an operation, hide its open runs, and put the state back to where they began.
+
+    The thread is locked. With no `heir`, it is the next operation in line, or else an edit.
+    """
+    thread, open_runs = str(operation.thread), list(operation.open_runs or ())
+    began_after = select(runs.c.after_checkpoint).where(runs.c.run_id.in_(open_runs))
+    after = min((each or 0 for each in tx.execute(began_after).scalars()), default=0)
+    cancel_each(tx, [operation], user=user, by=by)
+    for run_id in open_runs:
+        tx.update(runs, run_id=run_id, is_hidden=True, final_status=ROLLED_BACK)
+    tree = Tree(tx, thread)
+    own = [node for node in tree.nodes if node.operation_id == operation.operation_id]
+    if not own:
+        return
+    if heir is None and (following := lifecycle.first_on_thread(tx, thread)):
+        heir = tx.operation(following.operation_id)
+    heir = heir or add_edit(tx, thread, operation.agent, operation.user, by, "rollback", None)
+    if own[0].number <= after and (head := tree.heads(after + 1).get("")):
+        branch_off(tx, tree, node_of(tree, head), heir, takes_input=True, user=user, by=by)
+        return
+    common = _common(tree, operation, heir)
+    made = Fork(**common, step=0, checkpoint_id=None, copy_id=None, takes_input=True)
+    _begin(tx, tree, made, own[0], user=user, by=by)
+
+
+def _common(
+    tree: Tree, source: Locked, heir: Locked, *, is_after_its_end: bool = False
+) -> dict[str, Any]:
+    """What a source had inherited is settled once it has run to its end."""
+    earlier = None if is_after_its_end else tree.forks.get(source.operation_id)
+    return {
+        "operation_id": heir.operation_id,
+        "thread_id": heir.thread_id,
+        "forked_from": source.operation_id,
+        "source_id": source.operation_id,
+        "reaches_back_to": earlier.reaches_back_to if earlier else source.number,
+        "fresh_reads": False,
+    }
+
+
+def _begin(tx: Transaction, tree: Tree, made: Fork, to_before: Node, **who: Any) -> None:
+    source, heir = tx.operation(made.source_id), tx.operation(made.operation_id)
+    since = forking.lock_from(tx, source, made.reaches_back_to)
+    affected = [each for each in since if each.number < heir.number]
+    forking.refuse_if_pruned(source, affected, "forked")
+    abandoned = [each for each in affected if each.number >= source.number]
+    forking.begin(tx, tree, made, to_before, abandoned, **who)

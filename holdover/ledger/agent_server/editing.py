@@ -1,0 +1,67 @@
+"""Stores an edit of a thread's state."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from holdover.errors import Conflict
+from holdover.input_checks import check_state
+from holdover.ledger.agent_server import branching, runs
+from holdover.ledger.agent_server.records import Thread
+from holdover.ledger.sql import tables
+from holdover.ledger.sql.agent_server_tables import api_threads
+from holdover.ledger.sql.transaction import Transaction
+from holdover.ledger.state.branches import Tree
+from holdover.ledger.state.checkpoints import CheckpointRow, WritesRow
+from holdover.records import Status
+
+
+@dataclass(frozen=True)
+class Edit:
+    agent: str
+    values: Any
+    # The thread's latest checkpoint when the edit was worked out, and the one that it builds on.
+    head_id: str | None
+    start_id: str | None
+    checkpoints: Sequence[CheckpointRow]
+    writes: Sequence[WritesRow]
+    leaves_work: bool
+
+
+def store(tx: Transaction, thread: Thread, edit: Edit, user: str | None, by: str) -> bool:
+    """False if the thread has gone on meanwhile. It cancels an operation that is parked."""
+    unfinished = runs.lock_to_change(tx, thread)
+    if any(operation.status is not Status.WAITING for operation in unfinished):
+        raise Conflict("The thread has a run that has not ended. Wait for it, or cancel it.")
+    tree = Tree(tx, thread.thread)
+    if tree.heads().get("") != edit.head_id:
+        return False
+    branching.cancel_each(tx, unfinished, user=user, by=by)
+    made = branching.add_edit(
+        tx, thread.thread, edit.agent, user or thread.user, by, "state", edit.values
+    )
+    # It builds on a copy, so that the calls of the original's step count as abandoned.
+    copied: dict[str | None, str] = {}
+    if edit.start_id:
+        start = branching.node_of(tree, edit.start_id)
+        copied[edit.start_id] = branching.branch_off(
+            tx, tree, start, made, takes_input=False, user=user, by=by
+        )
+    where: dict[str, Any] = {"thread_id": thread.thread, "namespace": ""}
+    for row in edit.checkpoints:
+        check_state("graph's state", row.body)
+        moved = replace(
+            row,
+            parent_id=copied.get(row.parent_id, row.parent_id),
+            base_id=copied.get(row.base_id, row.base_id),
+            operation_id=made.operation_id,
+        )
+        tx.insert(tables.checkpoints, **where, **vars(moved))
+    for each in edit.writes:
+        at = copied.get(each.checkpoint_id, each.checkpoint_id)
+        written = vars(replace(each, checkpoint_id=at))
+        tx.insert(tables.task_writes, on_conflict="replace", **where, **written)
+    status = "interrupted" if edit.leaves_work else "idle"
+    tx.update(api_threads, thread=thread.thread, resting_status=status)
+    tx.update(tables.threads, thread=thread.thread, agent=edit.agent)
+    return True

@@ -1,0 +1,155 @@
+"""Finds, lists, cancels and hides runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, and_, case, func, select
+
+from holdover.errors import Conflict, NotFound, shortened
+from holdover.ledger import lifecycle
+from holdover.ledger.agent_server import branching, threads
+from holdover.ledger.agent_server.records import Run, RunStatus, Thread
+from holdover.ledger.agent_server.scopes import Scope
+from holdover.ledger.sql.agent_server_tables import api_threads, runs
+from holdover.ledger.sql.tables import checkpoints, events, inputs, operations
+from holdover.ledger.sql.tables import threads as thread_owners
+from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.ledger.state.checkpoints import POINTER
+from holdover.records import EventKind, Status
+
+_HAS_NOT_BEGUN = and_(
+    operations.c.status == Status.QUEUED.value, operations.c.token == runs.c.after_token
+)
+_STATUS = func.coalesce(runs.c.final_status, case((_HAS_NOT_BEGUN, "pending"), else_="running"))
+_COMPUTED = {"status": _STATUS, "thread_id": api_threads.c.thread_id}
+_ALL = (
+    select(*(_COMPUTED[n] if n in _COMPUTED else runs.c[n] for n in Run.__dataclass_fields__))
+    .select_from(runs.join(operations).join(api_threads, runs.c.thread == api_threads.c.thread))
+    .where(api_threads.c.thread_id.is_not(None))
+)
+_SHOWN = _ALL.where(~runs.c.is_hidden)
+
+
+def get(tx: Transaction, thread_id: str | None, run_id: str, scope: Scope) -> Run:
+    """With no thread's ID, on whichever thread it is."""
+    found = _listed(tx, _SHOWN.where(runs.c.run_id == run_id))
+    if not found or thread_id not in (None, found[0].thread_id):
+        raise NotFound(f"There is no run {shortened(run_id)!r} on this thread.")
+    threads.get(tx, found[0].thread_id, scope)
+    return found[0]
+
+
+def find(tx: Transaction, run_id: str) -> Run | None:
+    """Also one that is hidden."""
+    return next(iter(_listed(tx, _ALL.where(runs.c.run_id == run_id))), None)
+
+
+def of_thread(
+    tx: Transaction, thread: str, limit: int, offset: int = 0, status: RunStatus | None = None
+) -> list[Run]:
+    """Newest first."""
+    found = _SHOWN.where(runs.c.thread == thread, *([_STATUS.in_([status])] if status else []))
+    order = runs.c.created_at.desc(), operations.c.number.desc(), runs.c.after_event.desc()
+    return _listed(tx, found.order_by(*order).limit(limit).offset(offset))
+
+
+def unfinished(tx: Transaction, thread: str | None, scope: Scope) -> list[Run]:
+    """Those that are pending or running, on one thread or on any, newest first."""
+    which: list[ColumnElement[bool]] = [runs.c.last_event.is_(None)]
+    which.append(operations.c.status.in_([each.value for each in Status if not each.settled]))
+    which += [operations.c.thread == thread] if thread else []
+    owner = select(thread_owners.c.user).filter_by(thread=runs.c.thread).scalar_subquery()
+    found = _SHOWN.add_columns(owner, api_threads.c.metadata).where(*which)
+    rows = tx.execute(found.order_by(operations.c.number.desc()))
+    return [Run(*run) for *run, user, metadata in rows if scope.admits(user, metadata)]
+
+
+def inputs_of(tx: Transaction, found: Sequence[Run]) -> Mapping[str, Any]:
+    """By the IDs of those runs that took one."""
+    took_one = [run.run_id for run in found if "input" not in run.kwargs]
+    given = select(*inputs.c["operation_id", "input"]).where(inputs.c.operation_id.in_(took_one))
+    return {row.operation_id: row.input for row in tx.execute(given)} if took_one else {}
+
+
+def ending_of(tx: Transaction, run: Run) -> Mapping[str, Any]:
+    """The data of the event that ended it."""
+    its = select(events.c.data).filter_by(operation_id=run.operation_id, number=run.last_event)
+    return tx.execute(its).scalar() or {}
+
+
+def cancel(
+    tx: Transaction,
+    run_id: str,
+    user: str | None,
+    by: str,
+    *,
+    roll_back: bool = False,
+    reason: str | None = None,
+) -> bool:
+    """False if it had ended already. The caller has checked who may reach it."""
+    its = select(runs.c.operation_id).filter_by(run_id=run_id)
+    operation = tx.operation(tx.execute(its).scalar_one())
+    if run_id not in (operation.open_runs or {}):
+        return False
+    if reason:
+        tx.update(runs, run_id=run_id, cancel_reason=reason)
+    if roll_back:
+        lock_unfinished(tx, str(operation.thread))
+        branching.roll_back(tx, operation, None, user, by)
+    else:
+        lifecycle.move(tx, operation, Status.CANCELLED, EventKind.CANCELLED, user=user, by=by)
+    return True
+
+
+def cancel_all(tx: Transaction, thread: str, user: str | None, by: str | None) -> None:
+    branching.cancel_each(tx, lock_unfinished(tx, thread), user=user, by=by)
+
+
+def lock_to_change(tx: Transaction, thread: Thread) -> list[Locked]:
+    """As `lock_unfinished`. Raises NotFound if the thread has been deleted meanwhile."""
+    unfinished = lock_unfinished(tx, thread.thread)
+    threads.lock(tx, thread)
+    return unfinished
+
+
+def lock_unfinished(tx: Transaction, thread: str) -> list[Locked]:
+    """A thread and its unfinished operations, oldest first."""
+    found = select(operations.c.operation_id).where(
+        operations.c.thread == thread, lifecycle.IS_UNFINISHED
+    )
+    in_order = found.order_by(operations.c.number)
+    # Operations before their thread, as a worker that ends one locks them.
+    tx.lock(tx.execute(in_order).scalars())
+    lifecycle.lock_thread(tx, thread)
+    locked = tx.lock(tx.execute(in_order).scalars())  # Only now is the list whole.
+    return [operation for operation in locked if not operation.status.finished]
+
+
+def hide(tx: Transaction, run: Run) -> None:
+    """Its operation stays, with the record of its calls."""
+    if run.run_id in (tx.operation(run.operation_id).open_runs or {}):
+        raise Conflict(f"Run {run.run_id} has not ended. Cancel it first.")
+    tx.update(runs, run_id=run.run_id, is_hidden=True)
+
+
+def _listed(tx: Transaction, found: Select[*tuple[Any, ...]]) -> list[Run]:
+    return [Run(*row) for row in tx.execute(found)]
+
+
+def end_state_of(tx: Transaction, run: Run) -> tuple[str | None, bool]:
+    """The last checkpoint that it stored, if any, and whether the job is still parked there."""
+    now = select(*operations.c["thread_id", "status"]).filter_by(operation_id=run.operation_id)
+    thread, status = tx.execute(now).one()
+    later = select(func.min(runs.c.after_checkpoint)).where(
+        runs.c.operation_id == run.operation_id, runs.c.after_event >= run.last_event
+    )
+    its = select(checkpoints.c.checkpoint_id).where(
+        checkpoints.c.thread_id == thread,
+        checkpoints.c.namespace == "",
+        checkpoints.c.operation_id == run.operation_id,
+        checkpoints.c.base_id != POINTER,
+    )
+    if (next_began_at := tx.execute(later).scalar()) is not None:
+        its = its.where(checkpoints.c.number <= next_began_at)
+    last = tx.execute(its.order_by(checkpoints.c.number.desc()).limit(1)).scalar()
+    return last, status == Status.WAITING and next_began_at is None

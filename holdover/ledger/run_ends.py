@@ -1,0 +1,90 @@
+"""Where a run of the Agent Server's API begins and ends: it is a stretch of an operation."""
+
+import secrets
+import uuid
+from typing import Any
+
+from sqlalchemy import func, select
+
+from holdover.ledger.sql.agent_server_tables import api_threads, runs
+from holdover.ledger.sql.tables import checkpoints, inputs, outbox
+from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.records import Status
+
+# No webhook's name has a slash. A delivery's ID ends in " for " and the ID of its run.
+WEBHOOK_CHANNEL = "runs/"
+
+# The status of its runs, and of their thread, when an operation ends or asks.
+_STATUSES = {
+    Status.COMPLETED: ("success", "idle"),
+    Status.WAITING: ("success", "idle"),
+    Status.CANCELLED: ("interrupted", "idle"),
+    Status.FAILED: ("error", "error"),
+    Status.EXPIRED: ("timeout", "error"),
+}
+_CARRIED_ON = ("assistant_id", "metadata", "kwargs", "multitask_strategy")
+
+
+def follow(tx: Transaction, operation: Locked) -> None:
+    """Follows each change of status of an operation that has runs."""
+    if operation.status.settled:
+        _end(tx, operation)
+    elif not operation.open_runs:  # It was answered or retried at another door.
+        carry_on(tx, operation, operation.operation_id, str(uuid.uuid4()))
+
+
+def begin(tx: Transaction, operation: Locked, run_id: str, **details: Any) -> dict[str, Any]:
+    """`details` are those of `_CARRIED_ON`. Returns the run's row."""
+    is_first = run_id == operation.operation_id
+    row: dict[str, Any] = details | {
+        "run_id": run_id,
+        "thread": operation.thread,
+        "operation_id": operation.operation_id,
+        "after_event": operation.event_count,
+        "after_token": operation.token,
+        "after_checkpoint": None if is_first else _last_checkpoint(tx, operation),
+        "is_hidden": False,
+        "created_at": tx.now,
+        "updated_at": tx.now,
+    }
+    tx.insert(runs, **row)
+    has_webhook = bool(details["kwargs"].get("webhook"))
+    tx.change(operation, open_runs=(operation.open_runs or {}) | {run_id: has_webhook})
+    tx.update(api_threads, thread=operation.thread, updated_at=tx.now)
+    return row
+
+
+def carry_on(tx: Transaction, operation: Locked, earlier_id: str, run_id: str) -> None:
+    """Begin a run like the last one of the operation `earlier_id`, if that had any."""
+    theirs = select(*runs.c[_CARRIED_ON]).where(runs.c.operation_id == earlier_id)
+    if last := tx.execute(theirs.order_by(runs.c.after_event.desc()).limit(1)).first():
+        begin(tx, operation, run_id, **last._asdict())
+        settings = select(inputs.c.run_settings).filter_by(operation_id=earlier_id)
+        renamed = tx.execute(settings).scalar_one() | {"run_id": run_id}
+        tx.update(inputs, operation_id=operation.operation_id, run_settings=renamed)
+
+
+def _end(tx: Transaction, operation: Locked) -> None:
+    of_runs, of_thread = _STATUSES[operation.status]
+    ended = {"last_event": operation.event_count, "final_status": of_runs, "updated_at": tx.now}
+    for run_id, has_webhook in (operation.open_runs or {}).items():
+        tx.update(runs, run_id=run_id, **ended)
+        if has_webhook:
+            tx.insert(
+                outbox,
+                delivery_id=f"msg_{secrets.token_hex(16)} for {run_id}",
+                webhook=WEBHOOK_CHANNEL,
+                operation_id=operation.operation_id,
+                number=operation.event_count,
+                tries=0,
+                due_at=tx.now,
+            )
+    tx.change(operation, open_runs={})
+    tx.update(api_threads, thread=operation.thread, resting_status=of_thread, updated_at=tx.now)
+
+
+def _last_checkpoint(tx: Transaction, operation: Locked) -> int:
+    newest = select(func.max(checkpoints.c.number)).filter_by(
+        thread_id=operation.thread_id, namespace=""
+    )
+    return tx.execute(newest).scalar() or 0
