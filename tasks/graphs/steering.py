@@ -18,11 +18,11 @@ from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.endings.kinds import Fail, Halt, Halted, Park
 from holdover.tasks.graphs import changes, open_calls, pauses
 from holdover.tasks.graphs.naming import SWAPPED, label_for
+from holdover.tasks.graphs.stream_modes import RecordingLoop
 from holdover.tasks.internals.langgraph import (
     CONFIG_KEY_RESUMING,
     CONFIG_KEY_SCRATCHPAD,
     AsyncPregelLoop,
-    HookedLoop,
     SyncPregelLoop,
     patch_configurable,
 )
@@ -34,13 +34,13 @@ _OWNER, _PAUSES_AFTER = "holdover_owner", "holdover_pauses_after"
 FORMAT_KEY = "holdover"
 
 
-class _Steered(HookedLoop):
+class _Steered(RecordingLoop):
     """Outside an attempt it changes nothing."""
 
     _attempt: Attempt | None = None
     _saver: AttemptSaver
     _path = ""
-    # Also set in a subgraph that stores nothing.
+    # Also set in a subgraph that stores nothing. A run of the Agent Server's API has its modes.
     _streaming: Attempt | None = None
     # The local tool that runs this subgraph, and the write that says that it has been left.
     _tool: RunningTool | None = None
@@ -55,8 +55,7 @@ class _Steered(HookedLoop):
         graph_input, options = self._graph_input, self._options
         config = options["config"]
         saver = saver_in(config)
-        if (job := saver.attempt if saver else current_attempt.get()) and job.stream:
-            self._streaming = job
+        job = saver.attempt if saver else current_attempt.get()
         is_stored = options["checkpointer"] is not None and options["durability"] == "sync"
         if saver and (not is_stored or config["configurable"].get(UNSTABLE_KEY)):
             options["config"] = patch_configurable(config, {UNSTABLE_KEY: True})
@@ -70,6 +69,10 @@ class _Steered(HookedLoop):
             if CONFIG_KEY_SCRATCHPAD in config["configurable"]:
                 options["config"] = yield from self._as_subgraph(saver.attempt, config)
         super().__init__(graph_input, **options)
+        if job and job.stream and job.stream.modes:
+            self.record_for(job, job.stream.modes)
+        elif job and job.stream:
+            self._streaming = job
         self._is_resumed = False
         self._tries: Counter[str] = Counter()
         if self._attempt:
@@ -150,6 +153,7 @@ class _Steered(HookedLoop):
             attempt.replies.forget_task(task_id)
         if self._streaming:
             self._stream_update(self._streaming, task_id, writes)
+        self.record_updates(task_id, writes)
         store = self.checkpointer_put_writes
         if self._attempt and self._are_never_read(task_id, writes):
             self.checkpointer_put_writes = None
@@ -170,6 +174,7 @@ class _Steered(HookedLoop):
         return is_alone and not self.has_delta_channels and all(w[0] != ERROR for w in writes)
 
     def tick(self) -> bool:
+        self.before_tick(is_resumed=self._is_resumed)
         goes_on = super().tick()
         if self._attempt:
             if self._is_resumed and (
@@ -194,6 +199,7 @@ class _Steered(HookedLoop):
             metadata[_PAUSES_AFTER] = pauses.named(self._after, self.tasks.values())
 
     def on_exit(self, error: BaseException | None) -> None:
+        self.record_exit(error)
         halts = self._attempt and self._attempt.halts
         if halts and isinstance(error, GraphInterrupt) and not halts.reasons:
             # The root graph would return as if it had reached its end.

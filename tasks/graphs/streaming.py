@@ -16,10 +16,12 @@ from langgraph.types import Command
 
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.running_tool import running_tool
+from holdover.tasks.graphs.stream_callbacks import Events, Tools
 from holdover.tasks.internals.langgraph import StreamMessagesHandler, with_stream_writer
 from holdover.tasks.models.kept_replies import current_model_call
 from holdover.tasks.replay.paths import parts, task_id_of
-from holdover.tasks.streams.buffer import Buffer
+from holdover.tasks.streams.buffer import LIMITS, LIMITS_OF_A_RUN, Buffer
+from holdover.tasks.streams.modes import Modes
 from holdover.tasks.streams.recorder import Origin, Recorder, Reply
 from holdover.tasks.streams.secrets import Secrets
 
@@ -29,24 +31,38 @@ def start_streaming(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
     services, lease = attempt.services, attempt.lease
     environment = services.config.environment.also_hiding(attempt.claim.leaked_secrets)
     secrets = Secrets(environment.secret_forms())
-    buffer = Buffer(services.writer, lease)
-    recorder = attempt.stream = Recorder(buffer, secrets, lease.token, attempt.claim.stream_notes)
+    run, notes = attempt.claim.run_settings, attempt.claim.stream_notes
+    buffer = Buffer(services.writer, lease, LIMITS_OF_A_RUN if run else LIMITS)
+    modes = Modes(run, buffer, secrets) if run else None
+    recorder = attempt.stream = Recorder(buffer, secrets, lease.token, notes, modes)
 
     def write(data: Any) -> None:
         where = (var_child_runnable_config.get() or {}).get("configurable", {})
-        recorder.custom(parts(where.get("checkpoint_ns", ""))[:-1], data)
+        namespace = parts(where.get("checkpoint_ns", ""))[:-1]
+        if not modes or modes.wants("custom", namespace):
+            recorder.custom(namespace, data)
 
     others: Any = config["callbacks"]
     # First, so that a reply's last token comes before the event that counts the model's call.
-    config = config | {"callbacks": [_Messages(attempt, recorder), *others]}
+    config = config | {"callbacks": [*_handlers(attempt, recorder), *others]}
     return with_stream_writer(config, write)
+
+
+def _handlers(attempt: Attempt, recorder: Recorder) -> Iterator[Any]:
+    modes = recorder.modes
+    if not modes or modes.wants("token"):
+        yield _Messages(attempt, recorder, subgraphs=not modes or modes.has_subgraphs)
+    if modes and modes.wants("tools"):
+        yield Tools(attempt, modes)
+    if modes and modes.wants("events"):
+        yield Events(attempt, modes)
 
 
 class _Messages(StreamMessagesHandler):
     """LangGraph's own handler chooses the messages. This one adds where each came from."""
 
-    def __init__(self, attempt: Attempt, recorder: Recorder) -> None:
-        super().__init__(self._on_returned, subgraphs=True)
+    def __init__(self, attempt: Attempt, recorder: Recorder, *, subgraphs: bool) -> None:
+        super().__init__(self._on_returned, subgraphs)
         self._attempt, self._recorder = attempt, recorder
         self._replies: dict[UUID, Reply] = {}
         self._returning = threading.local()

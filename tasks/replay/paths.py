@@ -8,7 +8,7 @@ expects.
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from holdover.tasks.replay.fingerprints import DIGITS, fingerprint
 
@@ -21,6 +21,11 @@ def scope_of(tool_call_id: str | None) -> str:
 
 def parts(path: str) -> list[str]:
     return path.split("|") if path else []
+
+
+def without_labels(namespace: Iterable[str]) -> list[str]:
+    """As it is shown outside Holdover."""
+    return [part for part in namespace if not part.isdigit()]
 
 
 def task_id_of(path: str) -> str:

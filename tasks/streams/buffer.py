@@ -1,21 +1,31 @@
 """Gathers one attempt's parts into batches, within fixed limits, for the worker's writer."""
 
+import contextlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NamedTuple
 
 from holdover.ledger.connection.writer import Writer
 from holdover.ledger.sql.transaction import Lease
 from holdover.ledger.streams import batches
 
 BATCH_SECONDS = 0.075
-# These count the characters of the parts as JSON.
-LARGEST_PART = 2**18
-MOST_UNWRITTEN = 2**23
-MOST_PER_ATTEMPT = 2**26
 _FULL_BATCH = 2**16
+
+
+class Limits(NamedTuple):
+    """These count the characters of the parts as JSON."""
+
+    largest_part: int
+    most_unwritten: int
+    most_per_attempt: int
+
+
+LIMITS = Limits(2**18, 2**23, 2**26)
+# The clients of the Agent Server's API build their pages from whole states, images and all.
+LIMITS_OF_A_RUN = Limits(2**25, 2**27, 2**28)
 
 
 class Metronome:
@@ -54,9 +64,9 @@ _metronome = Metronome()
 class Buffer:
     """For use on any thread. It never waits: past a limit it leaves parts out, and says so."""
 
-    def __init__(self, writer: Writer, lease: Lease) -> None:
+    def __init__(self, writer: Writer, lease: Lease, limits: Limits) -> None:
         self.lock = threading.RLock()
-        self._writer, self._lease = writer, lease
+        self._writer, self._lease, self._limits = writer, lease, limits
         self._parts: list[dict[str, Any]] = []
         self._notes: dict[str, Any] = {}
         self._count = 0
@@ -69,9 +79,9 @@ class Buffer:
 
     def add(self, part: dict[str, Any], size: int) -> bool:
         with self.lock:
-            if size > LARGEST_PART:
+            if size > self._limits.largest_part:
                 self.omit("too_large")
-            elif self._added + size > MOST_PER_ATTEMPT:
+            elif self._added + size > self._limits.most_per_attempt:
                 self.omit("too_long")
             elif self._added + size - self._written > self._room():
                 self.omit("too_fast")
@@ -98,6 +108,13 @@ class Buffer:
             if self._omitting is None:
                 self._omitting = reason
                 self.add_regardless({"type": "omitted", "reason": reason})
+
+    @contextlib.contextmanager
+    def harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:  # Not logged, as the error may quote the value.
+            self.omit("not_serializable")
 
     def note(self, reply_id: str, note: Any) -> None:
         """It is stored with the next part."""
@@ -126,4 +143,4 @@ class Buffer:
 
     def _room(self) -> int:
         """Once it has overflowed, it drains by half, so that there is one gap and not many."""
-        return MOST_UNWRITTEN // 2 if self._omitting == "too_fast" else MOST_UNWRITTEN
+        return self._limits.most_unwritten // (2 if self._omitting == "too_fast" else 1)

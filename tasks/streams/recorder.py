@@ -4,7 +4,6 @@ A task whose result was stored never starts again. So when a task starts, what i
 earlier run is void, unless that is a kept reply or came from a tool whose result is on record.
 """
 
-import contextlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -14,7 +13,9 @@ from typing import Any, Literal
 from langchain_core.messages import BaseMessage, BaseMessageChunk
 
 from holdover.tasks.endings.results import plain
+from holdover.tasks.replay.paths import without_labels
 from holdover.tasks.streams.buffer import Buffer
+from holdover.tasks.streams.modes import Modes
 from holdover.tasks.streams.secrets import ChunkFilter, Secrets
 
 # About what a token's part has beside its text.
@@ -56,8 +57,15 @@ class Recorder:
     """For use on any thread. No method raises for what it is given."""
 
     def __init__(
-        self, buffer: Buffer, secrets: Secrets, attempt: int, notes: Mapping[str, Any]
+        self,
+        buffer: Buffer,
+        secrets: Secrets,
+        attempt: int,
+        notes: Mapping[str, Any],
+        modes: Modes | None,
     ) -> None:
+        # Set for a run of the Agent Server's API.
+        self.modes = modes
         self._buffer, self._secrets, self._attempt = buffer, secrets, attempt
         self._replies = 0
         # The replies that readers hold, by task and ID.
@@ -76,18 +84,20 @@ class Recorder:
         return withheld - shown
 
     def custom(self, namespace: Iterable[str], data: Any) -> None:
-        with self._harmless():
-            self._add({"type": "custom", "namespace": _shown(namespace)}, data)
+        with self._buffer.harmless():
+            self._add({"type": "custom", "namespace": without_labels(namespace)}, data)
 
     def update(self, namespace: Iterable[str], node: str, data: Any) -> None:
-        with self._harmless():
-            self._add({"type": "update", "namespace": _shown(namespace), "node": node}, data)
+        with self._buffer.harmless():
+            self._add(
+                {"type": "update", "namespace": without_labels(namespace), "node": node}, data
+            )
 
     def begin(self, origin: Origin, namespace: Iterable[str], metadata: Mapping[str, Any]) -> Reply:
-        return Reply(origin, _shown(namespace), metadata, ChunkFilter(self._secrets))
+        return Reply(origin, without_labels(namespace), metadata, ChunkFilter(self._secrets))
 
     def say(self, reply: Reply, message: BaseMessage) -> None:
-        with self._harmless():
+        with self._buffer.harmless():
             if message.id and message.id not in reply.origin.message_ids[-1:]:
                 reply.origin.message_ids = [*reply.origin.message_ids[:1], message.id]
                 self._note(reply)
@@ -98,7 +108,7 @@ class Recorder:
                 self._tokens(reply, [self._secrets.redact(fields)])
 
     def end(self, reply: Reply) -> None:
-        with self._harmless():
+        with self._buffer.harmless():
             self._tokens(reply, reply.filter.rest())
 
     def drop(self, reply: Reply) -> None:
@@ -134,7 +144,9 @@ class Recorder:
             self._buffer.note(reply.reply_id, asdict(reply.origin))
 
     def _tokens(self, reply: Reply, messages: list[dict[str, Any]]) -> None:
-        for message in (piece for each in messages for piece in _pieces(each)):
+        if not self.modes:  # To that API's clients, a message that is no chunk replaces its like.
+            messages = [piece for each in messages for piece in _pieces(each)]
+        for message in messages:
             part = {
                 "type": "token",
                 "message": message,
@@ -158,21 +170,9 @@ class Recorder:
         part["data"] = self._secrets.redact(plain(data))
         self._buffer.add(part, len(json.dumps(part)))
 
-    @contextlib.contextmanager
-    def _harmless(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception:  # Not logged, as the error may quote the value.
-            self._buffer.omit("not_serializable")
-
 
 def _audience(origin: Origin) -> dict[str, str]:
     return {"only_for": origin.only_for} if origin.only_for else {}
-
-
-def _shown(namespace: Iterable[str]) -> list[str]:
-    """Without the labels that Holdover gives to the runs of subgraphs."""
-    return [part for part in namespace if not part.isdigit()]
 
 
 def _fields_of(message: BaseMessage) -> dict[str, Any]:

@@ -41,6 +41,11 @@ class Secrets:
             return [self.redact(item) for item in value]
         return self._forms.get(str(value), value)
 
+    def redact_json(self, text: str) -> str:
+        if self._forms and (self._whole.search(text) or '"logprobs"' in text):
+            return json.dumps(self.redact(json.loads(text)))
+        return text
+
     def undecided_from(self, text: str) -> int:
         """Where the end of `text` begins that more text could make into a secret."""
         for first in self._first.finditer(text, max(0, len(text) - self._longest + 1)):

@@ -11,18 +11,26 @@ import os
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from sqlalchemy import URL
 
 from holdover.config import Config
 from holdover.errors import Unavailable
 from holdover.ledger.connection.database import Database
+from holdover.ledger.sql.transaction import Transaction
 from holdover.ledger.streams import news
 from holdover.ledger.streams.batches import tag_of
 from holdover.ledger.streams.news import Page, Place
 from holdover.ledger.streams.notifications import Notifications
 from holdover.telemetry.log import log
+
+P = TypeVar("P")
+T = TypeVar("T")
+# Given where many readers stand, it returns the news by the index of each that has some.
+Look = Callable[[Transaction, Sequence[P]], Mapping[int, T]]
 
 # Between two looks, so that busy readers share them.
 _SHORTEST_PAUSE_SECONDS = 0.025
@@ -37,9 +45,11 @@ _LINGER_SECONDS = 5
 
 @dataclass(eq=False, slots=True)
 class _Request:
-    place: Place
+    look: Look[Any, Any]
+    place: Any
     active_at: float
-    future: asyncio.Future[Page]
+    future: asyncio.Future[Any]
+    # What a notification calls it, or "" if it wants no batches.
     tag: str
 
 
@@ -59,8 +69,12 @@ class Listener:
 
     async def next_page(self, place: Place, active_at: float) -> Page:
         """Waits for news, through any outage. `active_at` is when more became likely."""
-        future = asyncio.get_running_loop().create_future()
-        request = _Request(place, active_at, future, tag_of(place.operation_id))
+        tag = tag_of(place.operation_id) if place.wants_batches else ""
+        return await self.next_news(news.pages, place, active_at, tag)
+
+    async def next_news(self, look: Look[P, T], place: P, active_at: float, tag: str = "") -> T:
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        request = _Request(look, place, active_at, future, tag)
         with self._lock:
             self._requests.add(request)
             self._by_tag[request.tag].add(request)
@@ -71,7 +85,7 @@ class Listener:
                 self._is_running = True
         self._wake.set()
         try:
-            return await request.future
+            return await future
         finally:
             self._forget([request])
 
@@ -102,7 +116,7 @@ class Listener:
         looked_at, poll_at, is_out = -math.inf, 0.0, False
         while (due := self._next_due(looked_at, poll_at)) is not None:
             requests, is_poll = due
-            if needs_notifications and any(each.place.wants_batches for each in requests):
+            if needs_notifications and any(each.tag for each in requests):
                 needs_notifications = False
                 notifications.start()
             began = time.monotonic()
@@ -139,10 +153,8 @@ class Listener:
 
     def _look(self, database: Database, requests: list[_Request], *, is_reported: bool) -> bool:
         """False during an outage."""
-        outcomes: dict[_Request, Page | Exception]
         try:
-            found = database.read(news.pages, [each.place for each in requests])
-            outcomes = {requests[at]: page for at, page in found.items()}
+            outcomes = database.read(_news_for, requests)
         except Unavailable as error:
             if not is_reported:
                 log.warning("%s Still waiting.", error)
@@ -159,7 +171,15 @@ class Listener:
         return True
 
 
-def _deliver(requests: list[_Request], outcomes: dict[_Request, Page | Exception]) -> None:
+def _news_for(tx: Transaction, requests: list[_Request]) -> dict[_Request, Any]:
+    found = {}
+    for look in {each.look for each in requests}:
+        theirs = [each for each in requests if each.look is look]
+        found |= {theirs[at]: its for at, its in look(tx, [r.place for r in theirs]).items()}
+    return found
+
+
+def _deliver(requests: list[_Request], outcomes: dict[_Request, Any]) -> None:
     for request in requests:
         if request.future.done():
             continue

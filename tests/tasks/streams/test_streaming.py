@@ -14,6 +14,7 @@ from langgraph.types import Overwrite, RetryPolicy, interrupt
 from sqlalchemy import event
 
 from holdover.records import to_json
+from holdover.tasks.graphs import streaming
 from holdover.tasks.streams import buffer
 from tests.support.project import call
 from tests.support.speaker import Speaker, kinds_in, replies_in
@@ -228,7 +229,7 @@ def test_a_secret_reaches_no_stream_however_it_is_split(project, run, monkeypatc
 def test_what_cannot_be_streamed_is_left_out_and_fails_nothing(project, run):
     def odd(state):
         (loop := []).append(loop)
-        for data in (loop, "fine", "x" * buffer.LARGEST_PART, float("nan")):
+        for data in (loop, "fine", "x" * buffer.LIMITS.largest_part, float("nan")):
             get_stream_writer()(data)
         return {"messages": [AIMessage("é" * 300_000)]}
 
@@ -240,7 +241,7 @@ def test_what_cannot_be_streamed_is_left_out_and_fails_nothing(project, run):
 
 
 def test_a_producer_that_outruns_the_ledger_is_held_to_a_limit(project, run, monkeypatch):
-    monkeypatch.setattr(buffer, "MOST_UNWRITTEN", 10_000)
+    monkeypatch.setattr(streaming, "LIMITS", buffer.LIMITS._replace(most_unwritten=10_000))
 
     def flood(state):
         done = threading.Event()
