@@ -11,12 +11,12 @@ from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.tasks.checkpoints.reader import LedgerReader, config_at, stream_of
 from holdover.tasks.checkpoints.saver import CheckpointEncoder, Writes
 from holdover.tasks.graphs.steering import FORMAT_KEY
-from holdover.tasks.replay.paths import parts
+from holdover.tasks.replay.paths import parts, without_labels
 
 
 def shown_namespace(namespace: str) -> str:
     """Without the labels that Holdover gives to the runs of subgraphs."""
-    return "|".join(part for part in parts(namespace) if not part.isdigit())
+    return "|".join(without_labels(parts(namespace)))
 
 
 class ThreadReader(LedgerReader):

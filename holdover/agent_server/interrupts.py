@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from holdover.digest import digest
-from holdover.ledger.agent_server import resuming
+from holdover.ledger.agent_server import resuming, runs
+from holdover.ledger.agent_server.records import Run
 from holdover.ledger.agent_server.resuming import Asked
 from holdover.ledger.sql.transaction import Transaction
 from holdover.records import Question
@@ -47,7 +48,18 @@ def open_on(tx: Transaction, operation_id: str) -> list[Interrupt]:
 
 def of_step(tx: Transaction, operation_id: str) -> list[Interrupt]:
     """The open ones, and those beside them that have been answered."""
-    asked = [each for each in resuming.asked_by(tx, operation_id) if not each.ask.is_pause]
+    return _grouped(operation_id, resuming.asked_by(tx, operation_id))
+
+
+def at_end_of(tx: Transaction, run: Run) -> list[Interrupt]:
+    """Those that it stopped at, also if they have been answered since."""
+    if runs.end_state_of(tx, run)[1]:
+        return open_on(tx, run.operation_id)
+    return _grouped(run.operation_id, resuming.asked_in(tx, run))
+
+
+def _grouped(operation_id: str, given: Sequence[Asked]) -> list[Interrupt]:
+    asked = [each for each in given if not each.ask.is_pause]
     # The keys of one `interrupt()` differ only in the number that they end in.
     calls = {each.ask.key.rpartition("/")[0] for each in asked if each.ask.interrupt}
     groups = defaultdict[str, dict[int, Asked]](dict)

@@ -83,12 +83,12 @@ async def _outcome(server: Server, access: Access, run: Run) -> bytes:
     await _until_ended(server, run)
     while True:
         try:
-            return json.dumps(await _result(server, access, run.run_id)).encode()
+            return json.dumps(await result_of(server, access, run.run_id)).encode()
         except Unavailable:
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
 
-async def _result(server: Server, access: Access, run_id: str) -> Any:
+async def result_of(server: Server, access: Access, run_id: str) -> Any:
     found = await server.read(_ending, run_id)
     if isinstance(found, dict):
         return {"__error__": found}

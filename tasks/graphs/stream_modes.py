@@ -96,7 +96,8 @@ class RecordingLoop(EmittingLoop):
 
     def _is_halted(self) -> bool:
         """A subgraph that runs although its node was halted is that node's reaction to the halt."""
-        assert (attempt := self._recorded) is not None
+        attempt = self._recorded
+        assert attempt is not None
         path = attempt.paths.of("|".join(self.checkpoint_ns))
         return attempt.stopped.is_set() or bool(path and attempt.halts.has_told(path))
 

@@ -67,7 +67,7 @@ class EmittingLoop(HookedLoop):
         return is_suppressed
 
 
-class EventsHandler(_AstreamEventsCallbackHandler, StreamToolCallHandler):  # type: ignore[misc]
+class EventsHandler(_AstreamEventsCallbackHandler, StreamToolCallHandler):
     """Gives `on_event` what `astream_events` would yield.
 
     LangGraph runs nodes through `astream` for any other handler than its own, so this poses as

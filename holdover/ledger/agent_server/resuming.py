@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 
 from holdover.errors import Conflict
 from holdover.ledger import lifecycle
+from holdover.ledger.agent_server.records import Run
 from holdover.ledger.questions import answers, asking
 from holdover.ledger.questions.asks import Ask
 from holdover.ledger.sql.tables import questions
@@ -43,7 +44,16 @@ def asked_by(tx: Transaction, operation_id: str) -> list[Asked]:
     is_beside_them = (questions.c.status.concat("") == "answered") & questions.c.checkpoint_id.in_(
         open_at.correlate(None)
     )
-    found = asking.WITH_THEIR_OPERATIONS.where(theirs, asking.HAPPENS_TO_BE_OPEN | is_beside_them)
+    return _asked(tx, theirs & (asking.HAPPENS_TO_BE_OPEN | is_beside_them))
+
+
+def asked_in(tx: Transaction, run: Run) -> list[Asked]:
+    within = questions.c.number.between(run.after_event + 1, run.last_event)
+    return _asked(tx, (questions.c.operation_id == run.operation_id) & within)
+
+
+def _asked(tx: Transaction, which: ColumnElement[bool]) -> list[Asked]:
+    found = asking.WITH_THEIR_OPERATIONS.where(which)
     latest = {row.key: row for row in tx.execute(found.order_by(questions.c.number))}
     return [
         Asked(asking.to_question(row), Ask(**row.ask), row.status == "open")

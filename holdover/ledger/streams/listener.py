@@ -172,7 +172,7 @@ class Listener:
 
 
 def _news_for(tx: Transaction, requests: list[_Request]) -> dict[_Request, Any]:
-    found = {}
+    found: dict[_Request, Any] = {}
     for look in {each.look for each in requests}:
         theirs = [each for each in requests if each.look is look]
         found |= {theirs[at]: its for at, its in look(tx, [r.place for r in theirs]).items()}

@@ -12,7 +12,7 @@ def narrow(part: dict[str, Any], keys: set[str]) -> bool:
     """Takes out of a stored part what is not for its user. False if none of it is."""
     if part["type"] == "update":
         # `keys` are the outer graph's. A subgraph's state is its own, whatever its keys are called.
-        part["data"] = None if part["namespace"] else _update(part["data"], keys)
+        part["data"] = None if part["namespace"] else narrowed_update(part["data"], keys)
     elif part["type"] == "token":
         if _is_instruction(part["message"]):
             return False
@@ -21,9 +21,9 @@ def narrow(part: dict[str, Any], keys: set[str]) -> bool:
     return True
 
 
-def _update(data: Any, keys: set[str]) -> Any:
+def narrowed_update(data: Any, keys: set[str]) -> Any:
     if isinstance(data, list):  # The node wrote to one key several times.
-        return [_update(each, keys) for each in data if isinstance(each, dict)]
+        return [narrowed_update(each, keys) for each in data if isinstance(each, dict)]
     if not isinstance(data, dict):
         return None
     # `Overwrite` wraps its messages in an object.

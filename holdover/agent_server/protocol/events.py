@@ -1,0 +1,87 @@
+"""A run's parts as the protocol's events."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from holdover.agent_server.protocol.messages import Reply
+from holdover.agent_server.streams.endings import Ending
+from holdover.agent_server.streams.parts import Part
+from holdover.ledger.agent_server.records import Run
+from holdover.records import Status
+
+
+class Event(NamedTuple):
+    method: str
+    namespace: Sequence[str]
+    # As JSON text.
+    data: str
+    node: str | None = None
+    # The name of a custom event.
+    name: str | None = None
+
+    @classmethod
+    def of(cls, method: str, namespace: Sequence[str], data: Any, **more: Any) -> "Event":
+        return cls(method, namespace, json.dumps(data), **more)
+
+
+class Events:
+    """It must be given all of a run's items, in order."""
+
+    def __init__(self, run: Run) -> None:
+        self._graph = run.metadata.get("graph_id")
+        self._replies = defaultdict[str, Reply](Reply)
+
+    def of(self, what: Part | Ending) -> Iterator[Event]:
+        if isinstance(what, Ending):
+            yield from self._ending(what)
+            return
+        namespace, data = what.get("namespace", []), what.get("data", {})
+        match what["type"]:
+            case "attempt" if what["number"] == 1:
+                yield self._lifecycle("running")
+            case "drop" if self._replies.pop(what["reply_id"], None):
+                yield self._lifecycle("running")  # The client then drops what no state holds.
+            case "token" if what["message"]["type"] == "AIMessageChunk":
+                for each in self._replies[what["reply_id"]].events(what["message"]):
+                    yield Event.of("messages", namespace, each, node=what["node"])
+            case "values":
+                if data:
+                    yield Event.of(
+                        "checkpoints", namespace, {k: v for k, v in data.items() if v is not None}
+                    )
+                yield Event("values", namespace, what["state"])
+            case "update":
+                yield Event.of("updates", namespace, {"node": what["node"], "values": data})
+            case "tools":
+                yield Event.of("tools", namespace, data)
+            case "custom":
+                is_named = isinstance(data, dict) and data.keys() == {"name", "payload"}
+                data = data if is_named else {"payload": data}
+                yield Event.of("custom", namespace, data, name=data.get("name"))
+            case "lifecycle":
+                yield Event.of("lifecycle", namespace, _of_subgraph(namespace, what["data"]))
+
+    def _ending(self, ending: Ending) -> Iterator[Event]:
+        if ending.state is not None:
+            yield Event("values", [], ending.state)
+        for interrupt in (each.interrupt for each in ending.asked if each.is_open):
+            asked = {"interrupt_id": interrupt["id"], "payload": interrupt["value"]}
+            yield Event.of("input.requested", [], asked)
+        if ending.error:
+            yield self._lifecycle("failed", error=ending.error["message"])
+        else:
+            yield self._lifecycle(
+                "completed" if ending.status is Status.COMPLETED else "interrupted"
+            )
+
+    def _lifecycle(self, event: str, **more: str) -> Event:
+        return Event.of("lifecycle", [], {"event": event, "graph_name": self._graph, **more})
+
+
+def _of_subgraph(namespace: Sequence[str], data: dict[str, Any]) -> dict[str, Any]:
+    shown = {"event": data["event"], "graph_name": namespace[-1].partition(":")[0]}
+    if "tool_call_id" in data:
+        shown["cause"] = {"type": "toolCall", "tool_call_id": data["tool_call_id"]}
+    return shown | ({"error": data["error"]["message"]} if "error" in data else {})

@@ -1,0 +1,1 @@
+"""The streams of runs and threads, as server-sent events."""
