@@ -31,6 +31,8 @@ from holdover.telemetry.log import log
 from holdover.workers.background_publisher import BackgroundPublisher
 from holdover.workers.maintenance.heartbeat import Heartbeat
 from holdover.workers.maintenance.loop_watchdog import LoopWatchdog
+from holdover.config.langgraph.storage import ThreadTtl
+from holdover.workers.maintenance.thread_expiry import ThreadExpiry
 from holdover.workers.maintenance.pruner import Pruner
 from holdover.workers.maintenance.scheduler import Scheduler
 from holdover.workers.maintenance.store_expiry import StoreExpiry
@@ -270,6 +272,8 @@ def _configured_loops(database: Database, config: Config, worker: str) -> Iterat
     yield StreamExpiry(database, worker)
     if config.schedules:
         yield Scheduler(database, config.schedules, worker)
+    if config.langgraph:
+        yield ThreadExpiry(database, config.langgraph.checkpointer.ttl or ThreadTtl(), worker)
     if config.retention_days is not None:
         yield Pruner(database, config, worker)
     for webhook in config.webhooks:

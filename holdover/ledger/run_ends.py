@@ -50,7 +50,7 @@ def begin(tx: Transaction, operation: Locked, run_id: str, **details: Any) -> di
     tx.insert(runs, **row)
     has_webhook = bool(details["kwargs"].get("webhook"))
     tx.change(operation, open_runs=(operation.open_runs or {}) | {run_id: has_webhook})
-    tx.update(api_threads, thread=operation.thread, updated_at=tx.now)
+    tx.update(api_threads, thread=operation.thread, updated_at=tx.now, state_updated_at=tx.now)
     return row
 
 
@@ -80,7 +80,8 @@ def _end(tx: Transaction, operation: Locked) -> None:
                 due_at=tx.now,
             )
     tx.change(operation, open_runs={})
-    tx.update(api_threads, thread=operation.thread, resting_status=of_thread, updated_at=tx.now)
+    times = {"updated_at": tx.now, "state_updated_at": tx.now}
+    tx.update(api_threads, thread=operation.thread, resting_status=of_thread, **times)
 
 
 def _last_checkpoint(tx: Transaction, operation: Locked) -> int:

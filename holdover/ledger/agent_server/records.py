@@ -38,6 +38,10 @@ class Thread:
     status: ThreadStatus
     created_at: datetime
     updated_at: datetime
+    # When a run last began or ended on it, or its state was edited.
+    state_updated_at: datetime
+    # It was made for a run without a thread.
+    is_temporary: bool = False
     # It was begun at another door, and has no row of the API's until `threads.adopt` makes one.
     is_native: bool = False
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from holdover.errors import ConfigError, shortened
-from holdover.ledger.agent_server.containment import contains, equals
+from holdover.ledger.metadata.containment import contains, equals
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,18 @@
 
 import secrets
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import bindparam, case, exists, func, literal_column, select
+from sqlalchemy import ColumnElement, bindparam, case, exists, func, literal_column, select
 
 from holdover.errors import NotFound, shortened
 from holdover.input_checks import check_name
 from holdover.ledger import lifecycle
-from holdover.ledger.agent_server.containment import equals
 from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.agent_server.scopes import Scope
-from holdover.ledger.agent_server.terms import Index
+from holdover.ledger.metadata.terms import OF_THREADS
+from holdover.ledger.metadata.containment import equals
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.agent_server_tables import api_threads
 from holdover.ledger.sql.project import Project, Ttl
@@ -20,31 +21,25 @@ from holdover.ledger.sql.tables import json_text, operations, pruned_threads, th
 from holdover.ledger.sql.transaction import Transaction
 from holdover.records import Status
 
-INDEX = Index("t", api_threads.c.thread)
 
-# Only the first of a thread's unfinished operations can have started.
-_FIRST_UNFINISHED = (
-    select(operations.c.status)
-    .where(operations.c.thread == threads.c.thread, lifecycle.IS_UNFINISHED)
-    .order_by(operations.c.number)
-    .limit(literal_column("1"))
-    .scalar_subquery()
-)
-
-
-def _status(resting: Any) -> Any:
+def _status(thread: ColumnElement[str], resting: Any) -> Any:
+    """Only the first of a thread's unfinished operations can have started."""
+    unfinished = select(operations.c.status).where(
+        operations.c.thread == thread, lifecycle.IS_UNFINISHED
+    )
+    first = unfinished.order_by(operations.c.number).limit(literal_column("1")).scalar_subquery()
     cases = {Status.WAITING.value: "interrupted", "": resting}
-    return case(cases, value=func.coalesce(_FIRST_UNFINISHED, ""), else_="busy")
+    return case(cases, value=func.coalesce(first, ""), else_="busy")
 
 
-STATUS = _status(api_threads.c.resting_status)
+STATUS = _status(api_threads.c.thread, api_threads.c.resting_status)
 ALL = select(
     *api_threads.c["thread_id", "thread"],
     threads.c.user,
     func.nullif(threads.c.agent, "").label("agent"),
     api_threads.c.metadata,
     STATUS.label("status"),
-    *api_threads.c["created_at", "updated_at"],
+    *api_threads.c["created_at", "updated_at", "state_updated_at", "is_temporary"],
 ).select_from(api_threads.join(threads))
 _BY_ID = ALL.where(api_threads.c.thread_id == bindparam("thread_id"))
 
@@ -80,8 +75,9 @@ def create(
         if tx.execute(select(api_threads.c.thread).filter_by(thread_id=thread_id)).first():
             return None
         name = f"{thread_id[:200]}~{secrets.token_hex(8)}"
-    thread = Thread(thread_id, name, user, None, dict(metadata), "idle", tx.now, tx.now)
-    if not _insert(tx, thread, is_temporary, ttl or tx.extension(Project).thread_ttl):
+    times = tx.now, tx.now, tx.now
+    thread = Thread(thread_id, name, user, None, dict(metadata), "idle", *times, is_temporary)
+    if not _insert(tx, thread, ttl or tx.extension(Project).thread_ttl):
         tx.execute(threads.delete().filter_by(thread=name))  # Another request was quicker.
         return None
     return thread
@@ -90,7 +86,7 @@ def create(
 def adopt(tx: Transaction, thread: Thread) -> None:
     """Make a thread of another door one of the API's too, which runs need and searches find."""
     if thread.is_native:
-        _insert(tx, thread, is_temporary=False, ttl=None)
+        _insert(tx, thread, ttl=None)
 
 
 def merge_metadata(tx: Transaction, thread: Thread, metadata: Mapping[str, Any]) -> None:
@@ -100,13 +96,21 @@ def merge_metadata(tx: Transaction, thread: Thread, metadata: Mapping[str, Any])
     row = lock(tx, thread)
     merged = {**row.metadata, **metadata}
     if not row.is_temporary:
-        INDEX.change(tx, thread.thread, row.metadata, merged)
+        OF_THREADS.change(tx, thread.thread, row.metadata, merged)
     tx.update(api_threads, thread=thread.thread, metadata=merged, updated_at=tx.now)
 
 
 def set_ttl(tx: Transaction, thread: Thread, ttl: Ttl) -> None:
     lock(tx, thread)
     tx.update(api_threads, thread=thread.thread, updated_at=tx.now, **_ttl_columns(tx, ttl))
+
+
+def ttl_of(tx: Transaction, thread: Thread) -> tuple[Ttl, datetime] | None:
+    """With when it ends, unless the thread is used again."""
+    its = select(*api_threads.c["ttl_minutes", "ttl_strategy"]).filter_by(thread=thread.thread)
+    if (row := tx.execute(its).first()) is None or row.ttl_minutes is None:
+        return None
+    return Ttl(*row), thread.updated_at + timedelta(minutes=row.ttl_minutes)
 
 
 def lock(tx: Transaction, thread: Thread) -> Any:
@@ -118,17 +122,18 @@ def lock(tx: Transaction, thread: Thread) -> Any:
     return row
 
 
-def _insert(tx: Transaction, thread: Thread, is_temporary: bool, ttl: Ttl | None) -> bool:
+def _insert(tx: Transaction, thread: Thread, ttl: Ttl | None) -> bool:
     row = thread.thread, thread.thread_id, json_text(thread.metadata)
     others = _ttl_columns(tx, ttl) | {
         "resting_status": "idle",
-        "is_temporary": is_temporary,
+        "is_temporary": thread.is_temporary,
         "created_at": thread.created_at,
         "updated_at": tx.now,
+        "state_updated_at": thread.state_updated_at,
     }
     is_new = bulk.insert_new(tx, api_threads, ["thread", "thread_id", "metadata"], [row], others)
-    if is_new and not is_temporary:
-        INDEX.add(tx, thread.thread, thread.user, thread.metadata)
+    if is_new and not thread.is_temporary:
+        OF_THREADS.add(tx, thread.thread, thread.user, thread.metadata)
     return bool(is_new)
 
 
@@ -144,7 +149,7 @@ def _native(tx: Transaction, name: str) -> Thread | None:
     first = select(operations.c.created_at).where(its).order_by(operations.c.number)
     last = select(operations.c.updated_at).where(its).order_by(operations.c.number.desc())
     times = (each.limit(1).scalar_subquery() for each in (first, last))
-    found = select(threads.c.user, threads.c.agent, _status("idle"), *times).where(
+    found = select(threads.c.user, threads.c.agent, _status(threads.c.thread, "idle"), *times).where(
         threads.c.thread == name,
         exists().where(its),
         *(~exists().where(table.c.thread == name) for table in (api_threads, pruned_threads)),
@@ -152,5 +157,5 @@ def _native(tx: Transaction, name: str) -> Thread | None:
     if (row := tx.execute(found).first()) is None:
         return None
     user, agent, status, created_at, updated_at = row
-    metadata = {"graph_id": agent}
-    return Thread(name, name, user, agent, metadata, status, created_at, updated_at, is_native=True)
+    known = {"graph_id": agent}, status, created_at, updated_at, updated_at
+    return Thread(name, name, user, agent, *known, is_native=True)

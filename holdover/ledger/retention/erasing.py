@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import Table, exists, select, tuple_
 
+from holdover.ledger.calls import recorded
+from holdover.ledger.sql.agent_server_tables import runs
 from holdover.ledger.hold import Hold
 from holdover.ledger.retention import holds
 from holdover.ledger.sql import bulk
@@ -37,12 +39,11 @@ def erase_records(tx: Transaction, pruned: Sequence[Locked]) -> None:
     """All but the checkpoints. One event takes the history's place, and ends whoever follows it."""
     if not (names := [operation.operation_id for operation in pruned]):
         return
-    for details, table, key in ((rounds, calls, "call_id"), (answers, questions, "question_id")):
-        theirs = select(table.c[key]).where(bulk.among(tx, table.c.operation_id, names))
-        keys = tx.execute(theirs).scalars().all()
-        tx.execute(details.delete().where(bulk.among(tx, details.c[key], keys)))
+    erase_calls(tx, pruned)
+    theirs = select(questions.c.question_id).where(bulk.among(tx, questions.c.operation_id, names))
+    keys = tx.execute(theirs).scalars().all()
+    tx.execute(answers.delete().where(bulk.among(tx, answers.c.question_id, keys)))
     for table in (
-        calls,
         waits,
         signals,
         replies,
@@ -56,23 +57,40 @@ def erase_records(tx: Transaction, pruned: Sequence[Locked]) -> None:
     # A question's ID stays, so that a late answer can be told what became of it.
     asked = questions.update().where(bulk.among(tx, questions.c.operation_id, names))
     tx.execute(asked.values(ask={}, key="", checkpoint_id=None))
+    if with_runs := [each.operation_id for each in pruned if each.open_runs is not None]:
+        their_runs = runs.update().where(bulk.among(tx, runs.c.operation_id, with_runs))
+        tx.execute(their_runs.values(kwargs={}, metadata={}))
     for operation in pruned:
         tx.change(operation, result=None, error=None)
         tx.record(operation, EventKind.PRUNED, status=operation.status)
+
+
+def erase_calls(tx: Transaction, pruned: Sequence[Locked]) -> None:
+    """One of a deleted thread may be marked for calls of unknown outcome. Those stay."""
+    names = [operation.operation_id for operation in pruned]
+    theirs = select(calls.c.call_id).where(bulk.among(tx, calls.c.operation_id, names))
+    keys = set(tx.execute(theirs).scalars())
+    if marked := [op.operation_id for op in pruned if op.pruning_waits_for == Hold.UNKNOWN_CALLS]:
+        keys -= {row.call_id for row in recorded.unknown_of(tx, marked)}
+    for table in (rounds, calls):
+        tx.execute(table.delete().where(bulk.among(tx, table.c.call_id, keys)))
 
 
 def erase_checkpoints(tx: Transaction) -> bool:
     """Some of those that pruned operations have left. False if there were none."""
     if not (ended := holds.take(tx, Hold.CHECKPOINTS)):
         return False
-    thread_ids = {operation.thread_id for operation in ended}
-    thread_ids -= _shared_with_unpruned(tx, thread_ids)
-    tables = (task_writes, checkpoints, leaked_secrets)
-    counts = [_erase_some(tx, table, thread_ids) for table in tables]
-    if max(counts) < ROWS_PER_BATCH:
+    if not erase_state(tx, {operation.thread_id for operation in ended}):
         for operation in ended:
             holds.release(tx, operation, Hold.CHECKPOINTS)
     return True
+
+
+def erase_state(tx: Transaction, thread_ids: set[str]) -> bool:
+    """Some of what is filed under these names. True if there may be more."""
+    unshared = thread_ids - _shared_with_unpruned(tx, thread_ids)
+    tables = (task_writes, checkpoints, leaked_secrets)
+    return max(_erase_some(tx, table, unshared) for table in tables) >= ROWS_PER_BATCH
 
 
 def _shared_with_unpruned(tx: Transaction, thread_ids: Collection[str]) -> set[str]:

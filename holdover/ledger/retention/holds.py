@@ -19,12 +19,12 @@ def take(tx: Transaction, hold: Hold) -> list[Locked]:
     return _lock(tx, hold, true(), skip_locked=True)
 
 
-def clear(tx: Transaction, hold: Hold, which: ColumnElement[bool]) -> int:
-    """Clear some of these marks, and say how many. It waits, or a mark might stay for good."""
+def clear(tx: Transaction, hold: Hold, which: ColumnElement[bool]) -> list[Locked]:
+    """Clear some of these marks, and say whose. It waits, or a mark might stay for good."""
     found = _lock(tx, hold, which, skip_locked=False)
     for operation in found:
         release(tx, operation, hold)
-    return len(found)
+    return found
 
 
 def release(tx: Transaction, operation: Locked, hold: Hold) -> None:

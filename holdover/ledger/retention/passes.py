@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from holdover.config import Config
 from holdover.ledger import outbox
 from holdover.ledger.connection.database import Database
-from holdover.ledger.retention import erasing, pruning
+from holdover.ledger.retention import api_threads, erasing, pruning
 from holdover.ledger.retention.pruning import Position, Rules
 
 T = TypeVar("T")
@@ -25,26 +25,30 @@ def rules_for(
 
 def prune(database: Database, rules: Rules) -> Iterator[int]:
     """Gives how many operations each step has pruned. The caller may stop after any."""
-    for tidy in (outbox.drop_abandoned, lambda tx: pruning.reconsider(tx, rules)):
-        while _gently(database, tidy):
+    for tidy in (
+        outbox.drop_abandoned,
+        lambda tx: pruning.reconsider(tx, rules),
+        lambda tx: api_threads.close_unused(tx, rules.changed_before),
+    ):
+        while gently(database, tidy):
             yield 0
     after: Position | None = None
     has_changed = False
     while True:
-        while _gently(database, erasing.erase_checkpoints):
+        while gently(database, erasing.erase_checkpoints):
             yield 0
-        if batch := _gently(database, pruning.prune_next, rules, after):
+        if batch := gently(database, pruning.prune_next, rules, after):
             after, has_changed = batch.last, has_changed or bool(batch.pruned or batch.marked)
             yield batch.pruned
         elif has_changed:  # Pruning one can free its children, or an older one on its thread.
             after, has_changed = None, False
-            while _gently(database, pruning.reconsider, rules):
+            while gently(database, pruning.reconsider, rules):
                 yield 0
         else:
             return
 
 
-def _gently(database: Database, work: Callable[..., T], *args: Any) -> T:
+def gently(database: Database, work: Callable[..., T], *args: Any) -> T:
     """Rests as long as it has worked. SQLite's writers do not queue, and need a gap to get in."""
     started = time.monotonic()
     if value := database.write(work, *args):

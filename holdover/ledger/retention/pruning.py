@@ -4,19 +4,20 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import exists, func, select, text, tuple_
+from sqlalchemy import ColumnElement, exists, func, select, text, tuple_
 
 from holdover.ledger import outbox
 from holdover.ledger.calls import recorded
 from holdover.ledger.hold import Hold
-from holdover.ledger.retention import erasing, holds
+from holdover.ledger.retention import api_threads, erasing, holds
 from holdover.ledger.sql import bulk, listings
-from holdover.ledger.sql.tables import PRUNABLE_SQL, forks, operations, pruned_threads, threads
+from holdover.ledger.sql.tables import PRUNABLE_SQL, forks, operations, threads
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.state import checkpoints
 from holdover.records import Status
 
 OPERATIONS_PER_BATCH = 50
+UNFINISHED = [status for status in Status if not status.finished]
 
 # An operation's last change, and its number.
 Position = tuple[datetime, int]
@@ -28,12 +29,19 @@ _HAS_A_PARENT = exists().where(
     _THE_PARENT.c.operation_id == operations.c.parent, _THE_PARENT.c.pruned_at.is_(None)
 )
 _THE_FORK = operations.alias("the_fork")
-_A_FORK_NEEDS_IT = exists().where(
-    forks.c.thread_id == operations.c.thread_id,
-    forks.c.reaches_back_to <= operations.c.number,
-    _THE_FORK.c.operation_id == forks.c.operation_id,
-    _THE_FORK.c.status.in_([status for status in Status if not status.finished]),
-)
+
+
+def _a_fork_needs_it(changed_before: datetime | None) -> ColumnElement[bool]:
+    """A fork that never ran, such as an edit of the state, hands what it knows to the next run."""
+    is_at_work: ColumnElement[bool] = _THE_FORK.c.status.in_(UNFINISHED)
+    if changed_before is not None:
+        is_at_work |= (_THE_FORK.c.token == 0) & (_THE_FORK.c.updated_at >= changed_before)
+    return exists().where(
+        forks.c.thread_id == operations.c.thread_id,
+        forks.c.reaches_back_to <= operations.c.number,
+        _THE_FORK.c.operation_id == forks.c.operation_id,
+        is_at_work,
+    )
 
 
 @dataclass(frozen=True)
@@ -56,14 +64,18 @@ def ago(tx: Transaction, span: timedelta) -> datetime:
 
 def reconsider(tx: Transaction, rules: Rules) -> int:
     """Clear some of the marks that these rules do not bear out. Returns how many."""
-    cleared = holds.clear(tx, Hold.SCHEDULE, operations.c.thread.not_in(rules.scheduled_threads))
+    thread = operations.c.thread
+    is_unused = thread.not_in(rules.scheduled_threads) & ~api_threads.has_a_cron(thread)
+    cleared = holds.clear(tx, Hold.SCHEDULE, is_unused)
     cleared += holds.clear(tx, Hold.PARENT, ~_HAS_A_PARENT)
-    cleared += holds.clear(tx, Hold.FORK, ~_A_FORK_NEEDS_IT)
+    cleared += holds.clear(tx, Hold.FORK, ~_a_fork_needs_it(rules.changed_before))
     if rules.with_unknown_calls:
-        cleared += holds.clear(
-            tx, Hold.UNKNOWN_CALLS, operations.c.updated_at < rules.changed_before
-        )
-    return cleared
+        is_old = operations.c.updated_at < rules.changed_before
+        doubted = holds.clear(tx, Hold.UNKNOWN_CALLS, is_old)
+        # Of a deleted thread's operations, only those calls are left.
+        erasing.erase_calls(tx, [each for each in doubted if each.pruned_at])
+        cleared += doubted
+    return len(cleared)
 
 
 def prune_next(tx: Transaction, rules: Rules, after: Position | None) -> Batch | None:
@@ -74,15 +86,9 @@ def prune_next(tx: Transaction, rules: Rules, after: Position | None) -> Batch |
     last = select(*operations.c["updated_at", "number"]).filter_by(operation_id=names[-1])
     changed_at, number = tx.execute(last).one()
     ours = _lock_threads(tx, {each.thread for each in batch if each.thread is not None})
-    waits = dict.fromkeys(outbox.lock_undelivered(tx, names), Hold.WEBHOOK)
-    these = select(operations.c.operation_id).where(
-        bulk.among(tx, operations.c.operation_id, names)
-    )
-    for reason, applies in ((Hold.FORK, _A_FORK_NEEDS_IT), (Hold.PARENT, _HAS_A_PARENT)):
-        waits |= dict.fromkeys(tx.execute(these.where(applies)).scalars(), reason)
+    waits = needed_by_others(tx, names, rules.changed_before)
     if not rules.with_unknown_calls:
-        doubted = (row for row in recorded.unknown_of(tx, names) if not row.safety["read_only"])
-        waits |= {row.operation_id: Hold.UNKNOWN_CALLS for row in doubted}
+        waits |= dict.fromkeys(with_unknown_calls(tx, names), Hold.UNKNOWN_CALLS)
     pruned, marked = [], 0
     for operation in batch:
         if operation.thread is not None and operation.thread not in ours:
@@ -94,6 +100,25 @@ def prune_next(tx: Transaction, rules: Rules, after: Position | None) -> Batch |
             pruned.append(operation)
     erasing.erase_records(tx, pruned)
     return Batch(len(pruned), marked, (changed_at, number))
+
+
+def needed_by_others(
+    tx: Transaction, names: Collection[str], changed_before: datetime | None = None
+) -> dict[str, Hold]:
+    waits = dict.fromkeys(outbox.lock_undelivered(tx, names), Hold.WEBHOOK)
+    these = select(operations.c.operation_id).where(
+        bulk.among(tx, operations.c.operation_id, names)
+    )
+    reasons = {Hold.FORK: _a_fork_needs_it(changed_before), Hold.PARENT: _HAS_A_PARENT}
+    for reason, applies in reasons.items():
+        waits |= dict.fromkeys(tx.execute(these.where(applies)).scalars(), reason)
+    return waits
+
+
+def with_unknown_calls(tx: Transaction, names: Collection[str]) -> set[str]:
+    """Those that have sent a call with effects, and do not know its outcome."""
+    unknown = recorded.unknown_of(tx, names)
+    return {row.operation_id for row in unknown if not row.safety["read_only"]}
 
 
 def count_old(tx: Transaction, rules: Rules) -> int:
@@ -128,12 +153,16 @@ def _prune(tx: Transaction, operation: Locked, rules: Rules) -> Hold | None:
         if last and last[1] == operation.operation_id:  # Its successor reads its calls.
             return Hold.THREAD
         tx.change(operation, pruned_at=tx.now)
-    elif thread in rules.scheduled_threads:
+    elif thread in rules.scheduled_threads or _has_a_cron(tx, thread):
         return Hold.SCHEDULE
     else:
         tx.change(operation, pruned_at=tx.now, pruning_waits_for=Hold.CHECKPOINTS)
-        tx.insert(pruned_threads, on_conflict="ignore", thread=thread)
+        api_threads.close(tx, thread)
     return None
+
+
+def _has_a_cron(tx: Transaction, thread: str) -> bool:
+    return bool(tx.execute(select(api_threads.has_a_cron(thread))).scalar())
 
 
 def _lock_oldest(tx: Transaction, rules: Rules, after: Position | None) -> list[str]:

@@ -23,12 +23,15 @@ api_threads = Table(
     Column("is_temporary", Boolean, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
+    Column("state_updated_at", Moment, nullable=False),
     # It is pruned once it has been left alone for this long. That is no sooner than `check_at`.
+    # A deleted thread has a `check_at` for as long as some of its content is left.
     Column("ttl_minutes", Float),
     Column("ttl_strategy", Text),
     Column("check_at", Moment),
     partial_index("holdover_threads_by_creation", "created_at", "thread", where=LISTED_SQL),
     partial_index("holdover_threads_by_change", "updated_at", "thread", where=LISTED_SQL),
+    partial_index("holdover_threads_by_state", "state_updated_at", "thread", where=LISTED_SQL),
     partial_index("holdover_threads_stopped", "resting_status", where=STOPPED_SQL),
     partial_index("holdover_threads_to_check", "check_at", where="check_at IS NOT NULL"),
 )
@@ -122,12 +125,12 @@ crons = Table(
     # The run as clients get it back, and as the `RunRequest` that each tick starts.
     Column("payload", Json, nullable=False),
     Column("request", Json, nullable=False),
-    # Null if it is disabled or past its end.
+    # Null once it is past its end.
     Column("next_run_date", Moment),
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
     Index("holdover_crons_by_creation", "created_at", "cron_id"),
     Index("holdover_crons_of", "assistant_id"),
     partial_index("holdover_crons_on", "thread_id", where="thread_id IS NOT NULL"),
-    partial_index("holdover_crons_due", "next_run_date", where="next_run_date IS NOT NULL"),
+    partial_index("holdover_crons_due", "next_run_date", where="enabled"),
 )

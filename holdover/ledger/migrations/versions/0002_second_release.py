@@ -67,6 +67,7 @@ def _add_runs() -> None:
         sa.Column("is_temporary", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("state_updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("ttl_minutes", sa.Float()),
         sa.Column("ttl_strategy", sa.Text()),
         sa.Column("check_at", sa.DateTime(timezone=True)),
@@ -112,6 +113,7 @@ def _add_thread_searches() -> None:
     for name, columns, where in (
         ("holdover_threads_by_creation", ["created_at", "thread"], listed),
         ("holdover_threads_by_change", ["updated_at", "thread"], listed),
+        ("holdover_threads_by_state", ["state_updated_at", "thread"], listed),
         ("holdover_threads_stopped", ["resting_status"], "resting_status <> 'idle'"),
         ("holdover_threads_to_check", ["check_at"], "check_at IS NOT NULL"),
     ):
@@ -170,11 +172,8 @@ def _add_crons() -> None:
     )
     op.create_index("holdover_crons_by_creation", "holdover_crons", ["created_at", "cron_id"])
     op.create_index("holdover_crons_of", "holdover_crons", ["assistant_id"])
-    for name, column in (
-        ("holdover_crons_on", "thread_id"),
-        ("holdover_crons_due", "next_run_date"),
-    ):
-        _partial_index(name, "holdover_crons", [column], f"{column} IS NOT NULL")
+    _partial_index("holdover_crons_on", "holdover_crons", ["thread_id"], "thread_id IS NOT NULL")
+    _partial_index("holdover_crons_due", "holdover_crons", ["next_run_date"], "enabled")
 
 
 def _partial_index(name: str, table: str, columns: list[str], where: str) -> None:

@@ -32,8 +32,14 @@ def equals(one: Any, other: Any) -> bool:
 
 
 def terms_of(metadata: Mapping[str, Any]) -> set[str]:
-    """Whatever contains it has all of these. They are stored, so the recipe must never change."""
-    return {term for key, value in metadata.items() for term in _terms((key,), value)}
+    """They are stored, so the recipe must never change."""
+    return {term for key, value in metadata.items() for term, _ in _terms((key,), value)}
+
+
+def needed_for(part: Mapping[str, Any]) -> list[str]:
+    """Whatever contains `part` has these terms. They imply those of the objects around them."""
+    found = (each for key, value in part.items() for each in _terms((key,), value))
+    return list(dict.fromkeys(term for term, is_innermost in found if is_innermost))
 
 
 def is_decided_by_terms(part: Any) -> bool:
@@ -43,14 +49,21 @@ def is_decided_by_terms(part: Any) -> bool:
     return not isinstance(part, list) or not any(isinstance(each, dict | list) for each in part)
 
 
-def _terms(path: Path, value: Any) -> Iterator[str]:
+def count_values(value: dict[str, Any] | list[Any]) -> int:
+    inside = value.values() if isinstance(value, dict) else value
+    return len(inside) + sum(count_values(each) for each in inside if isinstance(each, dict | list))
+
+
+def _terms(path: Path, value: Any) -> Iterator[tuple[str, bool]]:
+    """Each with whether nothing is inside it."""
     if isinstance(value, dict):
-        yield digest(path, {})
+        yield digest(path, {}), not value
         for key, each in value.items():
             yield from _terms((*path, key), each)
     elif isinstance(value, list):
-        yield digest(path, [])
+        yield digest(path, []), not value
         for each in value:
             yield from _terms((*path, None), each)
     else:
-        yield digest(path, int(value) if isinstance(value, float) and value.is_integer() else value)
+        is_whole_number = isinstance(value, float) and value.is_integer()
+        yield digest(path, int(value) if is_whole_number else value), True

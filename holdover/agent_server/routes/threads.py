@@ -1,0 +1,197 @@
+"""Creates, reads, changes and deletes threads."""
+
+import asyncio
+import contextlib
+import uuid
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Query, Response
+from pydantic import Field
+
+from holdover.agent_server import editing
+from holdover.agent_server.access import Access, TheAccess
+from holdover.agent_server.editing import CommandBody
+from holdover.agent_server.listing import check_uuid
+from holdover.agent_server.run_requests import as_uuid
+from holdover.agent_server.server import Server, TheServer
+from holdover.agent_server.thread_views import as_json
+from holdover.agent_server.wire import Body, respond
+from holdover.config.langgraph.storage import Minutes
+from holdover.errors import Conflict, HoldoverError, InvalidInput, NotFound, shortened
+from holdover.input_checks import check_value
+from holdover.ledger.agent_server import deleting, threads
+from holdover.ledger.agent_server.records import Thread
+from holdover.ledger.agent_server.scopes import Scope
+from holdover.ledger.sql.project import PruneStrategy, Ttl
+from holdover.ledger.sql.transaction import Transaction
+
+router = APIRouter()
+
+
+class TtlBody(Body):
+    ttl: Minutes
+    strategy: PruneStrategy = "delete"
+
+
+class UpdateBody(Body):
+    metadata: dict[str, Any] | None = None
+    ttl: TtlBody | None = None
+
+    def for_handler(self, thread_id: str) -> dict[str, Any]:
+        check_value("metadata", self.metadata)
+        ttl = {"ttl": self.ttl.model_dump()} if self.ttl else {}
+        return {"thread_id": as_uuid(thread_id), "metadata": self.metadata or {}} | ttl
+
+    @property
+    def time_to_live(self) -> Ttl | None:
+        return Ttl(self.ttl.ttl, self.ttl.strategy) if self.ttl else None
+
+
+class StateUpdateBody(Body):
+    values: Any = None
+    command: CommandBody | None = None
+    as_node: str
+
+
+class SuperstepBody(Body):
+    updates: Annotated[list[StateUpdateBody], Field(min_length=1)]
+
+
+class CreateBody(UpdateBody):
+    thread_id: str | None = None
+    if_exists: Literal["raise", "do_nothing"] | None = None
+    supersteps: Annotated[list[SuperstepBody], Field(max_length=1000)] | None = None
+
+
+class PruneBody(Body):
+    thread_ids: Annotated[list[str], Field(max_length=1000)]
+    strategy: PruneStrategy = "delete"
+
+
+@router.post("/threads")
+async def create(server: TheServer, access: TheAccess, body: CreateBody | None = None) -> Response:
+    body = body or CreateBody()
+    thread_id = body.thread_id or str(uuid.uuid4())
+    check_uuid("thread", thread_id)
+    asked = body.for_handler(thread_id)
+    asked["if_exists"] = body.if_exists or "raise"
+    scope = await access.authorize("threads", "create", asked)
+    thread = await server.write(
+        threads.create, thread_id, access.user, asked["metadata"], ttl=body.time_to_live
+    )
+    if thread is None and body.if_exists == "do_nothing":
+        with contextlib.suppress(NotFound):
+            thread = await server.read(threads.get, thread_id, scope)
+    elif thread and body.supersteps:
+        thread = await _with_state(server, access, thread, body.supersteps)
+    if thread is None:
+        raise Conflict(f"The thread {thread_id} exists. Choose another ID.")
+    return respond(await as_json(server, access, thread))
+
+
+async def _with_state(
+    server: Server, access: Access, thread: Thread, supersteps: list[SuperstepBody]
+) -> Thread:
+    """If the state is refused, the thread does not stay."""
+    steps = [step.model_dump(exclude_unset=True) for step in supersteps]
+    try:
+        await editing.apply_supersteps(server, access, thread, steps)
+    except HoldoverError:
+        await remove(server, access, thread)
+        raise
+    return await server.read(threads.get, thread.thread_id, Scope())
+
+
+@router.get("/threads/{thread_id}")
+async def get(
+    server: TheServer,
+    access: TheAccess,
+    thread_id: str,
+    include: Annotated[list[str] | None, Query()] = None,
+) -> Response:
+    extras = {name for given in include or () for name in given.split(",") if name}
+    if others := extras - {"ttl"}:
+        raise InvalidInput(f"`include` takes only 'ttl', not {shortened(min(others))!r}.")
+    scope = await access.authorize("threads", "read", {"thread_id": as_uuid(thread_id)})
+    thread = await server.read(_find, thread_id, scope)
+    shown = await as_json(server, access, thread)
+    if extras and (found := await server.read(threads.ttl_of, thread)):
+        ttl, expires_at = found
+        about = {"strategy": ttl.strategy, "ttl_minutes": ttl.minutes}
+        shown["ttl"] = about | {"expires_at": expires_at.isoformat()}
+    return respond(shown)
+
+
+@router.patch("/threads/{thread_id}")
+async def update(
+    server: TheServer,
+    access: TheAccess,
+    thread_id: str,
+    body: UpdateBody,
+    prefer: Annotated[str, Header()] = "",
+) -> Response:
+    asked = body.for_handler(thread_id)
+    scope = await access.authorize("threads", "update", asked)
+
+    def change(tx: Transaction) -> Thread:
+        thread = _find(tx, thread_id, scope)
+        threads.merge_metadata(tx, thread, asked["metadata"])
+        if ttl := body.time_to_live:
+            threads.set_ttl(tx, thread, ttl)
+        return threads.get(tx, thread_id, Scope())
+
+    thread = await server.write(change)
+    if "return=minimal" in prefer:
+        return Response(status_code=204)
+    return respond(await as_json(server, access, thread))
+
+
+@router.delete("/threads/{thread_id}", status_code=204)
+async def delete(server: TheServer, access: TheAccess, thread_id: str) -> None:
+    scope = await access.authorize("threads", "delete", {"thread_id": as_uuid(thread_id)})
+    thread = await server.read(_find, thread_id, scope, even_if_temporary=True)
+    if not await remove(server, access, thread):
+        raise threads.no_such_thread(thread_id)
+
+
+@router.post("/threads/prune")
+async def prune(server: TheServer, access: TheAccess, body: PruneBody) -> Response:
+    """It passes over a thread that does not exist. One that is out of reach stops all of it."""
+    found = []
+    for thread_id in dict.fromkeys(body.thread_ids):
+        scope = await access.authorize("threads", "delete", {"thread_id": as_uuid(thread_id)})
+        try:
+            found.append(await server.read(threads.get, thread_id, scope))
+        except NotFound:
+            if scope.user is not None or scope.filters:
+                raise
+    count = 0
+    for thread in found:
+        if body.strategy == "keep_latest":
+            await asyncio.to_thread(deleting.keep_latest, server.database, thread.thread)
+        count += body.strategy == "keep_latest" or await remove(server, access, thread)
+    return respond({"pruned_count": count})
+
+
+async def remove(server: Server, access: Access, thread: Thread) -> bool:
+    """False if another request has just deleted it."""
+    try:
+        await server.write(deleting.delete, thread, access.user, access.by)
+    except NotFound:
+        return False
+    await asyncio.to_thread(deleting.erase, server.database, thread.thread)
+    return True
+
+
+def _find(
+    tx: Transaction, thread_id: str, scope: Scope, *, even_if_temporary: bool = False
+) -> Thread:
+    """To clients, the thread of a run that had none is gone once that run has ended."""
+    try:
+        thread = threads.get(tx, thread_id, scope)
+    except NotFound:
+        check_uuid("thread", thread_id)
+        raise
+    if thread.is_temporary and thread.status in ("idle", "error") and not even_if_temporary:
+        raise threads.no_such_thread(thread_id)
+    return thread
