@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
+from holdover.config.langgraph.storage import ThreadTtl
 from holdover.errors import ConfigError, NotFound, Unavailable
 from holdover.ledger import queues
 from holdover.ledger.connection import schema
@@ -31,14 +32,13 @@ from holdover.telemetry.log import log
 from holdover.workers.background_publisher import BackgroundPublisher
 from holdover.workers.maintenance.heartbeat import Heartbeat
 from holdover.workers.maintenance.loop_watchdog import LoopWatchdog
-from holdover.config.langgraph.storage import ThreadTtl
-from holdover.workers.maintenance.thread_expiry import ThreadExpiry
 from holdover.workers.maintenance.pruner import Pruner
 from holdover.workers.maintenance.scheduler import Scheduler
 from holdover.workers.maintenance.store_expiry import StoreExpiry
 from holdover.workers.maintenance.stream_expiry import StreamExpiry
 from holdover.workers.maintenance.sweeper import Sweeper
 from holdover.workers.maintenance.task_watcher import TaskWatcher
+from holdover.workers.maintenance.thread_expiry import ThreadExpiry
 from holdover.workers.maintenance.webhook_sender import WebhookSender
 from holdover.workers.notifications.sender import notification_senders
 from holdover.workers.quarantine import Quarantine

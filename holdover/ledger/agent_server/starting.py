@@ -91,7 +91,9 @@ def _thread_for(
         )
         if made:
             return made, True
-    return threads.get(tx, request.thread_id, scope), False
+    thread = threads.get(tx, request.thread_id, scope)
+    threads.adopt(tx, thread)
+    return replace(thread, is_native=False), False
 
 
 @dataclass

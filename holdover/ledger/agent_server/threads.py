@@ -12,8 +12,8 @@ from holdover.input_checks import check_name
 from holdover.ledger import lifecycle
 from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.agent_server.scopes import Scope
-from holdover.ledger.metadata.terms import OF_THREADS
 from holdover.ledger.metadata.containment import equals
+from holdover.ledger.metadata.terms import OF_THREADS
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.agent_server_tables import api_threads
 from holdover.ledger.sql.project import Project, Ttl
@@ -149,7 +149,9 @@ def _native(tx: Transaction, name: str) -> Thread | None:
     first = select(operations.c.created_at).where(its).order_by(operations.c.number)
     last = select(operations.c.updated_at).where(its).order_by(operations.c.number.desc())
     times = (each.limit(1).scalar_subquery() for each in (first, last))
-    found = select(threads.c.user, threads.c.agent, _status(threads.c.thread, "idle"), *times).where(
+    found = select(
+        threads.c.user, threads.c.agent, _status(threads.c.thread, "idle"), *times
+    ).where(
         threads.c.thread == name,
         exists().where(its),
         *(~exists().where(table.c.thread == name) for table in (api_threads, pruned_threads)),

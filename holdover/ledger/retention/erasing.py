@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import Table, exists, select, tuple_
 
 from holdover.ledger.calls import recorded
-from holdover.ledger.sql.agent_server_tables import runs
 from holdover.ledger.hold import Hold
 from holdover.ledger.retention import holds
 from holdover.ledger.sql import bulk
+from holdover.ledger.sql.agent_server_tables import runs
 from holdover.ledger.sql.tables import (
     answers,
     attempts,
