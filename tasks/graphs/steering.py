@@ -155,7 +155,8 @@ class _Steered(RecordingLoop):
             self._stream_update(self._streaming, task_id, writes)
         self.record_updates(task_id, writes)
         store = self.checkpointer_put_writes
-        if self._attempt and self._are_never_read(task_id, writes):
+        # A thread's history shows its clients what each task of a run has returned.
+        if attempt and not attempt.claim.run_settings and self._are_never_read(task_id, writes):
             self.checkpointer_put_writes = None
         try:
             super().put_writes(task_id, writes, cached=cached or bool(spoiled))

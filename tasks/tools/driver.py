@@ -58,7 +58,7 @@ class Driver:
 
     async def result(self) -> dict[str, Any] | None:
         """None if the tool stopped at something inside it. Raises Halted, or LeaseLost."""
-        if self._attempt.fork and not self._call.rounds:
+        if self._attempt.inheritance.abandoned.calls and not self._call.rounds:
             await self._inherit()
         await self._reopen_if_wanted()
         while not self._is_interrupted:

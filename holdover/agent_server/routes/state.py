@@ -1,6 +1,7 @@
 """A thread's state: read, history, update and copy."""
 
 import asyncio
+import uuid
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -11,11 +12,13 @@ from holdover.agent_server import editing, states
 from holdover.agent_server.access import Access, TheAccess
 from holdover.agent_server.run_requests import CheckpointBody, as_uuid
 from holdover.agent_server.server import Server, TheServer
+from holdover.agent_server.thread_views import as_json
 from holdover.agent_server.wire import Body, respond
 from holdover.errors import InvalidInput
 from holdover.input_checks import check_given, check_value
-from holdover.ledger.agent_server import threads
+from holdover.ledger.agent_server import copying, threads
 from holdover.ledger.agent_server.records import Thread
+from holdover.ledger.agent_server.scopes import Scope
 
 router = APIRouter(tags=["threads"])
 
@@ -143,6 +146,18 @@ async def patch_state(thread_id: str, body: Patch, server: TheServer, access: Th
     asked = {"metadata": body.metadata}
     thread = await _reached(server, access, thread_id, "update", asked)
     await server.write(threads.merge_metadata, thread, asked["metadata"])
+
+
+@router.post(f"{_THREAD}/copy")
+async def copy_thread(thread_id: str, server: TheServer, access: TheAccess) -> Response:
+    original, copy_id = await _reached(server, access, thread_id, "read"), uuid.uuid4()
+    asked: dict[str, Any] = {"thread_id": copy_id, "metadata": dict(original.metadata)}
+    await access.authorize("threads", "create", asked)
+    who = access.user, access.by
+    await server.write(copying.copy, original, str(copy_id), asked["metadata"], *who)
+    return respond(
+        await as_json(server, access, await server.read(threads.get, str(copy_id), Scope()))
+    )
 
 
 async def _reached(

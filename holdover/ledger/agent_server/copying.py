@@ -81,7 +81,8 @@ def _copy_calls(tx: Transaction, thread: str, edit: Locked) -> None:
     def renamed(call_id: str) -> str:
         return f"c_{digest(edit.operation_id, call_id)}"
 
-    theirs = select(tables.calls).join(tables.operations).filter_by(thread=thread)
+    theirs = select(tables.calls).select_from(tables.calls.join(tables.operations))
+    theirs = theirs.where(tables.operations.c.thread == thread)
     for call in tx.execute(theirs).all():
         own = {
             "call_id": renamed(call.call_id),
@@ -91,7 +92,9 @@ def _copy_calls(tx: Transaction, thread: str, edit: Locked) -> None:
             "origin_call_id": call.origin_call_id or call.call_id,
         }
         _insert(tx, tables.calls, call, own)
-    sent = select(tables.rounds).join(tables.calls).join(tables.operations).filter_by(thread=thread)
+    sent = select(tables.rounds).where(
+        tables.rounds.c.call_id.in_(theirs.with_only_columns(tables.calls.c.call_id))
+    )
     for each in tx.execute(sent).all():
         _insert(tx, tables.rounds, each, {"call_id": renamed(each.call_id)})
 
