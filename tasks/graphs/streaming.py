@@ -62,13 +62,16 @@ class _Messages(StreamMessagesHandler):
     """LangGraph's own handler chooses the messages. This one adds where each came from."""
 
     def __init__(self, attempt: Attempt, recorder: Recorder, *, subgraphs: bool) -> None:
-        super().__init__(self._on_returned, subgraphs)
+        super().__init__(self._on_returned, subgraphs=True)
+        self._has_subgraphs = subgraphs
         self._attempt, self._recorder = attempt, recorder
         self._replies: dict[UUID, Reply] = {}
         self._returning = threading.local()
         self.seen |= recorder.message_ids()
 
     def on_chain_start(self, *args: Any, **run: Any) -> None:
+        # Only now, as the root graph would have dropped a handler that it was given without them.
+        self.subgraphs = self._has_subgraphs
         if any(tag.startswith("graph:step:") for tag in run.get("tags") or ()):
             namespace = (run.get("metadata") or {}).get("langgraph_checkpoint_ns", "")
             self.seen -= self._recorder.start_task(self._attempt.paths.of(namespace), self._stays)

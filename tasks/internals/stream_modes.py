@@ -74,7 +74,8 @@ class EventsHandler(_AstreamEventsCallbackHandler, StreamToolCallHandler):
     one. A job's nodes must run in the same way whoever watches.
     """
 
-    subgraphs = True
+    def __init__(self) -> None:
+        super().__init__(stream=None, subgraphs=True)
 
     def on_event(self, event: dict[str, Any]) -> None: ...
 
