@@ -5,8 +5,13 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from holdover.agent_server.in_worker.jobs import JobRequests
+from holdover.agent_server.in_worker.own_server import OwnServer
+from holdover.agent_server.loopback import doors
+from holdover.agent_server.loopback.sdk import redirect_clients
 from holdover.broker.publisher import Publisher
 from holdover.config import Config
 from holdover.config.langgraph.storage import ThreadTtl
@@ -33,6 +38,7 @@ from holdover.workers.background_publisher import BackgroundPublisher
 from holdover.workers.maintenance.heartbeat import Heartbeat
 from holdover.workers.maintenance.loop_watchdog import LoopWatchdog
 from holdover.workers.maintenance.pruner import Pruner
+from holdover.workers.maintenance.run_webhook_sender import RunWebhookSender
 from holdover.workers.maintenance.scheduler import Scheduler
 from holdover.workers.maintenance.store_expiry import StoreExpiry
 from holdover.workers.maintenance.stream_expiry import StreamExpiry
@@ -43,6 +49,7 @@ from holdover.workers.maintenance.webhook_sender import WebhookSender
 from holdover.workers.notifications.sender import notification_senders
 from holdover.workers.quarantine import Quarantine
 from holdover.workers.roster import Roster
+from holdover.workers.slot_lending import Loan
 from holdover.workers.slots import Slots
 
 if TYPE_CHECKING:
@@ -71,6 +78,9 @@ class Host:
         self._publisher = BackgroundPublisher(Publisher(config))
         database = Database(config, self._publisher.publish)
         schema.require_current(database)
+        self._own_server = OwnServer(config)
+        if config.langgraph:
+            redirect_clients()
         sources = self._load_agents(agents or list(config.agents))
         check_loaded_libraries()
         self.queues = queues.served_by(sources)
@@ -94,6 +104,8 @@ class Host:
         )
         self._watchdog = LoopWatchdog(self._loop, name, self._rescue_neighbours)
         self._maintenance = [self._watchdog, sweeper, *_configured_loops(database, config, name)]
+        if config.langgraph and config.run_webhooks:
+            self._maintenance.append(RunWebhookSender(database, config, self._own_server, name))
         if config.servers:
             self._maintenance.append(TaskWatcher(self._services, sources, name))
         self._winding_down = False
@@ -180,12 +192,15 @@ class Host:
         # A sweep publishes the job again, for a worker whose writes get through.
         if self._winding_down or self._services.writer.keeps_meeting_silence:
             return _SKIPPED
-        work = asyncio.create_task(self._claim_and_execute(operation_id, task_id))
-        ends: list[asyncio.Future[Any]] = [work, self._out_of_time]
-        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        borrow = partial(self._run, task_id=task_id)
+        database, agents = self._services.database, self._identity.agents
+        async with Loan(database, agents, self._slots.are_all_taken, borrow) as loan:
+            work = asyncio.create_task(self._claim_and_execute(operation_id, task_id, loan))
+            ends: list[asyncio.Future[Any]] = [work, self._out_of_time]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         return work.result() if work.done() else "handed back"
 
-    async def _claim_and_execute(self, operation_id: str, task_id: str) -> str:
+    async def _claim_and_execute(self, operation_id: str, task_id: str, loan: Loan) -> str:
         with self._roster.claiming(operation_id) as enrol:
             try:
                 claim = await self._services.writer.write(
@@ -199,12 +214,16 @@ class Host:
             name, valid_until = self._identity.name, self._heartbeat.valid_until
             attempt = Attempt(claim, self._services, name, valid_until)
             enrol(attempt)
-            if self._winding_down or self._quarantine.is_kept:
-                attempt.stop(HandBack())
-            elif claim.is_last_try:
-                async with self._quarantine.kept_for(attempt, self._config.shutdown_seconds):
-                    return await execute(attempt, self._agents)
-            return await execute(attempt, self._agents)
+            with doors.leading_to(JobRequests(self._own_server, attempt, loan.offer_to).door_for):
+                return await self._execute(attempt)
+
+    async def _execute(self, attempt: Attempt) -> str:
+        if self._winding_down or self._quarantine.is_kept:
+            attempt.stop(HandBack())
+        elif attempt.claim.is_last_try:
+            async with self._quarantine.kept_for(attempt, self._config.shutdown_seconds):
+                return await execute(attempt, self._agents)
+        return await execute(attempt, self._agents)
 
     def _warn_of_another_ledger(self) -> None:
         if steady_seconds() - self._warned_at > _WARN_AGAIN_SECONDS:
@@ -259,6 +278,7 @@ class Host:
             self._rescue_neighbours()
         with contextlib.suppress(Unavailable):
             self._services.database.write(workers.stop, self._identity)
+        self._own_server.close()
         self._services.close()
         self._publisher.close()
         tracing.flush()

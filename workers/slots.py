@@ -11,12 +11,15 @@ class Slots:
         self._taken = 0
         self._changed = asyncio.Event()
 
+    def are_all_taken(self) -> bool:
+        return self._taken >= self.count
+
     def resize(self, count: int) -> None:
         self.count = count
         self._changed.set()
 
     async def __aenter__(self) -> None:
-        while self._taken >= self.count:
+        while self.are_all_taken():
             self._changed.clear()
             await self._changed.wait()
         self._taken += 1

@@ -1,5 +1,7 @@
 """Who makes a request, and what they may reach."""
 
+import uuid
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -7,6 +9,12 @@ from fastapi import Depends, Request
 
 from holdover.ledger.agent_server.scopes import Scope
 from holdover.ledger.requests.backlog import BacklogLimit
+
+# Where a request's scope has it. `request.state` is shared with the project's own middleware.
+ACCESS = "holdover.access"
+
+# Given a resource, an action and a value, it refuses, or returns a filter on metadata.
+Handlers = Callable[[str, str, dict[str, Any]], Awaitable[Mapping[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -18,18 +26,29 @@ class Access:
     # A key that acts for one user. It reaches only that user's own, and obeys `user_context`.
     is_confined: bool = False
     # What the project's `Auth` gave for the user, as JSON.
-    auth_user: dict[str, Any] | None = None
+    auth_user: dict[str, Any] | None = field(default=None, repr=False)
     limit: BacklogLimit | None = None
     # The request's headers that `http.configurable_headers` passes to a run's `configurable`.
-    headers: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    # The project's, for this user.
+    handlers: Handlers | None = None
+    # Gives the ID of a new run or thread. A graph's request gets the same ones in a replay.
+    new_id: Callable[[], str] = field(default=lambda: str(uuid.uuid4()))
+    # Whether a confined caller may give a context this key and value, beyond `user_context`.
+    may_set: Callable[[str, Any], bool] = field(default=lambda key, value: False)
 
     async def authorize(self, resource: str, action: str, value: dict[str, Any]) -> Scope:
         """Raises Forbidden, or says what the caller reaches. A handler may change `value`."""
-        return Scope(self.user if self.is_confined else None)
+        filters = await self.handlers(resource, action, value) if self.handlers else {}
+        return Scope(self.user if self.is_confined else None, filters, self.auth_user is not None)
+
+
+# The project's own code, where it acts for no caller: its `Auth`, its lifespan, its open routes.
+PROJECT = Access(None, "the project's code")
 
 
 async def _access(request: Request) -> Access:
-    access: Access = request.state.access
+    access: Access = request.scope[ACCESS]
     return access
 
 

@@ -65,7 +65,9 @@ def serve(
     if settings.langgraph:
         from holdover.agent_server.front import Front  # It imports LangChain.
 
-        app = Front(web)
+        app = front = Front(web)
+        for notice in front.notices():
+            log.warning(notice)
     server = WebServer(web.state.site, app)
     announce = log.info if settings.monitoring.log_format == "json" else say
     announce(f"{READY}{settings.public_address}")

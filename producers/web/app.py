@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncIterator
 from importlib.metadata import version
+from importlib.resources import files
 
 from fastapi import Depends, FastAPI
 from fastapi.responses import JSONResponse
+from fastapi.routing import iter_route_contexts
 from fastapi.staticfiles import StaticFiles
 
 from holdover.config import Config
@@ -17,6 +20,7 @@ from holdover.producers.web.auth.middleware import AuthMiddleware
 from holdover.producers.web.auth.revocations import Revocations
 from holdover.producers.web.bodies import BodyMiddleware
 from holdover.producers.web.guards import GuardMiddleware
+from holdover.producers.web.inbox import questions
 from holdover.producers.web.site import Site
 from holdover.producers.web.user_limits import UserLimitsMiddleware, count_as_stream
 from holdover.telemetry import tracing
@@ -34,6 +38,8 @@ _ROUTERS = [
 
 def create_app(config: Config) -> FastAPI:
     """Raises HoldoverError if the ledger cannot be used."""
+    config.environment.require("oidc")
+    config.environment.require("user_limits")
     site = Site(config)
 
     @contextlib.asynccontextmanager
@@ -78,3 +84,17 @@ def create_app(config: Config) -> FastAPI:
         return JSONResponse({"status": objection or "ok"}, 503 if objection else 200)
 
     return app
+
+
+def own_paths(app: FastAPI) -> re.Pattern[str]:
+    """It matches the paths that have a route or a file here, with their escapes not undone."""
+    static = [f"/static/{each.name}" for each in (files(__package__) / "static").iterdir()]
+    routes = [each.path for each in iter_route_contexts(app.routes) if each.methods]
+    patterns = ("[^/]+".join(map(re.escape, re.split("{.*?}", p))) for p in static + routes if p)
+    return re.compile("|".join(patterns))
+
+
+def move_inbox(app: FastAPI) -> None:
+    """Leaves `/` to another application."""
+    app.state.site.home = "/inbox"
+    app.add_api_route("/inbox", questions.inbox, include_in_schema=False)

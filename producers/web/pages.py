@@ -35,7 +35,8 @@ templates.filters.update(
 
 def page(request: Request, template: str, *, status_code: int = 200, **values: Any) -> HTMLResponse:
     caller = getattr(request.state, "caller", None)
-    html = templates.get_template(template).render(request=request, caller=caller, **values)
+    values |= {"request": request, "caller": caller, "home": request.app.state.site.home}
+    html = templates.get_template(template).render(**values)
     return HTMLResponse(html.encode(errors="replace"), status_code)
 
 

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from http import HTTPStatus
+from http.client import responses
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from holdover.errors import (
@@ -40,7 +41,7 @@ def respond(
     headers: Mapping[str, str] | None = None,
     **more: Any,
 ) -> Response:
-    title, detail = HTTPStatus(status).phrase, shortened(detail, _LONGEST_DETAIL)
+    title, detail = responses.get(status, "Error"), shortened(detail, _LONGEST_DETAIL)
     if not is_for_a_program(request):
         response = page(request, "error.html", status_code=status, title=title, detail=detail)
         response.headers.update(headers or {})
@@ -73,6 +74,12 @@ def of_refusal(request: Request, error: HoldoverError) -> Response:
     return respond(request, status, str(error), **more)
 
 
+def of_http_error(request: Request, error: HTTPException) -> Response:
+    if not isinstance(detail := cast("Any", error.detail), str):  # A project's Auth may raise any.
+        return JSONResponse({"detail": detail}, error.status_code, error.headers)
+    return respond(request, error.status_code, detail, error.headers)
+
+
 def invalid(errors: Sequence[Mapping[str, Any]], within: str = "") -> InvalidInput:
     """Pydantic's errors as one refusal. `within` is where in the request they were found."""
     fields = {}
@@ -85,10 +92,7 @@ def invalid(errors: Sequence[Mapping[str, Any]], within: str = "") -> InvalidInp
 
 def install(app: FastAPI) -> None:
     app.exception_handler(HoldoverError)(of_refusal)
-
-    @app.exception_handler(HTTPException)
-    def of_http_error(request: Request, error: HTTPException) -> Response:
-        return respond(request, error.status_code, error.detail, error.headers)
+    app.exception_handler(HTTPException)(of_http_error)
 
     @app.exception_handler(RequestValidationError)
     def of_bad_request(request: Request, error: RequestValidationError) -> Response:

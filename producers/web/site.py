@@ -2,6 +2,7 @@
 
 import hmac
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -21,9 +22,8 @@ from holdover.producers.web.oidc.provider import Provider
 class Site:
     def __init__(self, config: Config) -> None:
         self.config = config
-        config.environment.require("oidc")
-        config.environment.require("user_limits")
-        self.provider = Provider(config.oidc) if config.oidc else None
+        # The path of the inbox's first page.
+        self.home = "/"
         self.backend = LedgerBackend(config)
         self.database = self.backend.open_for_writing()
         self.is_https = config.public_address.startswith("https:")
@@ -31,6 +31,10 @@ class Site:
         prefix = "__Host-" if self.is_https else ""
         self.cookie = f"{prefix}holdover-{digest(config.public_address)[:8]}"
         self.reaches_ledger = CachedQuery(lambda: self.database.read(statistics.is_there), 1, 1)
+
+    @cached_property
+    def provider(self) -> Provider | None:
+        return Provider(self.config.oidc) if self.config.oidc else None
 
     def why_not_ready(self) -> str | None:
         return None if self.reaches_ledger.get() else "the ledger cannot be reached"

@@ -11,16 +11,21 @@ class AuthUser:
     serializers of checkpoints, streams and traces would write out, and its repr is only a name.
     """
 
-    __slots__ = ("__fields",)
+    __slots__ = ("__fields", "__original")
 
-    def __init__(self, fields: dict[str, Any]) -> None:
+    def __init__(self, fields: dict[str, Any], original: object = None) -> None:
+        """`original` is what the project's code returned. It may have methods."""
+        self.__original = None if isinstance(original, str) else original
         known = {"display_name": fields["identity"], "is_authenticated": True, "permissions": []}
         self.__fields = known | fields
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name not in self.__fields:
-            raise AttributeError(f"The user has no field {name!r}")
-        return self.__fields[name]
+        if not name.startswith("_"):
+            if name in self.__fields:
+                return self.__fields[name]
+            if hasattr(self.__original, name):
+                return getattr(self.__original, name)
+        raise AttributeError(f"The user has no field {name!r}")
 
     # A check against the protocol does not ask `__getattr__`.
 
@@ -57,6 +62,9 @@ class AuthUser:
 
     def keys(self) -> list[str]:
         return list(self.__fields)
+
+    def values(self) -> list[Any]:
+        return list(self.__fields.values())
 
     def items(self) -> list[tuple[str, Any]]:
         return list(self.__fields.items())

@@ -5,6 +5,8 @@ import uuid
 import pytest
 
 from tests.agent_server.deployment import Deployment
+from tests.agent_server.in_process import serve  # noqa: F401
+from tests.support.http_stub import HttpStub
 
 
 @pytest.fixture(scope="session")
@@ -12,9 +14,9 @@ def deploy(tmp_path_factory):
     """Starts another server, which lasts until the session ends or `close()` is called."""
     started = []
 
-    def start(langgraph=None, worker=True, **settings):
+    def start(langgraph=None, worker=True, slots=16, **settings):
         started.append(Deployment(tmp_path_factory.mktemp("deployment"), langgraph, **settings))
-        return started[-1].start(worker)
+        return started[-1].start(worker, slots)
 
     yield start
     for deployment in started:
@@ -38,9 +40,22 @@ def either_server(request):
 
 
 @pytest.fixture(scope="session")
-def auth_server(deploy):
+def receiver():
+    """What `auth_server` may call as a webhook, under /hooks."""
+    stub = HttpStub(lambda request: (200, {}, {}))
+    yield stub
+    stub.stop()
+
+
+@pytest.fixture(scope="session")
+def auth_server(deploy, receiver):
     """With `sample/auth.py`. See `Deployment.signed_in`."""
-    return deploy({"auth": {"path": "./auth.py:auth"}})
+    langgraph = {
+        "auth": {"path": "./auth.py:auth"},
+        "http": {"configurable_headers": {"includes": ["x-*"], "excludes": ["x-private"]}},
+        "webhooks": {"headers": {"x-shop": "lamps"}},
+    }
+    return deploy(langgraph, run_webhooks=[f"{receiver.url}/hooks"])
 
 
 @pytest.fixture(scope="session")

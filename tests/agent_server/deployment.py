@@ -39,8 +39,8 @@ class Deployment(Web):
         (folder / "langgraph.json").write_text(json.dumps(file | (langgraph or {})))
         self._keys, self._clients = {}, []
 
-    def start(self, worker=True):
-        self.worker = self.project.worker("worker", 16) if worker else None
+    def start(self, worker=True, slots=16):
+        self.worker = self.project.worker("worker", slots) if worker else None
         return super().start()
 
     def key_of(self, user=None):

@@ -47,7 +47,7 @@ def with_link(request: Request, site: TheSite, token: str = "") -> Response:
     if principal := site.database.write(identities.use_link, token):
         return logged_in(site, principal, "/")
     if site.database.read(identities.holder_of_session, request.cookies.get(site.cookie, "")):
-        return RedirectResponse("/", 303)  # People click their link again.
+        return RedirectResponse(site.home, 303)  # People click their link again.
     problem = "That link has been used, or has expired. `holdover keys link` makes another."
     return form(request, site, "/", problem, 401)
 
@@ -83,7 +83,8 @@ def form(
 
 def logged_in(site: Site, principal: Principal, next: str) -> Response:
     secret = site.database.write(identities.begin_session, principal)
-    response = RedirectResponse(local_path(next), 303)
+    path = local_path(next)
+    response = RedirectResponse(site.home if path == "/" else path, 303)
     set_cookie(response, site, "", secret, identities.SESSION_SECONDS)
     return response
 

@@ -45,7 +45,7 @@ class Place:
     def is_filtered(self) -> bool:
         return self.filters != ledger.Filters()
 
-    def url(self, path: str = "/", **changes: str | None) -> str:
+    def url(self, path: str, **changes: str | None) -> str:
         query = urlencode({key: each for key, each in (asdict(self) | changes).items() if each})
         return f"{path}?{query}" if query else path
 
@@ -81,7 +81,7 @@ def inbox(request: Request, caller: TheCaller, place: ThePlace, answered: str = 
         cards=lambda: _cards(caller, found, answered),
         agents=lambda: read(ledger.agents_asking, user),
         # Past the last question it shows the last page, and must go on showing that one.
-        address=place.url(after=found.after),
+        address=place.url(caller.site.home, after=found.after),
         found=found,
         place=place,
         wording=wording,
@@ -115,7 +115,8 @@ def answer(
         return _card_page(request, caller, place, card, 422)
     # The ledger also takes a repeat of what someone else has answered.
     if is_taken and now.was_answered_by(caller):
-        return RedirectResponse(f"{place.url(answered=question_id)}#{question_id}", 303)
+        back = place.url(caller.site.home, answered=question_id)
+        return RedirectResponse(f"{back}#{question_id}", 303)
     if successor := now.closure.successor:
         now = cards.whole(caller, cards.find(caller, successor), submission)
         now.problems.append(

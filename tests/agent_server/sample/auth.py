@@ -23,3 +23,8 @@ async def own(ctx, value):
 @auth.on.store
 async def own_namespace(ctx, value):
     return tuple(value["namespace"] or ())[:1] == (ctx.user.identity,)
+
+
+@auth.on.threads.create
+async def own_unless_forbidden(ctx, value):
+    return False if value["metadata"].get("forbidden") else await own(ctx, value)

@@ -1,0 +1,1 @@
+"""The API inside a worker, for the requests that its jobs make."""
