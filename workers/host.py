@@ -35,6 +35,7 @@ from holdover.tasks.mcp import spans
 from holdover.telemetry import tracing
 from holdover.telemetry.log import log
 from holdover.workers.background_publisher import BackgroundPublisher
+from holdover.workers.maintenance.cron_ticker import CronTicker
 from holdover.workers.maintenance.heartbeat import Heartbeat
 from holdover.workers.maintenance.loop_watchdog import LoopWatchdog
 from holdover.workers.maintenance.pruner import Pruner
@@ -293,6 +294,7 @@ def _configured_loops(database: Database, config: Config, worker: str) -> Iterat
     if config.schedules:
         yield Scheduler(database, config.schedules, worker)
     if config.langgraph:
+        yield CronTicker(database, worker)
         yield ThreadExpiry(database, config.langgraph.checkpointer.ttl or ThreadTtl(), worker)
     if config.retention_days is not None:
         yield Pruner(database, config, worker)

@@ -134,8 +134,8 @@ async def _prepare(
     steering = {
         "input": body.input,
         "config": kwargs.get("config", {})
-        | {"configurable": _allowed(server, access, agent, config.configurable)},
-        "context": _allowed(server, access, agent, body.context),
+        | {"configurable": allowed_context(server, access, agent, config.configurable)},
+        "context": allowed_context(server, access, agent, body.context),
     }
     run_id, strategy = uuid.uuid4(), body.multitask_strategy or "enqueue"
     makes_thread = thread_id is None or body.if_not_exists == "create"
@@ -205,7 +205,7 @@ async def _assistant(server: Server, access: Access, name: str) -> tuple[str, st
     return found.assistant_id, found.graph_id
 
 
-def _allowed(
+def allowed_context(
     server: Server, access: Access, agent: str, given: dict[str, Any] | None
 ) -> dict[str, Any]:
     context = {

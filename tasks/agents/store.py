@@ -11,6 +11,7 @@ from holdover.tasks.agents.sources import opened
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.concurrency.loops import call_function
 from holdover.tasks.store import takeover
+from holdover.tasks.store.callers import Caller
 from holdover.tasks.store.index import load_index
 from holdover.tasks.store.ledger_store import IndexChoice, LedgerStore
 from holdover.tasks.store.seeding import Seeding
@@ -38,7 +39,8 @@ class Stores:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._opened: dict[str, BaseStore] = {}
-        self._indexes: dict[str, IndexChoice] = {}
+        # By agent. None stands for the top level's.
+        self._indexes: dict[str | None, IndexChoice] = {}
 
     async def choose(self, agent: str, compiled_in: BaseStore | None) -> StoreFor:
         if reference := _reference(self._config, agent):
@@ -46,21 +48,30 @@ class Stores:
             return lambda attempt: own
         if compiled_in is not None and not takeover.is_in_memory(compiled_in):
             return lambda attempt: compiled_in
-        if agent not in self._indexes:
-            self._indexes[agent] = await call_function(_configured_index, self._config, agent)
-        index = self._indexes[agent]
+        index = await self._index(agent)
         if compiled_in is None:
-            return lambda attempt: self._with_ttl(LedgerStore(attempt, index))
+            return lambda attempt: self._with_ttl(LedgerStore(Caller.of(attempt), index))
         if self._config.agents[agent].store_index is None:
             index = takeover.index_of(compiled_in) or index
         seeding = Seeding(compiled_in)
 
         def in_its_place(attempt: Attempt) -> BaseStore:
-            store = self._with_ttl(LedgerStore(attempt, index, seeding))
+            store = self._with_ttl(LedgerStore(Caller.of(attempt), index, seeding))
             takeover.redirect(compiled_in, store)
             return store
 
         return in_its_place
+
+    async def shared(self, caller: Caller) -> BaseStore:
+        """That of the agents that have chosen none of their own."""
+        if self._config.store:
+            return await self._open(self._config.store)
+        return self._with_ttl(LedgerStore(caller, await self._index(None) or False))
+
+    async def _index(self, agent: str | None) -> IndexChoice:
+        if agent not in self._indexes:
+            self._indexes[agent] = await call_function(_configured_index, self._config, agent)
+        return self._indexes[agent]
 
     def _with_ttl(self, store: LedgerStore) -> LedgerStore:
         store.ttl_config = ttl_config(self._config)
@@ -83,7 +94,7 @@ def _reference(config: Config, agent: str) -> str | None:
     return settings.store or (config.store if settings.store_index is None else None)
 
 
-def _configured_index(config: Config, agent: str) -> IndexChoice:
-    own = config.agents[agent].store_index
+def _configured_index(config: Config, agent: str | None) -> IndexChoice:
+    own = None if agent is None else config.agents[agent].store_index
     settings = config.store_index if own is None else own
     return settings if settings is None or settings is False else load_index(config, settings)

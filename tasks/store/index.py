@@ -18,10 +18,9 @@ from holdover.digest import digest
 from holdover.errors import ConfigError
 from holdover.ledger.store.items import Indexed
 from holdover.ledger.store.vectors import Vector
-from holdover.tasks.attempt.services import Services
-from holdover.tasks.concurrency.loops import running_loop
 from holdover.tasks.endings.failures import halt_for
 from holdover.tasks.endings.kinds import BackOff, Halted
+from holdover.tasks.store.callers import Caller
 from holdover.tasks.store.values import as_json
 
 Embed = Embeddings | Callable[[list[str]], Any]
@@ -43,28 +42,26 @@ class Index:
         """Vectors are compared only with those of the same model, fields and length."""
         return f"{self._digest}:{len(vector)}"
 
-    def of_query(self, services: Services, query: str) -> Vector:
-        return self._vectors(services, [query], is_query=True)[0]
+    def of_query(self, caller: Caller, query: str) -> Vector:
+        return self._vectors(caller, [query], is_query=True)[0]
 
     def of_items(
-        self, services: Services, items: Sequence[tuple[Mapping[str, Any], Indexed]]
+        self, caller: Caller, items: Sequence[tuple[Mapping[str, Any], Indexed]]
     ) -> list[list[Vector]]:
         texts = [self._texts(value, indexed) for value, indexed in items]
         together = [text for each in texts for text in each]
-        vectors = iter(self._vectors(services, together) if together else ())
+        vectors = iter(self._vectors(caller, together) if together else ())
         return [list(islice(vectors, len(each))) for each in texts]
 
     def _texts(self, value: Mapping[str, Any], indexed: Indexed) -> list[str]:
         paths, plain = self.fields if indexed is None else indexed or (), as_json(value)
         return [text for path in paths for text in get_text_at_path(plain, path) if text]
 
-    def _vectors(
-        self, services: Services, texts: list[str], is_query: bool = False
-    ) -> list[Vector]:
+    def _vectors(self, caller: Caller, texts: list[str], is_query: bool = False) -> list[Vector]:
         from holdover.tasks.store.ranking import unit_vectors  # NumPy is slow to load.
 
         try:
-            made = self._call(services, texts, is_query)
+            made = self._call(caller, texts, is_query)
         except Exception as error:
             halt = halt_for(error, "The store's embedding model")
             if isinstance(halt, BackOff):
@@ -72,15 +69,13 @@ class Index:
             raise
         return unit_vectors(made, len(texts), self._dims)
 
-    def _call(self, services: Services, texts: list[str], is_query: bool) -> Any:
+    def _call(self, caller: Caller, texts: list[str], is_query: bool) -> Any:
         embed = self._embed
         if isinstance(embed, Embeddings):
             return [embed.embed_query(texts[0])] if is_query else embed.embed_documents(texts)
         if not inspect.iscoroutine(made := embed(texts)):
             return made
-        # An async node that uses the store the sync way blocks its own loop.
-        loop = services.spare_loop if running_loop() is services.loop else services.loop
-        return asyncio.run_coroutine_threadsafe(made, loop).result()
+        return asyncio.run_coroutine_threadsafe(made, caller.loop()).result()
 
 
 def load_index(config: Config, settings: StoreIndexConfig) -> Index:

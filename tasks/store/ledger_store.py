@@ -1,7 +1,7 @@
 """LangGraph's `BaseStore`, over the ledger."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from langgraph.store.base import (
@@ -18,8 +18,8 @@ from langgraph.store.base import (
 
 from holdover.ledger.store import items, vectors
 from holdover.ledger.store.items import Address, StoredItem
-from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.internals.langgraph import matches_namespace
+from holdover.tasks.store.callers import Caller
 from holdover.tasks.store.index import Index
 from holdover.tasks.store.search import Search
 from holdover.tasks.store.seeding import Seeding
@@ -33,16 +33,17 @@ class LedgerStore(BaseStore):
     supports_ttl = True
 
     def __init__(
-        self, attempt: Attempt, index: IndexChoice = None, seeding: Seeding | None = None
+        self, caller: Caller, index: IndexChoice = None, seeding: Seeding | None = None
     ) -> None:
-        self._attempt = attempt
+        self._caller = caller
         self._index = index
         self._seeding = seeding
-        self._read = attempt.services.database.read
+        self._read = caller.database.read
+        self._write = caller.write
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         if self._seeding:
-            self._seeding.ensure(self._attempt)
+            self._seeding.ensure(self._caller)
         return [self._do(op) for op in ops]
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -74,14 +75,14 @@ class LedgerStore(BaseStore):
             self._write(items.delete, address)
             return
         content = content_of(op.value, op.index, op.ttl)
-        made = index.of_items(self._attempt.services, [(op.value, op.index)])[0] if index else []
+        made = index.of_items(self._caller, [(op.value, op.index)])[0] if index else []
         if index and made:
             self._write(vectors.put, address, content, index.name(made[0]), made)
         else:
             self._write(items.put, address, content)
 
     def _search(self, op: SearchOp) -> list[SearchItem]:
-        search = Search(self._attempt, op)
+        search = Search(self._caller, op)
         if not op.query or self._index is False:
             found = search.newest()
         elif self._index is None:
@@ -95,9 +96,6 @@ class LedgerStore(BaseStore):
     def _refresh(self, found: Sequence[StoredItem]) -> None:
         if expiring := [item for item in found if item.ttl_seconds is not None]:
             self._write(items.refresh, expiring)
-
-    def _write(self, work: Callable[..., None], *arguments: Any) -> None:
-        self._attempt.services.writer.submit(work, self._attempt.lease, *arguments).result()
 
 
 def _fields(item: StoredItem) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from holdover.ledger.connection.database import Work
 from holdover.ledger.store import filters, items, vectors
 from holdover.ledger.store.items import Address, Scope, StoredItem
 from holdover.ledger.store.vectors import Page, Vector
-from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.concurrency.loops import running_loop
+from holdover.tasks.store.callers import Caller
 from holdover.tasks.store.index import Index
 from holdover.tasks.store.values import as_json, value_of
 
@@ -22,17 +22,16 @@ Found = list[tuple[StoredItem, float | None]]
 
 
 class Search:
-    def __init__(self, attempt: Attempt, op: SearchOp) -> None:
+    def __init__(self, caller: Caller, op: SearchOp) -> None:
         if min(op.limit, op.offset) < 0:
             raise ValueError("A search's limit and offset cannot be negative.")
         self._op = op
         self._scope = Scope(op.namespace_prefix, as_json(op.filter or {}))
-        self._lease, self._user = attempt.lease, attempt.claim.user
-        self._services = attempt.services
+        self._caller = caller
 
     def _read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with self._services.room_for_searches.take(self._user):
-            return self._services.database.read(work, *args, **kwargs)
+        with self._caller.room_for_searches.take(self._caller.user):
+            return self._caller.database.read(work, *args, **kwargs)
 
     def newest(self, extra: int = 0) -> Found:
         self._add_missing_terms()
@@ -52,7 +51,7 @@ class Search:
     def nearest(self, index: Index, text: str) -> Found:
         from holdover.tasks.store import ranking  # NumPy is slow to load.
 
-        query = index.of_query(self._services, text)
+        query = index.of_query(self._caller, text)
         name, count = index.name(query), self._op.offset + self._op.limit
         self._add_missing_terms()
         self._add_missing_vectors(index, name)
@@ -73,7 +72,7 @@ class Search:
     def _add_missing_terms(self) -> None:
         while self._scope.filter and (old := self._read(items.without_terms, self._scope.prefix)):
             terms = [(item, filters.terms_of(as_json(value_of(item)))) for item in old]
-            self._services.writer.submit(items.add_terms, self._lease, terms).result()
+            self._caller.write(items.add_terms, terms)
 
     def _add_missing_vectors(self, index: Index, name: str) -> None:
         """For items that were stored with no index, or under another."""
@@ -84,5 +83,5 @@ class Search:
             with contextlib.nullcontext() if running_loop() else index.catching_up:
                 if lacking := self._read(vectors.still_missing, name, lacking):
                     values = [(value_of(item), item.indexed) for item in lacking]
-                    made = list(zip(lacking, index.of_items(self._services, values), strict=True))
-                    self._services.writer.submit(vectors.add, self._lease, name, made).result()
+                    made = list(zip(lacking, index.of_items(self._caller, values), strict=True))
+                    self._caller.write(vectors.add, name, made)

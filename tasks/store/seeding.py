@@ -13,8 +13,8 @@ from holdover.digest import digest
 from holdover.ledger.store import seeds
 from holdover.ledger.store.items import ITEMS_PER_BATCH, Address, Indexed
 from holdover.ledger.store.seeds import Seed
-from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.internals.langgraph import embedded_paths
+from holdover.tasks.store.callers import Caller
 from holdover.tasks.store.values import content_of
 
 _RANDOM_KEY = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
@@ -26,14 +26,14 @@ class Seeding:
         self._lock = threading.Lock()
         self._is_done = False
 
-    def ensure(self, attempt: Attempt) -> None:
+    def ensure(self, caller: Caller) -> None:
         with self._lock:
             if not self._is_done and (given := list(self._seeds())):
                 namespaces = {seed.address.namespace for seed in given}
-                new = list(_news(given, attempt.services.database.read(seeds.known, namespaces)))
+                new = list(_news(given, caller.database.read(seeds.known, namespaces)))
                 for start in range(0, len(new), ITEMS_PER_BATCH):
                     batch = new[start : start + ITEMS_PER_BATCH]
-                    attempt.services.writer.submit(seeds.add, attempt.lease, batch).result()
+                    caller.write(seeds.add, batch)
             self._is_done = True
 
     def _seeds(self) -> Iterator[Seed]:

@@ -9,9 +9,9 @@ from holdover.ledger.requests import schedules
 from holdover.periodic import PeriodicLoop
 from holdover.telemetry.log import log
 
-_PAUSE_SECONDS = 1
+PAUSE_SECONDS = 1
 # The other schedules wait meanwhile.
-_LOCK_SECONDS = 0.1
+LOCK_SECONDS = 0.1
 
 
 class Scheduler(PeriodicLoop):
@@ -20,7 +20,7 @@ class Scheduler(PeriodicLoop):
     def __init__(
         self, database: Database, wanted: Mapping[str, ScheduleConfig], worker: str
     ) -> None:
-        super().__init__("scheduler", log.bind(worker=worker), _PAUSE_SECONDS)
+        super().__init__("scheduler", log.bind(worker=worker), PAUSE_SECONDS)
         self._database = database
         self._wanted = wanted
 
@@ -28,7 +28,7 @@ class Scheduler(PeriodicLoop):
         submitted = 0
         for name in self._database.read(schedules.needing_attention, self._wanted):
             try:
-                with self._database.serving(lock_seconds=_LOCK_SECONDS):
+                with self._database.serving(lock_seconds=LOCK_SECONDS):
                     outcome = self._database.write(schedules.advance, name, self._wanted[name])
             except Blocked:  # The next pass tries again.
                 continue

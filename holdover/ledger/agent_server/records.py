@@ -64,3 +64,24 @@ class Run:
     created_at: datetime
     updated_at: datetime
     cancel_reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Cron:
+    """A row of the table `crons`, which explains the fields."""
+
+    cron_id: str
+    assistant_id: str
+    thread_id: str | None
+    user: str | None
+    schedule: str
+    timezone: str | None
+    end_time: datetime | None
+    enabled: bool
+    on_run_completed: str | None
+    metadata: dict[str, Any]
+    payload: dict[str, Any]
+    request: dict[str, Any]
+    next_run_date: datetime | None
+    created_at: datetime
+    updated_at: datetime

@@ -78,8 +78,14 @@ ADDRESS = tuple_(items.c.namespace, items.c.key)
 ITEMS = select(*items.primary_key, *(items.c[each.name] for each in fields(StoredItem)[1:]))
 
 
-def put(tx: Transaction, lease: Lease, address: Address, content: Content) -> None:
-    tx.fence(lease)
+def fence(tx: Transaction, lease: Lease | None) -> None:
+    """A request to the Agent Server's API writes with no lease."""
+    if lease is not None:
+        tx.fence(lease)
+
+
+def put(tx: Transaction, lease: Lease | None, address: Address, content: Content) -> None:
+    fence(tx, lease)
     row = row_of(tx, content) | {"is_seed": False}
     insert = insert_into(tx, items).values(**address._asdict(), **row, created_at=tx.now)
     created_at = case((_is_live(tx), items.c.created_at), else_=insert.excluded.created_at)
@@ -88,8 +94,8 @@ def put(tx: Transaction, lease: Lease, address: Address, content: Content) -> No
     drop_vectors(tx, address)
 
 
-def delete(tx: Transaction, lease: Lease, address: Address) -> None:
-    tx.fence(lease)
+def delete(tx: Transaction, lease: Lease | None, address: Address) -> None:
+    fence(tx, lease)
     tx.execute(items.delete().filter_by(**address._asdict()))
 
 
@@ -129,9 +135,9 @@ def without_terms(tx: Transaction, prefix: Sequence[str]) -> list[StoredItem]:
 
 
 def add_terms(
-    tx: Transaction, lease: Lease, terms: Sequence[tuple[StoredItem, Mapping[str, str]]]
+    tx: Transaction, lease: Lease | None, terms: Sequence[tuple[StoredItem, Mapping[str, str]]]
 ) -> None:
-    tx.fence(lease)
+    fence(tx, lease)
     current = lock_unchanged(tx, [item for item, _ in terms])
     for item, its_terms in terms:
         if item.address in current:
@@ -139,9 +145,9 @@ def add_terms(
     tx.flush()
 
 
-def refresh(tx: Transaction, lease: Lease, found: Sequence[StoredItem]) -> None:
+def refresh(tx: Transaction, lease: Lease | None, found: Sequence[StoredItem]) -> None:
     """Start their time to live anew."""
-    tx.fence(lease)
+    fence(tx, lease)
     current = lock_unchanged(tx, found)
     for item in found:
         if item.address in current and item.ttl_seconds is not None:

@@ -53,7 +53,7 @@ class _Pgvector(UserDefinedType[str]):
 
 def put(
     tx: Transaction,
-    lease: Lease,
+    lease: Lease | None,
     address: Address,
     content: Content,
     index: str,
@@ -65,10 +65,13 @@ def put(
 
 
 def add(
-    tx: Transaction, lease: Lease, index: str, made: Sequence[tuple[StoredItem, Sequence[Vector]]]
+    tx: Transaction,
+    lease: Lease | None,
+    index: str,
+    made: Sequence[tuple[StoredItem, Sequence[Vector]]],
 ) -> None:
     """For items that lacked them. One that has changed meanwhile is passed over."""
-    tx.fence(lease)
+    items.fence(tx, lease)
     current = items.lock_unchanged(tx, [item for item, _ in made])
     for item, vectors in made:
         if item.address in current:
