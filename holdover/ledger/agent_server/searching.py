@@ -6,7 +6,7 @@ has no statistics and PostgreSQL's do not know each term.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, func, literal_column, select, true
@@ -47,8 +47,9 @@ class Search:
     where: Sequence[Condition] = ()
     # True if `where` leaves few rows, which an index finds.
     is_narrow: bool = False
-    # The condition of the indexes that give the rows in order, if they are partial.
-    of_ordered_indexes: Any = field(default_factory=true)
+    # Which rows a search may find at all: in the words of the partial indexes that give them in
+    # order, and in words that let no planner take those.
+    listed: tuple[Any, Any] = (true(), true())
 
     def __post_init__(self) -> None:
         asked = [Field(key, value, is_whole=False) for key, value in self.metadata.items()]
@@ -71,7 +72,7 @@ class Search:
             in_order[0] = in_order[0].nulls_last()
         walks = not (self._is_rare or self.is_narrow)
         found = self._keys(by_terms=self._is_rare).order_by(*in_order)
-        found = found.where(self.of_ordered_indexes) if walks else found
+        found = found.where(self.listed[0 if walks else 1])
         if self._is_exact:
             found = found.offset(page.offset).limit(page.limit)
             run = listings.in_index_order if walks else _scalars
@@ -84,6 +85,7 @@ class Search:
 
     def count(self) -> int:
         found = self._keys(by_terms=bool(self._clauses) and (self._is_rare or not self.is_narrow))
+        found = found.where(self.listed[1])
         if not self._is_exact:
             return len(self._compared(found, MOST_COMPARED + 1))
         return int(self.tx.execute(select(func.count()).select_from(found.subquery())).scalar_one())

@@ -17,10 +17,9 @@ from holdover.ledger.sql.agent_server_tables import LISTED_SQL, STOPPED_SQL, api
 from holdover.ledger.sql.tables import operations
 from holdover.ledger.sql.transaction import Transaction
 
-# As `LISTED_SQL`, in words that let no planner take the indexes that are in order.
-_IS_LISTED = (
-    api_threads.c.thread_id.concat("").is_not(None),
-    api_threads.c.is_temporary.is_not(True),
+_LISTED = (
+    text(LISTED_SQL),
+    api_threads.c.thread_id.concat("").is_not(None) & api_threads.c.is_temporary.is_not(True),
 )
 _NOT_IDLE = union_all(
     select(operations.c.thread).where(operations.c.thread.is_not(None), lifecycle.IS_UNFINISHED),
@@ -46,7 +45,7 @@ def count(tx: Transaction, wanted: Wanted) -> int:
 
 
 def _search(tx: Transaction, wanted: Wanted) -> Search:
-    where: list[Any] = [*_IS_LISTED]
+    where: list[Any] = []
     narrow: list[Any] = []
     if wanted.status:
         where.append(wanted.status == threads.STATUS)
@@ -55,4 +54,4 @@ def _search(tx: Transaction, wanted: Wanted) -> Search:
     elif wanted.status not in (None, "idle"):
         narrow.append(api_threads.c.thread.in_(_NOT_IDLE))
     scope, metadata = wanted.scope, wanted.metadata
-    return Search(tx, OF_THREADS, scope, metadata, where + narrow, bool(narrow), text(LISTED_SQL))
+    return Search(tx, OF_THREADS, scope, metadata, where + narrow, bool(narrow), _LISTED)

@@ -117,7 +117,8 @@ def record_new_session(tx: Transaction, lease: Lease, server: str) -> None:
 def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Response) -> CallRecord:
     """Record the response to the last round of `seen`. It is a fact, so it needs no live lease."""
     operation = tx.operation(lease.operation_id)
-    if operation.pruned_at:
+    # Of a deleted thread's operation, the calls of unknown outcome are left.
+    if operation.pruned_at and operation.pruning_waits_for != Hold.UNKNOWN_CALLS:
         raise LeaseLost(lease.operation_id)
     late = not operation.is_under(lease)
     number = len(seen.rounds)
@@ -163,7 +164,8 @@ def _end_round(
     response: Response,
     late: bool,
 ) -> CallRecord:
-    holds.release(tx, operation, Hold.UNKNOWN_CALLS)
+    if not operation.pruned_at:  # Or it keeps its mark, for the responses to its other calls.
+        holds.release(tx, operation, Hold.UNKNOWN_CALLS)
     if not call.rounds[number - 1].in_doubt:
         return call
     call = _store_response(tx, operation, call, number, response, late)
