@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
@@ -89,9 +90,10 @@ def load_index(config: Config, settings: StoreIndexConfig) -> Index:
             embed = init_embeddings(settings.embed)
         except Exception as error:
             cause = config.environment.redact(str(error)).partition("\n")[0]
+            may_be_code = re.fullmatch(r"[\w.:]+", settings.embed)
             raise ConfigError(
-                f"store_index cannot use {settings.embed!r}. As a provider's model: {cause} "
-                f"As your own code: {not_imported}"
+                f"The store's index cannot use {settings.embed!r}. As a provider's model: {cause}"
+                + (f" As your own code: {not_imported}" if may_be_code else "")
             ) from error
     if isinstance(embed, type) or not (isinstance(embed, Embeddings) or callable(embed)):
         raise ConfigError(
