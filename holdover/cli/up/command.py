@@ -10,6 +10,7 @@ from holdover.cli.up.supervisor import Supervisor
 from holdover.config import load_config
 from holdover.config.schema import AGENT_SERVER_PORT, INBOX_PORT
 from holdover.producers.terminal.options import ConfigOption
+from holdover.producers.terminal.output import Styled, say
 
 
 def up(
@@ -45,7 +46,11 @@ def up(
     """Run two workers, the inbox and Flower, until Ctrl-C."""
     settings = load_config(config)
     port = _free_port(FLOWER_PORT) if port is None else port
-    inbox_port = _free_port(settings.default_port) if inbox_port is None else inbox_port
+    if inbox_port is None:
+        inbox_port = _free_port(usual := settings.default_port)
+        if settings.langgraph and inbox_port != usual:
+            words = f"Another program has port {usual}, so clients that go there miss Holdover."
+            say(Styled(f"{words} Is `langgraph dev` still running?", "yellow"))
     if reload:
         from holdover.cli.up.reloader import Reloader
 
