@@ -221,7 +221,7 @@ def test_the_graph_knows_the_user_whose_other_fields_stay_out_of_what_is_shown(a
         "input": {},
         "config": {"configurable": {"langgraph_auth_user_id": "bob"}},
         "headers": {"x-shop": "1", "x-private": "2", "other-header": "3"},
-        "stream_mode": ["values", "debug", "checkpoints", "tasks"],
+        "stream_mode": ["values", "debug", "checkpoints", "tasks", "events"],
     }
     parts = [part.data for part in ann.runs.stream(thread_id, "who", **options)]
     assert ann.threads.get(thread_id)["values"]["seen"] == {
