@@ -9,8 +9,8 @@ from tests.agent_server.deployment import Deployment
 from tests.support.project import completed
 
 
-def test_jobs_that_wait_for_their_runs_need_no_serve_and_no_second_slot(tmp_path, database_url):
-    deployment = Deployment(tmp_path, database=database_url)
+def test_jobs_that_wait_for_their_runs_need_no_serve_and_no_second_slot(tmp_path):
+    deployment = Deployment(tmp_path)
     try:
         project = deployment.project
         project.worker("worker", 1)
