@@ -91,6 +91,10 @@ class Events(EventsHandler):
             state = data.pop("input", NO_STATE)
             if isinstance(data.get("error"), BaseException):
                 data["error"] = error_as_json(data["error"])
+        if (run := self._attempt.claim.run_settings) and event["parent_ids"]:
+            event = event | {"parent_ids": [run.run_id, *event["parent_ids"][1:]]}
+        elif run:  # Clients know the graph's own events by the run's ID.
+            event = event | {"run_id": run.run_id, "name": self._attempt.claim.agent}
         self._modes.record("events", (), event | {"data": data}, state)
 
 

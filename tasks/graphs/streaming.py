@@ -50,12 +50,12 @@ def start_streaming(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
 
 def _handlers(attempt: Attempt, recorder: Recorder) -> Iterator[Any]:
     modes = recorder.modes
+    if modes and modes.wants("events"):  # LangChain passes a chain's chunks only through the first.
+        yield Events(attempt, modes)
     if not modes or modes.wants("token"):
         yield _Messages(attempt, recorder, subgraphs=not modes or modes.has_subgraphs)
     if modes and modes.wants("tools"):
         yield Tools(attempt, modes)
-    if modes and modes.wants("events"):
-        yield Events(attempt, modes)
 
 
 class _Messages(StreamMessagesHandler):

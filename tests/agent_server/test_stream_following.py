@@ -137,6 +137,7 @@ def test_a_server_that_stops_cancels_nothing_and_the_client_goes_on_at_the_next(
     _, _, parts, seen = in_mid_reply(own_server, ref, on_disconnect="cancel")
     own_server.process.send(signal.SIGTERM)
     own_server.process.wait()
+    assert "error" not in own_server.process.output
     own_server.journal.open(f"model-{ref}")
     own_server.start(worker=False)
     assert spoken([*seen, *parts]) == echo(ref)

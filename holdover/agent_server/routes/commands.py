@@ -9,7 +9,7 @@ from holdover.agent_server.protocol.subscriptions import Subscription
 from holdover.agent_server.run_requests import as_uuid
 from holdover.agent_server.server import TheServer
 from holdover.agent_server.stream_guard import TheStreamGuard
-from holdover.agent_server.streams.sending import respond_with
+from holdover.agent_server.streams.sending import EventStream
 from holdover.agent_server.wire import respond
 from holdover.input_checks import check_given
 
@@ -30,4 +30,4 @@ async def subscribe(
     scope = await access.authorize("threads", "read", {"thread_id": as_uuid(thread_id)})
     start = await server.read(subscriptions.start_of, thread_id, scope)
     sent = subscriptions.frames_of(server, access, scope, thread_id, body, start)
-    return respond_with(sent, guard)
+    return EventStream(sent, guard)

@@ -14,7 +14,7 @@ from holdover.agent_server.server import Server, TheServer
 from holdover.agent_server.stream_guard import StreamGuard, TheStreamGuard
 from holdover.agent_server.streams import frames
 from holdover.agent_server.streams.frames import FROM_THE_START, Position
-from holdover.agent_server.streams.sending import respond_with
+from holdover.agent_server.streams.sending import EventStream
 from holdover.errors import InvalidInput, shortened
 from holdover.input_checks import check_given
 from holdover.ledger.agent_server import following, runs, threads
@@ -117,7 +117,7 @@ async def join_thread(
     last, edit = await server.read(start)
     again = f"/threads/{quote(thread_id, safe='')}/stream?stream_modes={','.join(modes)}"
     sent = frames.of_thread(server, access, scope, thread_id, modes, last, after, edit)
-    return respond_with(sent, guard, {"Location": again})
+    return EventStream(sent, guard, {"Location": again})
 
 
 def _respond(
@@ -139,7 +139,7 @@ def _respond(
     again = f"{path}/stream?{urlencode(query, doseq=True)}".removesuffix("?")
     sent = frames.of_run(server, access, run, after or Position(), only)
     headers = {"Content-Location": path, "Location": again}
-    return respond_with(sent, guard, headers, cancel if cancels else None)
+    return EventStream(sent, guard, headers, cancel if cancels else None)
 
 
 def _modes_in(given: list[str] | None, known: Sequence[str]) -> list[str]:

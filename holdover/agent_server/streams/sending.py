@@ -1,9 +1,12 @@
 """Sends server-sent events."""
 
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
+from sse_starlette.sse import AppStatus
+from starlette.types import Message, Receive, Scope, Send
 
 from holdover.agent_server.stream_guard import StreamGuard
 
@@ -18,34 +21,57 @@ def frame(name: str, data: str, event_id: object = None) -> str:
     return f"event: {name}\r\ndata: {data}\r\n{last}\r\n"
 
 
-def respond_with(
-    frames: AsyncIterator[str],
-    guard: StreamGuard,
-    headers: dict[str, str] | None = None,
-    on_disconnect: Callable[[Any], Awaitable[None]] | None = None,
-) -> EventSourceResponse:
-    """`frames` yields "" before it waits, and what it has yielded until then is one write.
+class EventStream(EventSourceResponse):
+    """If the server stops first, it breaks the connection.
 
-    `on_disconnect` is called if the client leaves, and not if the server stops.
+    The SDKs take a response that ends in order for whole, if by then its run has ended too.
     """
 
-    async def next_write() -> bytes | None:
-        gathered, size = [], 0
-        async for text in frames:
-            gathered.append(text)
-            size += len(text)
-            if size >= _FULL_WRITE or (size and not text):
-                break
-        return "".join(gathered).encode(errors="backslashreplace")
+    def __init__(
+        self,
+        frames: AsyncIterator[str],
+        guard: StreamGuard,
+        headers: dict[str, str] | None = None,
+        on_disconnect: Callable[[Any], Awaitable[None]] | None = None,
+    ) -> None:
+        """`frames` yields "" before it waits, and what it has yielded until then is one write.
 
-    async def body() -> AsyncIterator[bytes]:
-        while written := await guard.while_valid(next_write()):
+        `on_disconnect` is called if the client leaves, and not if the server stops.
+        """
+        self._is_over = False
+        super().__init__(
+            self._body(frames, guard),
+            headers=headers,
+            ping=_HEARTBEAT_SECONDS,
+            ping_message_factory=lambda: ServerSentEvent(comment="heartbeat"),
+            client_close_handler_callable=on_disconnect,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_unless_cut_short(message: Message) -> None:
+            if self._is_over or message.get("more_body", True):
+                await send(message)
+
+        await super().__call__(scope, receive, send_unless_cut_short)
+
+    async def _body(self, frames: AsyncIterator[str], guard: StreamGuard) -> AsyncIterator[bytes]:
+        while written := await guard.while_valid(_next_write(frames)):
             yield written
+        self._is_over = True
 
-    return EventSourceResponse(
-        body(),
-        headers=headers,
-        ping=_HEARTBEAT_SECONDS,
-        ping_message_factory=lambda: ServerSentEvent(comment="heartbeat"),
-        client_close_handler_callable=on_disconnect,
-    )
+
+async def _next_write(frames: AsyncIterator[str]) -> bytes:
+    gathered, size = [], 0
+    async for text in frames:
+        gathered.append(text)
+        size += len(text)
+        if size >= _FULL_WRITE or (size and not text):
+            break
+    return "".join(gathered).encode(errors="backslashreplace")
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not (AppStatus.should_exit and "without completing response" in str(record.msg))
+
+
+logging.getLogger("uvicorn.error").addFilter(_is_news)

@@ -40,6 +40,8 @@ async def flaky(state: MessagesState):
     reply, ref = await Echo().ainvoke(state["messages"]), state["messages"][0].text
     if len(journal.read(f"model-{ref}")) == 1:
         raise ConnectionError
+    if journal.setting(f"broken-{ref}"):
+        raise ValueError(f"{ref} is broken")
     return {"messages": [reply]}
 
 
