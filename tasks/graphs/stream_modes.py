@@ -74,12 +74,8 @@ class RecordingLoop(EmittingLoop):
         if not self._wants("values", *written):
             return
         parent = (self.prev_checkpoint_config or {}).get("configurable", {})
-        checkpoint = {
-            "id": self.checkpoint["id"],
-            "parent_id": parent.get("checkpoint_id"),
-            "step": self.checkpoint_metadata.get("step"),
-            "source": self.checkpoint_metadata.get("source"),
-        }
+        # No `step`: given one, `@langchain/react` keeps the messages of a branch that it has left.
+        checkpoint = {"id": self.checkpoint["id"], "parent_id": parent.get("checkpoint_id")}
         for state in self.values_after(writes):
             self._modes.record("values", self.checkpoint_ns, is_stored and checkpoint, state)
 

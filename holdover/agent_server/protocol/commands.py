@@ -61,7 +61,7 @@ async def carry_out(server: Server, access: Access, thread_id: str, command: Com
     except Conflict as error:
         is_answer = command.method == "input.respond"
         return refusal("no_such_interrupt" if is_answer else "unknown_error", error)
-    # 0 has the client find the start of its run in the stream.
+    # The client need not hold back any `input.requested`, as only open ones are replayed.
     meta = {"applied_through_seq": 0}
     return {"type": "success", "id": command.id, "result": {"run_id": run.run_id}, "meta": meta}
 

@@ -1,7 +1,6 @@
 """A run's parts as the protocol's events."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +30,10 @@ class Events:
 
     def __init__(self, run: Run) -> None:
         self._graph = run.metadata.get("graph_id")
-        self._replies = defaultdict[str, Reply](Reply)
+        self._replies: dict[str, Reply] = {}
+        # The client expects one reply at a time from a node. By namespace and node, that reply.
+        self._speaking: dict[tuple[str, ...], str] = {}
+        self._state = "{}"
 
     def of(self, what: Part | Ending) -> Iterator[Event]:
         if isinstance(what, Ending):
@@ -41,16 +43,13 @@ class Events:
         match what["type"]:
             case "attempt" if what["number"] == 1:
                 yield self._lifecycle("running")
-            case "drop" if self._replies.pop(what["reply_id"], None):
-                yield self._lifecycle("running")  # The client then drops what no state holds.
             case "token" if what["message"]["type"] == "AIMessageChunk":
-                for each in self._replies[what["reply_id"]].events(what["message"]):
-                    yield Event.of("messages", namespace, each, node=what["node"])
+                yield from self._token(what)
+            case "drop" if what["reply_id"] in self._replies:
+                yield from self._drop(self._replies.pop(what["reply_id"]))
             case "values":
-                if data:
-                    yield Event.of(
-                        "checkpoints", namespace, {k: v for k, v in data.items() if v is not None}
-                    )
+                self._state = self._state if namespace else what["state"]
+                yield from [Event.of("checkpoints", namespace, data)] if data else ()
                 yield Event("values", namespace, what["state"])
             case "update":
                 yield Event.of("updates", namespace, {"node": what["node"], "values": data})
@@ -61,7 +60,28 @@ class Events:
                 data = data if is_named else {"payload": data}
                 yield Event.of("custom", namespace, data, name=data.get("name"))
             case "lifecycle":
-                yield Event.of("lifecycle", namespace, _of_subgraph(namespace, what["data"]))
+                yield Event.of("lifecycle", namespace, _of_subgraph(namespace, data))
+
+    def _token(self, part: Part) -> Iterator[Event]:
+        name, node = part["reply_id"], part["node"]
+        if name not in self._replies:
+            where = (*part["namespace"], node)
+            if (other := self._replies.get(self._speaking.get(where, ""))) and not other.has_ended:
+                node = f"{node}:{name}"
+            else:
+                self._speaking[where] = name
+            self._replies[name] = Reply(part["message"].get("id") or name, node)
+        reply = self._replies[name]
+        for data in reply.events(part["message"]):
+            yield Event.of("messages", part["namespace"], data, node=reply.node)
+
+    def _drop(self, reply: Reply) -> Iterator[Event]:
+        """The client takes a message off its page only if one state has it and the next has not."""
+        state = json.loads(self._state)
+        if isinstance(state, dict) and isinstance(messages := state.get("messages"), list):
+            dropped = {"type": "ai", "content": "", "id": reply.message_id}
+            yield Event.of("values", [], state | {"messages": [*messages, dropped]})
+            yield Event("values", [], self._state)
 
     def _ending(self, ending: Ending) -> Iterator[Event]:
         if ending.state is not None:
@@ -72,9 +92,8 @@ class Events:
         if ending.error:
             yield self._lifecycle("failed", error=ending.error["message"])
         else:
-            yield self._lifecycle(
-                "completed" if ending.status is Status.COMPLETED else "interrupted"
-            )
+            is_complete = ending.status is Status.COMPLETED
+            yield self._lifecycle("completed" if is_complete else "interrupted")
 
     def _lifecycle(self, event: str, **more: str) -> Event:
         return Event.of("lifecycle", [], {"event": event, "graph_name": self._graph, **more})

@@ -13,17 +13,24 @@ Json = dict[str, Any]
 
 
 class Reply:
-    def __init__(self) -> None:
-        self._id: str | None = None
+    def __init__(self, message_id: str, node: str) -> None:
+        self.message_id, self.node = message_id, node
+        self.has_ended = self._has_begun = False
         # In order, by type and the model's index.
         self._blocks: dict[tuple[str, Any], Json] = {}
 
     def events(self, chunk: Json) -> Iterator[Json]:
-        is_first = self._id is None
-        self._id = self._id or chunk.get("id") or ""
-        start = [{"event": "message-start", "role": "ai", "id": self._id}] if is_first else []
-        for event in (*start, *self._blocks_in(chunk), *self._finish(chunk)):
-            yield event | {"run_id": self._id}  # It tells apart replies within one node.
+        if self.has_ended:
+            return
+        if not self._has_begun:
+            self._has_begun = True
+            yield {"event": "message-start", "role": "ai", "id": self.message_id}
+        yield from self._blocks_in(chunk)
+        if chunk.get("chunk_position") == "last":
+            self.has_ended = True
+            for index, block in enumerate(self._blocks.values()):
+                yield {"event": "content-block-finish", "index": index, "content": _finished(block)}
+            yield {"event": "message-finish"}
 
     def _blocks_in(self, chunk: Json) -> Iterator[Json]:
         for kind, key, text, fields in _pieces(chunk):
@@ -33,15 +40,11 @@ class Reply:
                 yield {"event": "content-block-start", "index": len(self._blocks), "content": empty}
                 self._blocks[kind, key] = dict(empty)
             self._blocks[kind, key] |= fields | {name: self._blocks[kind, key][name] + text}
-            delta = {"type": "tool-call-delta" if name == "args" else f"{kind}-delta", name: text}
-            index = list(self._blocks).index((kind, key))
-            yield {"event": "content-block-delta", "index": index, "delta": delta}
-
-    def _finish(self, chunk: Json) -> Iterator[Json]:
-        if chunk.get("chunk_position") == "last":
-            for index, block in enumerate(self._blocks.values()):
-                yield {"event": "content-block-finish", "index": index, "content": _finished(block)}
-            yield {"event": "message-finish"}
+            event = {"event": "content-block-delta", "index": list(self._blocks).index((kind, key))}
+            if name == "args":  # The client does not know the protocol's `tool-call-delta` yet.
+                yield event | {"content": {"type": kind, name: text}}
+            else:
+                yield event | {"delta": {"type": f"{kind}-delta", name: text}}
 
 
 def _pieces(chunk: Json) -> Iterator[tuple[str, Any, str, Json]]:

@@ -1,13 +1,11 @@
 """The events of a thread that a client has subscribed to."""
 
-import math
 import time
 from collections.abc import AsyncIterator, Sequence
 from zlib import crc32
 
 from pydantic import Field
 
-from holdover.agent_server import interrupts
 from holdover.agent_server.access import Access
 from holdover.agent_server.protocol.events import Event, Events
 from holdover.agent_server.server import Server
@@ -22,8 +20,6 @@ from holdover.ledger.agent_server.records import Run
 from holdover.ledger.agent_server.scopes import Scope
 from holdover.ledger.sql.transaction import Transaction
 
-# A client that connects again names no place to go on from. It skips the events that it has had.
-_ENDED_RUNS_REPLAYED = 2
 # Each run has this many values of `seq`, so that any server numbers an event alike.
 _EVENTS_PER_RUN = 2**24
 
@@ -50,13 +46,18 @@ class Subscription(Body):
 
 
 def start_of(tx: Transaction, thread_id: str, scope: Scope) -> tuple[bool, Run | None]:
-    """Whether the thread exists yet, and the last of its runs that is not replayed."""
+    """Whether the thread exists yet, and the last of its runs that is not replayed.
+
+    Only the run under way is, or else the last one. A client subscribes after it has started a run,
+    and would take the end of an earlier one for that of its own.
+    """
     try:
         threads.get(tx, thread_id, Scope())
     except NotFound:
         return False, None
     thread = threads.get(tx, thread_id, scope).thread
-    name = following.last_ended(tx, thread, skipping=_ENDED_RUNS_REPLAYED)
+    is_busy = bool(runs.unfinished(tx, thread, Scope()))
+    name = following.last_ended(tx, thread, skipping=0 if is_busy else 1)
     return True, runs.find(tx, name) if name else None
 
 
@@ -71,39 +72,31 @@ async def frames_of(
     exists, last = start
     if not exists:  # A client subscribes first, and its first run makes the thread.
         await until_changed(server, thread_id, None)
-    requested = set[str]()
     async for thread, run in runs_on(server, thread_id, scope, last):
         if run is None:
             continue
         earlier = await server.read(following.count_before, thread.thread, run)
-        events, seq = Events(run), earlier * _EVENTS_PER_RUN + 1
-        if requested:  # They may have been answered in another tab, or in the inbox.
-            still_open = await server.read(interrupts.open_on, run.operation_id)
-            answered = {"interrupt_ids": sorted(requested - {each.id for each in still_open})}
-            if wanted.wants(event := Event.of("input.answered", [], answered)):
-                yield _frame(run, event, seq, "answered")
+        events, seq = Events(run), earlier * _EVENTS_PER_RUN
         async for items in items_of(server, access, run):
             for (at, part), what in items:
                 for number, event in enumerate(events.of(what)):
-                    seq, name = seq + 1, f"{at}-{part}-{number}"
-                    if isinstance(
-                        what, Ending
-                    ):  # Which events it makes depends on when it is read.
-                        name = f"{at}-{event.method}-{crc32(event.data.encode())}"
-                    if wanted.wants(event) and seq > wanted.since:
-                        yield _frame(run, event, seq, name)
-                if isinstance(what, Ending):
-                    requested = {each.interrupt["id"] for each in what.asked if each.is_open}
+                    # Which events an ending gives depends on when it is read.
+                    name = crc32(event.data.encode()) if isinstance(what, Ending) else number
+                    if (seq := seq + 1) > wanted.since and wanted.wants(event):
+                        yield _frame(event, f"{run.run_id}:{at}-{part}-{name}", seq)
             yield ""
 
 
-def _frame(run: Run, event: Event, seq: int, name: str) -> str:
-    # The client ignores what is older than the state that it has loaded.
-    seconds = time.time() if run.last_event is None else run.updated_at.timestamp()
-    params = {"namespace": event.namespace, "timestamp": math.ceil(seconds * 1000)}
+def _frame(event: Event, event_id: str, seq: int) -> str:
+    """A client that connects again gets the same IDs, and skips the events that it has had."""
+    params = {"namespace": event.namespace, "timestamp": round(time.time() * 1000)}
     params |= {"node": event.node} if event.node else {}
-    # The client reads the run's ID from this.
-    event_id = f"synth:{run.run_id}:{name}"
-    envelope = {"type": "event", "event_id": event_id, "seq": seq, "method": event.method}
+    # Later SDKs read the run's ID from an ID that begins so.
+    envelope = {
+        "type": "event",
+        "event_id": f"synth:{event_id}",
+        "seq": seq,
+        "method": event.method,
+    }
     data = with_json(envelope, "params", with_json(params, "data", event.data))
     return frame(event.method, data, seq)

@@ -1,6 +1,6 @@
 // A chat page on either React hook. The query says which, and the fragment keeps the thread.
 import { useStream as useClassicStream } from "@langchain/langgraph-sdk/react";
-import { useStream } from "@langchain/react";
+import { useMessageMetadata, useStream } from "@langchain/react";
 import { useState } from "react";
 import { createRoot } from "react-dom/client";
 
@@ -12,6 +12,18 @@ function textOf({ content }) {
   return typeof content === "string" ? content : content.map((block) => block.text ?? "").join("");
 }
 
+// A double click on a reply regenerates it.
+function Message({ chat, message }) {
+  const before = isClassic
+    ? { checkpoint: chat.getMessagesMetadata(message)?.firstSeenState?.parent_checkpoint }
+    : { forkFrom: useMessageMetadata(chat, message.id)?.parentCheckpointId };
+  return (
+    <li onDoubleClick={() => chat.submit(null, before)}>
+      {textOf(message) || message.tool_calls?.[0]?.name}
+    </li>
+  );
+}
+
 function Chat() {
   const [threadId, setThreadId] = useState(location.hash.slice(1) || null);
   const chat = useChat({
@@ -20,7 +32,7 @@ function Chat() {
     assistantId: query.graph,
     threadId,
     onThreadId: (id) => setThreadId((location.hash = id)),
-    ...(isClassic && { reconnectOnMount: true }),
+    ...(isClassic && { reconnectOnMount: true, fetchStateHistory: true }),
   });
   const send = (form) => {
     chat.submit({ messages: [{ type: "human", content: form.get("text") }] });
@@ -33,7 +45,7 @@ function Chat() {
     <>
       <ul>
         {chat.messages.map((message, at) => (
-          <li key={at}>{textOf(message) || message.tool_calls?.[0]?.name}</li>
+          <Message key={at} chat={chat} message={message} />
         ))}
       </ul>
       {chat.interrupt && (
