@@ -1,7 +1,8 @@
 """Times searches of threads by metadata: python -m benchmarks.thread_search [DATABASE_URL]
 
-The database must be empty. Without one, it uses SQLite. It times the ledger's transaction for a
-page of 10, without the HTTP request and the threads' states, which cost the same at any size.
+The database must be empty. Without one, it uses SQLite. It gives the lower quartile of the
+ledger's transaction for a page of 10. The HTTP request and the threads' states are left out, as
+they cost the same at any size.
 """
 
 import statistics
@@ -58,7 +59,7 @@ def milliseconds(database, wanted):
         began = time.perf_counter()
         assert database.read(thread_searches.search, wanted, Page("updated_at", limit=11))
         spans.append(time.perf_counter() - began)
-    return statistics.median(spans) * 1000
+    return statistics.quantiles(spans, n=4)[0] * 1000  # Other processes disturb the slower ones.
 
 
 def main():

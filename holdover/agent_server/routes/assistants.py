@@ -1,7 +1,6 @@
 """Creates, reads, changes, searches and deletes assistants."""
 
 import contextlib
-import uuid
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Response
@@ -77,7 +76,7 @@ class LatestBody(Body):
 
 @router.post("/assistants")
 async def create(server: TheServer, access: TheAccess, body: CreateBody) -> Response:
-    assistant_id = body.assistant_id or str(uuid.uuid4())
+    assistant_id = body.assistant_id or access.new_id()
     check_uuid("assistant", assistant_id)
     asked = body.for_handler(assistant_id) | {"name": body.name or "Untitled"}
     scope = await access.authorize("assistants", "create", asked)
@@ -85,7 +84,7 @@ async def create(server: TheServer, access: TheAccess, body: CreateBody) -> Resp
     settings = _settings(server, access, nothing, asked)
     if made := await server.write(assistants.create, assistant_id, access.user, settings):
         return respond(as_json(made))
-    if body.if_exists == "do_nothing":
+    if body.if_exists == "do_nothing" or not body.assistant_id:  # A graph may be replayed.
         with contextlib.suppress(NotFound):
             return respond(as_json(await server.read(assistants.read, assistant_id, scope)))
     raise Conflict(f"The assistant {assistant_id} exists. Choose another ID.")

@@ -98,7 +98,7 @@ async def create_for_thread(
 async def _create(
     server: Server, access: Access, thread_id: str | None, body: CreateBody
 ) -> Response:
-    cron_id, payload = uuid.uuid4(), body.as_payload()
+    cron_id, payload = uuid.UUID(access.new_id()), body.as_payload()
     asked: dict[str, Any] = {
         "cron_id": cron_id,
         "thread_id": thread_id and as_uuid(thread_id),

@@ -48,7 +48,9 @@ def stored_request(run: RunRequest, limit: BacklogLimit | None) -> dict[str, Any
 
 
 def create(tx: Transaction, scope: Scope, /, **given: Any) -> Cron:
-    """`given` has the fields of a `Cron`, but for its times."""
+    """`given` has the fields of a `Cron`, but for its times. The same ID again changes nothing."""
+    if row := tx.execute(_ALL.where(crons.c.cron_id == given["cron_id"])).first():
+        return Cron(*row)
     made = Cron(**given, next_run_date=None, created_at=tx.now, updated_at=tx.now)
     made = replace(made, next_run_date=_next_tick(tx, made))
     if made.thread_id is not None:  # So that it cannot be deleted without this cron.

@@ -7,7 +7,7 @@ its `check_at` is set, so that a worker finishes what a server could not.
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 
-from sqlalchemy import exists, func, select
+from sqlalchemy import ColumnElement, exists, func, select
 
 from holdover.ledger import lifecycle
 from holdover.ledger.agent_server import runs, threads
@@ -16,14 +16,16 @@ from holdover.ledger.connection.database import Database
 from holdover.ledger.hold import Hold
 from holdover.ledger.retention import api_threads as closing
 from holdover.ledger.retention import erasing, passes, pruning
-from holdover.ledger.sql import bulk
+from holdover.ledger.sql import bulk, listings
 from holdover.ledger.sql.agent_server_tables import api_threads
 from holdover.ledger.sql.tables import calls, forks, operations, server_tasks
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.state import checkpoints
 
-# What must stay for now is looked at again after the thread's own age, within these bounds.
+# What must stay for now is looked at again within these bounds.
 _SOONEST, _LATEST = timedelta(minutes=1), timedelta(hours=6)
+# Of a long thread's oldest operations, so many are looked at for each batch.
+_CANDIDATES = 500
 
 
 def delete(tx: Transaction, thread: Thread, user: str | None, by: str) -> None:
@@ -61,8 +63,7 @@ def _expire(tx: Transaction, thread: str) -> str | None:
     if (row := tx.execute(its.with_for_update(key_share=True)).first()) is None:
         return None
     if row.thread_id is None:
-        pause = min(max(tx.now - row.updated_at, _SOONEST), _LATEST)
-        tx.update(api_threads, thread=thread, check_at=tx.now + pause)
+        tx.update(api_threads, thread=thread, check_at=tx.now + _pause(tx.now - row.updated_at))
         return "delete"
     ttl = timedelta(minutes=row.ttl_minutes)
     last = select(operations.c.updated_at).filter_by(thread=thread)
@@ -70,7 +71,8 @@ def _expire(tx: Transaction, thread: str) -> str | None:
     changed = tx.execute(last.order_by(operations.c.number.desc()).limit(1)).scalar()
     expires_at = max(row.updated_at, changed or row.updated_at) + ttl
     if expires_at > tx.now or lifecycle.first_on_thread(tx, thread):
-        tx.update(api_threads, thread=thread, check_at=max(expires_at, tx.now + min(ttl, _LATEST)))
+        check_at = expires_at if expires_at > tx.now else tx.now + _pause(ttl)
+        tx.update(api_threads, thread=thread, check_at=check_at)
         return None
     if row.ttl_strategy == "delete":
         closing.close(tx, thread, check_at=tx.now + _SOONEST)
@@ -79,16 +81,22 @@ def _expire(tx: Transaction, thread: str) -> str | None:
     return str(row.ttl_strategy)
 
 
+def _pause(span: timedelta) -> timedelta:
+    return min(max(span, _SOONEST), _LATEST)
+
+
 def _erase_some(tx: Transaction, thread: str) -> bool:
     """False once nothing more can go for now."""
+    if _prune_some(tx, _oldest_unpruned(tx, thread)):
+        return True
     family = _family(tx, thread)
     theirs = select(operations.c.operation_id).where(
         bulk.among(tx, operations.c.operation_id, family)
     )
     unpruned = tx.execute(theirs.where(operations.c.pruned_at.is_(None))).scalars().all()
-    if batch := _lock_prunable(tx, unpruned):
-        _mark_pruned(tx, batch)
-        erasing.erase_records(tx, batch)
+    if any(
+        _prune_some(tx, unpruned[n : n + _CANDIDATES]) for n in range(0, len(unpruned), _CANDIDATES)
+    ):
         return True
     # An operation that is not pruned can be retried, which without its state would repeat calls.
     needed = {family[name] for name in unpruned}
@@ -118,17 +126,21 @@ def _prune_some_earlier(tx: Transaction, thread: str) -> bool:
     reach = select(func.min(forks.c.reaches_back_to)).join(operations)
     since = reach.where(forks.c.thread_id == thread, operations.c.number >= first)
     first = min(first, tx.execute(since).scalar() or first)
-    earlier = select(operations.c.operation_id).where(
-        its, operations.c.number < first, operations.c.pruned_at.is_(None)
-    )
-    names = set(tx.execute(earlier).scalars())
-    batch = _lock_prunable(tx, names - pruning.with_unknown_calls(tx, names))
-    # Under the thread's lock no fork can begin, and one that has begun shows as a hold.
-    if not batch or not lifecycle.lock_thread(tx, thread, skip_locked=True):
-        return False
-    _mark_pruned(tx, batch)
-    erasing.erase_records(tx, batch)
-    return True
+    names = set(_oldest_unpruned(tx, thread, operations.c.number < first))
+    return _prune_some(tx, names - pruning.with_unknown_calls(tx, names))
+
+
+def _oldest_unpruned(tx: Transaction, thread: str, *which: ColumnElement[bool]) -> Sequence[str]:
+    found = select(operations.c.operation_id).filter_by(thread=thread, pruned_at=None).where(*which)
+    return listings.in_index_order(tx, found.order_by(operations.c.created_at).limit(_CANDIDATES))
+
+
+def _prune_some(tx: Transaction, names: Collection[str]) -> bool:
+    batch = _lock_prunable(tx, names)
+    for operation in batch:
+        tx.change(operation, pruned_at=tx.now)
+    erasing.erase_records(tx, _mark_unknown_calls(tx, batch))
+    return bool(batch)
 
 
 def _lock_prunable(tx: Transaction, names: Collection[str]) -> list[Locked]:
@@ -145,14 +157,9 @@ def _lock_prunable(tx: Transaction, names: Collection[str]) -> list[Locked]:
     )
     oldest = finished.order_by(operations.c.number).limit(pruning.OPERATIONS_PER_BATCH)
     locked = tx.lock(tx.execute(oldest).scalars())
+    # A fork locks what it turns back, so one that has begun shows by now.
     still = free([each.operation_id for each in locked if each.status.finished])
     return [each for each in locked if each.operation_id in still and not each.pruned_at]
-
-
-def _mark_pruned(tx: Transaction, batch: Sequence[Locked]) -> None:
-    for operation in batch:
-        tx.change(operation, pruned_at=tx.now)
-    _mark_unknown_calls(tx, batch)
 
 
 def _mark_unknown_calls(tx: Transaction, pruned: Sequence[Locked]) -> Sequence[Locked]:

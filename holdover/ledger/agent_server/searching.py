@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, literal_column, select, true
+from sqlalchemy import ColumnElement, Select, func, literal_column, select, text, true
 
 from holdover.errors import InvalidInput
 from holdover.ledger.agent_server.scopes import AnyOf, Conditions, Field, Scope, all_hold
@@ -27,6 +27,8 @@ Clause = list[str]
 MOST_COMPARED = 10_000
 _FEW_ROWS = 500
 _MOST_CLAUSES = 12
+# A bitmap is built of all the rows that have a term, however few of them are wanted.
+_NO_BITMAPS = text("SET LOCAL enable_bitmapscan = off")
 _ONE: Any = literal_column("1")
 
 
@@ -60,6 +62,8 @@ class Search:
             clauses.insert(0, list(map(self.index.of_user, users)))
         self._is_exact = len(clauses) <= _MOST_CLAUSES and all(map(_is_exact, self._conditions))
         clauses = clauses[:_MOST_CLAUSES]
+        if clauses and self.tx.connection.dialect.name == "postgresql":
+            self.tx.execute(_NO_BITMAPS)
         sizes = self.tx.execute(select(*map(self._size, clauses))).one() if clauses else ()
         self._is_rare = min(sizes, default=_FEW_ROWS) < _FEW_ROWS
         self._clauses = [clause for _, clause in sorted(zip(sizes, clauses, strict=True))]
@@ -67,8 +71,11 @@ class Search:
     def page(self, rows: Select[*tuple[Any, ...]], order: Any, page: Page) -> list[Any]:
         """`rows` selects from the index's table, and `order` is what `page.sort_by` stands for."""
         key = self.index.key
-        in_order = [each.desc() if page.is_descending else each.asc() for each in (order, key)]
-        if getattr(order, "nullable", False):  # The databases differ in where they put a null.
+        is_unique = order is key or getattr(order, "unique", False)
+        columns = [order] if is_unique else [order, key]
+        in_order = [each.desc() if page.is_descending else each.asc() for each in columns]
+        # The databases differ in where they put a null.
+        if not is_unique and getattr(order, "nullable", False):
             in_order[0] = in_order[0].nulls_last()
         walks = not (self._is_rare or self.is_narrow)
         found = self._keys(by_terms=self._is_rare).order_by(*in_order)
@@ -94,7 +101,8 @@ class Search:
         key, clauses = self.index.key, self._clauses
         found = select(key).where(*self.where)
         if by_terms:
-            found, clauses = found.where(key.in_(self._owners(clauses[0]))), clauses[1:]
+            rarest, *clauses = clauses
+            found = found.where(bulk.among_found(self.tx, key, self._owners(rarest)))
         for clause in clauses:  # Not EXISTS, which PostgreSQL would turn into a join.
             its = self._owners(clause).where(terms.c.owner == key).limit(_ONE)
             found = found.where(its.scalar_subquery().is_not(None))

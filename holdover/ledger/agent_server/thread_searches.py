@@ -52,6 +52,6 @@ def _search(tx: Transaction, wanted: Wanted) -> Search:
     if wanted.ids:
         narrow.append(bulk.among(tx, api_threads.c.thread_id, wanted.ids))
     elif wanted.status not in (None, "idle"):
-        narrow.append(api_threads.c.thread.in_(_NOT_IDLE))
+        narrow.append(bulk.among_found(tx, api_threads.c.thread, _NOT_IDLE))
     scope, metadata = wanted.scope, wanted.metadata
     return Search(tx, OF_THREADS, scope, metadata, where + narrow, bool(narrow), _LISTED)

@@ -60,8 +60,14 @@ def among(tx: Transaction, column: ColumnElement[str], names: Collection[str]) -
     listed = bindparam(None, json.dumps(list(names)), Text)
     if tx.connection.dialect.name == "sqlite":
         return column.in_(select(func.json_each(listed).table_valued("value").c.value))
-    elements = select(func.jsonb_array_elements_text(cast(listed, JSONB)))
-    return column == any_(func.array(elements.scalar_subquery()))
+    return among_found(tx, column, select(func.jsonb_array_elements_text(cast(listed, JSONB))))
+
+
+def among_found(tx: Transaction, column: ColumnElement[str], names: Any) -> Any:
+    """As `column.in_` with a query, which is run first. PostgreSQL would make a join of that."""
+    if tx.connection.dialect.name == "sqlite":
+        return column.in_(names)
+    return column == any_(func.array(names.scalar_subquery()))
 
 
 def _unpacked(dialect: str, width: int) -> tuple[Any, ColumnElement[Any], list[Any]]:

@@ -73,3 +73,9 @@ def test_a_tick_with_seconds_comes_once_when_the_clocks_go_back():
         datetime(2026, 10, 25, 0, 30, 10, tzinfo=UTC)
     )
     assert [f"{each:%d %X}" for each in islice(ticks, 2)] == ["25 00:30:40", "26 01:30:10"]
+
+
+def test_a_replayed_request_makes_no_second_cron(api):
+    overdue(api, "a")
+    overdue(api, "a")
+    assert len(api.rows(cron_rows)) == 1

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from holdover.errors import Conflict, NotFound
+from holdover.ledger import families
 from holdover.ledger.agent_server import crons, deleting, editing, threads
 from holdover.ledger.agent_server.editing import Edit
 from holdover.ledger.agent_server.scopes import Scope
@@ -17,7 +18,7 @@ from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream
 from tests.ledger.agent_server.conftest import start_run
 from tests.ledger.agent_server.test_crons import overdue
-from tests.ledger.driver import DONE, call, result
+from tests.ledger.driver import DONE, call, job, result
 
 
 def save(api, lease, name, parent=None, thread="chat"):
@@ -149,3 +150,15 @@ def test_retention_takes_runs_and_threads_but_for_that_of_a_cron(api):
     api.write(crons.delete, "cron", Scope())
     assert prune(api) == 1
     assert thread_ids(api) == api.rows(terms) == []
+
+
+def test_a_long_thread_goes_with_its_children(api, monkeypatch):
+    monkeypatch.setattr(deleting, "_CANDIDATES", 2)
+    for name in "abc":
+        run_through(api, name)
+    api.write(families.start, start_run(api), job("child"))
+    child = api.claim("child").lease
+    save(api, child, "d", thread=api.rows(tables.operations)[-1].thread_id)
+    delete(api)
+    assert api.status("child") == "cancelled"
+    assert api.rows(tables.checkpoints) == api.rows(tables.inputs) == []

@@ -47,6 +47,7 @@ FENCED_WRITES = {
     calls.record_progress: [{"progress": 1}],
     leaked_secrets.note: ["TOKEN", "a secret value"],
     calls.record_new_session: ["shop"],
+    items.fence: [],
     items.put: [ADDRESS, CONTENT],
     items.delete: [ADDRESS],
     items.add_terms: [[]],
