@@ -7,7 +7,6 @@ from holdover.ledger.connection.database import Database
 from holdover.ledger.sql import tables
 from tests.agent_server.conversation import Conversation
 from tests.agent_server.deployment import say, status_of_refusal
-from tests.support.processes import until
 
 
 def tables_that_hold(server, word):
@@ -123,13 +122,3 @@ def test_a_thread_of_another_door_is_reached_by_its_name(server, ann, bob, ref):
     assert len(ann.threads.get(ref)["values"]["messages"]) == 2
     assert len(ann.runs.wait(ref, "chat", input=say("two"))["messages"]) == 4
     assert len(ann.threads.search(ids=[ref])) == 1
-
-
-def test_a_worker_deletes_a_thread_that_outlives_the_projects_ttl(deploy):
-    ttl = {"default_ttl": 0.001, "sweep_interval_minutes": 0.001}
-    server = deploy({"checkpointer": {"ttl": ttl}})
-    sdk = server.sdk()
-    kept = sdk.threads.create(ttl=60)["thread_id"]
-    sdk.threads.create()
-    until(lambda: [each["thread_id"] for each in sdk.threads.search()] == [kept], "the expiry")
-    server.close()

@@ -1,7 +1,9 @@
+import json
 from datetime import timedelta
 
 import pytest
 
+from holdover.config.langgraph.storage import ThreadTtl
 from holdover.errors import Conflict, NotFound
 from holdover.ledger import families
 from holdover.ledger.agent_server import crons, deleting, editing, threads
@@ -16,9 +18,10 @@ from holdover.ledger.sql.agent_server_tables import api_threads, runs, terms
 from holdover.ledger.sql.project import Ttl
 from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream
+from holdover.workers.maintenance.thread_expiry import ThreadExpiry
 from tests.ledger.agent_server.conftest import start_run
 from tests.ledger.agent_server.test_crons import overdue
-from tests.ledger.driver import DONE, call, job, result
+from tests.ledger.driver import DONE, Driver, call, job, result
 
 
 def save(api, lease, name, parent=None, thread="chat"):
@@ -162,3 +165,14 @@ def test_a_long_thread_goes_with_its_children(api, monkeypatch):
     delete(api)
     assert api.status("child") == "cancelled"
     assert api.rows(tables.checkpoints) == api.rows(tables.inputs) == []
+
+
+def test_a_worker_deletes_a_thread_that_outlives_the_projects_ttl(migrated_url, tmp_path):
+    project = {"graphs": {"clerk": "./clerk.py:g"}, "checkpointer": {"ttl": {"default_ttl": 1}}}
+    (tmp_path / "langgraph.json").write_text(json.dumps(project))
+    with Driver(migrated_url, tmp_path, langgraph_file="langgraph.json") as api:
+        api.pass_time(-61)
+        api.write(threads.create, "default", None, {})
+        api.write(threads.create, "own", None, {}, ttl=Ttl(2, "delete"))
+        assert ThreadExpiry(api.database, ThreadTtl(), "w").one_pass() == 1
+        assert thread_ids(api) == ["own"]
