@@ -30,7 +30,9 @@ def project_config(tools: Mapping[str, "Sequence[ToolFinding] | None"]) -> str:
     for graph, found in tools.items():
         lines.append(f"[agents.{toml_key(graph)}.local_tools]")
         if found is None:
-            lines.append("# Its graph was not built, and `holdover check` says why. Add its tools by name.")
+            lines.append(
+                "# Its graph was not built, and `holdover check` says why. Add its tools by name."
+            )
         elif not found:
             lines.append("# No tool was found in this graph.")
         for name, is_safe in {t.name: t.after_unknown == "repeat" for t in found or ()}.items():
