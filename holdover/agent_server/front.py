@@ -138,6 +138,8 @@ class Front:
         path = _raw_path(scope).removeprefix(scope.get("root_path", ""))
         found = _PARTS.match(path) if scope["type"] == "http" else None
         part = found.lastgroup if found else None
+        if part in _OPEN_PARTS and scope["method"] not in ("GET", "HEAD"):
+            return None  # A stranger's body is never read.
         if part is None or part == "ok":
             return part
         is_replaced = self._project and self._project.has_own_route(path, scope["method"])

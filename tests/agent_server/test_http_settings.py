@@ -140,6 +140,7 @@ def test_a_prefix_moves_the_api_and_the_app_and_disabled_parts_are_gone(serve):
         assert client.get(path).is_success
     for path in ("/api/info", f"/api/threads/{thread_id}/runs"):
         assert client.get(path, headers=key).status_code == 404
+    assert client.post("/ok", content="a stranger's").status_code == 404
     assert not client.post("/threads", headers=key).is_success
     bearer = {"authorization": f"Bearer {key['x-api-key']}"}
     assert client.get("/api/operations", headers=bearer).is_success
