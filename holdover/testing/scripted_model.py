@@ -14,6 +14,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import ensure_config
 
 from holdover.ledger.execution.attempts import Claim
+from holdover.tasks.attempt.positions import current_operation
 from holdover.tasks.models.kept_replies import current_model_call
 from holdover.testing.script import ToolCall
 
@@ -57,14 +58,19 @@ class Scripts:
     def __init__(self, by_agent: Mapping[str, Turns]) -> None:
         self._by_agent = by_agent
         self._by_job: dict[str, Script] = {}
-        self._current = Script([])
+        self._latest = Script([])
 
     def new_attempt(self, claim: Claim) -> None:
         if (job := claim.lease.operation_id) not in self._by_job:
             turns = self._by_agent.get(claim.agent, [])
             self._by_job[job] = Script(turns(_prompt_or(claim.input)) if callable(turns) else turns)
-        self._current = self._by_job[job]
-        self._current.new_attempt()
+        self._latest = self._by_job[job]
+        self._latest.new_attempt()
+
+    @property
+    def _current(self) -> Script:
+        """A job that waits for a run goes on after that run has begun."""
+        return self._by_job.get(current_operation.get(None) or "", self._latest)
 
     @contextlib.contextmanager
     def playing(self) -> Iterator[None]:

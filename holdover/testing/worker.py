@@ -8,6 +8,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from holdover.agent_server.in_worker.jobs import JobRequests
+from holdover.agent_server.in_worker.own_server import OwnServer
+from holdover.agent_server.loopback import doors
+from holdover.agent_server.loopback.sdk import redirect_clients
 from holdover.config import Config
 from holdover.ledger.connection.database import Database
 from holdover.ledger.execution import attempts, sweeps
@@ -21,7 +25,10 @@ from holdover.tasks.attempt.services import Services
 from holdover.tasks.execution import execute
 
 if TYPE_CHECKING:
+    import httpx
     from sqlalchemy import Connection
+
+_LOOK_FOR_RUNS_SECONDS = 0.05
 
 
 class HurriedDatabase(Database):
@@ -59,7 +66,12 @@ class Worker:
         self._agents_for = functools.cache(
             lambda name: Agents(config, self._services.servers, {name: source_of(name)})
         )
-        self._attempt: Attempt | None = None
+        # More than one only while a job waits for a run that it has started with `get_client()`.
+        self._attempts: list[Attempt] = []
+        self._awaited_runs: list[str] = []
+        self._own_server = OwnServer(config)
+        if config.langgraph:
+            redirect_clients()
         database.write(workers.beat, self._identity, config.lease_seconds, False)
 
     @property
@@ -69,19 +81,31 @@ class Worker:
     def run_attempt(self, operation_id: str, on_claim: Callable[[Claim], None]) -> None:
         if claim := self._database.write(attempts.claim, operation_id, self._identity):
             on_claim(claim)
-            self._attempt = Attempt(claim, self._services, self._identity.name, math.inf)
-            running = asyncio.run_coroutine_threadsafe(
-                execute(self._attempt, self._agents_for(claim.agent)), self._services.loop
-            )
+            attempt = Attempt(claim, self._services, self._identity.name, math.inf)
+            self._attempts.append(attempt)
+            with doors.leading_to(functools.partial(self._door_for, attempt)):
+                running = asyncio.run_coroutine_threadsafe(
+                    execute(attempt, self._agents_for(claim.agent)), self._services.loop
+                )
             ends: list[Future[Any]] = [running, self._crashed]
-            wait(ends, return_when=FIRST_COMPLETED)
+            while not wait(ends, _LOOK_FOR_RUNS_SECONDS, FIRST_COMPLETED).done:
+                if self._awaited_runs:
+                    self.run_attempt(self._awaited_runs.pop(0), on_claim)
+            self._attempts.remove(attempt)
             if not self.has_crashed:
                 running.result()
-            if self._attempt.tools:
-                self.tool_names |= self._attempt.tools.names()
+            if attempt.tools:
+                self.tool_names |= attempt.tools.names()
+
+    def _door_for(self, attempt: Attempt, request: "httpx.Request") -> doors.Door:
+        """Other runs stay queued: one that woke the job's own agent would replay its script."""
+        is_awaited = request.url.path.endswith(("/wait", "/join", "/stream"))
+        on_run = self._awaited_runs.append if is_awaited else lambda _: None
+        return JobRequests(self._own_server, attempt, on_run).door_for(request)
 
     def close(self) -> None:
         """If it had crashed, its job is recovered as any lost worker's is."""
+        self._own_server.close()
         self._services.close()
         self._database.write(workers.stop, self._identity)
         self._database.write(sweeps.recover_worker, self._identity.worker_id)
@@ -89,7 +113,7 @@ class Worker:
     def _crash(self, _call: object) -> None:
         """From here on, nothing is written and nothing is sent."""
         self._services.writer.close()
-        if self._attempt:
-            self._attempt.valid_until = 0
-            self._services.loop.call_soon_threadsafe(self._attempt.stopped.set)
+        for attempt in self._attempts:
+            attempt.valid_until = 0
+            self._services.loop.call_soon_threadsafe(attempt.stopped.set)
         self._crashed.set_result(None)

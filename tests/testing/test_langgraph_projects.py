@@ -126,3 +126,30 @@ def test_the_guide_to_leaving_the_mcp_adapters_works(tmp_path, run_agent):
     model = [tool_call("shop__place_order", item="lamp", quantity=2), "Ordered."]
     run_agent("agent", "Order", model=model, answers={"approval": "accept"})
     assert (tmp_path / "orders.txt").read_text() == "2 x lamp for 80 EUR\n"
+
+
+CALLER = """
+from langchain.agents import create_agent
+from langchain_core.tools import tool
+from langgraph_sdk import get_client
+
+@tool
+async def ask() -> str:
+    "Ask the helper."
+    client, given = get_client(), {"messages": ["hi"]}
+    await client.runs.create(None, "agent", input=given)
+    reply = await client.runs.wait(None, "helper", input=given)
+    with open("heard.txt", "w") as heard:
+        heard.write(reply["messages"][-1]["content"])
+    return "asked"
+
+graph, helper = create_agent("openai:unused", [ask]), create_agent("openai:unused")
+"""
+
+
+def test_a_job_reaches_its_own_server_and_a_run_that_it_awaits_is_run(tmp_path, run_agent):
+    graphs = {"agent": "./agent.py:graph", "helper": "./agent.py:helper"}
+    write_project(tmp_path, {"agent.py": CALLER}, graphs=graphs)
+    run = run_agent("agent", "Go", model={"agent": [tool_call("ask"), "Done."], "helper": ["Hm."]})
+    assert (tmp_path / "heard.txt").read_text() == "Hm."
+    assert (run.operation.result.text, run.sends("ask")) == ("Done.", 1)
