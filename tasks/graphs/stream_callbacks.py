@@ -89,6 +89,8 @@ class Events(EventsHandler):
         if event["event"] != "on_custom_event":
             data = dict(data)
             state = data.pop("input", NO_STATE)
+            if not (event["parent_ids"] or event["event"].endswith("_start")):
+                state = NO_STATE  # As in `astream_events`.
             if isinstance(data.get("error"), BaseException):
                 data["error"] = error_as_json(data["error"])
         if (run := self._attempt.claim.run_settings) and event["parent_ids"]:

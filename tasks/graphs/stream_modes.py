@@ -52,7 +52,8 @@ class RecordingLoop(EmittingLoop):
 
     def record_updates(self, task_id: str, writes: Any) -> None:
         if self._wants("update", task_id) and (stream := self._recorded and self._recorded.stream):
-            for node, data in self.streamed_updates(task_id, writes).items():
+            self.give_message_ids(writes)
+            for node, data in self.updates_in(task_id, writes).items():
                 stream.update(self.checkpoint_ns, node, data)
 
     def on_emit(self, mode: str, payloads: Callable[[], Iterator[Any]]) -> None:

@@ -9,7 +9,7 @@ from holdover.library_check import private_names_of, require_attributes
 from holdover.tasks.internals.langgraph import HookedLoop
 
 with private_names_of("langgraph"):
-    from langgraph.pregel._io import map_output_updates, map_output_values
+    from langgraph.pregel._io import map_output_values
     from langgraph.pregel._messages import ensure_message_ids
     from langgraph.pregel._tools import StreamToolCallHandler
 
@@ -35,20 +35,13 @@ class EmittingLoop(HookedLoop):
     def after_interrupt(self) -> None:
         """The root graph has applied the writes of those tasks that did finish."""
 
-    @property
-    def streamed_keys(self) -> Any:
-        """`invoke` narrows the root graph's keys to its output schema, which `stream` does not."""
-        return self.output_keys if self.is_nested else self.stream_keys
-
     def values_after(self, writes: Any) -> Iterator[Any]:
         """The state, if `writes` is True or has changed it."""
-        return map_output_values(self.streamed_keys, writes, self.channels)
+        return map_output_values(self.output_keys, writes, self.channels)
 
-    def streamed_updates(self, task_id: str, writes: Any) -> dict[str, Any]:
-        if not (writes and (task := getattr(self, "tasks", {}).get(task_id))):
-            return {}
-        ensure_message_ids(self.specs, writes)  # LangGraph gives them a moment later.
-        return next(iter(map_output_updates(self.streamed_keys, [(task, writes)])), {})
+    def give_message_ids(self, writes: Any) -> None:
+        """LangGraph does so only as it stores the writes."""
+        ensure_message_ids(self.specs, writes)
 
     def _emit(self, mode: Any, values: Any, *args: Any, **kwargs: Any) -> None:
         self.on_emit(mode, lambda: values(*args, **kwargs))

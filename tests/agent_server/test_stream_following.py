@@ -96,6 +96,15 @@ def test_a_client_that_leaves_cancels_its_run_only_if_it_has_asked_to(
     until(lambda: sdk.runs.get(thread, run_id)["status"] == status)
 
 
+def test_streams_end_with_their_thread(server, sdk, ref):
+    thread, _, parts, _ = in_mid_reply(server, ref)
+    of_thread = sdk.threads.join_stream(thread, stream_mode="lifecycle")
+    next(of_thread)
+    sdk.threads.delete(thread)
+    assert [part.event for part in parts] == ["end"]
+    assert [part.data["status"] for part in of_thread] == ["run_done"]
+
+
 def test_a_threads_stream_shows_an_answer_from_the_inbox_and_an_edit(either_server):
     sdk, thread = either_server.sdk(), str(uuid.uuid4())
     first = stream(sdk, "asking", {"log": []}, "updates", thread)[0].data["run_id"]

@@ -76,9 +76,9 @@ def test_tasks_checkpoints_and_debug_agree_with_the_threads_history(sdk):
     begun, ended, *_ = data(parts, "tasks")
     assert (begun["id"], begun["input"]) == (history[1]["tasks"][0]["id"], {"log": []})
     assert (ended["id"], ended["result"]) == (begun["id"], {"log": ["first"]})
-    assert [each["payload"] for each in data(parts, "debug")] == [
-        part.data for part in parts if part.event in ("tasks", "checkpoints")
-    ]
+    wrapped = [part.data for part in parts if part.event in ("tasks", "checkpoints")]
+    for debug, payload in zip(data(parts, "debug"), wrapped, strict=True):
+        assert debug["payload"].items() >= payload.items()
 
 
 def test_a_subagent_is_told_of_without_holdovers_own_names(server, sdk, ref):
@@ -149,10 +149,11 @@ def test_a_large_state_comes_whole_and_is_stored_once(server, sdk):
     assert sum(stored(server, parts, func.length(stream_batches.c.parts))) < 1.01 * len(image)
 
 
-@pytest.mark.parametrize("graph", ["deltas", "private"])
-def test_the_last_values_are_the_threads_state(sdk, graph):
-    parts = stream(sdk, graph, {"log": ["in"]}, "values", thread := str(uuid.uuid4()))
-    assert data(parts, "values")[-1] == sdk.threads.get_state(thread)["values"]
+@pytest.mark.parametrize(
+    ("graph", "log"), [("deltas", ["in", "one", "two"]), ("private", ["in", "priced"])]
+)
+def test_values_are_what_langgraph_would_stream(sdk, graph, log):
+    assert data(stream(sdk, graph, {"log": ["in"]}, "values"), "values")[-1] == {"log": log}
 
 
 def test_a_users_key_gets_only_the_conversation(sdk, ann):

@@ -6,11 +6,12 @@ from pydantic import Field, ValidationError
 
 from holdover.agent_server import run_requests
 from holdover.agent_server.access import Access
-from holdover.agent_server.run_requests import RunBody
+from holdover.agent_server.run_requests import RunBody, as_uuid
 from holdover.agent_server.server import Server
 from holdover.agent_server.wire import Body
-from holdover.errors import Conflict, InvalidInput, NotFound, shortened
+from holdover.errors import Conflict, InvalidInput, shortened
 from holdover.ledger.agent_server import runs, threads
+from holdover.ledger.agent_server.resuming import NOTHING_TO_RESUME
 from holdover.ledger.agent_server.scopes import Scope
 from holdover.ledger.sql.transaction import Transaction
 
@@ -48,7 +49,8 @@ async def carry_out(server: Server, access: Access, thread_id: str, command: Com
             params["if_not_exists"] = "create"
         elif command.method == "input.respond":
             params = _resuming(params)
-            params["assistant_id"] = await server.read(_last_assistant, thread_id) or ""
+            scope = await access.authorize("threads", "read", {"thread_id": as_uuid(thread_id)})
+            params["assistant_id"] = await server.read(_last_assistant, thread_id, scope)
         else:
             return refusal("unknown_command", f"There is no command {shortened(command.method)!r}.")
         body = RunBody.model_validate(params | _STREAMED)
@@ -76,10 +78,7 @@ def _resuming(params: Json) -> Json:
     return params | {"command": command | {"resume": resume}}
 
 
-def _last_assistant(tx: Transaction, thread_id: str) -> str | None:
-    """Starting the run checks who may reach the thread."""
-    try:
-        found = runs.of_thread(tx, threads.get(tx, thread_id, Scope()).thread, 1)
-    except NotFound:
-        return None
-    return found[0].assistant_id if found else None
+def _last_assistant(tx: Transaction, thread_id: str, scope: Scope) -> str:
+    if not (found := runs.of_thread(tx, threads.get(tx, thread_id, scope).thread, 1)):
+        raise Conflict(NOTHING_TO_RESUME)
+    return found[0].assistant_id

@@ -53,6 +53,7 @@ async def ending_of(
     if lacks_state and ending.status in (Status.COMPLETED, Status.WAITING):
         state = await joining.result_of(server, access, run.run_id)
         if isinstance(state, dict):
-            state.pop("__interrupt__", None)
-        return replace(ending, state=json.dumps(state))
+            state = {k: v for k, v in state.items() if k not in ("__interrupt__", "__error__")}
+        if state != {}:
+            return replace(ending, state=json.dumps(state))
     return ending

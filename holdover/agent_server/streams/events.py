@@ -67,9 +67,7 @@ class Events:
             case "tasks":
                 yield from self._task(what)
             case "checkpoints":
-                yield from self._debugged(
-                    what, "checkpoint", with_json(data, "values", what["state"])
-                )
+                yield from self._checkpoint(what)
             case "events":
                 yield from self._in("events", (), _callback_event(what))
             case "omitted":
@@ -101,7 +99,7 @@ class Events:
             if its := [interrupt for task, interrupt in tasks if f":{task_id}" in task]:
                 named = {"id": task_id, "name": begun["data"]["name"]}
                 result: dict[str, Any] = named | {"error": None, "result": {}, "interrupts": its}
-                yield from self._debugged(begun, "task_result", json.dumps(result))
+                yield from self._task_event(begun, "task_result", json.dumps(result))
 
     def _keep_state(self, graph: str, state: str) -> None:
         """A graph's subgraphs have ended by its next step."""
@@ -112,13 +110,22 @@ class Events:
         data = part["data"]
         if "state" in part:
             self._tasks[data["id"]] = part | {"state": None}
-            return self._debugged(part, "task", with_json(data, "input", part["state"]))
+            return self._task_event(part, "task", with_json(data, "input", part["state"]))
         self._tasks.pop(data["id"], None)
-        return self._debugged(part, "task_result", json.dumps(data))
+        return self._task_event(part, "task_result", json.dumps(data))
 
-    def _debugged(self, part: Part, kind: str, payload: str) -> Iterator[Event]:
-        """`debug` is the modes `tasks` and `checkpoints`, in a wrapper."""
-        yield from self._in(part["type"], part["namespace"], payload)
+    def _task_event(self, part: Part, kind: str, payload: str) -> Iterator[Event]:
+        yield from self._in("tasks", part["namespace"], payload)
+        yield from self._debug(part, kind, payload)
+
+    def _checkpoint(self, part: Part) -> Iterator[Event]:
+        data, state = part["data"], part["state"]
+        yield from self._in("checkpoints", part["namespace"], with_json(data, "values", state))
+        configs = {"checkpoint": data["config"], "parent_checkpoint": data["parent_config"]}
+        places = {name: config and config["configurable"] for name, config in configs.items()}
+        yield from self._debug(part, "checkpoint", with_json(data | places, "values", state))
+
+    def _debug(self, part: Part, kind: str, payload: str) -> Iterator[Event]:
         wrapper = {"step": part["step"], "timestamp": part["at"], "type": kind}
         yield from self._in("debug", part["namespace"], with_json(wrapper, "payload", payload))
 

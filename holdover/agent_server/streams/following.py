@@ -84,21 +84,22 @@ async def runs_on(
     """Each run when its turn has come, and None whenever there is none. It ends with the thread."""
     done = set[str]()
 
-    def look(tx: Transaction) -> tuple[Thread, Run | None]:
+    def look(tx: Transaction) -> tuple[Thread, Run | None, datetime | None]:
         thread = threads.get(tx, thread_id, scope)
         name = following.next_run(tx, thread.thread, after, done)
-        return thread, runs.find(tx, name) if name else None
+        changed_at = following.changes(tx, [(thread_id, None)]).get(0)
+        return thread, runs.find(tx, name) if name else None, changed_at
 
     while True:
         try:
-            thread, run = await _patiently(partial(server.read, look))
+            thread, run, changed_at = await _patiently(partial(server.read, look))
         except NotFound:
             return
         yield thread, run
         if run:
             done.add(run.run_id)
         else:
-            await until_changed(server, thread_id, thread.updated_at)
+            await until_changed(server, thread_id, changed_at)
 
 
 async def until_changed(server: Server, thread_id: str, seen: datetime | None) -> None:

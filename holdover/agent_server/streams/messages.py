@@ -30,7 +30,7 @@ class _Reply:
 
 
 class Messages:
-    """Its methods yield an event's name, its namespace and its data."""
+    """Its methods yield an event's name, namespace and data. Only tuples have a namespace."""
 
     def __init__(self, *, as_tuples: bool) -> None:
         self._as_tuples = as_tuples
@@ -47,13 +47,13 @@ class Messages:
             yield "messages", reply.namespace, [_whole(message), reply.metadata]
             return
         if is_first:
-            yield "messages/metadata", reply.namespace, {name: {"metadata": reply.metadata}}
+            yield "messages/metadata", [], {name: {"metadata": reply.metadata}}
         if message["type"] != "AIMessageChunk":
-            yield "messages/complete", reply.namespace, [_whole(message)]
+            yield "messages/complete", [], [_whole(message)]
             return
         chunk = AIMessageChunk(**message)
         reply.so_far = chunk if reply.so_far is None else reply.so_far + chunk
-        yield "messages/partial", reply.namespace, [plain(message_chunk_to_message(reply.so_far))]
+        yield "messages/partial", [], [plain(message_chunk_to_message(reply.so_far))]
 
     def drop(self, part: Part) -> Iterator[tuple[str, list[str], Any]]:
         """A reply is taken back as a node would do it, with a `RemoveMessage`."""
@@ -63,7 +63,7 @@ class Messages:
                 if self._as_tuples:
                     yield "messages", reply.namespace, [removal, reply.metadata]
                 else:
-                    yield "messages/complete", reply.namespace, [removal]
+                    yield "messages/complete", [], [removal]
 
 
 def _whole(message: Json) -> Json:
