@@ -55,8 +55,8 @@ class Inheritance:
             more = [f"And {len(effects) - _MOST_SHOWN:,} more."] * (len(effects) > _MOST_SHOWN)
             lead = "It has been called in steps that a fork left behind, and that stays done."
             return "\n".join([lead, *shown, *more])
-        if original := self.abandoned.original_at_work:
-            return f"This thread is a copy, and its original may make the same call, in {original}."
+        if original := self.abandoned.original_in_doubt:
+            return f"This thread is a copy, and its original may also make this call: {original}."
         if is_local and self.abandoned.is_from_first_release:
             return "It may have run before this fork, under a release that kept no record of it."
         return ""

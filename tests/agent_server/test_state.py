@@ -83,12 +83,15 @@ def test_a_step_that_is_left_unfinished_does_not_pay_again(either_server, ref, g
 def test_a_copy_knows_what_its_original_has_done_since_or_may_yet_do(server, ref):
     talk = Conversation(server, "paying")
     talk.wait({"ref": ref}, interrupt_before=["pay"])
-    early, late = talk.copy(), talk.copy()
+    early, late, orphan = talk.copy(), talk.copy(), talk.copy()
     (asked,) = early.wait()["__interrupt__"]
     assert "its original" in asked["value"]["action_requests"][0]["description"]
     talk.wait()
     talk.resume("yes")
     assert late.wait()["__interrupt__"][0]["value"] == "Send a receipt?"
+    talk.sdk.threads.delete(talk.id)
+    for command in (None, {"goto": "pay"}):
+        assert "action_requests" in orphan.wait(command=command)["__interrupt__"][0]["value"]
     assert server.effects(ref) == 1
 
 

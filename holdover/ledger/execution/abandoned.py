@@ -46,8 +46,9 @@ class Abandoned:
     restore: Restore | None = None
     # Those that were started in the steps that this fork has kept.
     kept_children: Sequence[str] = ()
-    # On a copy of a thread: the original's operation, which may yet take the same step.
-    original_at_work: str | None = None
+    # On a copy of a thread: the original's operation, if it may take or have taken the same
+    # step without this one knowing.
+    original_in_doubt: str | None = None
 
 
 def known_to(tx: Transaction, thread_id: str, operation_id: str) -> Abandoned:
@@ -82,9 +83,9 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
     # These have turned the thread back, or have copied it, and this operation is the first to run.
     taken_up = [each for each in (fork, *_never_run(tx, tree, thread_id, operation_id)) if each]
     reach = min((each.reaches_back_to for each in taken_up), default=math.inf)
-    originals = {each.source_id for each in taken_up if each.copies_a_thread}
-    names = has_left_steps | originals
-    names |= {each.operation_id for each in tree.forks.values() if each.copies_a_thread}
+    copies = [each for each in tree.forks.values() if each.copies_a_thread]
+    originals = {each.source_id for each in copies if each.reaches_back_to >= reach}
+    names = has_left_steps | originals | {each.operation_id for each in copies}
     owners = select(
         *operations.c["operation_id", "number", "status"],
         *inputs.c["stream", "has_unrecorded_calls"],
@@ -98,7 +99,8 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
     left = _left_behind(tx, [row.operation_id for row in in_order], live, operation_id)
     left_by = [row for name, row in own.items() if name in has_left_steps]
     cut_short = (row.operation_id for row in left_by if row.status != Status.COMPLETED)
-    is_at_work = (name for name in originals if name in own and own[name].status not in _OVER)
+    # One that has been pruned has no row here, and nobody knows what it went on to do.
+    in_doubt = (name for name in originals if name not in own or own[name].status not in _OVER)
     return Abandoned(
         fork,
         [each for each in left if each.ancestor in own],
@@ -106,7 +108,7 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
         is_from_first_release=any(row.stream is None for row in left_by),
         has_unrecorded_calls=any(row.has_unrecorded_calls for row in left_by),
         restore=next(filter(None, (restores.affecting(tx, name) for name in cut_short)), None),
-        original_at_work=next(is_at_work, None) if fork and not fork.takes_input else None,
+        original_in_doubt=next(in_doubt, None) if fork and not fork.takes_input else None,
         kept_children=[
             child_id_for(call.sent_as)
             for name in tree.line_of(operation_id)[1:]
