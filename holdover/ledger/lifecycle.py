@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Row, select, text
+from sqlalchemy import Row, bindparam, select, text
 
 from holdover.errors import Conflict
 from holdover.ledger import queues, run_ends
@@ -41,6 +41,16 @@ _NEXT = {
     Status.CANCELLED: set(),
 }
 IS_UNFINISHED = text(UNFINISHED_SQL)
+UNFINISHED_ON_THREAD = (
+    select(*operations.c["operation_id", "number", "status", "due_at"])
+    .where(operations.c.thread == bindparam("thread"), IS_UNFINISHED)
+    .order_by(operations.c.number)
+)
+_FIRST_ON_THREAD = UNFINISHED_ON_THREAD.limit(1)
+_THREAD = select(threads.c.thread).where(threads.c.thread == bindparam("thread"))
+_LOCKING_THREAD = {
+    skip: _THREAD.with_for_update(key_share=True, skip_locked=skip) for skip in (False, True)
+}
 
 
 def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, **data: Any) -> None:
@@ -182,18 +192,12 @@ def note_progress(tx: Transaction, operation: Locked) -> None:
 
 def lock_thread(tx: Transaction, thread: str, *, skip_locked: bool = False) -> bool:
     """Whoever decides which operation is first on a thread holds this lock."""
-    wanted = select(threads.c.thread).where(threads.c.thread == thread)
-    return bool(tx.execute(wanted.with_for_update(key_share=True, skip_locked=skip_locked)).first())
+    return bool(tx.execute(_LOCKING_THREAD[skip_locked], {"thread": thread}).first())
 
 
 def first_on_thread(tx: Transaction, thread: str) -> Row[*tuple[Any, ...]] | None:
     """Of the unfinished operations."""
-    return tx.execute(
-        select(*operations.c["number", "operation_id", "status", "due_at"])
-        .where(operations.c.thread == thread, IS_UNFINISHED)
-        .order_by(operations.c.number)
-        .limit(1)
-    ).first()
+    return tx.execute(_FIRST_ON_THREAD, {"thread": thread}).first()
 
 
 def _has_been_resumed_by_a_run(operation: Locked) -> bool:

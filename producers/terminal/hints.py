@@ -1,17 +1,16 @@
 """Commands for the user to copy."""
 
-import os
 import shlex
-from pathlib import Path
 
-from holdover.config import CONFIG_VARIABLE, FILE_NAME, Config
+from holdover.config import Config
+from holdover.config.loading import default_file
 from holdover.producers.terminal.text import visible
 
 
 def command_line(config: Config, command: str, *arguments: str, user: str | None = None) -> str:
     """A `holdover` command that reaches this config when it is pasted into this shell."""
     options = [] if user is None else ["--user", user]
-    if config.path != Path(os.environ.get(CONFIG_VARIABLE) or FILE_NAME).absolute():
+    if config.path != default_file():
         options += ["--config", str(config.path)]
     if any(argument.startswith("-") for argument in arguments):
         options.append("--")

@@ -19,7 +19,7 @@ ConfigOption = Annotated[
         "--config",
         metavar="FILE",
         callback=_or_given_earlier,
-        help="The config. Default: $HOLDOVER_CONFIG, or else ./holdover.toml.",
+        help="The config. Default: $HOLDOVER_CONFIG, ./holdover.toml or ./langgraph.json.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -24,9 +24,7 @@ class AttemptSaver(LedgerSaver):
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt.services.database, attempt.services.writer, attempt.lease)
         self.attempt, claim = attempt, attempt.claim
-        self.starts_empty = (
-            attempt.lease.token == 1 and claim.thread is None and not claim.has_forks
-        )
+        self.starts_empty = not claim.has_state
 
     @property
     def checkpoint_id(self) -> str | None:

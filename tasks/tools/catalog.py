@@ -12,6 +12,7 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from holdover.config import AgentConfig
+from holdover.config.imports import module_name
 from holdover.tasks.calls.target import Target
 from holdover.tasks.tools.policies import target_of
 from holdover.tasks.tools.remote import ServerTool
@@ -29,7 +30,7 @@ class Catalog:
     ) -> None:
         self.of_servers = of_servers
         self._agent, self._settings, self._graph = agent, settings, graph
-        self._module = (settings.factory or "").partition(":")[0]
+        self._module = module_name(settings.factory or "")
 
     def find(self, name: str) -> Target | None:
         if name in self.of_servers:

@@ -102,3 +102,10 @@ def test_up_needs_nothing_else_and_follows_saves(folder, on_terminal):
         assert reply() == "other"
     up.press("\x03")
     assert up.wait() == 0
+
+
+def test_check_finds_a_tool_that_the_file_has_and_its_graph_does_not_show(run, folder):
+    policy = 'langgraph_file = "langgraph.json"\nagents.agent.local_tools.spare.approval = true'
+    code = SHOP + "@tool\ndef spare() -> str:\n    'Spare.'"
+    write_project(folder, {"agent.py": code, "holdover.toml": policy})
+    assert run("check").code == 0

@@ -33,12 +33,10 @@ def add_edit(
     tx: Transaction, thread: str, agent: str, user: str | None, by: str, kind: str, values: Any
 ) -> Locked:
     """Nothing else on the thread may be unfinished."""
-    name, unpublished = str(uuid.uuid4()), len(tx.messages)
+    name = str(uuid.uuid4())
     given = values if isinstance(values, dict) else {}
     job = Submission(name, agent, given, user, thread, labels={"edit": kind}, by=by, open_runs={})
-    submissions.submit(tx, [job])
-    del tx.messages[unpublished:]
-    edit = tx.operation(name)
+    edit = submissions.append(tx, job, is_first=False)  # So it is never due.
     tx.change(edit, result=vars(Result("", {})))
     lifecycle.move(tx, edit, Status.COMPLETED, EventKind.COMPLETED)
     return edit

@@ -30,7 +30,7 @@ class Edit:
 
 def store(tx: Transaction, thread: Thread, edit: Edit, user: str | None, by: str) -> bool:
     """False if the thread has gone on meanwhile. It cancels an operation that is parked."""
-    unfinished = runs.lock_to_change(tx, thread)
+    thread, unfinished = runs.lock_to_change(tx, thread)
     if any(operation.status is not Status.WAITING for operation in unfinished):
         raise Conflict("The thread has a run that has not ended. Wait for it, or cancel it.")
     tree = Tree(tx, thread.thread)

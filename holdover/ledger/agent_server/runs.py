@@ -1,6 +1,7 @@
 """Finds, lists, cancels and hides runs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, case, func, select
@@ -105,24 +106,22 @@ def cancel_all(tx: Transaction, thread: str, user: str | None, by: str | None) -
     branching.cancel_each(tx, lock_unfinished(tx, thread), user=user, by=by)
 
 
-def lock_to_change(tx: Transaction, thread: Thread) -> list[Locked]:
-    """As `lock_unfinished`. Raises NotFound if the thread has been deleted meanwhile."""
-    unfinished = lock_unfinished(tx, thread.thread)
-    threads.lock(tx, thread)
-    return unfinished
+def lock_to_change(tx: Transaction, thread: Thread) -> tuple[Thread, list[Locked]]:
+    """As `lock_unfinished`, with the thread as it is now. Raises NotFound if it is gone."""
+    unfinished = lock_unfinished(tx, thread.thread, seems_idle=thread.status == "idle")
+    return replace(thread, metadata=threads.lock(tx, thread).metadata, is_native=False), unfinished
 
 
-def lock_unfinished(tx: Transaction, thread: str) -> list[Locked]:
+def lock_unfinished(tx: Transaction, thread: str, *, seems_idle: bool = False) -> list[Locked]:
     """A thread and its unfinished operations, oldest first."""
-    found = select(operations.c.operation_id).where(
-        operations.c.thread == thread, lifecycle.IS_UNFINISHED
-    )
-    in_order = found.order_by(operations.c.number)
-    # Operations before their thread, as a worker that ends one locks them.
-    tx.lock(tx.execute(in_order).scalars())
+
+    def lock() -> list[Locked]:
+        return tx.lock(tx.execute(lifecycle.UNFINISHED_ON_THREAD, {"thread": thread}).scalars())
+
+    if not seems_idle:  # Operations before their thread, as a worker that ends one locks them.
+        lock()
     lifecycle.lock_thread(tx, thread)
-    locked = tx.lock(tx.execute(in_order).scalars())  # Only now is the list whole.
-    return [operation for operation in locked if not operation.status.finished]
+    return [each for each in lock() if not each.status.finished]  # Only now is the list whole.
 
 
 def hide(tx: Transaction, run: Run) -> None:

@@ -65,17 +65,15 @@ def start(
     command: Command | None = None,
     limit: BacklogLimit | None = None,
 ) -> Run:
-    """The same `run_id` again changes nothing. `scope` says which threads the caller reaches."""
+    """The `run_id` is new. `scope` says which threads the caller reaches."""
     assistant = assistants.get(tx, request.assistant_id, Scope())
     about = {"graph_id": assistant.graph_id, "assistant_id": assistant.assistant_id}
     thread, is_new = _thread_for(tx, request, scope or Scope(), about)
-    unfinished = [] if is_new else runs.lock_to_change(tx, thread)
-    if not is_new and (earlier := runs.find(tx, request.run_id)):
-        return earlier
+    thread, unfinished = (thread, []) if is_new else runs.lock_to_change(tx, thread)
     begun = _Start(tx, request, command or Command(), assistant, thread, unfinished).begin()
     if thread.agent != assistant.graph_id:
         tx.update(tables.threads, thread=thread.thread, agent=assistant.graph_id)
-    threads.merge_metadata(tx, thread, about)
+    threads.merge_into_locked(tx, thread, about)
     backlog.enforce(tx, limit)
     fields = {name: begun.get(name) for name in Run.__dataclass_fields__}
     return Run(**fields | {"thread_id": thread.thread_id, "status": "pending"})  # type: ignore[arg-type]
@@ -91,9 +89,7 @@ def _thread_for(
         )
         if made:
             return made, True
-    thread = threads.get(tx, request.thread_id, scope)
-    threads.adopt(tx, thread)
-    return replace(thread, is_native=False), False
+    return threads.get(tx, request.thread_id, scope), False
 
 
 @dataclass
@@ -262,8 +258,8 @@ class _Start:
             run_settings=asdict(settings),
             open_runs={},
         )
-        submissions.submit(self.tx, [job])
-        return self.tx.operation(request.run_id)
+        is_first = all(each.status.finished for each in self.unfinished)
+        return submissions.append(self.tx, job, is_first=is_first)
 
     def _settings(self) -> RunSettings:
         request, config, own = self.request, self.assistant.config, self.request.settings

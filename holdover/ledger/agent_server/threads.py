@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -42,6 +43,11 @@ ALL = select(
     *api_threads.c["created_at", "updated_at", "state_updated_at", "is_temporary"],
 ).select_from(api_threads.join(threads))
 _BY_ID = ALL.where(api_threads.c.thread_id == bindparam("thread_id"))
+_LOCKING = (
+    select(api_threads)
+    .filter_by(thread=bindparam("thread"), thread_id=bindparam("thread_id"))
+    .with_for_update(key_share=True)
+)
 
 
 def get(tx: Transaction, thread_id: str, scope: Scope) -> Thread:
@@ -93,11 +99,15 @@ def merge_metadata(tx: Transaction, thread: Thread, metadata: Mapping[str, Any])
     """The given keys replace those that it has. If none differs, nothing is written."""
     if equals(thread.metadata, {**thread.metadata, **metadata}):
         return
-    row = lock(tx, thread)
-    merged = {**row.metadata, **metadata}
-    if not row.is_temporary:
-        OF_THREADS.change(tx, thread.thread, row.metadata, merged)
-    tx.update(api_threads, thread=thread.thread, metadata=merged, updated_at=tx.now)
+    merge_into_locked(tx, replace(thread, metadata=lock(tx, thread).metadata), metadata)
+
+
+def merge_into_locked(tx: Transaction, thread: Thread, metadata: Mapping[str, Any]) -> None:
+    merged = {**thread.metadata, **metadata}
+    if not equals(thread.metadata, merged):
+        if not thread.is_temporary:
+            OF_THREADS.change(tx, thread.thread, thread.metadata, merged)
+        tx.update(api_threads, thread=thread.thread, metadata=merged, updated_at=tx.now)
 
 
 def set_ttl(tx: Transaction, thread: Thread, ttl: Ttl) -> None:
@@ -116,8 +126,8 @@ def ttl_of(tx: Transaction, thread: Thread) -> tuple[Ttl, datetime] | None:
 def lock(tx: Transaction, thread: Thread) -> Any:
     """Its row as it is now. Raises NotFound if it has been deleted meanwhile."""
     adopt(tx, thread)
-    its = select(api_threads).filter_by(thread=thread.thread, thread_id=thread.thread_id)
-    if (row := tx.execute(its.with_for_update(key_share=True)).first()) is None:
+    names = {"thread": thread.thread, "thread_id": thread.thread_id}
+    if (row := tx.execute(_LOCKING, names).first()) is None:
         raise no_such_thread(thread.thread_id)
     return row
 

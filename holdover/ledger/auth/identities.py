@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from holdover.errors import NotFound
 from holdover.ledger.sql import bulk
@@ -46,6 +46,7 @@ class Key:
 
 
 _KEYS = select(*(keys.c[name] for name in Key.__dataclass_fields__))
+_LIVE_KEY = _KEYS.where(keys.c.hash == bindparam("hash"), keys.c.revoked_at.is_(None))
 
 
 def create_key(tx: Transaction, role: Role, user: str | None, name: str | None) -> tuple[Key, str]:
@@ -68,8 +69,7 @@ def revoke_key(tx: Transaction, key_id: str) -> None:
 
 
 def holder_of_key(tx: Transaction, secret: str) -> Principal | None:
-    live = _KEYS.where(keys.c.hash == _hash(secret), keys.c.revoked_at.is_(None))
-    row = tx.execute(live).first()
+    row = tx.execute(_LIVE_KEY, {"hash": _hash(secret)}).first()
     return Principal(row.role, row.user, row.name, row.key_id) if row else None
 
 

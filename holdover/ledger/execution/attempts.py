@@ -18,7 +18,7 @@ from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.limits import tickets
 from holdover.ledger.questions import asking, consents
 from holdover.ledger.questions.asks import Answer, Ask
-from holdover.ledger.sql.tables import attempts, forks, inputs, operations
+from holdover.ledger.sql.tables import attempts, checkpoints, forks, inputs, operations
 from holdover.ledger.sql.transaction import Lease, Locked, Transaction
 from holdover.ledger.state import leaked_secrets
 from holdover.ledger.streams import batches
@@ -37,6 +37,7 @@ _INPUT = select(
     *inputs.c["input", "context", "traceparent", "stream", "run_settings"],
     restores.LATEST_ID.label("restore_id"),
     exists().where(forks.c.thread_id == bindparam("thread_id")).label("has_forks"),
+    exists().where(checkpoints.c.thread_id == bindparam("thread_id")).label("has_state"),
 ).where(inputs.c.operation_id == bindparam("id"))
 
 
@@ -70,6 +71,8 @@ class Claim:
     # Set if the job may have made calls that a restore from a backup has erased.
     restore: restores.Restore | None = None
     run_settings: RunSettings | None = None
+    # Whether it, or an operation before it on its thread, has stored a checkpoint.
+    has_state: bool = True
 
 
 def claim(
@@ -117,6 +120,7 @@ def claim(
         claimed_at=tx.now,
         is_last_try=operation.deaths >= DEATHS_TO_FAIL - 1,
         restore=restores.affecting(tx, operation_id) if given.restore_id else None,
+        has_state=bool(given.has_state),
         run_settings=given.run_settings and RunSettings(**given.run_settings),
     )
     lifecycle.move(

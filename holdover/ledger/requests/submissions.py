@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, bindparam, select
 
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, HoldoverError, InvalidInput
@@ -28,12 +28,13 @@ from holdover.ledger.sql.tables import (
     pruned_threads,
     threads,
 )
-from holdover.ledger.sql.transaction import Message, Transaction
+from holdover.ledger.sql.transaction import Locked, Message, Transaction
 from holdover.records import EventKind, Status
 
 _JOBS_PER_STATEMENT = 1000
 # Sweepers publish the rest as the queue drains, which keeps a large submit quick.
 _PUBLISHED_AT_ONCE = 1000
+_IS_PRUNED = select(pruned_threads).filter_by(thread=bindparam("thread"))
 
 # By operation ID, the user and the fingerprint. By thread, the user and the agent.
 _Owner = tuple[str | None, str]
@@ -105,6 +106,17 @@ def submit(
     if created:
         backlog.enforce(tx, limit)
     return created
+
+
+def append(tx: Transaction, job: Submission, *, is_first: bool) -> Locked:
+    """Queue a job under a new ID, on a thread that the caller has locked and lets it use."""
+    if tx.execute(_IS_PRUNED, {"thread": job.thread}).first():
+        raise _pruned(str(job.thread))
+    if not _insert_operations(tx, [job], set() if is_first else {str(job.thread)}):
+        raise Conflict(f"Operation {job.operation_id!r} exists already.")
+    operation = tx.operation(job.operation_id)
+    _insert_details(tx, [job])
+    return operation
 
 
 def count_new(
@@ -206,12 +218,15 @@ def _refuse_pruned_threads(
     pruned = set(tx.execute(found).scalars())
     for index, job in enumerate(jobs, start):
         if job.thread in pruned and job.operation_id not in known:
-            refusal = Conflict(
-                f"The thread {job.thread!r} was pruned, and its conversation is gone. "
-                "Choose another thread."
-            )
+            refusal = _pruned(str(job.thread))
             refusal.index = index
             raise refusal
+
+
+def _pruned(thread: str) -> Conflict:
+    return Conflict(
+        f"The thread {thread!r} was pruned, and its conversation is gone. Choose another thread."
+    )
 
 
 def _check_same(operation_id: str, given: _Owner, stored: _Owner) -> None:

@@ -5,10 +5,12 @@ Binding each value costs several times as much, and on SQLite every writer waits
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
+    Executable,
     Table,
     Text,
     any_,
@@ -40,17 +42,23 @@ def insert_new(
 
     `rows` hold the text columns that differ, as stored. `shared` holds the values of the others.
     """
-    dialect = tx.connection.dialect.name
+    statement = _inserting(tx.connection.dialect.name, table, tuple(columns), tuple(shared))
+    given = {f"shared_{name}": value for name, value in shared.items()}
+    inserted = (tx.execute(statement, given | {"rows": batch}) for batch in _batches(rows))
+    return [key for result in inserted for key in result.scalars()]
+
+
+@cache
+def _inserting(
+    dialect: str, table: Table, columns: tuple[str, ...], shared: tuple[str, ...]
+) -> Executable:
     source, position, cells = _unpacked(dialect, len(columns))
-    cells += [bindparam(name, value, table.c[name].type) for name, value in shared.items()]
+    cells += [bindparam(f"shared_{name}", type_=table.c[name].type) for name in shared]
     # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
     values = select(*cells).select_from(source).where(position.is_not(None)).order_by(position)
     insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
     statement = insert.on_conflict_do_nothing().from_select([*columns, *shared], values)
-    returning = statement.returning(table.c[columns[0]])
-    return [
-        key for batch in _batches(rows) for key in tx.execute(returning, {"rows": batch}).scalars()
-    ]
+    return statement.returning(table.c[columns[0]])
 
 
 def among(tx: Transaction, column: ColumnElement[str], names: Collection[str]) -> Any:

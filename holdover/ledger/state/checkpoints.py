@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 import ormsgpack
-from sqlalchemy import ColumnElement, Row, Table, select
+from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, select
 
 from holdover.input_checks import check_state
 from holdover.ledger import lifecycle
@@ -52,6 +52,29 @@ _ROW = select(*(checkpoints.c[name] for name in CheckpointRow.__dataclass_fields
 _WRITES = select(*(task_writes.c[name] for name in WritesRow.__dataclass_fields__))
 
 
+def _in_stream(table: Table) -> ColumnElement[bool]:
+    """Its parameters are the fields of a `Stream`."""
+    return and_(*(table.c[name] == bindparam(name) for name in Stream.__dataclass_fields__))
+
+
+_HAS_THE_ID = checkpoints.c.checkpoint_id == bindparam("id")
+_LATEST = (
+    select(*checkpoints.c["number", "checkpoint_id", "parent_id", "base_id", "operation_id"])
+    .where(_in_stream(checkpoints))
+    .order_by(checkpoints.c.number.desc())
+    .limit(1)
+)
+_BY_ID = _LATEST.where(_HAS_THE_ID)
+_ITS_NUMBER = select(checkpoints.c.number).where(_in_stream(checkpoints), _HAS_THE_ID)
+_SPAN = _ROW.where(
+    _in_stream(checkpoints),
+    checkpoints.c.number.between(_ITS_NUMBER.scalar_subquery().correlate(None), bindparam("last")),
+).order_by(checkpoints.c.number)
+_WRITES_AT = _WRITES.where(
+    _in_stream(task_writes), task_writes.c.checkpoint_id.in_(bindparam("ids", expanding=True))
+)
+
+
 def put(tx: Transaction, lease: Lease, stream: Stream, row: CheckpointRow) -> None:
     check_state("graph's state", row.body)
     lifecycle.note_progress(tx, tx.fence(lease))
@@ -91,10 +114,8 @@ def copy(
     tx: Transaction, stream: Stream, checkpoint_id: str, copy_id: str, operation_id: str
 ) -> None:
     """The copy has the same parent, and none of the tasks or writes that followed the original."""
-    original = _ROW.where(
-        _in_stream(checkpoints, stream), checkpoints.c.checkpoint_id == checkpoint_id
-    )
-    row = CheckpointRow(*tx.execute(original).one())
+    original = _ROW.where(_in_stream(checkpoints), _HAS_THE_ID)
+    row = CheckpointRow(*tx.execute(original, vars(stream) | {"id": checkpoint_id}).one())
     base_id = copy_id if row.base_id == checkpoint_id else row.base_id
     row = CheckpointRow(copy_id, row.parent_id, base_id, operation_id, row.body)
     tx.insert(checkpoints, **vars(stream), **vars(row))
@@ -130,15 +151,10 @@ def subgraphs_of(tx: Transaction, thread_id: str, operation_id: str) -> dict[str
 
 def lineage(tx: Transaction, stream: Stream, checkpoint_id: str | None) -> list[CheckpointRow]:
     """The rows from which a checkpoint is rebuilt, oldest first. With no ID, the latest one's."""
-    in_stream = _in_stream(checkpoints, stream)
     last = _find(tx, stream, checkpoint_id)
     if last is None:
         return []
-    first = select(checkpoints.c.number).where(
-        in_stream, checkpoints.c.checkpoint_id == last.base_id
-    )
-    span = checkpoints.c.number.between(first.scalar_subquery().correlate(None), last.number)
-    found = tx.execute(_ROW.where(in_stream, span).order_by(checkpoints.c.number))
+    found = tx.execute(_SPAN, vars(stream) | {"id": last.base_id, "last": last.number})
     rows = [CheckpointRow(*row) for row in found]
     by_id = {row.checkpoint_id: row for row in rows}
     line = [rows[-1]]
@@ -151,10 +167,8 @@ def writes_of(
     tx: Transaction, stream: Stream, checkpoint_ids: Sequence[str]
 ) -> dict[str, list[WritesRow]]:
     """The tasks' writes at each checkpoint, in the order in which the graph applies them."""
-    found = _WRITES.where(
-        _in_stream(task_writes, stream), task_writes.c.checkpoint_id.in_(checkpoint_ids)
-    )
-    rows = (WritesRow(*row) for row in tx.execute(found))
+    found = tx.execute(_WRITES_AT, vars(stream) | {"ids": list(checkpoint_ids)})
+    rows = (WritesRow(*row) for row in found)
     writes = defaultdict(list)
     for row in sorted(rows, key=lambda row: (row.task_path, row.task_id)):
         writes[row.checkpoint_id].append(row)
@@ -196,15 +210,8 @@ def _find(
     tx: Transaction, stream: Stream, checkpoint_id: str | None
 ) -> Row[*tuple[Any, ...]] | None:
     """A checkpoint's row, without its body. With no ID, the latest one's."""
-    columns = checkpoints.c["number", "checkpoint_id", "parent_id", "base_id", "operation_id"]
-    wanted = select(*columns).where(_in_stream(checkpoints, stream))
-    if checkpoint_id is not None:
-        wanted = wanted.where(checkpoints.c.checkpoint_id == checkpoint_id)
-    row = tx.execute(wanted.order_by(checkpoints.c.number.desc()).limit(1)).first()
+    wanted = _LATEST if checkpoint_id is None else _BY_ID
+    row = tx.execute(wanted, vars(stream) | {"id": checkpoint_id}).first()
     if row and row.base_id == POINTER:
         return _find(tx, stream, row.parent_id) if row.parent_id else None
     return row
-
-
-def _in_stream(table: Table, stream: Stream) -> ColumnElement[bool]:
-    return (table.c.thread_id == stream.thread_id) & (table.c.namespace == stream.namespace)
