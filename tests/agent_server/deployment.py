@@ -19,11 +19,14 @@ SAMPLE = Path(__file__).parent / "sample"
 
 
 def _graphs():
+    found = {}
     for file in sorted(SAMPLE.glob("graphs/*.py")):
         for line in ast.parse(file.read_text()).body:
             if isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) == "GRAPHS":
                 for name in ast.literal_eval(line.value):
-                    yield name, f"./graphs/{file.name}:{name}"
+                    assert name not in found, f"Two of the sample's graphs are named {name}"
+                    found[name] = f"./graphs/{file.name}:{name}"
+    return found
 
 
 class Deployment(Web):
@@ -35,7 +38,7 @@ class Deployment(Web):
         project.settings = {"langgraph_file": "langgraph.json", **settings}
         super().__init__(project)
         self.journal = project.journal
-        file = {"dependencies": ["."], "graphs": dict(_graphs()), "env": {"JOURNAL": str(folder)}}
+        file = {"dependencies": ["."], "graphs": _graphs(), "env": {"JOURNAL": str(folder)}}
         (folder / "langgraph.json").write_text(json.dumps(file | (langgraph or {})))
         self._keys, self._clients = {}, []
 

@@ -14,7 +14,7 @@ def test_jobs_that_wait_for_their_runs_need_no_serve_and_no_second_slot(tmp_path
     try:
         project = deployment.project
         project.worker("worker", 1)
-        project.client.submit("delegating", input={}, operation_id="job", user="ann")
+        project.client.submit("relaying", input={}, operation_id="job", user="ann")
         completed(done := project.wait())
         assert done.result.output["seen"]["ids"] == ["ann", "ann"]
         assert {job.user for job in project.client.list()} == {"ann"}

@@ -7,7 +7,7 @@ from langgraph_sdk.errors import APIStatusError
 from stand_ins import in_a_row
 from typing_extensions import TypedDict
 
-GRAPHS = ["who", "delegating", "polling", "peeking", "starting"]
+GRAPHS = ["who", "relaying", "polling", "peeking", "starting"]
 
 made_at_import = get_client()
 
@@ -39,7 +39,7 @@ async def delegate(state: Errand):
     return {"seen": [part.data async for part in parts if part.event == "values"][-1]["seen"]}
 
 
-delegating = in_a_row(Errand, delegate)
+relaying = in_a_row(Errand, delegate)
 
 
 def poll(state: Errand):
