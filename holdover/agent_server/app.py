@@ -40,7 +40,7 @@ class Api:
         assert project
         self.http = project.http
         as_project = partial(self.acting_as, PROJECT)
-        self.auth = project.auth and ProjectAuth(site.config, project.auth, as_project)
+        self.auth = ProjectAuth(site.config, project.auth, as_project) if project.auth else None
         self.app = FastAPI(
             openapi_url=None, redirect_slashes=False, telemetry={"tracing": False, "logs": False}
         )
