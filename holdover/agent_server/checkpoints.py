@@ -10,7 +10,7 @@ from holdover.ledger.connection.database import Database
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.tasks.checkpoints.reader import LedgerReader, config_at, stream_of
 from holdover.tasks.checkpoints.saver import CheckpointEncoder, Writes
-from holdover.tasks.graphs.steering import FORMAT_KEY
+from holdover.tasks.graphs.steering import FORMAT_KEY, OWNER_KEY
 from holdover.tasks.replay.paths import parts, without_labels
 
 
@@ -60,8 +60,8 @@ class ThreadReader(LedgerReader):
 class Draft(ThreadReader, CheckpointEncoder):
     """It keeps what is written, and reads it back as if it had been stored."""
 
-    def __init__(self, database: Database) -> None:
-        super().__init__(database)
+    def __init__(self, database: Database, namespaces: Collection[str] = ()) -> None:
+        super().__init__(database, namespaces)
         self.checkpoints: list[CheckpointRow] = []
         self.writes: list[WritesRow] = []
 
@@ -69,7 +69,10 @@ class Draft(ThreadReader, CheckpointEncoder):
         self, config: RunnableConfig, checkpoint: Any, metadata: Any, new_versions: Any
     ) -> RunnableConfig:
         stream = stream_of(config)
-        row = self._encoded(config, checkpoint, metadata | {FORMAT_KEY: 2}, new_versions, "")
+        own: dict[str, Any] = {FORMAT_KEY: 2}
+        if stream.namespace and (parent := await self.aget_tuple(config)):
+            own[OWNER_KEY] = parent.metadata.get(OWNER_KEY)  # Or the subgraph would begin anew.
+        row = self._encoded(config, checkpoint, metadata | own, new_versions, "")
         self.checkpoints.append(row)
         self._rows[stream][row.checkpoint_id] = row
         return config_at(stream, row.checkpoint_id)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from langgraph.constants import END
@@ -67,6 +68,7 @@ async def edit(
     thread: Thread,
     supersteps: Sequence[Sequence[Mapping[str, Any]]],
     checkpoint_id: str | None,
+    namespace: str = "",
 ) -> str:
     """Returns the ID of the new checkpoint."""
     check_value("update", supersteps)
@@ -76,9 +78,11 @@ async def edit(
                 "The thread has no graph to update its state with. Create it with a `graph_id`, "
                 "or start a run on it first."
             )
+        graph = states.graph_at(graph, namespace, access)
+        store = editing.store_in_subgraph if namespace else partial(editing.store, by=access.by)
         for _ in range(_TRIES):
-            drafted = await _draft(server, thread, graph, supersteps, checkpoint_id)
-            if await server.write(editing.store, thread, drafted, access.user, access.by):
+            drafted = await _draft(server, thread, graph, supersteps, checkpoint_id, namespace)
+            if await server.write(store, thread, drafted, access.user):
                 return drafted.checkpoints[-1].checkpoint_id
     raise Conflict("The thread's state keeps changing. Try again.")
 
@@ -108,23 +112,26 @@ async def _draft(
     graph: Graph,
     supersteps: Sequence[Sequence[Mapping[str, Any]]],
     checkpoint_id: str | None,
+    namespace: str,
 ) -> Edit:
-    history, draft = await server.read(History, thread.thread), Draft(server.database)
+    history = await server.read(History, thread.thread)
     if checkpoint_id is not None and not history.has(checkpoint_id):
         raise NotFound(f"The thread has no checkpoint {shortened(checkpoint_id)!r}.")
-    head_id = history.heads.get("")
+    draft = Draft(server.database, history.namespaces)
+    namespace = draft.stream_of(states.config_for(thread, draft, checkpoint_ns=namespace)).namespace
+    at = partial(states.config_for, thread, draft, checkpoint_ns=namespace)
+    head_id = history.heads.get(namespace)
     start_id = head_id if checkpoint_id is None else history.stored_as(checkpoint_id)
-    # Read without its ID, the head is stored as a change from its parent.
-    config = states.config_for(
-        thread, draft, checkpoint_id=None if start_id == head_id else start_id
-    )
+    if namespace and start_id != head_id:
+        raise InvalidInput("Only the latest checkpoint of a subgraph can be updated.")
     with _as_refusal(server):
         updates = [[_update(graph, each) for each in step] for step in supersteps]
-        written = (await graph.abulk_update_state(config, updates))["configurable"]
-        at_end = states.config_for(thread, draft, checkpoint_id=written["checkpoint_id"])
-        leaves_work = bool((await graph.aget_state(at_end)).next)
-    agent, values = str(agent_of(thread)), supersteps[0][0].get("values")
-    return Edit(agent, values, head_id, start_id, draft.checkpoints, draft.writes, leaves_work)
+        # Read without its ID, the head is what the edit is stored as a change from.
+        start = at(checkpoint_id=None if start_id == head_id else start_id)
+        written = (await graph.abulk_update_state(start, updates))["configurable"]
+        left = (await graph.aget_state(at(checkpoint_id=written["checkpoint_id"]))).next
+    about = str(agent_of(thread)), supersteps[0][0].get("values"), namespace
+    return Edit(*about, head_id, start_id, draft.checkpoints, draft.writes, bool(left))
 
 
 def _update(graph: Graph, given: Mapping[str, Any]) -> StateUpdate:

@@ -226,11 +226,6 @@ def allowed_context(
 
 def _checkpoint_id(body: RunBody, config: ConfigBody) -> str | None:
     checkpoint = body.checkpoint or CheckpointBody()
-    if checkpoint.checkpoint_ns:
-        raise InvalidInput(
-            "A run cannot start at a subgraph's checkpoint (`checkpoint_ns`). Name one of the "
-            "graph's own."
-        )
     in_config = (config.configurable or {}).get("checkpoint_id")
     named = checkpoint.checkpoint_id or body.checkpoint_id or in_config or None
     check_given({"checkpoint's ID": named})

@@ -56,6 +56,18 @@ async def summary(server: Server, access: Access, thread: Thread) -> tuple[Any, 
         return await asyncio.to_thread(states.summary)
 
 
+def graph_at(graph: Graph, namespace: str, access: Access) -> Graph:
+    if not namespace:
+        return graph
+    if access.is_confined:
+        raise Forbidden("The state of a subgraph is not for a user's key.")
+    nodes = "|".join(part.partition(":")[0] for part in parts(shown_namespace(namespace)))
+    for _, subgraph in graph.get_subgraphs(namespace=nodes, recurse=True):
+        if isinstance(subgraph, Pregel):
+            return subgraph
+    raise NotFound(f"The graph has no subgraph {shortened(nodes)!r}.")
+
+
 def config_for(thread: Thread, saver: ThreadReader, **where: str | None) -> RunnableConfig:
     given = {name: value for name, value in where.items() if value is not None}
     own = {"thread_id": thread.thread, "checkpoint_ns": "", CONFIG_KEY_CHECKPOINTER: saver}
@@ -118,20 +130,10 @@ class States:
         config = config_for(
             self._thread, self._saver, checkpoint_ns=namespace, checkpoint_id=checkpoint_id
         )
-        if (graph := self._graph_at(namespace)) is None:
+        if self._graph is None:
             return self._as_json(StateSnapshot({}, (), config, None, None, None, (), ()))
+        graph = graph_at(self._graph, namespace, self._access)
         return self._as_json(graph.get_state(config, subgraphs=subgraphs))
-
-    def _graph_at(self, namespace: str) -> Graph | None:
-        if not namespace or self._graph is None:
-            return self._graph
-        if self._access.is_confined:
-            raise Forbidden("The state of a subgraph is not for a user's key.")
-        nodes = "|".join(part.partition(":")[0] for part in parts(shown_namespace(namespace)))
-        for _, subgraph in self._graph.get_subgraphs(namespace=nodes, recurse=True):
-            if isinstance(subgraph, Pregel):
-                return subgraph
-        raise NotFound(f"The graph has no subgraph {shortened(nodes)!r}.")
 
     def _as_json(self, state: StateSnapshot) -> Json:
         checkpoint = self._checkpoint(state.config)

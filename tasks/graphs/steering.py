@@ -29,7 +29,7 @@ from holdover.tasks.internals.langgraph import (
 from holdover.tasks.replay.fingerprints import fingerprint
 
 # In a checkpoint's metadata: the run that stored it, and the nodes that it is to pause after.
-_OWNER, _PAUSES_AFTER = "holdover_owner", "holdover_pauses_after"
+OWNER_KEY, _PAUSES_AFTER = "holdover_owner", "holdover_pauses_after"
 # In the metadata of every checkpoint but those of 0.1.0.
 FORMAT_KEY = "holdover"
 
@@ -110,7 +110,7 @@ class _Steered(RecordingLoop):
                 self._tool.open_subgraphs += 1
             if self.is_nested and has_input:
                 # By LangGraph's rule, a subgraph with state would take an old run for its own.
-                self._is_resumed = self.checkpoint_metadata.get(_OWNER) == self._path
+                self._is_resumed = self.checkpoint_metadata.get(OWNER_KEY) == self._path
                 self.config["configurable"][CONFIG_KEY_RESUMING] = self._is_resumed
                 if not self._is_resumed:
                     self._begin_anew(self._attempt)
@@ -195,7 +195,7 @@ class _Steered(RecordingLoop):
         if self._attempt:
             metadata[FORMAT_KEY] = 2
         if self._attempt and self.is_nested:
-            metadata[_OWNER] = self._path
+            metadata[OWNER_KEY] = self._path
         if self._attempt and self._after and metadata.get("source") == "loop":
             metadata[_PAUSES_AFTER] = pauses.named(self._after, self.tasks.values())
 

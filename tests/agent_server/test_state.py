@@ -115,6 +115,18 @@ def test_an_edit_goes_past_the_breakpoint_and_takes_the_operations_place(server)
     assert talk.wait(interrupt_before=["second"])["log"] == ["first", "edited", "second"]
 
 
+def test_a_parked_subgraph_is_edited_unless_its_step_has_had_an_effect(either_server, ref):
+    talk = Conversation(either_server, "outer")
+    talk.wait({"ref": "wrong"})
+    inner = talk.state(subgraphs=True)["tasks"][0]["state"]["checkpoint"]
+    written = talk.edit({"ref": ref}, checkpoint=inner)["checkpoint"]
+    assert status_of_refusal(talk.start, checkpoint=inner) == 422
+    assert talk.wait(checkpoint=written)["__interrupt__"][0]["value"] == "Send a receipt?"
+    assert status_of_refusal(talk.edit, {"ref": "other"}, checkpoint=written) == 409
+    assert talk.resume("yes")["log"] == ["prepared", f"refunded {ref}", "yes"]
+    assert (either_server.effects(ref), either_server.effects("wrong")) == (1, 0)
+
+
 def test_an_edit_of_a_failed_run_ends_its_retries(server, ref):
     talk = Conversation(server, "two_steps")
     server.journal.choose(f"broken-{ref}", True)

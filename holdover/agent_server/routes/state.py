@@ -126,15 +126,11 @@ async def update_state(
     thread_id: str, body: Update, server: TheServer, access: TheAccess
 ) -> Response:
     thread = await _reached(server, access, thread_id, "update")
-    if _namespace(body.checkpoint):
-        raise InvalidInput(
-            "The state of a subgraph (`checkpoint_ns`) cannot be updated. Update the graph's own, "
-            "or send the change as the answer to the subgraph's interrupt."
-        )
+    namespace = _namespace(body.checkpoint)
     start = (body.checkpoint and body.checkpoint.checkpoint_id) or body.checkpoint_id
     update = {"values": body.values, "as_node": body.as_node}
-    written = await editing.edit(server, access, thread, [[update]], start)
-    checkpoint = {"thread_id": thread_id, "checkpoint_ns": "", "checkpoint_id": written}
+    written = await editing.edit(server, access, thread, [[update]], start, namespace)
+    checkpoint = {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": written}
     # The JavaScript SDK's types have `configurable`.
     return respond({"checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": written})
 

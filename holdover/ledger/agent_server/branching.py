@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from holdover.errors import NotFound, shortened
+from holdover.errors import InvalidInput, NotFound, shortened
 from holdover.ledger import lifecycle
 from holdover.ledger.requests import forking, submissions
 from holdover.ledger.requests.submissions import Submission
@@ -44,6 +44,10 @@ def add_edit(
 
 def node_of(tree: Tree, checkpoint_id: str) -> Node:
     if (node := next(tree.back_from(checkpoint_id), None)) is None:
+        if any(each.checkpoint_id == checkpoint_id for each in tree.nodes):
+            raise InvalidInput(
+                "That checkpoint is an earlier one of a subgraph. Name one of the graph's own."
+            )
         raise NotFound(f"The thread has no checkpoint {shortened(checkpoint_id)!r}.")
     return node
 

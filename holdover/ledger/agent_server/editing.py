@@ -1,16 +1,19 @@
 """Stores an edit of a thread's state."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+from sqlalchemy import select
 
 from holdover.errors import Conflict
 from holdover.input_checks import check_state
 from holdover.ledger.agent_server import branching, runs
 from holdover.ledger.agent_server.records import Thread
+from holdover.ledger.calls import recorded
 from holdover.ledger.sql import tables
 from holdover.ledger.sql.agent_server_tables import api_threads
-from holdover.ledger.sql.transaction import Transaction
+from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.state.branches import Tree
 from holdover.ledger.state.checkpoints import CheckpointRow, WritesRow
 from holdover.records import Status
@@ -20,6 +23,7 @@ from holdover.records import Status
 class Edit:
     agent: str
     values: Any
+    namespace: str
     # The thread's latest checkpoint when the edit was worked out, and the one that it builds on.
     head_id: str | None
     start_id: str | None
@@ -47,21 +51,49 @@ def store(tx: Transaction, thread: Thread, edit: Edit, user: str | None, by: str
         copied[edit.start_id] = branching.branch_off(
             tx, tree, start, made, takes_input=False, user=user, by=by
         )
-    where: dict[str, Any] = {"thread_id": thread.thread, "namespace": ""}
+    _insert(tx, made, edit, copied)
+    status = "interrupted" if edit.leaves_work else "idle"
+    tx.update(api_threads, thread=thread.thread, resting_status=status)
+    tx.update(tables.threads, thread=thread.thread, agent=edit.agent)
+    return True
+
+
+def store_in_subgraph(tx: Transaction, thread: Thread, edit: Edit, user: str | None) -> bool:
+    """The parked operation stays, and goes on from the edit. False if it has gone on meanwhile."""
+    _, unfinished = runs.lock_to_change(tx, thread)
+    parked = next((each for each in unfinished if each.status is Status.WAITING), None)
+    heads = Tree(tx, thread.thread).subgraph_heads(parked.operation_id) if parked else {}
+    if parked is None or user not in (None, parked.user) or edit.namespace not in heads:
+        raise Conflict("A subgraph's state can be updated only while your own run is parked in it.")
+    if heads[edit.namespace] != edit.head_id:
+        return False
+    # The step gets new tasks, which would not find its calls again.
+    for call in recorded.of_operation(tx, parked.operation_id).values():
+        if edit.start_id in call.place.steps and call.may_have_had_an_effect:
+            raise Conflict(
+                f"The subgraph's step has called {call.name}, and would do so again after an "
+                "update. Resume it first, or update the state of the graph around it."
+            )
+    _insert(tx, parked, edit, {})
+    its = select(tables.inputs.c.run_settings).filter_by(operation_id=parked.operation_id)
+    if settings := tx.execute(its).scalar():
+        settings |= {"passes_pause_at": edit.checkpoints[-1].checkpoint_id}
+        tx.update(tables.inputs, operation_id=parked.operation_id, run_settings=settings)
+    return True
+
+
+def _insert(tx: Transaction, owner: Locked, edit: Edit, copied: Mapping[Any, str]) -> None:
+    where: dict[str, Any] = {"thread_id": owner.thread_id, "namespace": edit.namespace}
     for row in edit.checkpoints:
         check_state("graph's state", row.body)
         moved = replace(
             row,
             parent_id=copied.get(row.parent_id, row.parent_id),
             base_id=copied.get(row.base_id, row.base_id),
-            operation_id=made.operation_id,
+            operation_id=owner.operation_id,
         )
         tx.insert(tables.checkpoints, **where, **vars(moved))
     for each in edit.writes:
         at = copied.get(each.checkpoint_id, each.checkpoint_id)
         written = vars(replace(each, checkpoint_id=at))
         tx.insert(tables.task_writes, on_conflict="replace", **where, **written)
-    status = "interrupted" if edit.leaves_work else "idle"
-    tx.update(api_threads, thread=thread.thread, resting_status=status)
-    tx.update(tables.threads, thread=thread.thread, agent=edit.agent)
-    return True

@@ -139,7 +139,9 @@ class _Start:
 
     def _is_at_head(self, tree: Tree) -> bool:
         head = tree.heads().get("")
-        return self.request.checkpoint_id in (None, head, tree.original_of(head))
+        parked = [each.operation_id for each in self.unfinished if each.status is Status.WAITING]
+        inner = tree.subgraph_heads(parked[0]).values() if parked else ()
+        return self.request.checkpoint_id in (None, head, tree.original_of(head), *inner)
 
     def _add(self, busy: list[Locked]) -> dict[str, Any]:
         operation = self._submit(self.request.input)

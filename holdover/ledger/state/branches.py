@@ -7,6 +7,7 @@ graph. A fork's steps are numbered on from the step that it began at.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from itertools import takewhile
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, or_, select
@@ -102,6 +103,12 @@ class Tree:
     def heads(self, before_number: float = float("inf")) -> dict[str, str | None]:
         """Where each graph stood before that row was stored."""
         return {node.namespace: node.head_id for node in self.nodes if node.number < before_number}
+
+    def subgraph_heads(self, operation_id: str) -> dict[str, str]:
+        """Where the subgraphs stand that have run in the operation's present step."""
+        own = self.of_operation[operation_id]
+        in_step = takewhile(lambda node: node.namespace, reversed(own))
+        return {node.namespace: node.checkpoint_id for node in reversed(list(in_step))}
 
     def live_branch(self) -> set[str]:
         """The root graph's checkpoints that its present state has come from."""

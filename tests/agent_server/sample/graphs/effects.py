@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 import holdover
 
-GRAPHS = ["paying", "wiring", "deltas", "functional", "private", "slow_pair"]
+GRAPHS = ["paying", "wiring", "deltas", "functional", "private", "slow_pair", "outer"]
 
 
 class Order(TypedDict, total=False):
@@ -31,6 +31,8 @@ async def pay(state: Order):
 
 
 paying = in_a_row(Order, prepare, pay)
+_inner = paying.builder.compile(interrupt_before=["pay"])
+outer = StateGraph(Order).add_node("inner", _inner).add_edge(START, "inner").compile()
 
 
 @holdover.tool(approvers=["bob"])
