@@ -7,8 +7,10 @@ from typing import get_args
 
 import pytest
 from langgraph_sdk.schema import StreamMode
+from langgraph_sdk.sse import SSEDecoder
 from sqlalchemy import func, select
 
+from holdover.agent_server.streams.sending import frame
 from holdover.ledger.sql.tables import stream_batches
 from tests.agent_server.deployment import echo, say
 
@@ -154,6 +156,13 @@ def test_a_large_state_comes_whole_and_is_stored_once(server, sdk):
 )
 def test_values_are_what_langgraph_would_stream(sdk, graph, log):
     assert data(stream(sdk, graph, {"log": ["in"]}, "values"), "values")[-1] == {"log": log}
+
+
+def test_no_text_breaks_out_of_its_event_or_stops_the_sdk():
+    sent = frame("updates|a\nb", json.dumps("\0\n\ud800 \\ud800 \U0001f600\udc00")).encode()
+    decoder = SSEDecoder()
+    (part,) = filter(None, map(decoder.decode, sent.splitlines()))
+    assert (part.event, part.data) == ("updates|a b", "\0\n\ufffd \\ud800 \U0001f600\ufffd")
 
 
 def test_a_users_key_gets_only_the_conversation(sdk, ann):
