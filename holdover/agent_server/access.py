@@ -34,6 +34,8 @@ class Access:
     handlers: Handlers | None = None
     # Gives the ID of a new run or thread. A graph's request gets the same ones in a replay.
     new_id: Callable[[], str] = field(default=lambda: str(uuid.uuid4()))
+    # It comes from a graph, so what it creates under such an ID may exist already.
+    may_be_replay: bool = False
     # Whether a confined caller may give a context this key and value, beyond `user_context`.
     may_set: Callable[[str, Any], bool] = field(default=lambda key, value: False)
 

@@ -13,10 +13,11 @@ from holdover.agent_server.server import Server
 from holdover.agent_server.wire import Body
 from holdover.errors import Forbidden, InvalidInput, shortened
 from holdover.input_checks import check_given, check_value
-from holdover.ledger.agent_server import assistants, starting, threads
+from holdover.ledger.agent_server import assistants, runs, starting, threads
 from holdover.ledger.agent_server.records import MultitaskStrategy, Run
 from holdover.ledger.agent_server.scopes import Scope
 from holdover.ledger.agent_server.starting import Command, RunRequest
+from holdover.ledger.sql.transaction import Transaction
 from holdover.telemetry import tracing
 
 StreamMode = Literal[
@@ -107,9 +108,12 @@ async def start_all(
         request, agent, scope = await _prepare(server, access, thread_id, body, streams)
         command = await _command(server, access, request, agent, scope, body.command)
         prepared.append((request, scope, command))
-    return await server.write(
-        lambda tx: [starting.start(tx, *each, access.limit) for each in prepared]
-    )
+
+    def begin(tx: Transaction, request: RunRequest, scope: Scope, command: Command) -> Run:
+        earlier = runs.find(tx, request.run_id) if access.may_be_replay else None
+        return earlier or starting.start(tx, request, scope, command, access.limit)
+
+    return await server.write(lambda tx: [begin(tx, *each) for each in prepared])
 
 
 async def prepare(
@@ -137,7 +141,7 @@ async def _prepare(
         | {"configurable": allowed_context(server, access, agent, config.configurable)},
         "context": allowed_context(server, access, agent, body.context),
     }
-    run_id, strategy = uuid.uuid4(), body.multitask_strategy or "enqueue"
+    run_id, strategy = uuid.UUID(access.new_id()), body.multitask_strategy or "enqueue"
     makes_thread = thread_id is None or body.if_not_exists == "create"
     value: dict[str, Any] = {
         "assistant_id": as_uuid(assistant_id),
@@ -165,7 +169,7 @@ async def _prepare(
     }
     request = RunRequest(
         run_id=str(run_id),
-        thread_id=thread_id or str(uuid.uuid4()),
+        thread_id=thread_id or access.new_id(),
         assistant_id=assistant_id,
         user=access.user,
         by=access.by,
@@ -216,7 +220,10 @@ def allowed_context(
         and not (key in ("user", "user_id") and access.user is not None and value == access.user)
     }
     allowed = server.config.agent(agent).user_context
-    if access.is_confined and (others := context.keys() - set(allowed)):
+    others = [
+        k for k, value in context.items() if k not in allowed and not access.may_set(k, value)
+    ]
+    if access.is_confined and others:
         raise Forbidden(
             f"A user may not set {shortened(min(others))!r} in the config or the context of "
             f"{agent!r}. Its user_context allows: {', '.join(allowed) or 'nothing'}."

@@ -41,3 +41,18 @@ async def test_code_that_belongs_to_no_job_has_no_rights():
     redirect_clients()
     with pytest.raises(Forbidden, match="only in a job"):
         await get_client().threads.create()
+
+
+def test_a_node_that_is_replayed_finds_the_thread_and_the_runs_that_it_has_made(ann):
+    thread_id = ann.threads.create()["thread_id"]
+    (asked,) = ann.runs.wait(thread_id, "starting", input={})["__interrupt__"]
+    assert ann.runs.wait(thread_id, "starting", command={"resume": 1})["seen"] == asked["value"]
+    assert len(ann.runs.list(asked["value"][0])) == 2
+
+
+def test_a_users_job_may_name_its_parent_and_set_no_other_context(ann):
+    def delegate(context):
+        return ann.runs.wait(None, "relaying", input={"context": context}, raise_error=False)
+
+    assert delegate({"deepagents_parent": {"thread_id": "a"}})["seen"]["ids"] == ["ann", "ann"]
+    assert "may not set 'plan'" in delegate({"plan": "gold"})["__error__"]["message"]

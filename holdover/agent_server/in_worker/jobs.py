@@ -59,7 +59,9 @@ class JobRequests:
             claim, api = attempt.claim, self._server.api
             auth_user = claim.run_settings.auth_user if claim.run_settings else None
             access = api.access_of_job(claim.user, auth_user, f"job {claim.lease.operation_id}")
-            access = dataclasses.replace(access, new_id=new_id, may_set=self._may_set)
+            access = dataclasses.replace(
+                access, new_id=new_id, may_be_replay=True, may_set=self._may_set
+            )
             await api.answer(access, scope, with_body, noting)
 
         return Door(self._server.loop, app)
