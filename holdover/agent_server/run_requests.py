@@ -106,7 +106,10 @@ async def start_all(
     prepared = []
     for thread_id, body in wanted:
         request, agent, scope = await _prepare(server, access, thread_id, body, streams)
-        command = await _command(server, access, request, agent, scope, body.command)
+        # A replayed resume would find its interrupt gone.
+        is_replay = access.may_be_replay and await server.read(runs.find, request.run_id)
+        given = None if is_replay else body.command
+        command = await _command(server, access, request, agent, scope, given)
         prepared.append((request, scope, command))
 
     def begin(tx: Transaction, request: RunRequest, scope: Scope, command: Command) -> Run:
