@@ -218,6 +218,7 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
         case Fail(traceback=traceback, exception=exception):
             environment = attempt.services.config.environment
             traceback = traceback and environment.for_record(traceback, LONGEST_TRACEBACK)
+            exception = exception and (exception[0], environment.for_record(exception[1]))
             await write(attempts.fail, lease, _message(attempt, ending), traceback, exception)
             return FAILED
 

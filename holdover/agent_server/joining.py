@@ -15,6 +15,7 @@ from holdover.agent_server.access import Access
 from holdover.agent_server.run_errors import error_of
 from holdover.agent_server.server import Server
 from holdover.agent_server.stream_guard import StreamGuard
+from holdover.agent_server.wire import readable
 from holdover.errors import Unavailable
 from holdover.ledger.agent_server import runs, threads
 from holdover.ledger.agent_server.records import Run, Thread
@@ -83,7 +84,7 @@ async def _outcome(server: Server, access: Access, run: Run) -> bytes:
     await _until_ended(server, run)
     while True:
         try:
-            return json.dumps(await result_of(server, access, run.run_id)).encode()
+            return readable(json.dumps(await result_of(server, access, run.run_id))).encode()
         except Unavailable:
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
@@ -96,7 +97,7 @@ async def result_of(server: Server, access: Access, run_id: str) -> Any:
     async with states.states_of(server, access, thread) as reading:
 
         def read() -> Any:
-            values = reading.values(None if is_parked else checkpoint_id)
+            values = reading.output(None if is_parked else checkpoint_id)
             if not (asked := reading.interrupts() if is_parked else None):
                 return values
             return (values if isinstance(values, dict) else {}) | {"__interrupt__": asked}

@@ -9,7 +9,6 @@ def error_of(tx: Transaction, run: Run) -> dict[str, str]:
     """For a run that has ended as `error` or `timeout`. The message holds no secret."""
     ending = runs.ending_of(tx, run)
     usual = "TimeoutError" if run.status == "timeout" else "RuntimeError"
-    return {
-        "error": ending.get("exception", usual),
-        "message": ending.get("message", "The run failed, and its record has been pruned."),
-    }
+    name, text = ending.get("exception", (usual, ""))
+    pruned = "The run failed, and its record has been pruned."
+    return {"error": name, "message": text or ending.get("message", pruned)}

@@ -107,8 +107,13 @@ async def start_all(
     for thread_id, body in wanted:
         request, agent, scope = await _prepare(server, access, thread_id, body, streams)
         # A replayed resume would find its interrupt gone.
-        is_replay = access.may_be_replay and await server.read(runs.find, request.run_id)
-        given = None if is_replay else body.command
+        given = body.command
+        if (
+            given
+            and access.may_be_replay
+            and await server.read(runs.find, request.run_id) is not None
+        ):
+            given = None
         command = await _command(server, access, request, agent, scope, given)
         prepared.append((request, scope, command))
 

@@ -95,6 +95,13 @@ class States:
         config = config_for(self._thread, saver, checkpoint_id=checkpoint_id)
         return self._view.values(plain(self._graph.get_state(config).values))
 
+    def output(self, checkpoint_id: str | None) -> Any:
+        """The values that are in the graph's output schema."""
+        values, keys = self.values(checkpoint_id), self._graph and self._graph.output_channels
+        if keys is None or isinstance(keys, str) or not isinstance(values, dict):
+            return values
+        return {key: value for key, value in values.items() if key in keys}
+
     def interrupts(self) -> list[Json]:
         return [self._view.redact(each.as_json()) for each in self._asked]
 

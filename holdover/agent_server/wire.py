@@ -1,12 +1,16 @@
 """The JSON of requests and responses."""
 
 import json
+import re
 from typing import Any
 
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict
 
 from holdover.tasks.endings.results import plain
+
+# In JSON: a backslash or a pair of surrogates, which stay, or else a lone surrogate.
+_ESCAPES = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 
 
 class Body(BaseModel):
@@ -16,4 +20,11 @@ class Body(BaseModel):
 
 
 def respond(value: Any, headers: dict[str, str] | None = None) -> Response:
-    return Response(json.dumps(plain(value)), headers=headers, media_type="application/json")
+    return Response(
+        readable(json.dumps(plain(value))), headers=headers, media_type="application/json"
+    )
+
+
+def readable(text: str) -> str:
+    """JSON text without lone surrogates, at which the Python SDK would give up all of it."""
+    return _ESCAPES.sub(lambda found: found[1] or "\ufffd", text) if "\\ud" in text else text

@@ -35,8 +35,8 @@ class Fail:
 
     message: str
     traceback: str | None = field(default=None, compare=False)
-    # The name of the class of the exception behind it.
-    exception: str | None = field(default=None, compare=False)
+    # The class's name and the text of the exception behind it.
+    exception: tuple[str, str] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

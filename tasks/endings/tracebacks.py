@@ -11,4 +11,4 @@ def with_traceback(halt: Halt, error: BaseException) -> Halt:
     if not isinstance(halt, Fail) or halt.traceback:
         return halt
     text = "".join(traceback.format_exception(error)).rstrip()
-    return dataclasses.replace(halt, traceback=text, exception=type(error).__name__)
+    return dataclasses.replace(halt, traceback=text, exception=(type(error).__name__, str(error)))

@@ -44,7 +44,7 @@ def test_a_run_without_input_retries_after_an_error(either_server, ref):
     talk = Conversation(either_server, "two_steps")
     either_server.journal.choose(f"broken-{ref}", True)
     error = talk.wait({"ref": ref}, raise_error=False)["__error__"]
-    assert error["error"] == "ValueError"
+    assert error == {"error": "ValueError", "message": f"{ref} is broken"}
     assert talk.status == "error"
     assert f"{ref} is broken" in talk.state()["tasks"][0]["error"]
     either_server.journal.choose(f"broken-{ref}", False)
@@ -169,3 +169,12 @@ def test_a_functional_graph_takes_and_gives_any_json(server):
     assert talk.wait([1, 2])["__interrupt__"][0]["value"] == "Times?"
     assert talk.resume(2) == 6
     assert talk.ledger.transcript(talk.runs()[0]["run_id"])[0].kind == "input"
+
+
+def test_a_lone_surrogate_does_not_cost_a_client_the_whole_state(server):
+    talk = Conversation(server, "two_steps")
+    body = b'{"assistant_id": "two_steps", "input": {"log": ["\\ud800"]}}'
+    server.http().post(
+        f"/threads/{talk.id}/runs/wait", content=body, headers={"content-type": "application/json"}
+    )
+    assert talk.wait({})["log"][0] == talk.state()["values"]["log"][0] == "\ufffd"

@@ -204,7 +204,8 @@ def test_a_user_sees_no_private_key_and_no_system_message(server):
     talk = Conversation(server, "private", "ann")
     assert talk.wait({}) == {"log": ["priced"]}
     assert "margin" not in str([talk.history(), talk.sdk.threads.get(talk.id)])
-    assert Conversation(server, "private", id=talk.id).state()["values"]["margin"] == 40
+    operator = Conversation(server, "private", id=talk.id)
+    assert (operator.state()["values"]["margin"], list(operator.wait({}))) == (40, ["log"])
     talk = Conversation(server, "chat", "ann")
     given = {"messages": [{"type": "system", "content": "rules"}, *say("hi")["messages"]]}
     Conversation(server, "chat", id=talk.id).wait(given)

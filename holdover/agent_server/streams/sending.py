@@ -1,7 +1,6 @@
 """Sends server-sent events."""
 
 import logging
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
@@ -10,20 +9,17 @@ from sse_starlette.sse import AppStatus
 from starlette.types import Message, Receive, Scope, Send
 
 from holdover.agent_server.stream_guard import StreamGuard
+from holdover.agent_server.wire import readable
 
 _HEARTBEAT_SECONDS = 5
 _FULL_WRITE = 2**18
-# In JSON: a backslash or a pair of surrogates, which stay, or else a lone surrogate.
-_ESCAPES = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 
 
 def frame(name: str, data: str, event_id: object = None) -> str:
     """`data` is JSON text. `name` may hold a node's name, which can be any text."""
     name = name.replace("\r", " ").replace("\n", " ")
-    if "\\ud" in data:  # The Python SDK would give up the whole stream at a lone surrogate.
-        data = _ESCAPES.sub(lambda found: found[1] or "\ufffd", data)
     last = "" if event_id is None else f"id: {event_id}\r\n"
-    return f"event: {name}\r\ndata: {data}\r\n{last}\r\n"
+    return f"event: {name}\r\ndata: {readable(data)}\r\n{last}\r\n"
 
 
 class EventStream(EventSourceResponse):

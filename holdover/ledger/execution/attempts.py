@@ -170,9 +170,9 @@ def fail(
     lease: Lease,
     message: str,
     traceback: str | None = None,
-    exception: str | None = None,
+    exception: tuple[str, str] | None = None,
 ) -> None:
-    """`exception` is the name of its class, which the clients of a run are told."""
+    """`exception` is its name and its text, which the clients of a run are told."""
     operation = tx.fence(lease)
     named = {"exception": exception} if exception and operation.open_runs else {}
     lifecycle.fail(tx, operation, message, traceback, **named)
