@@ -97,7 +97,10 @@ class States:
 
     def output(self, checkpoint_id: str | None) -> Any:
         """The values that are in the graph's output schema."""
-        values, keys = self.values(checkpoint_id), self._graph and self._graph.output_channels
+        values, keys = (
+            self.values(checkpoint_id),
+            self._graph.output_channels if self._graph else None,
+        )
         if keys is None or isinstance(keys, str) or not isinstance(values, dict):
             return values
         return {key: value for key, value in values.items() if key in keys}

@@ -171,10 +171,9 @@ def test_a_functional_graph_takes_and_gives_any_json(server):
     assert talk.ledger.transcript(talk.runs()[0]["run_id"])[0].kind == "input"
 
 
-def test_a_lone_surrogate_does_not_cost_a_client_the_whole_state(server):
+def test_a_lone_surrogate_does_not_cost_a_client_the_whole_answer(server):
     talk = Conversation(server, "two_steps")
-    body = b'{"assistant_id": "two_steps", "input": {"log": ["\\ud800"]}}'
-    server.http().post(
-        f"/threads/{talk.id}/runs/wait", content=body, headers={"content-type": "application/json"}
-    )
-    assert talk.wait({})["log"][0] == talk.state()["values"]["log"][0] == "\ufffd"
+    body = b'{"assistant_id": "two_steps", "input": {}, "metadata": {"note": "\\ud800"}}'
+    as_json = {"content-type": "application/json"}
+    server.http().post(f"/threads/{talk.id}/runs/wait", content=body, headers=as_json)
+    assert talk.runs()[0]["metadata"]["note"] == "\ufffd"
