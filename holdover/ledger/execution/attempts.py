@@ -195,14 +195,14 @@ def park(
         for ask in unanswered:
             if ask.key not in standing:
                 asking.put(tx, operation, ask, checkpoint_id, ttl_seconds)
+        if operation.wake_at:  # Only an answer lets it go on.
+            tx.change(operation, wake_at=None)
         lifecycle.move(tx, operation, Status.WAITING, EventKind.PARKED)
         parked_runs.give_way(tx, operation)
     elif asks or has_come or not waits:
         lifecycle.requeue(tx, operation, EventKind.HANDED_BACK)
     else:
-        tx.change(
-            operation, wake_at=min(filter(None, (each.until for each in waits)), default=None)
-        )
+        awaited.set_wake(tx, operation, *(each.until for each in waits))
         shown = operation.waiting_for
         lifecycle.move(tx, operation, Status.SUSPENDED, EventKind.SUSPENDED, waiting_for=shown)
 

@@ -30,7 +30,8 @@ from holdover.ledger.questions import asking
 from holdover.ledger.sql import listings, tables
 from holdover.ledger.sql.tables import attempts, operations, workers
 from holdover.ledger.sql.transaction import Locked, Transaction
-from holdover.records import EventKind
+from holdover.ledger.waits import awaited
+from holdover.records import EventKind, WaitKind
 
 CUT_LEASE_SECONDS = 1
 # How long a message may take from the commit to the queue, or from the queue to the claim.
@@ -210,7 +211,8 @@ def to_wake(tx: Transaction) -> list[tuple[str, str | None, int | None]]:
 def wake(tx: Transaction, due: Sequence[tuple[str, str | None, int | None]]) -> None:
     for operation in tx.lock((name for name, _, _ in due), skip_locked=True):
         if operation.wake_at and operation.wake_at <= tx.now:
-            lifecycle.wake(tx, operation, "time")
+            cause: WaitKind = "time" if awaited.has_timed_out(tx, operation) else "child"
+            lifecycle.wake(tx, operation, cause)
     told = [row for name, child, row in due if child and lifecycle.tell_parent(tx, name, child)]
     if told:
         tx.execute(tables.wakeups.delete().where(tables.wakeups.c.number.in_(told)))

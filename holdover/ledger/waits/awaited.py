@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, func, select
 
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import awaited_children, operations, signals
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.records import Status, WaitKind
+
+# A wake runs every unfinished branch again. With many joins, one for each would cost their square.
+_FEW_JOINS = 20
+_DELAY_SECONDS_PER_JOIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,10 @@ class Awaited:
 
 def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool:
     """Record them for a park. True if one of them has come already."""
-    has_come, stored = False, []
+    has_come, ended_joins, stored = False, 0, []
+    at_work = set(unfinished(tx, [child for each in wanted for child in each.children]))
     for each in wanted:
-        running = unfinished(tx, each.children)
+        running = at_work.intersection(each.children)
         for child_id in running:
             tx.insert(
                 awaited_children,
@@ -39,12 +44,24 @@ def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool
                 child_id=child_id,
             )
         has_come |= each.until is not None and each.until <= tx.now
-        has_come |= each.kind == "child" and not running
+        ended_joins += each.kind == "child" and not running
         has_come |= each.kind == "signal" and bool(next_signal(tx, operation, each))
         until = each.until and each.until.isoformat()
         stored.append({"key": each.key, "kind": each.kind, "name": each.name, "until": until})
     tx.change(operation, waiting_for=stored)
+    if ended_joins and not has_come:
+        return _is_worth_a_wake(tx, operation, _joins_of(operation) - ended_joins)
     return has_come
+
+
+def set_wake(tx: Transaction, operation: Locked, *moments: datetime | None) -> None:
+    """The soonest of these, unless it is to wake sooner still."""
+    tx.change(operation, wake_at=min(filter(None, (operation.wake_at, *moments)), default=None))
+
+
+def has_timed_out(tx: Transaction, operation: Locked) -> bool:
+    ends = (each["until"] for each in operation.waiting_for or ())
+    return any(datetime.fromisoformat(end) <= tx.now for end in ends if end)
 
 
 def end(tx: Transaction, operation: Locked) -> None:
@@ -63,14 +80,31 @@ def drop_signal(tx: Transaction, operation: Locked, name: str) -> bool:
 
 
 def drop_child(tx: Transaction, operation: Locked, child_id: str) -> bool:
-    """This child has ended. True if it was the last of a join."""
+    """This child has ended. True if that ends a join, and the operation is to wake now."""
     if not operation.waiting_for:
         return False
     its = awaited_children.c.operation_id == operation.operation_id
     ended = awaited_children.delete().where(its, awaited_children.c.child_id == child_id)
     keys = tx.execute(ended.returning(awaited_children.c.key)).scalars().all()
     others = select(awaited_children.c.key).where(its).limit(1)
-    return any(not tx.execute(others.where(awaited_children.c.key == key)).first() for key in keys)
+    has_no_join_ended = all(tx.execute(others.filter_by(key=key)).first() for key in keys)
+    if has_no_join_ended or operation.status is not Status.SUSPENDED:
+        return False
+    still_open = select(func.count(awaited_children.c.key.distinct())).where(its)
+    return _is_worth_a_wake(tx, operation, tx.execute(still_open).scalar_one())
+
+
+def _is_worth_a_wake(tx: Transaction, operation: Locked, open_joins: int) -> bool:
+    """Some of its joins have ended. If that is not enough yet, it wakes a little later."""
+    joins = _joins_of(operation)
+    if joins <= _FEW_JOINS or open_joins <= joins / 2:
+        return True
+    set_wake(tx, operation, tx.after(joins * _DELAY_SECONDS_PER_JOIN))
+    return False
+
+
+def _joins_of(operation: Locked) -> int:
+    return sum(each["kind"] == "child" for each in operation.waiting_for or ())
 
 
 def next_signal(tx: Transaction, operation: Locked, wait: Awaited) -> Row[*tuple[Any, ...]] | None:

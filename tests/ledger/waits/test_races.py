@@ -14,6 +14,7 @@ from holdover.ledger.sql.transaction import LeaseLost
 from holdover.ledger.waits.awaited import Awaited
 from tests.ledger.driver import DONE, job
 from tests.ledger.test_races import race
+from tests.support.processes import until
 
 REPLY = Awaited("reply", "signal", "reply")
 SIGNAL = signals.send, "op", "reply", "hello", None, None
@@ -137,3 +138,29 @@ def test_a_start_against_its_parents_cancel_leaves_no_child_running(ledger, orde
     starting = families.start, ledger.start(), job("child")
     race(ledger, *[starting, CANCEL][::order])
     assert {row.status for row in ledger.rows(tables.operations)} == {"cancelled"}
+
+
+def many_joins(ledger, count):
+    names = [f"child-{n}" for n in range(count)]
+    lease, _, ends = family(ledger, *names)
+    joins = [Awaited(name, "child", children=[name]) for name in names]
+    return (attempts.park, lease, [], "cp", 60, joins), ends
+
+
+@pytest.mark.parametrize("ended_before_the_park", [0, 3])
+def test_a_job_with_many_joins_wakes_when_half_have_ended(ledger, ended_before_the_park):
+    park, ends = many_joins(ledger, 24)
+    for write in (*ends[:ended_before_the_park], park, *ends[ended_before_the_park:11]):
+        ledger.write(*write)
+    assert times_queued_again(ledger) == 0
+    ledger.write(*ends[11])
+    assert times_queued_again(ledger) == 1
+
+
+def test_one_of_many_joins_wakes_its_job_a_little_later(ledger):
+    park, ends = many_joins(ledger, 24)
+    for write in (park, ends[0]):
+        ledger.write(*write)
+    until(lambda: ledger.read(sweeps.to_wake))
+    sweep(ledger)
+    assert times_queued_again(ledger) == 1
