@@ -12,7 +12,9 @@ import httpx2
 from holdover.tasks.endings.kinds import BackOff, Fail, Park
 from holdover.tasks.endings.provider_errors import retry_after_seconds
 from holdover.tasks.internals.httpx2 import transports_of
+from holdover.tasks.mcp.aiohttp_transport import AiohttpTransport
 
+_TRACING = (AiohttpTransport, httpx2.AsyncHTTPTransport)
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie")
 
 
@@ -90,7 +92,7 @@ def watching(delivery: Delivery) -> Iterator[None]:
 def watch(http: httpx2.AsyncClient) -> None:
     """Have the client tell the current delivery what becomes of its requests."""
     # Any other transport may send without a trace, and silence would pass for "nothing left".
-    traces = all(type(each) is httpx2.AsyncHTTPTransport for each in transports_of(http))
+    traces = all(type(each) in _TRACING for each in transports_of(http))
     http.event_hooks["request"].append(_trace if traces else _assume_sent)
     http.event_hooks["response"].insert(0, _on_response)
 

@@ -14,13 +14,18 @@ from mcp.client.oauth import Challenge
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
+from holdover.tasks.internals.httpx2 import set_direct_transport
 from holdover.tasks.internals.mcp import PerRequestError
 from holdover.tasks.mcp import delivery, wire
+from holdover.tasks.mcp.aiohttp_transport import AiohttpTransport
 
 _READERS = {"application/json": wire.body, "text/event-stream": wire.events}
 _SAID_BYTES = 2000
 _LONGEST_REFUSAL_BYTES = 2**20
 _EXPLANATION_SECONDS = 2
+# Servers close idle connections after as little as 2 s. A request that meets such a close has an
+# unknown outcome, so connections are given up first.
+_KEEPALIVE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -70,13 +75,11 @@ def _client(endpoint: Endpoint) -> httpx2.AsyncClient:
     if endpoint.client_factory:
         http = endpoint.client_factory(**options)
     else:
-        http = httpx2.AsyncClient(
-            verify=_default_tls() if endpoint.verify is None else endpoint.verify,
-            # Servers close idle connections after as little as 2 s. A request that meets such a
-            # close has an unknown outcome, so connections are given up first.
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=1),
-            **options,
-        )
+        verify = endpoint.verify
+        tls = _default_tls() if verify is None else httpx2.create_ssl_context(verify)
+        limits = httpx2.Limits(max_connections=None, keepalive_expiry=_KEEPALIVE_SECONDS)
+        http = httpx2.AsyncClient(verify=tls, limits=limits, **options)
+        set_direct_transport(http, AiohttpTransport(tls, _KEEPALIVE_SECONDS))
     delivery.watch(http)
     http.event_hooks["response"].insert(0, _read_within_limits)
     return http
