@@ -44,6 +44,11 @@ def start_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> S
     return loop.create_task(work) if is_here else asyncio.run_coroutine_threadsafe(work, loop)
 
 
+def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
+    """From any thread, in order. It spares the loop's own thread the cost of waking it."""
+    (loop.call_soon if loop is running_loop() else loop.call_soon_threadsafe)(callback, *args)
+
+
 def stop_loop(loop: asyncio.AbstractEventLoop) -> None:
     """What still runs on it is cancelled."""
     loop.call_soon_threadsafe(loop.stop)

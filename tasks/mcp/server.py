@@ -78,6 +78,12 @@ class Server:
         async with self._older.lend(caller, self._open_for_a_job) as session:
             yield session
 
+    @property
+    def shared_session(self) -> Session | None:
+        """The open session that serves all calls, if there is one. For any thread to read."""
+        own = self._open_own_session()
+        return own if own and own.is_modern else None
+
     async def offers_tasks(self) -> bool:
         """Raises Halted."""
         if not (self._route.over_http and (own := await self._own_session()).is_modern):

@@ -39,9 +39,13 @@ _CLOSING_SECONDS = 5
 class ServerHandle:
     """A `Server`, for use from any loop. Its methods raise Halted."""
 
-    def __init__(self, loop: Loop, use: Callable[[], AbstractContextManager[Server]]) -> None:
+    def __init__(
+        self, loop: Loop, use: Callable[[], AbstractContextManager[Server]], shared: Server | None
+    ) -> None:
+        """`shared` is the server, if all users have the same one and it has been used before."""
         self._loop = loop
         self._use = use
+        self._shared = shared
         # These two are set by a listing. `left_out` has the reason for each unusable tool.
         self.is_modern: bool | None = None
         self.left_out: dict[str, str] = {}
@@ -63,7 +67,13 @@ class ServerHandle:
             on_response(response := await session.call(tool, request))
             return response
 
-        async with entered_on(self._loop, self._session(caller)) as session:
+        # A session that needs no opening and no lending saves three hops between the loops.
+        ready = self._shared and self._shared.shared_session
+        async with (
+            contextlib.nullcontext(ready)
+            if ready
+            else entered_on(self._loop, self._session(caller))
+        ) as session:
             yield lambda tool, request: run_on(self._loop, call(tool, request))
 
     async def offers_tasks(self) -> bool:
@@ -114,7 +124,8 @@ class Servers:
 
     def use(self, name: str, user: str | None) -> AbstractContextManager[ServerHandle]:
         loop = asyncio.get_running_loop() if self.runs_in_process(name) else self._own_loop()
-        return contextlib.nullcontext(ServerHandle(loop, partial(self._use, name, user)))
+        use, shared = partial(self._use, name, user), self._shared.get((name, loop))
+        return contextlib.nullcontext(ServerHandle(loop, use, shared))
 
     def runs_in_process(self, name: str) -> bool:
         """Such a server is the user's code, so it runs on the loop of its caller."""

@@ -67,6 +67,7 @@ class Session:
         except BaseException:
             self._owner.cancel()
             raise
+        self._opened = self._client.session  # The client forgets it as it closes.
         self.is_modern = self._client.protocol_version in MODERN_PROTOCOL_VERSIONS
 
     async def _own(self, opening: Delivery, opened: asyncio.Future[None]) -> None:
@@ -85,7 +86,7 @@ class Session:
     @property
     def is_open(self) -> bool:
         is_ending = self._is_retired or self._closing.is_set()
-        return not is_ending and not has_lost_its_server(self._client.session)
+        return not is_ending and not has_lost_its_server(self._opened)
 
     def close(self) -> asyncio.Task[None] | None:
         self._closing.set()

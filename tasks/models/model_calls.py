@@ -12,6 +12,7 @@ from holdover.ledger.execution import attempts
 from holdover.records import Usage
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.concurrency.clock import steady_seconds
+from holdover.tasks.concurrency.loops import call_on
 from holdover.tasks.endings.failures import blame_model, halt_for
 from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Halted
 from holdover.tasks.models import anthropic_errors, openai_images, providers
@@ -54,7 +55,7 @@ class ModelCalls(BaseCallbackHandler):
             about["gen_ai.provider.name"] = providers.span_name(str(provider))
         span = tracing.Span(f"chat {model}".strip(), "CLIENT", about)
         self._running[run_id] = steady_seconds(), span
-        self._loop.call_soon_threadsafe(self._start_timer, run_id)
+        call_on(self._loop, self._start_timer, run_id)
 
     on_chat_model_start = on_llm_start
 
@@ -97,7 +98,7 @@ class ModelCalls(BaseCallbackHandler):
             self._ended(run_id, "dropped")
 
     def _ended(self, run_id: UUID, outcome: str, usage: Usage = _NO_USAGE) -> None:
-        self._loop.call_soon_threadsafe(self._stop_timer, run_id)
+        call_on(self._loop, self._stop_timer, run_id)
         if (running := self._running.pop(run_id, None)) is None:
             return
         attempt, (began, span) = self._attempt, running
