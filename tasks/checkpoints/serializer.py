@@ -81,6 +81,9 @@ def _pack(value: Any) -> bytes:
 
 def _extension(value: Any) -> Any:
     kind: type = type(value)
+    # Models come first, as a conversation is packed at every step.
+    if (fields := _stored_fields(kind)) is not None:
+        return _instance(value, _model_contents(value, fields))
     if kind is int:
         return ormsgpack.Ext(INTEGER, _pack(hex(value)))
     if kind is Send:
@@ -93,14 +96,19 @@ def _extension(value: Any) -> Any:
         return _subclass(value)
     if not is_data_class(kind) or kind is TranscriptWrite:  # LangGraph says what that one needs.
         return pack_extension(value)
-    name = [kind.__module__, kind.__qualname__]
+    return _instance(value, _contents(value))
+
+
+def _instance(value: Any, contents: Any) -> ormsgpack.Ext:
+    kind = type(value)
     try:
-        return ormsgpack.Ext(INSTANCE, _pack([*name, _contents(value)]))
+        return ormsgpack.Ext(INSTANCE, _pack([kind.__module__, kind.__qualname__, contents]))
     except ormsgpack.MsgpackEncodeError:
         if not isinstance(value, BaseModel):
             raise
         # A field holds something that only the model's own serializer knows.
-        return ormsgpack.Ext(DUMPED_MODEL, _pack([*name, value.model_dump(by_alias=True)]))
+        dumped = value.model_dump(by_alias=True)
+        return ormsgpack.Ext(DUMPED_MODEL, _pack([kind.__module__, kind.__qualname__, dumped]))
 
 
 def _subclass(value: Any) -> Any:
@@ -129,11 +137,14 @@ def _warn_of_plain(kind: type) -> None:
     log.warning("a value is stored as a plain one, as its attributes cannot be", kind=repr(kind))
 
 
+def _model_contents(model: BaseModel, fields: list[str]) -> dict[str, Any]:
+    kept = model.__dict__
+    if list(kept) != fields:
+        kept = {name: kept[name] for name in fields if name in kept}
+    return kept | extra if (extra := model.__pydantic_extra__) else kept
+
+
 def _contents(value: Any) -> Any:
-    if isinstance(value, BaseModel):
-        given = value.__dict__
-        kept = {name: given[name] for name in _stored_fields(type(value)) if name in given}
-        return kept | (value.__pydantic_extra__ or {})
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, tuple):
@@ -141,9 +152,12 @@ def _contents(value: Any) -> Any:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-@cache
-def _stored_fields(model: type[BaseModel]) -> list[str]:
-    return [name for name, field in model.model_fields.items() if not field.exclude]
+@lru_cache(1000)
+def _stored_fields(kind: type) -> list[str] | None:
+    """None unless it is a Pydantic model."""
+    if not issubclass(kind, BaseModel) or subclasses.base_of(kind):
+        return None
+    return [name for name, field in kind.model_fields.items() if not field.exclude]
 
 
 def _restore(code: int, stored: Any, find: Any) -> Any:

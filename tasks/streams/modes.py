@@ -1,16 +1,18 @@
 """Records the stream modes that a run of the Agent Server's API has asked for."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError
 
 from holdover.run_settings import RunSettings
 from holdover.tasks.endings.results import plain
 from holdover.tasks.replay.paths import without_labels
 from holdover.tasks.streams.buffer import Buffer
+from holdover.tasks.streams.conversations import Conversations
 from holdover.tasks.streams.secrets import Secrets
 from holdover.tasks.streams.states import States
 
@@ -37,6 +39,7 @@ class Modes:
         self.harmless = buffer.harmless
         self._buffer = buffer
         self._states = States()
+        self._conversations = Conversations(secrets)
 
     def wants(self, kind: str, namespace: Iterable[str] = ()) -> bool:
         is_in_reach = self.has_subgraphs or kind in _AT_ANY_DEPTH or not any(namespace)
@@ -53,23 +56,22 @@ class Modes:
                 part |= {} if state is NO_STATE else {"state": self._plain(state)}
                 self._buffer.add(part, len(json.dumps(part)))
                 return
-            texts = {self.secrets.redact(str(key)): self._text(each) for key, each in state.items()}
+            graph = "|".join(shown)
+            texts = {
+                self.secrets.redact(str(key)): self._text(f"{graph}|{key}", each)
+                for key, each in state.items()
+            }
             with self._buffer.lock:
-                changes = part["changes"] = self._states.changes_to("|".join(shown), texts)
+                changes = part["changes"] = self._states.changes_to(graph, texts)
                 if self._buffer.add(part, len(json.dumps(part))):
-                    self._states.apply("|".join(shown), changes)
+                    self._states.apply(graph, changes)
 
     def _plain(self, value: Any) -> Any:
         return self.secrets.redact(plain(value))
 
-    def _text(self, value: Any) -> str:
-        return self.secrets.redact_json(_as_json(value))
-
-
-def _as_json(value: Any) -> str:
-    if isinstance(value, list) and all(isinstance(each, BaseMessage) for each in value):
-        try:  # A conversation is written at every step, and `plain` takes several times as long.
-            return to_json(value, inf_nan_mode="null", bytes_mode="base64").decode()
-        except PydanticSerializationError:
-            pass
-    return json.dumps(plain(value))
+    def _text(self, place: str, value: Any) -> str:
+        kinds = set(map(type, value)) if isinstance(value, list) else ()
+        if kinds and all(issubclass(kind, BaseMessage) for kind in kinds):
+            with contextlib.suppress(PydanticSerializationError), self._buffer.lock:
+                return self._conversations.text_of(place, value)
+        return self.secrets.redact_json(json.dumps(plain(value)))
