@@ -6,7 +6,7 @@ from typing import Any
 
 from holdover.agent_server import joining
 from holdover.agent_server.app import Api
-from holdover.agent_server.routes.runs import as_json
+from holdover.agent_server.run_views import as_json
 from holdover.ledger.agent_server import origins, runs
 from holdover.ledger.agent_server.records import Run
 from holdover.ledger.sql.transaction import Transaction

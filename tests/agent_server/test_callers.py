@@ -77,6 +77,29 @@ def test_a_users_token_decides_even_where_a_proxy_adds_the_operators_key(serve):
     assert "Say who you are" in new_thread(client, {}).json()["detail"]
 
 
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("GET", "runs", None),
+        ("POST", "runs/wait", {"assistant_id": "chat", "input": say("hi")}),
+        ("POST", "runs/crons", {"assistant_id": "chat", "schedule": "0 0 1 1 *"}),
+        ("POST", "state", {"values": say("hi")}),
+    ],
+)
+def test_a_handler_for_reading_alone_keeps_others_from_a_threads_content(serve, method, path, body):
+    auth = by_name()
+
+    @auth.on.threads.read
+    async def own(ctx, value):
+        return {"owner": ctx.user.identity}
+
+    client = serve(auth=auth)
+    address = f"/threads/{new_thread(client, ANN, owner='ann').json()['thread_id']}"
+    bob = {"authorization": "bob"}
+    assert client.request(method, f"{address}/{path}", json=body, headers=bob).status_code == 404
+    assert client.get(f"{address}/runs", headers=ANN).json() == []
+
+
 def test_handlers_cannot_widen_what_a_users_key_reaches(serve):
     client = serve(auth=by_name())
     thread = new_thread(client, ANN)

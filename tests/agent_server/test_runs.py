@@ -114,10 +114,11 @@ def test_rolling_back_a_resume_keeps_what_the_run_before_it_did(server, ref):
     assert server.effects(ref) == 1
 
 
-def test_runs_are_cancelled_by_status_and_only_an_ended_one_is_deleted(server, ref):
+def test_runs_are_cancelled_by_status_and_by_being_deleted(server, ref):
     talk = Conversation(server, "chat", "ann")
     running, pending = held_at_model(talk, ref), talk.start(say("later"))
-    assert status_of_refusal(talk.sdk.runs.delete, talk.id, pending) == 409
+    talk.sdk.runs.delete(talk.id, unwanted := talk.start(say("never")))
+    assert talk.ledger.status(unwanted).status is Status.CANCELLED
     server.sdk("bob").runs.cancel_many(status="all")
     assert talk.statuses() == ["running", "pending"]
     talk.sdk.runs.cancel_many(thread_id=talk.id, status="pending")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Response
 from pydantic import AfterValidator, Field, ValidationError
 
-from holdover.agent_server import run_requests
+from holdover.agent_server import reaching, run_requests
 from holdover.agent_server.access import Access, TheAccess
 from holdover.agent_server.listing import PageBody, check_uuid, selected
 from holdover.agent_server.run_requests import RunBody, as_uuid
@@ -209,6 +209,7 @@ async def _prepare(
         body = RunBody.model_validate({k: v for k, v in of_the_run.items() if k not in _TIMING})
     except ValidationError as error:
         raise invalid(error.errors()) from None
+    await reaching.check_readable(server, access, thread_id)
     streams = "stream_mode" in payload
     return await run_requests.prepare(server, access, thread_id, body, streams=streams)
 
@@ -242,5 +243,6 @@ async def _wanted(
     asked: dict[str, Any] = {name: value and as_uuid(value) for name, value in named.items()}
     asked |= {"limit": limit, "offset": offset, "metadata": body.metadata or {}}
     scope = await access.authorize("crons", "search", asked)
+    await reaching.check_readable(server, access, thread_id)
     columns = {k: v for k, v in {**named, "enabled": body.enabled}.items() if v is not None}
     return Wanted(scope, asked["metadata"], columns)

@@ -1,14 +1,16 @@
 """Runs: create, wait, list, join, cancel and delete."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field, model_validator
 from pydantic.alias_generators import to_snake
 
-from holdover.agent_server import joining, run_requests
+from holdover.agent_server import joining, reaching, run_requests
 from holdover.agent_server.access import Access, TheAccess
+from holdover.agent_server.listing import selected
 from holdover.agent_server.run_requests import RunBody, as_uuid
+from holdover.agent_server.run_views import Selectable, as_json, as_seen
 from holdover.agent_server.server import Server, TheServer
 from holdover.agent_server.stream_guard import StreamGuard, TheStreamGuard
 from holdover.agent_server.wire import Body, respond
@@ -23,18 +25,6 @@ router = APIRouter(tags=["runs"])
 _RUN = "/threads/{thread_id:name}/runs/{run_id:name}"
 _MOST_AT_ONCE = 1000
 _Action = Literal["interrupt", "rollback"]
-_Field = Literal[
-    "run_id",
-    "thread_id",
-    "assistant_id",
-    "created_at",
-    "updated_at",
-    "status",
-    "metadata",
-    "kwargs",
-    "multitask_strategy",
-    "cancel_reason",
-]
 
 
 class BatchedRun(RunBody):
@@ -51,12 +41,6 @@ class Cancelling(Body):
     thread_id: str | None = None
     run_ids: Annotated[list[str], Field(max_length=_MOST_AT_ONCE)] | None = None
     status: Literal["pending", "running", "all"] | None = None
-
-
-def as_json(run: Run, given: Any = None) -> dict[str, Any]:
-    """`given` is its input, if it took one."""
-    shown = {name: getattr(run, name) for name in get_args(_Field)}
-    return shown | {"kwargs": {"input": given} | run.kwargs}
 
 
 @router.post("/threads/{thread_id:name}/runs")
@@ -104,28 +88,19 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=_MOST_AT_ONCE)] = 10,
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     status: RunStatus | None = None,
-    select: Annotated[list[_Field] | None, Query()] = None,
+    select: Annotated[list[Selectable] | None, Query()] = None,
 ) -> Response:
-    check_given({"thread's ID": thread_id})
-    asked: dict[str, Any] = {
-        "thread_id": as_uuid(thread_id),
-        "metadata": {},
-        "limit": limit,
-        "offset": offset,
-    }
-    scope = await access.authorize("threads", "search", asked)
-
-    def read(tx: Transaction) -> list[dict[str, Any]]:
-        thread = threads.get(tx, thread_id, scope)
-        return _with_inputs(tx, runs.of_thread(tx, thread.thread, limit, offset, status))
-
-    return respond([{name: run[name] for name in select or run} for run in await server.read(read)])
+    await reaching.check_readable(server, access, thread_id)
+    asked = {"metadata": {}, "limit": limit, "offset": offset}
+    thread = await reaching.thread(server, access, thread_id, "search", asked)
+    found = await server.read(runs.of_thread, thread.thread, limit, offset, status)
+    return respond([selected(run, select) for run in await as_seen(server, access, found)])
 
 
 @router.get(_RUN)
 async def get_run(thread_id: str, run_id: str, server: TheServer, access: TheAccess) -> Response:
     run = await _reached(server, access, thread_id, run_id, "read")
-    return respond((await server.read(_with_inputs, [run]))[0])
+    return respond((await as_seen(server, access, [run]))[0])
 
 
 @router.get(f"{_RUN}/join")
@@ -190,7 +165,13 @@ async def cancel_runs(
 
 @router.delete(_RUN, status_code=204)
 async def delete_run(thread_id: str, run_id: str, server: TheServer, access: TheAccess) -> None:
-    await server.write(runs.hide, await _reached(server, access, thread_id, run_id, "delete"))
+    run = await _reached(server, access, thread_id, run_id, "delete")
+
+    def delete(tx: Transaction) -> None:
+        runs.cancel(tx, run_id, access.user, access.by)
+        runs.hide(tx, run)
+
+    await server.write(delete)
 
 
 async def _create(server: Server, access: Access, thread_id: str | None, body: RunBody) -> Response:
@@ -201,6 +182,7 @@ async def _create(server: Server, access: Access, thread_id: str | None, body: R
 async def _wait(
     server: Server, access: Access, guard: StreamGuard, thread_id: str | None, body: RunBody
 ) -> Response:
+    await reaching.check_readable(server, access, thread_id)
     run = await run_requests.start(server, access, thread_id, body, streams=False)
     cancels = body.on_disconnect == "cancel"
     return joining.AtItsEnd(server, access, guard, run, cancels=cancels)
@@ -213,8 +195,3 @@ async def _reached(
     asked = {"thread_id": as_uuid(thread_id), "run_id": as_uuid(run_id), **more}
     scope = await access.authorize("threads", verb, asked)
     return await server.read(runs.get, thread_id, run_id, scope)
-
-
-def _with_inputs(tx: Transaction, found: list[Run]) -> list[dict[str, Any]]:
-    given = runs.inputs_of(tx, found)
-    return [as_json(run, given.get(run.run_id)) for run in found]

@@ -2,22 +2,21 @@
 
 import asyncio
 import uuid
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
-from holdover.agent_server import editing, states
-from holdover.agent_server.access import Access, TheAccess
-from holdover.agent_server.run_requests import CheckpointBody, as_uuid
-from holdover.agent_server.server import Server, TheServer
+from holdover.agent_server import editing, reaching, states
+from holdover.agent_server.access import TheAccess
+from holdover.agent_server.listing import selected
+from holdover.agent_server.run_requests import CheckpointBody
+from holdover.agent_server.server import TheServer
 from holdover.agent_server.thread_views import as_json
 from holdover.agent_server.wire import Body, respond
 from holdover.errors import InvalidInput
-from holdover.input_checks import check_given, check_value
+from holdover.input_checks import check_value
 from holdover.ledger.agent_server import copying, threads
-from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.agent_server.scopes import Scope
 
 router = APIRouter(tags=["threads"])
@@ -87,12 +86,12 @@ async def get_state_by_id(
 async def get_state_at(
     thread_id: str, body: StateAt, server: TheServer, access: TheAccess
 ) -> Response:
-    thread, where = await _reached(server, access, thread_id, "read"), body.checkpoint
+    thread, where = await reaching.thread(server, access, thread_id, "read"), body.checkpoint
     async with states.states_of(server, access, thread) as reading:
         state = await asyncio.to_thread(
             reading.state, _namespace(where), where.checkpoint_id, subgraphs=bool(body.subgraphs)
         )
-    return respond(_selected(state, body.select))
+    return respond(selected(state, body.select))
 
 
 @router.get(f"{_THREAD}/history")
@@ -110,13 +109,16 @@ async def get_history(
 async def search_history(
     thread_id: str, body: HistoryPage, server: TheServer, access: TheAccess
 ) -> Response:
-    thread = await _reached(server, access, thread_id, "read")
+    thread = await reaching.thread(server, access, thread_id, "read")
     namespace, before = _namespace(body.checkpoint), _checkpoint_in(body.before)
     async with states.states_of(server, access, thread) as reading:
 
         def page() -> Response:
-            found = reading.history(namespace, before, body.metadata or {}, body.limit)
-            return respond([_selected(state, body.select) for state in found])
+            if only := body.checkpoint and body.checkpoint.checkpoint_id:  # As in LangGraph.
+                found = [reading.state(namespace, only, subgraphs=False)]
+            else:
+                found = reading.history(namespace, before, body.metadata or {}, body.limit)
+            return respond([selected(state, body.select) for state in found])
 
         return await asyncio.to_thread(page)
 
@@ -125,7 +127,8 @@ async def search_history(
 async def update_state(
     thread_id: str, body: Update, server: TheServer, access: TheAccess
 ) -> Response:
-    thread = await _reached(server, access, thread_id, "update")
+    thread = await reaching.thread(server, access, thread_id, "update")
+    await reaching.check_readable(server, access, thread_id)
     namespace = _namespace(body.checkpoint)
     start = (body.checkpoint and body.checkpoint.checkpoint_id) or body.checkpoint_id
     update = {"values": body.values, "as_node": body.as_node}
@@ -140,13 +143,13 @@ async def patch_state(thread_id: str, body: Patch, server: TheServer, access: Th
     """It changes the thread's metadata."""
     check_value("metadata", body.metadata)
     asked = {"metadata": body.metadata}
-    thread = await _reached(server, access, thread_id, "update", asked)
+    thread = await reaching.thread(server, access, thread_id, "update", asked)
     await server.write(threads.merge_metadata, thread, asked["metadata"])
 
 
 @router.post(f"{_THREAD}/copy")
 async def copy_thread(thread_id: str, server: TheServer, access: TheAccess) -> Response:
-    original, copy_id = await _reached(server, access, thread_id, "read"), uuid.uuid4()
+    original, copy_id = await reaching.thread(server, access, thread_id, "read"), uuid.uuid4()
     asked: dict[str, Any] = {"thread_id": copy_id, "metadata": dict(original.metadata)}
     await access.authorize("threads", "create", asked)
     who = access.user, access.by
@@ -154,15 +157,6 @@ async def copy_thread(thread_id: str, server: TheServer, access: TheAccess) -> R
     return respond(
         await as_json(server, access, await server.read(threads.get, str(copy_id), Scope()))
     )
-
-
-async def _reached(
-    server: Server, access: Access, thread_id: str, verb: str, asked: dict[str, Any] | None = None
-) -> Thread:
-    check_given({"thread's ID": thread_id})
-    asked = {} if asked is None else asked
-    asked["thread_id"] = as_uuid(thread_id)
-    return await server.read(threads.get, thread_id, await access.authorize("threads", verb, asked))
 
 
 def _namespace(checkpoint: CheckpointBody | None) -> str:
@@ -179,7 +173,3 @@ def _checkpoint_in(before: str | dict[str, Any] | None) -> str | None:
         case {"checkpoint_id": str(named)} | {"configurable": {"checkpoint_id": str(named)}}:
             return named
     raise InvalidInput("`before` is a checkpoint, or its ID.")
-
-
-def _selected(state: dict[str, Any], fields: Sequence[str] | None) -> dict[str, Any]:
-    return {name: state[name] for name in fields or state}

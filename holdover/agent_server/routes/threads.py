@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Header, Query, Response
 from pydantic import Field
 
-from holdover.agent_server import editing
+from holdover.agent_server import editing, reaching
 from holdover.agent_server.access import Access, TheAccess
 from holdover.agent_server.editing import CommandBody
 from holdover.agent_server.listing import check_uuid
@@ -112,8 +112,7 @@ async def get(
     extras = {name for given in include or () for name in given.split(",") if name}
     if others := extras - {"ttl"}:
         raise InvalidInput(f"`include` takes only 'ttl', not {shortened(min(others))!r}.")
-    scope = await access.authorize("threads", "read", {"thread_id": as_uuid(thread_id)})
-    thread = await server.read(_find, thread_id, scope)
+    thread = await reaching.thread(server, access, thread_id, "read")
     shown = await as_json(server, access, thread)
     if extras and (found := await server.read(threads.ttl_of, thread)):
         ttl, expires_at = found
@@ -131,25 +130,23 @@ async def update(
     prefer: Annotated[str, Header()] = "",
 ) -> Response:
     asked = body.for_handler(thread_id)
-    scope = await access.authorize("threads", "update", asked)
+    thread = await reaching.thread(server, access, thread_id, "update", asked)
 
     def change(tx: Transaction) -> Thread:
-        thread = _find(tx, thread_id, scope)
         threads.merge_metadata(tx, thread, asked["metadata"])
         if ttl := body.time_to_live:
             threads.set_ttl(tx, thread, ttl)
         return threads.get(tx, thread_id, Scope())
 
-    thread = await server.write(change)
+    changed = await server.write(change)
     if "return=minimal" in prefer:
         return Response(status_code=204)
-    return respond(await as_json(server, access, thread))
+    return respond(await as_json(server, access, changed))
 
 
 @router.delete("/threads/{thread_id}", status_code=204)
 async def delete(server: TheServer, access: TheAccess, thread_id: str) -> None:
-    scope = await access.authorize("threads", "delete", {"thread_id": as_uuid(thread_id)})
-    thread = await server.read(_find, thread_id, scope, even_if_temporary=True)
+    thread = await reaching.thread(server, access, thread_id, "delete")
     if not await remove(server, access, thread):
         raise threads.no_such_thread(thread_id)
 
@@ -181,17 +178,3 @@ async def remove(server: Server, access: Access, thread: Thread) -> bool:
         return False
     await asyncio.to_thread(deleting.erase, server.database, thread.thread)
     return True
-
-
-def _find(
-    tx: Transaction, thread_id: str, scope: Scope, *, even_if_temporary: bool = False
-) -> Thread:
-    """To clients, the thread of a run that had none is gone once that run has ended."""
-    try:
-        thread = threads.get(tx, thread_id, scope)
-    except NotFound:
-        check_uuid("thread", thread_id)
-        raise
-    if thread.is_temporary and thread.status in ("idle", "error") and not even_if_temporary:
-        raise threads.no_such_thread(thread_id)
-    return thread

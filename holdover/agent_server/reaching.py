@@ -1,0 +1,52 @@
+"""Finds the thread that a request names, if its caller may reach it."""
+
+from typing import Any
+
+from holdover.agent_server.access import Access
+from holdover.agent_server.listing import check_uuid
+from holdover.agent_server.run_requests import as_uuid
+from holdover.agent_server.server import Server
+from holdover.errors import NotFound
+from holdover.input_checks import check_given
+from holdover.ledger.agent_server import threads
+from holdover.ledger.agent_server.records import Thread
+from holdover.ledger.agent_server.scopes import Scope
+
+
+async def thread(
+    server: Server, access: Access, thread_id: str, action: str, asked: dict[str, Any] | None = None
+) -> Thread:
+    """The project's handler gets `asked`, and may change it."""
+    check_given({"thread's ID": thread_id})
+    asked = {} if asked is None else asked
+    asked["thread_id"] = as_uuid(thread_id)
+    scope = await access.authorize("threads", action, asked)
+    try:
+        found = await server.read(threads.get, thread_id, scope)
+    except NotFound:
+        check_uuid("thread", thread_id)
+        raise
+    # To clients, the thread of a run that had none is gone once that run has ended.
+    if found.is_temporary and found.status in ("idle", "error") and action != "delete":
+        raise threads.no_such_thread(thread_id)
+    return found
+
+
+async def check_readable(server: Server, access: Access, thread_id: str | None) -> None:
+    """For a request that another handler decides, but that shows or follows a thread's content.
+
+    The Agent Server asks `threads.read` there too, so a project may have no other handler.
+    A thread that does not exist is left to the request.
+    """
+    if access.handlers is None or thread_id is None:
+        return
+    check_given({"thread's ID": thread_id})
+    scope = await access.authorize("threads", "read", {"thread_id": as_uuid(thread_id)})
+    if not scope.filters:
+        return
+    try:
+        found = await server.read(threads.get, thread_id, Scope())
+    except NotFound:
+        return
+    if not scope.admits(found.user, found.metadata):
+        raise threads.no_such_thread(thread_id)

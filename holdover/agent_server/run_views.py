@@ -1,0 +1,72 @@
+"""A run as JSON."""
+
+from dataclasses import replace
+from typing import Any, Literal, get_args
+
+from holdover.agent_server import states
+from holdover.agent_server.access import Access
+from holdover.agent_server.server import Server
+from holdover.agent_server.visibility import View
+from holdover.ledger.agent_server import runs, threads
+from holdover.ledger.agent_server.records import Run
+from holdover.ledger.agent_server.scopes import Scope
+
+Selectable = Literal[
+    "run_id",
+    "thread_id",
+    "assistant_id",
+    "created_at",
+    "updated_at",
+    "status",
+    "metadata",
+    "kwargs",
+    "multitask_strategy",
+    "cancel_reason",
+]
+_NULL_UNLESS_GIVEN = ("command", "interrupt_before", "interrupt_after", "webhook", "feedback_keys")
+
+
+def as_json(run: Run, given: Any = None) -> dict[str, Any]:
+    """`given` is its input, if it took one."""
+    shown = {name: getattr(run, name) for name in get_args(Selectable)}
+    return shown | {"kwargs": _kwargs_of(run, given)}
+
+
+def _kwargs_of(run: Run, given: Any) -> dict[str, Any]:
+    """In the Agent Server's shape, whatever the request has left out."""
+    kwargs = dict.fromkeys(_NULL_UNLESS_GIVEN) | {"input": given} | run.kwargs
+    config, modes = run.kwargs.get("config", {}), run.kwargs.get("stream_mode") or "values"
+    context = config.get("configurable", {}) | run.kwargs.get("context", {})
+    ids = {name: getattr(run, name) for name in ("run_id", "thread_id", "assistant_id")}
+    ids["graph_id"] = run.metadata.get("graph_id")
+    return kwargs | {
+        "config": config | {"configurable": context | ids, "metadata": run.metadata},
+        "context": context,
+        "stream_mode": [modes] if isinstance(modes, str) else modes,
+        "subgraphs": bool(run.kwargs.get("stream_subgraphs")),
+    }
+
+
+async def as_seen(server: Server, access: Access, found: list[Run]) -> list[dict[str, Any]]:
+    """Runs of one thread, which somebody with more rights than the caller may have started."""
+    if not found:
+        return []
+    given = await server.read(runs.inputs_of, found)
+    if not access.is_confined:
+        return [as_json(run, given.get(run.run_id)) for run in found]
+    thread = await server.read(threads.get, found[0].thread_id, Scope())
+    async with states.graph_of(server, thread) as graph:
+        view = await server.read(View.of, server.config, access, thread, graph)
+    return [
+        as_json(_for_user(server, view, run), view.values(given.get(run.run_id))) for run in found
+    ]
+
+
+def _for_user(server: Server, view: View, run: Run) -> Run:
+    """With only what a user could have set, or could read in the state."""
+    agent = server.config.agents.get(run.metadata.get("graph_id", ""))
+    allowed = agent.user_context if agent else ()
+    context = _kwargs_of(run, None)["context"]
+    kept = {k: v for k, v in run.kwargs.items() if k not in ("config", "command", "webhook")}
+    kept["context"] = {key: value for key, value in context.items() if key in allowed}
+    return replace(run, kwargs=view.redact(kept))
