@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 from holdover.agent_server import states
 from holdover.agent_server.access import Access
 from holdover.agent_server.server import Server
-from holdover.agent_server.visibility import View
+from holdover.agent_server.visibility import View, context_for
 from holdover.ledger.agent_server import runs, threads
 from holdover.ledger.agent_server.records import Run
 from holdover.ledger.agent_server.scopes import Scope
@@ -58,15 +58,14 @@ async def as_seen(server: Server, access: Access, found: list[Run]) -> list[dict
     async with states.graph_of(server, thread) as graph:
         view = await server.read(View.of, server.config, access, thread, graph)
     return [
-        as_json(_for_user(server, view, run), view.values(given.get(run.run_id))) for run in found
+        as_json(_for_user(server, access, view, run), view.values(given.get(run.run_id)))
+        for run in found
     ]
 
 
-def _for_user(server: Server, view: View, run: Run) -> Run:
+def _for_user(server: Server, access: Access, view: View, run: Run) -> Run:
     """With only what a user could have set, or could read in the state."""
-    agent = server.config.agents.get(run.metadata.get("graph_id", ""))
-    allowed = agent.user_context if agent else ()
-    context = _kwargs_of(run, None)["context"]
+    agent, context = run.metadata.get("graph_id"), _kwargs_of(run, None)["context"]
     kept = {k: v for k, v in run.kwargs.items() if k not in ("config", "command", "webhook")}
-    kept["context"] = {key: value for key, value in context.items() if key in allowed}
+    kept["context"] = context_for(server.config, access, agent, context)
     return replace(run, kwargs=view.redact(kept))

@@ -45,6 +45,16 @@ class View:
         return self.environment.redact_within(value)
 
 
+def context_for(
+    config: Config, access: Access, agent: str | None, context: dict[str, Any]
+) -> dict[str, Any]:
+    """A confined caller sees only what they may set, as an operator may have added a token."""
+    if not access.is_confined:
+        return context
+    allowed = config.agents[agent].user_context if agent in config.agents else ()
+    return {k: v for k, v in context.items() if k in allowed or access.may_set(k, v)}
+
+
 def agent_of(thread: Thread) -> str | None:
     """The one whose graph reads and edits its state."""
     named = thread.metadata.get("graph_id")

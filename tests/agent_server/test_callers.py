@@ -100,6 +100,20 @@ def test_a_handler_for_reading_alone_keeps_others_from_a_threads_content(serve, 
     assert client.get(f"{address}/runs", headers=ANN).json() == []
 
 
+def test_a_user_does_not_see_the_context_that_an_operator_gave_a_graphs_own_assistant(serve):
+    client = serve()
+    operator, ann = client.key(), client.key("ann")
+    client.patch("/assistants/chat", json={"context": {"token": "s3cret"}}, headers=operator)
+    for method, path in (("GET", "chat"), ("POST", "chat/versions"), ("POST", "search")):
+        mine, theirs = (
+            client.request(method, f"/assistants/{path}", json={}, headers=key)
+            for key in (operator, ann)
+        )
+        assert "s3cret" in mine.text
+        assert theirs.is_success
+        assert "s3cret" not in theirs.text
+
+
 def test_handlers_cannot_widen_what_a_users_key_reaches(serve):
     client = serve(auth=by_name())
     thread = new_thread(client, ANN)

@@ -1,6 +1,7 @@
 """Creates, reads, changes, searches and deletes assistants."""
 
 import contextlib
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Response
@@ -11,6 +12,7 @@ from holdover.agent_server.listing import Limit, Offset, PageBody, check_uuid, s
 from holdover.agent_server.routes import threads
 from holdover.agent_server.run_requests import ConfigBody, allowed_context, as_uuid
 from holdover.agent_server.server import Server, TheServer
+from holdover.agent_server.visibility import context_for
 from holdover.agent_server.wire import Body, respond
 from holdover.errors import Conflict, NotFound, shortened, suggest
 from holdover.input_checks import check_given, check_value
@@ -83,10 +85,12 @@ async def create(server: TheServer, access: TheAccess, body: CreateBody) -> Resp
     nothing: dict[str, Any] = {"description": None, "config": {}, "context": {}, "metadata": {}}
     settings = _settings(server, access, nothing, asked)
     if made := await server.write(assistants.create, assistant_id, access.user, settings):
-        return respond(as_json(made))
+        return respond(_as_json(server, access, made))
     if body.if_exists == "do_nothing" or not body.assistant_id:  # A graph may be replayed.
         with contextlib.suppress(NotFound):
-            return respond(as_json(await server.read(assistants.read, assistant_id, scope)))
+            return respond(
+                _as_json(server, access, await server.read(assistants.read, assistant_id, scope))
+            )
     raise Conflict(f"The assistant {assistant_id} exists. Choose another ID.")
 
 
@@ -94,7 +98,9 @@ async def create(server: TheServer, access: TheAccess, body: CreateBody) -> Resp
 async def search(server: TheServer, access: TheAccess, body: SearchBody) -> Response:
     wanted = await _wanted(server, access, body, body.limit, body.offset)
     found = await server.read(assistants.search, wanted, body.page(body.sort_by or "created_at"))
-    return body.respond([selected(as_json(each), body.select) for each in found], len(found))
+    return body.respond(
+        [selected(_as_json(server, access, each), body.select) for each in found], len(found)
+    )
 
 
 @router.post("/assistants/count")
@@ -104,7 +110,7 @@ async def count(server: TheServer, access: TheAccess, body: CountBody) -> Respon
 
 @router.get("/assistants/{assistant_id}")
 async def get(server: TheServer, access: TheAccess, assistant_id: str) -> Response:
-    return respond(as_json(await readable(server, access, assistant_id)))
+    return respond(_as_json(server, access, await readable(server, access, assistant_id)))
 
 
 @router.patch("/assistants/{assistant_id}")
@@ -120,7 +126,7 @@ async def update(
         old = assistants.lock(tx, assistant_id, scope)
         return assistants.update(tx, old, _settings(server, access, vars(old), asked))
 
-    return respond(as_json(await server.write(change)))
+    return respond(_as_json(server, access, await server.write(change)))
 
 
 @router.delete("/assistants/{assistant_id}", status_code=204)
@@ -143,7 +149,7 @@ async def versions(
     assistant = await readable(server, access, assistant_id)
     wanted = body.metadata or {}, body.offset, body.limit
     found = await server.read(assistants.versions, assistant, *wanted)
-    return respond([each | {"created_at": each["created_at"].isoformat()} for each in found])
+    return respond([_as_seen(server, access, each) for each in found])
 
 
 @router.post("/assistants/{assistant_id}/latest")
@@ -155,7 +161,7 @@ async def set_latest(
     changed = await server.write(
         lambda tx: assistants.set_latest(tx, assistants.lock(tx, assistant_id, scope), body.version)
     )
-    return respond(as_json(changed))
+    return respond(_as_json(server, access, changed))
 
 
 async def readable(server: Server, access: Access, id_or_graph: str) -> Assistant:
@@ -164,9 +170,20 @@ async def readable(server: Server, access: Access, id_or_graph: str) -> Assistan
     return await server.read(assistants.read, id_or_graph, scope)
 
 
-def as_json(assistant: Assistant) -> dict[str, Any]:
-    times = {name: getattr(assistant, name).isoformat() for name in ("created_at", "updated_at")}
-    return {name: value for name, value in vars(assistant).items() if name != "user"} | times
+def _as_json(server: Server, access: Access, assistant: Assistant) -> dict[str, Any]:
+    return _as_seen(server, access, {k: v for k, v in vars(assistant).items() if k != "user"})
+
+
+def _as_seen(server: Server, access: Access, fields: dict[str, Any]) -> dict[str, Any]:
+    """`fields` are those of an assistant, or of one of its versions."""
+    shown = {k: v.isoformat() if isinstance(v, datetime) else v for k, v in fields.items()}
+    context = context_for(server.config, access, fields["graph_id"], fields["context"])
+    return shown | {"context": context, "config": _with_context(fields["config"], context)}
+
+
+def _with_context(config: dict[str, Any], context: dict[str, Any]) -> dict[str, Any]:
+    rest = {name: value for name, value in config.items() if name != "configurable"}
+    return rest | ({"configurable": context} if context else {})
 
 
 def _id_of(server: Server, id_or_graph: str) -> str:
@@ -192,8 +209,7 @@ def _settings(
     if context is not None or configurable is not None or new["graph_id"] != old.get("graph_id"):
         given = context or configurable or (new["context"] if configurable is None else {})
         new["context"] = allowed_context(server, access, new["graph_id"], given)
-        rest = {name: value for name, value in new["config"].items() if name != "configurable"}
-        new["config"] = rest | ({"configurable": new["context"]} if new["context"] else {})
+        new["config"] = _with_context(new["config"], new["context"])
     return new | {"metadata": old["metadata"] | asked["metadata"]}
 
 
