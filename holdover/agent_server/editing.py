@@ -128,10 +128,12 @@ async def _draft(
         updates = [[_update(graph, each) for each in step] for step in supersteps]
         # Read without its ID, the head is what the edit is stored as a change from.
         start = at(checkpoint_id=None if start_id == head_id else start_id)
+        planned = (await graph.aget_state(start)).next if namespace else None
         written = (await graph.abulk_update_state(start, updates))["configurable"]
         left = (await graph.aget_state(at(checkpoint_id=written["checkpoint_id"]))).next
     about = str(agent_of(thread)), supersteps[0][0].get("values"), namespace
-    return Edit(*about, head_id, start_id, draft.checkpoints, draft.writes, bool(left))
+    steers = planned is not None and not set(left) <= set(planned)
+    return Edit(*about, head_id, start_id, draft.checkpoints, draft.writes, bool(left), steers)
 
 
 def _update(graph: Graph, given: Mapping[str, Any]) -> StateUpdate:

@@ -13,6 +13,7 @@ from sqlalchemy import select
 
 from holdover.errors import InvalidInput, NotFound, shortened
 from holdover.ledger import lifecycle
+from holdover.ledger.execution.abandoned import EDIT, reach_of
 from holdover.ledger.requests import forking, submissions
 from holdover.ledger.requests.submissions import Submission
 from holdover.ledger.sql.agent_server_tables import runs
@@ -35,7 +36,7 @@ def add_edit(
     """Nothing else on the thread may be unfinished."""
     name = str(uuid.uuid4())
     given = values if isinstance(values, dict) else {}
-    job = Submission(name, agent, given, user, thread, labels={"edit": kind}, by=by, open_runs={})
+    job = Submission(name, agent, given, user, thread, labels={EDIT: kind}, by=by, open_runs={})
     edit = submissions.append(tx, job, is_first=False)  # So it is never due.
     tx.change(edit, result=vars(Result("", {})))
     lifecycle.move(tx, edit, Status.COMPLETED, EventKind.COMPLETED)
@@ -66,7 +67,7 @@ def branch_off(
         and start.checkpoint_id == tree.heads().get("")
     )
     made = Fork(
-        **_common(tree, source, heir, is_after_its_end=is_after_its_end),
+        **_common(tx, tree, source, heir, is_after_its_end=is_after_its_end),
         step=tree.first_step(source.operation_id) + len(list(line)),
         checkpoint_id=start.checkpoint_id,
         copy_id=str(uuid.uuid4()),
@@ -99,24 +100,33 @@ def roll_back(
     if own[0].number <= after and (head := tree.heads(after + 1).get("")):
         branch_off(tx, tree, node_of(tree, head), heir, takes_input=True, user=user, by=by)
         return
-    common = _common(tree, operation, heir)
+    common = _common(tx, tree, operation, heir)
     made = Fork(**common, step=0, checkpoint_id=None, copy_id=None, takes_input=True)
     _begin(tx, tree, made, own[0], user=user, by=by)
 
 
 def _common(
-    tree: Tree, source: Locked, heir: Locked, *, is_after_its_end: bool = False
+    tx: Transaction, tree: Tree, source: Locked, heir: Locked, *, is_after_its_end: bool = False
 ) -> dict[str, Any]:
     """What a source had inherited is settled once it has run to its end."""
-    earlier = None if is_after_its_end else tree.forks.get(source.operation_id)
     return {
         "operation_id": heir.operation_id,
         "thread_id": heir.thread_id,
         "forked_from": source.operation_id,
         "source_id": source.operation_id,
-        "reaches_back_to": earlier.reaches_back_to if earlier else source.number,
+        "reaches_back_to": source.number if is_after_its_end else _reach(tx, tree, source),
         "fresh_reads": False,
     }
+
+
+def _reach(tx: Transaction, tree: Tree, source: Locked) -> int:
+    """What was only handed down to the source counts as far as pruning has left it."""
+    own = tree.forks.get(source.operation_id)
+    first = own.reaches_back_to if own else source.number
+    furthest = reach_of(tx, tree, source.thread_id, source.operation_id) or first
+    earlier = [each for each in forking.lock_from(tx, source, furthest) if each.number < first]
+    known = takewhile(lambda each: not each.pruned_at, reversed(earlier))
+    return min((each.number for each in known), default=first)
 
 
 def _begin(tx: Transaction, tree: Tree, made: Fork, to_before: Node, **who: Any) -> None:
@@ -124,5 +134,8 @@ def _begin(tx: Transaction, tree: Tree, made: Fork, to_before: Node, **who: Any)
     since = forking.lock_from(tx, source, made.reaches_back_to)
     affected = [each for each in since if each.number < heir.number]
     forking.refuse_if_pruned(source, affected, "forked")
-    abandoned = [each for each in affected if each.number >= source.number]
+    # A source that keeps all of its steps keeps its children at work too.
+    steps = tree.steps_of(source.operation_id)
+    is_whole = source.status is Status.COMPLETED and made.step == max(steps, default=None)
+    abandoned = [each for each in affected if each.number >= source.number + is_whole]
     forking.begin(tx, tree, made, to_before, abandoned, **who)

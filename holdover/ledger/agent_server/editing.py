@@ -30,6 +30,8 @@ class Edit:
     checkpoints: Sequence[CheckpointRow]
     writes: Sequence[WritesRow]
     leaves_work: bool
+    # It has a subgraph go on with another node, which may be one that has run.
+    steers: bool
 
 
 def store(tx: Transaction, thread: Thread, edit: Edit, user: str | None, by: str) -> bool:
@@ -62,16 +64,20 @@ def store_in_subgraph(tx: Transaction, thread: Thread, edit: Edit, user: str | N
     """The parked operation stays, and goes on from the edit. False if it has gone on meanwhile."""
     _, unfinished = runs.lock_to_change(tx, thread)
     parked = next((each for each in unfinished if each.status is Status.WAITING), None)
-    heads = Tree(tx, thread.thread).subgraph_heads(parked.operation_id) if parked else {}
+    tree = Tree(tx, thread.thread)
+    heads = tree.subgraph_heads(parked.operation_id) if parked else {}
     if parked is None or user not in (None, parked.user) or edit.namespace not in heads:
         raise Conflict("A subgraph's state can be updated only while your own run is parked in it.")
     if heads[edit.namespace] != edit.head_id:
         return False
     # The step gets new tasks, which would not find its calls again.
+    steps = {edit.start_id}
+    if edit.steers:
+        steps |= {node.checkpoint_id for node in tree.nodes if node.namespace == edit.namespace}
     for call in recorded.of_operation(tx, parked.operation_id).values():
-        if edit.start_id in call.place.steps and call.may_have_had_an_effect:
+        if steps.intersection(call.place.steps) and call.may_have_had_an_effect:
             raise Conflict(
-                f"The subgraph's step has called {call.name}, and would do so again after an "
+                f"The subgraph has called {call.name}, and might do so again after this "
                 "update. Resume it first, or update the state of the graph around it."
             )
     _insert(tx, parked, edit, {})

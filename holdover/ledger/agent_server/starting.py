@@ -13,6 +13,8 @@ from holdover.ledger.agent_server import assistants, branching, resuming, runs, 
 from holdover.ledger.agent_server.records import Assistant, MultitaskStrategy, Run, Thread
 from holdover.ledger.agent_server.resuming import Reply
 from holdover.ledger.agent_server.scopes import Scope
+from holdover.ledger.calls import recorded
+from holdover.ledger.execution.abandoned import EDIT
 from holdover.ledger.requests import backlog, controls, forking, submissions
 from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.requests.submissions import Submission, Timing
@@ -119,15 +121,15 @@ class _Start:
             return self._answer(busy)
         if request.input is not None and request.checkpoint_id is None:
             return self._add(busy)
+        if busy and request.multitask_strategy == "enqueue":
+            raise Conflict(
+                "A run that goes on from a checkpoint cannot wait behind another. Wait until "
+                "that has ended, or choose the multitask_strategy 'interrupt'."
+            )
         tree = Tree(tx, self.thread.thread)
         if request.input is not None and self._is_at_head(tree):
             return self._add(busy)
         if busy:
-            if request.multitask_strategy == "enqueue":
-                raise Conflict(
-                    "A run that goes on from a checkpoint cannot wait behind another. Wait until "
-                    "that has ended, or choose the multitask_strategy 'interrupt'."
-                )
             self._make_way(busy, None)
             tree = Tree(tx, self.thread.thread)
         if request.input is None and self._is_at_head(tree) and (stopped := self._stopped()):
@@ -188,6 +190,12 @@ class _Start:
             raise Conflict(
                 "A resume may change the state only of its own user's run, and only while that "
                 "is interrupted. Send the answer alone."
+            )
+        made = recorded.of_operation(tx, asker).values() if self.command.has_goto else ()
+        if call := next((each for each in made if each.may_have_had_an_effect), None):
+            raise Conflict(
+                f"The run has called {call.name}, and might do so again after a `goto`. Send the "
+                "answer or the `goto` alone."
             )
         if self.request.multitask_strategy != "enqueue":
             self._make_way([each for each in busy if each is not operation], None)
@@ -255,6 +263,7 @@ class _Start:
             context or None,
             timing=Timing(delay, None) if delay else None,
             traceparent=request.traceparent,
+            labels={EDIT: "goto"} if self.command.has_goto else None,
             stream=bool(settings.stream_modes),
             by=request.by,
             run_settings=asdict(settings),

@@ -7,17 +7,20 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import func, select
 
+from holdover.labels import as_texts
 from holdover.ledger.calls import recorded
 from holdover.ledger.calls.records import CallRecord, child_id_for
 from holdover.ledger.fleet import restores
 from holdover.ledger.fleet.restores import Restore
 from holdover.ledger.sql import bulk
-from holdover.ledger.sql.tables import calls, inputs, operations
+from holdover.ledger.sql.tables import calls, inputs, labels, operations
 from holdover.ledger.sql.transaction import Transaction
 from holdover.ledger.state.branches import Fork, Tree, forks_on
 from holdover.records import Status
 
-_OVER = (Status.COMPLETED, Status.CANCELLED)
+# The label of an operation that has changed its thread's state, or where its graph goes next.
+EDIT = "edit"
+_HAS_RUN_TO_ITS_END = (operations.c.status == Status.COMPLETED.value) & (operations.c.token > 0)
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Abandoned:
     fork: Fork | None = None
     # Those that this fork has left behind, in the order in which it inherits them.
     calls: Sequence[AbandonedCall] = ()
-    # Those that earlier forks on the thread have left behind.
+    # Those that earlier forks on the thread have left behind, or that an edit may lead back to.
     older_calls: Sequence[AbandonedCall] = ()
     # 0.1.0 has run some of the steps, and it recorded no call of a plain tool.
     is_from_first_release: bool = False
@@ -80,15 +83,14 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
         for node in nodes
         if not node.namespace and node.checkpoint_id not in live
     }
-    # These have turned the thread back, or have copied it, and this operation is the first to run.
-    taken_up = [each for each in (fork, *_never_run(tx, tree, thread_id, operation_id)) if each]
-    reach = min((each.reaches_back_to for each in taken_up), default=math.inf)
+    reach = reach_of(tx, tree, thread_id, operation_id) or math.inf
     copies = [each for each in tree.forks.values() if each.copies_a_thread]
     originals = {each.source_id for each in copies if each.reaches_back_to >= reach}
     names = has_left_steps | originals | {each.operation_id for each in copies}
     owners = select(
         *operations.c["operation_id", "number", "status"],
         *inputs.c["stream", "has_unrecorded_calls"],
+        _HAS_RUN_TO_ITS_END.label("has_ended"),
     ).join(inputs)
     rows = tx.execute(
         owners.where(bulk.among(tx, operations.c.operation_id, names - {operation_id}))
@@ -99,16 +101,18 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
     left = _left_behind(tx, [row.operation_id for row in in_order], live, operation_id)
     left_by = [row for name, row in own.items() if name in has_left_steps]
     cut_short = (row.operation_id for row in left_by if row.status != Status.COMPLETED)
-    # One that has been pruned has no row here, and nobody knows what it went on to do.
-    in_doubt = (name for name in originals if name not in own or own[name].status not in _OVER)
+    # Another run may go on from one that has not ended. One that has been pruned has no row here.
+    in_doubt = (name for name in originals if name not in own or not own[name].has_ended)
+    goes_on = fork is not None and not fork.takes_input
+    kept = _before_an_edit(tx, tree.line_of(operation_id), left) if goes_on else []
     return Abandoned(
         fork,
         [each for each in left if each.ancestor in own],
-        [each for each in left if each.ancestor not in own],
+        [each for each in left if each.ancestor not in own] + kept,
         is_from_first_release=any(row.stream is None for row in left_by),
         has_unrecorded_calls=any(row.has_unrecorded_calls for row in left_by),
         restore=next(filter(None, (restores.affecting(tx, name) for name in cut_short)), None),
-        original_in_doubt=next(in_doubt, None) if fork and not fork.takes_input else None,
+        original_in_doubt=next(in_doubt, None) if goes_on else None,
         kept_children=[
             child_id_for(call.sent_as)
             for name in tree.line_of(operation_id)[1:]
@@ -118,17 +122,35 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
     )
 
 
-def _never_run(tx: Transaction, tree: Tree, thread_id: str, operation_id: str) -> list[Fork]:
-    """Edits of the state, and runs that were cancelled in line, just before this operation."""
+def reach_of(tx: Transaction, tree: Tree, thread_id: str, operation_id: str) -> int | None:
+    """The number of the first operation whose abandoned calls this one has to know, if any.
+
+    In the Agent Server's API, a fork or an edit hands them down until a run reaches its end.
+    """
     own = select(operations.c.number).filter_by(operation_id=operation_id).scalar_subquery()
     before = operations.c.thread == thread_id, operations.c.number < own.correlate(None)
-    last_run = select(func.max(operations.c.number)).where(*before, operations.c.token > 0)
+    last_ended = select(func.max(operations.c.number)).where(*before, _HAS_RUN_TO_ITS_END)
     found = select(operations.c.operation_id).where(
         *before,
-        operations.c.number > func.coalesce(last_run.scalar_subquery().correlate(None), 0),
+        operations.c.number > func.coalesce(last_ended.scalar_subquery().correlate(None), 0),
         operations.c.open_runs.is_not(None),
     )
-    return [tree.forks[name] for name in tx.execute(found).scalars() if name in tree.forks]
+    names = {operation_id, *tx.execute(found).scalars()} & tree.forks.keys()
+    return min((tree.forks[name].reaches_back_to for name in names), default=None)
+
+
+def _before_an_edit(
+    tx: Transaction, line: Sequence[str], known: Sequence[AbandonedCall]
+) -> list[AbandonedCall]:
+    """The calls of the steps that a fork has kept, if the graph may have been sent back to them."""
+    steering = [text for kind in ("state", "goto") for text in as_texts({EDIT: kind})]
+    numbers = select(operations.c.number).where(bulk.among(tx, operations.c.operation_id, line))
+    found = select(labels).where(labels.c.label.in_(steering), labels.c.number.in_(numbers))
+    if not tx.execute(found.limit(1)).first():
+        return []
+    names = {each.call.sent_as for each in known}
+    made = _left_behind(tx, line[1:], (), line[0])
+    return [each for each in made if each.call.sent_as not in names]
 
 
 def _left_behind(

@@ -12,7 +12,17 @@ from typing_extensions import TypedDict
 
 import holdover
 
-GRAPHS = ["paying", "wiring", "deltas", "functional", "private", "slow_pair", "outer"]
+GRAPHS = [
+    "paying",
+    "wiring",
+    "deltas",
+    "functional",
+    "private",
+    "slow_pair",
+    "outer",
+    "parent",
+    "pausing",
+]
 
 
 class Order(TypedDict, total=False):
@@ -33,6 +43,10 @@ async def pay(state: Order):
 paying = in_a_row(Order, prepare, pay)
 _inner = paying.builder.compile(interrupt_before=["pay"])
 outer = StateGraph(Order).add_node("inner", _inner).add_edge(START, "inner").compile()
+_then_pauses = in_a_row(Order, prepare, pay, ("file", prepare)).builder.compile(
+    interrupt_before=["file"]
+)
+pausing = StateGraph(Order).add_node("inner", _then_pauses).add_edge(START, "inner").compile()
 
 
 @holdover.tool(approvers=["bob"])
@@ -100,3 +114,11 @@ async def right(state: Order):
 
 _pair = StateGraph(Order).add_node(left).add_node(right)
 slow_pair = _pair.add_edge(START, "left").add_edge(START, "right").compile()
+
+
+def start_child(state: Order):
+    """It ends without waiting for the child."""
+    return {"log": [holdover.start("two_steps", input={"ref": state["ref"]}).operation_id]}
+
+
+parent = in_a_row(Order, start_child)
