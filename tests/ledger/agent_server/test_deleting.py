@@ -119,7 +119,9 @@ def test_a_ttl_counts_from_the_last_use_and_spares_a_thread_at_work(api):
 def test_keep_latest_spares_the_last_run_and_what_an_edit_has_abandoned(api):
     ids = [run_through(api, *each) for each in (("a",), ("b", "a"), ("c", "b"))]
     thread = api.read(threads.get, "chat", Scope())
-    back_to_b = Edit("clerk", {}, "c", "b", [CheckpointRow("d", "b", "d", "", b"")], [], False)
+    back_to_b = Edit(
+        "clerk", {}, "", "c", "b", [CheckpointRow("d", "b", "d", "", b"")], [], False, False
+    )
     api.write(editing.store, thread, back_to_b, None, "the operator")
     deleting.keep_latest(api.database, "chat")
     assert [bool(api.operation(each).pruned_at) for each in ids] == [True, False, False]
@@ -130,7 +132,9 @@ def test_retention_spares_what_a_recent_edit_has_abandoned(api):
     first, second = run_through(api, "a"), run_through(api, "b", "a")
     api.pass_time(60)
     rules = Rules(api.read(ago, timedelta(seconds=30)), (), False)
-    back_to_a = Edit("clerk", {}, "b", "a", [CheckpointRow("c", "a", "c", "", b"")], [], False)
+    back_to_a = Edit(
+        "clerk", {}, "", "b", "a", [CheckpointRow("c", "a", "c", "", b"")], [], False, False
+    )
     api.write(editing.store, api.read(threads.get, "chat", Scope()), back_to_a, None, "operator")
     assert sum(passes.prune(api.database, rules)) == 0
     assert prune(api) == 3
