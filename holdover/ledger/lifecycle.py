@@ -1,13 +1,16 @@
 """The life of an operation. Every change of status goes through `move`."""
 
+import json
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Row, bindparam, select, text
+from sqlalchemy import Executable, Row, bindparam, case, literal_column, select, text
 
 from holdover.errors import Conflict
 from holdover.ledger import queues, run_ends
 from holdover.ledger.limits import admission, tickets
+from holdover.ledger.sql import name_lists
 from holdover.ledger.sql.tables import (
     UNFINISHED_SQL,
     handovers,
@@ -18,7 +21,7 @@ from holdover.ledger.sql.tables import (
     threads,
     wakeups,
 )
-from holdover.ledger.sql.transaction import Locked, Message, Transaction
+from holdover.ledger.sql.transaction import Extension, Locked, Message, Transaction
 from holdover.ledger.waits import awaited
 from holdover.records import EventKind, Status, WaitKind
 
@@ -47,10 +50,19 @@ UNFINISHED_ON_THREAD = (
     .order_by(operations.c.number)
 )
 _FIRST_ON_THREAD = UNFINISHED_ON_THREAD.limit(1)
-_THREAD = select(threads.c.thread).where(threads.c.thread == bindparam("thread"))
-_LOCKING_THREAD = {
-    skip: _THREAD.with_for_update(key_share=True, skip_locked=skip) for skip in (False, True)
-}
+_LOCKING_THREAD = (
+    select(threads.c.thread).filter_by(thread=bindparam("thread")).with_for_update(key_share=True)
+)
+
+
+class _Completions(Extension):
+    """The threads of the jobs that a worker completes in one transaction share two statements."""
+
+    def __init__(self) -> None:
+        self.threads: list[str] = []
+
+    def before_commit(self, tx: Transaction) -> None:
+        _hand_over(tx, self.threads)
 
 
 def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, **data: Any) -> None:
@@ -73,8 +85,10 @@ def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, *
         _close_questions(tx, operation)
     if operation.open_runs is not None:
         run_ends.follow(tx, operation)
-    if status.finished and operation.thread and not release_successor(tx, operation.thread):
-        tx.insert(handovers, thread=operation.thread)
+    if operation.thread and was is Status.RUNNING and status is Status.COMPLETED:
+        tx.extension(_Completions).threads.append(operation.thread)
+    elif operation.thread and status.finished:
+        _hand_over(tx, [operation.thread])
     if operation.waiting_for is not None and status not in (Status.WAITING, Status.SUSPENDED):
         awaited.end(tx, operation)
     if status in (Status.CANCELLED, Status.EXPIRED):
@@ -190,9 +204,9 @@ def note_progress(tx: Transaction, operation: Locked) -> None:
         tx.change(operation, deaths=0, failures=0, failing_since=None)
 
 
-def lock_thread(tx: Transaction, thread: str, *, skip_locked: bool = False) -> bool:
+def lock_thread(tx: Transaction, thread: str) -> None:
     """Whoever decides which operation is first on a thread holds this lock."""
-    return bool(tx.execute(_LOCKING_THREAD[skip_locked], {"thread": thread}).first())
+    tx.execute(_LOCKING_THREAD, {"thread": thread}).first()
 
 
 def first_on_thread(tx: Transaction, thread: str) -> Row[*tuple[Any, ...]] | None:
@@ -214,10 +228,37 @@ def _close_questions(tx: Transaction, operation: Locked) -> None:
 
 def release_successor(tx: Transaction, thread: str) -> bool:
     """False if the thread is locked. An application's transaction may keep it so for any time."""
-    if not lock_thread(tx, thread, skip_locked=True):
-        return False
-    first = first_on_thread(tx, thread)
+    return bool(_release_successors(tx, [thread]))
+
+
+def _hand_over(tx: Transaction, names: list[str]) -> None:
+    for thread in set(names) - _release_successors(tx, names):
+        tx.insert(handovers, thread=thread)
+
+
+def _release_successors(tx: Transaction, names: list[str]) -> set[str]:
+    """Returns the threads that were not locked."""
+    locking, held_first = _releasing(tx.connection.dialect.name)
+    if free := list(tx.execute(locking, {"names": json.dumps(names)}).scalars()):
+        found = tx.execute(held_first, {"names": json.dumps(free)}).scalars()
+        for operation in tx.lock(filter(None, found)):
+            _make_due_if_held(tx, operation)
+    return set(free)
+
+
+@cache
+def _releasing(dialect: str) -> tuple[Executable, Executable]:
+    named = name_lists.in_json(dialect, threads.c.thread)
     # One that is under way is not locked: its worker may hold it, and want the thread's lock.
-    if first and first.status == Status.QUEUED and first.due_at is None:
-        _make_due_if_held(tx, tx.operation(first.operation_id))
-    return True
+    is_held = (operations.c.status == Status.QUEUED.value) & operations.c.due_at.is_(None)
+    first = (
+        select(case((is_held, operations.c.operation_id)))
+        .where(operations.c.thread == threads.c.thread, IS_UNFINISHED)
+        .order_by(operations.c.number)
+        .limit(literal_column("1"))
+    )
+    locking = select(threads.c.thread).where(named)
+    return (
+        locking.with_for_update(key_share=True, skip_locked=True),
+        select(first.scalar_subquery()).select_from(threads).where(named),
+    )

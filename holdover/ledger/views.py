@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypedDict
 
-from sqlalchemy import Row, Select, func, select, tuple_
+from sqlalchemy import Row, Select, bindparam, func, select, tuple_
 
 from holdover.labels import Labels, as_texts, from_texts
 from holdover.ledger import delays
@@ -47,6 +47,7 @@ _OPERATIONS = (
     .outerjoin(workers, workers.c.worker_id == operations.c.worker_id)
     .outerjoin(forks, forks.c.operation_id == operations.c.operation_id)
 )
+_BY_ID = _OPERATIONS.where(operations.c.operation_id == bindparam("id"))
 _QUESTION_ORDER = ("asked_at", "number", "question_id")
 
 
@@ -61,9 +62,9 @@ class Selection(TypedDict):
 
 
 def operation(tx: Transaction, operation_id: str, user: str | None = None) -> Operation:
-    wanted = _of(user, _OPERATIONS).where(operations.c.operation_id == operation_id)
-    if found := _operations(tx, wanted, user):
-        return found[0]
+    rows = tx.execute(_BY_ID, {"id": operation_id}).all()
+    if rows and user in (None, rows[0].user):
+        return _operations(tx, rows, user)[0]
     raise no_such_operation(operation_id)
 
 
@@ -115,13 +116,13 @@ def numbers(
 def numbered(tx: Transaction, wanted: Sequence[int], user: str | None) -> list[Operation]:
     """Newest first."""
     found = _OPERATIONS.where(operations.c.number.in_(wanted))
-    return _operations(tx, found.order_by(operations.c.number.desc()), user)
+    return _operations(tx, tx.execute(found.order_by(operations.c.number.desc())).all(), user)
 
 
 def named(tx: Transaction, operation_ids: Sequence[str], user: str | None) -> list[Operation]:
     """In that order. The caller must be allowed to see them."""
     found = _OPERATIONS.where(bulk.among(tx, operations.c.operation_id, operation_ids))
-    by_id = {each.operation_id: each for each in _operations(tx, found, user)}
+    by_id = {each.operation_id: each for each in _operations(tx, tx.execute(found).all(), user)}
     return [by_id[name] for name in operation_ids]
 
 
@@ -168,10 +169,7 @@ def _number(tx: Transaction, operation_id: str, user: str | None) -> int:
     return number
 
 
-def _operations(
-    tx: Transaction, wanted: Select[*tuple[Any, ...]], user: str | None
-) -> list[Operation]:
-    rows = tx.execute(wanted).all()
+def _operations(tx: Transaction, rows: delays.Rows, user: str | None) -> list[Operation]:
     questions = _questions_of(tx, [r.operation_id for r in rows if r.status == Status.WAITING])
     unknown = _unknown_calls_of(tx, [r.operation_id for r in rows if Status(r.status).finished])
     delayed = delays.of(tx, rows, user)

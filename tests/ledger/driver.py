@@ -136,7 +136,7 @@ class Driver:
             tx = begin(connection)
             connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
             yield tx
-            tx.flush()
+            tx.finish()
             connection.commit()
 
     def until_blocked(self):

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection, select
@@ -17,6 +16,7 @@ from holdover.config import Config
 from holdover.errors import Unavailable
 from holdover.ledger import lifecycle
 from holdover.ledger.connection.engines import database_url, for_reading, open_engine
+from holdover.ledger.connection.opening import open_transaction
 from holdover.ledger.limits import admission
 from holdover.ledger.limits.lines import Limits, Lines
 from holdover.ledger.outbox import Notices, Subscriptions, notification_channels
@@ -30,14 +30,6 @@ T = TypeVar("T")
 Work = Callable[Concatenate[Transaction, P], T]
 Publish = Callable[[Sequence[Message]], None]
 
-# Set for each transaction, because a pooler does not keep a session's settings.
-_SETTINGS = {
-    # Frees the rows that a frozen process has locked.
-    "idle_in_transaction_session_timeout": "5s",
-    # Rows are found by an index. A plan that was made while a table was small would read all of
-    # it, and go on doing so as it grows.
-    **dict.fromkeys(["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"),
-}
 # Longer than an idle transaction lasts, so that a frozen process's locks are waited out.
 _LOCK_SECONDS = 10
 _DEADLOCK, _LOCK_TIMEOUT = "40P01", "55P03"
@@ -240,16 +232,7 @@ def begin(
     if connection.dialect.name == "sqlite":
         connection.begin()
         return Transaction(connection, datetime.now(UTC), extensions)
-    (now, *_) = connection.exec_driver_sql(_opening_statement(lock_seconds)).one()
-    return Transaction(connection, now.astimezone(UTC), extensions)
-
-
-@cache
-def _opening_statement(lock_seconds: float) -> str:
-    settings = _SETTINGS | {"lock_timeout": f"{round(lock_seconds * 1000)}ms"}
-    return "SELECT clock_timestamp()" + "".join(
-        f", set_config('{name}', '{value}', true)" for name, value in settings.items()
-    )
+    return Transaction(connection, open_transaction(connection, lock_seconds), extensions)
 
 
 def _is_silence(error: DBAPIError | PoolTimeout) -> bool:

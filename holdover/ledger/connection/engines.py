@@ -12,6 +12,7 @@ from sqlalchemy.exc import ArgumentError
 from holdover.config import Config
 from holdover.config.folders import make_state_folder
 from holdover.errors import ConfigError
+from holdover.ledger.connection import opening
 from holdover.ledger.connection.sqlite_file import SqliteFile
 
 _POSTGRESQL_OPTIONS = {
@@ -78,15 +79,14 @@ def open_engine(url: URL) -> Engine:
         event.listen(engine, "do_connect", _connect_to_postgresql)
         event.listen(engine, "handle_error", _drop_if_read_only)
         event.listen(engine, "connect", _prepare_postgresql)
+        engine.dialect.do_begin = opening.do_begin  # type: ignore[method-assign]
         _postgresql_engines.add(engine)
     return engine
 
 
 def for_reading(engine: Engine) -> Engine:
     """The same pool, for transactions that see one snapshot and block nobody."""
-    if engine.dialect.name == "sqlite":
-        return engine.execution_options(reading=True)
-    return engine.execution_options(reading=True, isolation_level="REPEATABLE READ")
+    return engine.execution_options(reading=True)
 
 
 def is_pooled(connection: Connection) -> bool:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator
 from typing import Any, Self
 
 import psycopg
+from psycopg import generators
 
 SILENT_SECONDS = 3
 # No statement but a migration's has a reason to take this long.
@@ -29,6 +30,16 @@ class _Silence(psycopg.OperationalError):
     is_silence = True
 
 
+class _Cursor(psycopg.Cursor[Any]):
+    @property
+    def description(self) -> Any:
+        """Only what SQLAlchemy reads. psycopg's own costs more than fetching a row does."""
+        result = self.pgresult
+        if result is None or result.status != psycopg.pq.ExecStatus.TUPLES_OK:
+            return None
+        return [((result.fname(n) or b"").decode(), result.ftype(n)) for n in range(result.nfields)]
+
+
 class WatchedConnection(psycopg.Connection[Any]):
     is_pooled = False
     is_migrating = False
@@ -38,8 +49,18 @@ class WatchedConnection(psycopg.Connection[Any]):
     def connect(cls, *args: Any, **options: Any) -> Self:
         connect = super().connect
         made = connect(*args, **options)
+        made.cursor_factory = _Cursor
         made._connect_again = lambda: connect(*args, **options)
         return made
+
+    def run_script(self, statements: bytes) -> bytes | None:
+        """The last statement's first cell. A cursor would send a BEGIN of its own ahead."""
+        self.pgconn.send_query(statements)
+        last = self.wait(generators.execute(self.pgconn))[-1]
+        if last.status != psycopg.pq.ExecStatus.TUPLES_OK:
+            raise psycopg.errors.error_from_result(last, encoding=self.info.encoding)
+        cell: bytes | None = last.get_value(0, 0)
+        return cell
 
     def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
         return super().wait(self._watching(gen), *args, **options)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Row, func, literal_column, select
+from sqlalchemy import Row, bindparam, func, literal_column, select
 
 from holdover.ledger.fleet import life_locks, restores
 from holdover.ledger.limits import tickets
@@ -17,6 +17,9 @@ from holdover.records import Worker
 
 # A literal, because a bound parameter would keep the planner from the partial index.
 IS_ALIVE = workers.c.status == literal_column("'alive'")
+_LEASED = select(*workers.c["worker_id", "holds_lock", "agents"]).where(
+    IS_ALIVE, workers.c.lease_ends_at > bindparam("now")
+)
 REMEMBER_SECONDS = 86400
 _NOTICEABLE_WAIT = timedelta(seconds=0.5)
 
@@ -107,10 +110,7 @@ def living_ids(tx: Transaction) -> set[str]:
 
 
 def _living(tx: Transaction) -> list[Row[*tuple[Any, ...]]]:
-    leased = select(*workers.c["worker_id", "holds_lock", "agents"]).where(
-        IS_ALIVE, workers.c.lease_ends_at > tx.now
-    )
-    rows = tx.execute(leased).all()
+    rows = tx.execute(_LEASED, {"now": tx.now}).all()
     dead = life_locks.freed(tx, [row.worker_id for row in rows if row.holds_lock])
     return [row for row in rows if row.worker_id not in dead]
 

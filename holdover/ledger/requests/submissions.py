@@ -1,14 +1,15 @@
 """Accepts jobs. The same job again is the same operation; another job under its ID is refused."""
 
+import json
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import Executable, Select, bindparam, select
 
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, HoldoverError, InvalidInput
@@ -18,7 +19,7 @@ from holdover.ledger.fleet import workers
 from holdover.ledger.limits.lines import lines_of
 from holdover.ledger.requests import backlog
 from holdover.ledger.requests.backlog import BacklogLimit
-from holdover.ledger.sql import bulk
+from holdover.ledger.sql import bulk, name_lists
 from holdover.ledger.sql.tables import (
     events,
     inputs,
@@ -189,10 +190,15 @@ def _submit_chunk(tx: Transaction, start: int, jobs: Sequence[Submission]) -> in
 
 
 def _existing(tx: Transaction, jobs: Sequence[Submission]) -> _Owners:
-    found = select(operations.c.operation_id, operations.c.user, operations.c.digest).where(
-        bulk.among(tx, operations.c.operation_id, [job.operation_id for job in jobs])
-    )
-    return {name: (user, fingerprint) for name, user, fingerprint in tx.execute(found)}
+    names = json.dumps([job.operation_id for job in jobs])
+    found = tx.execute(_owners_of_named(tx.connection.dialect.name), {"names": names})
+    return {name: (user, fingerprint) for name, user, fingerprint in found}
+
+
+@cache
+def _owners_of_named(dialect: str) -> Executable:
+    named = name_lists.in_json(dialect, operations.c.operation_id)
+    return select(*operations.c["operation_id", "user", "digest"]).where(named)
 
 
 def _check_all(start: int, jobs: Sequence[Submission], known: _Owners, owners: _Owners) -> None:
@@ -327,29 +333,23 @@ def _insert_operations(
 def _insert_details(tx: Transaction, jobs: Sequence[Submission]) -> None:
     columns = ["operation_id", "traceparent", "input", "context", "run_settings"]
     for stream in {job.stream for job in jobs}:
-        given = (
-            (
-                job.operation_id,
-                job.traceparent,
-                *map(json_text, (job.input, job.context, job.run_settings)),
-            )
+        given = [
+            (job.operation_id, job.traceparent, job.input, job.context, job.run_settings)
             for job in jobs
             if job.stream == stream
-        )
-        bulk.insert_new(tx, inputs, columns, given, {"stream": stream})
+        ]
+        bulk.insert(tx, inputs, columns, given, {"stream": stream})
     _insert_labels(tx, {job.operation_id: job.labels for job in jobs if job.labels})
-    data = (
+    data = [
         (
             job.operation_id,
-            json_text(
-                {"status": Status.QUEUED, "agent": job.agent, "user": job.user}
-                | ({"by": job.by} if job.by else {})
-            ),
+            {"status": Status.QUEUED, "agent": job.agent, "user": job.user}
+            | ({"by": job.by} if job.by else {}),
         )
         for job in jobs
-    )
+    ]
     first = {"number": 1, "at": tx.now, "kind": EventKind.SUBMITTED}
-    bulk.insert_new(tx, events, ["operation_id", "data"], data, first)
+    bulk.insert(tx, events, ["operation_id", "data"], data, first)
 
 
 def _insert_labels(tx: Transaction, by_operation: Mapping[str, Labels]) -> None:

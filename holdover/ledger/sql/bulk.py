@@ -13,7 +13,6 @@ from sqlalchemy import (
     Executable,
     Table,
     Text,
-    any_,
     bindparam,
     cast,
     func,
@@ -23,6 +22,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.dialects.postgresql import JSONB
 
+from holdover.ledger.sql import name_lists
+from holdover.ledger.sql.tables import Json, json_text
 from holdover.ledger.sql.transaction import Transaction
 
 Row = Sequence[str | None]
@@ -48,6 +49,25 @@ def insert_new(
     return [key for result in inserted for key in result.scalars()]
 
 
+def insert(
+    tx: Transaction,
+    table: Table,
+    columns: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    shared: Mapping[str, Any],
+) -> None:
+    """For rows that are known to be new. `rows` hold the values of text and JSON columns."""
+    if len(rows) == 1:  # Held back, it shares a statement with the transaction's other rows.
+        tx.insert(table, **dict(zip(columns, rows[0], strict=True)), **shared)
+        return
+    are_json = [isinstance(table.c[name].type, Json) for name in columns]
+    stored = (
+        [json_text(cell) if is_json else cell for cell, is_json in zip(row, are_json, strict=True)]
+        for row in rows
+    )
+    insert_new(tx, table, columns, stored, shared)
+
+
 @cache
 def _inserting(
     dialect: str, table: Table, columns: tuple[str, ...], shared: tuple[str, ...]
@@ -56,8 +76,8 @@ def _inserting(
     cells += [bindparam(f"shared_{name}", type_=table.c[name].type) for name in shared]
     # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
     values = select(*cells).select_from(source).where(position.is_not(None)).order_by(position)
-    insert = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
-    statement = insert.on_conflict_do_nothing().from_select([*columns, *shared], values)
+    into = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    statement = into.on_conflict_do_nothing().from_select([*columns, *shared], values)
     return statement.returning(table.c[columns[0]])
 
 
@@ -66,16 +86,12 @@ def among(tx: Transaction, column: ColumnElement[str], names: Collection[str]) -
     if len(names) <= _FEW_NAMES:
         return column.in_(names)
     listed = bindparam(None, json.dumps(list(names)), Text)
-    if tx.connection.dialect.name == "sqlite":
-        return column.in_(select(func.json_each(listed).table_valued("value").c.value))
-    return among_found(tx, column, select(func.jsonb_array_elements_text(cast(listed, JSONB))))
+    return name_lists.in_json(tx.connection.dialect.name, column, listed)
 
 
 def among_found(tx: Transaction, column: ColumnElement[str], names: Any) -> Any:
     """As `column.in_` with a query, which is run first. PostgreSQL would make a join of that."""
-    if tx.connection.dialect.name == "sqlite":
-        return column.in_(names)
-    return column == any_(func.array(names.scalar_subquery()))
+    return name_lists.in_query(tx.connection.dialect.name, column, names)
 
 
 def _unpacked(dialect: str, width: int) -> tuple[Any, ColumnElement[Any], list[Any]]:

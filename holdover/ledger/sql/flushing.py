@@ -36,7 +36,8 @@ def write(connection: Connection, rows: Mapping[Shape, Sequence[Row]]) -> None:
         return
     for piece in _pieces(shapes, rows):
         texts = tuple(json.dumps(each, separators=(",", ":")) for each in piece.values())
-        connection.exec_driver_sql(_for_postgresql(tuple(piece)), texts)
+        statement = _for_postgresql(tuple(piece), connection.dialect.paramstyle)
+        connection.exec_driver_sql(statement, texts)
 
 
 @cache
@@ -59,15 +60,19 @@ def _with_keys(shape: Shape, rows: Sequence[Row]) -> Sequence[Row]:
 
 
 @lru_cache(500)
-def _for_postgresql(shapes: tuple[Shape, ...]) -> str:
-    *others, last = (_statement(*shape) for shape in shapes)
+def _for_postgresql(shapes: tuple[Shape, ...], paramstyle: str) -> str:
+    """An application's own connection may be asyncpg's, which numbers its parameters."""
+    *others, last = (
+        _statement(*shape, f"${n}" if paramstyle == "numeric_dollar" else "%s")
+        for n, shape in enumerate(shapes, 1)
+    )
     parts = ", ".join(f"part_{n} AS ({statement})" for n, statement in enumerate(others))
     return f"WITH {parts} {last}" if others else last
 
 
-def _statement(table: Table, how: str, columns: tuple[str, ...]) -> str:
+def _statement(table: Table, how: str, columns: tuple[str, ...], parameter: str) -> str:
     """Only names from the schema go into the text."""
-    given = f"json_populate_recordset(NULL::{table.name}, %s::json) AS given"
+    given = f"json_populate_recordset(NULL::{table.name}, {parameter}::json) AS given"
     keys = [f'"{column.name}"' for column in table.primary_key]
     names = [f'"{table.c[name].name}"' for name in columns]
     source = "given" if how == "update" else "excluded"

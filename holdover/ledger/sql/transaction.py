@@ -4,6 +4,7 @@ Writes are held back until something is read or the transaction ends. So the wor
 attempts shares a few statements.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -11,11 +12,10 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, CursorResult, Executable, Table, Text, any_, bindparam, select
-from sqlalchemy.dialects import postgresql
+from sqlalchemy import Connection, CursorResult, Executable, Table, select
 
 from holdover.errors import NotFound
-from holdover.ledger.sql import flushing
+from holdover.ledger.sql import flushing, name_lists
 from holdover.ledger.sql.flushing import OnConflict, Row, Shape
 from holdover.ledger.sql.tables import events, operations
 from holdover.records import EventKind, Status
@@ -96,7 +96,7 @@ class Extension:
         """Follows each `record`. The event's number is the operation's `event_count`."""
 
     def before_commit(self, tx: "Transaction") -> None:
-        """Follows the last write, where `Database` commits."""
+        """Follows the work's last write, where `Database` commits."""
 
 
 E = TypeVar("E", bound=Extension)
@@ -131,9 +131,8 @@ class Transaction:
         """Lock those that exist, always in one order, so that two transactions cannot deadlock."""
         wanted = list(dict.fromkeys(operation_ids))
         if missing := [name for name in wanted if name not in self._locked]:
-            for row in self.execute(
-                _locking(self.connection.dialect.name, skip_locked), {"ids": missing}
-            ):
+            locking = _locking(self.connection.dialect.name, skip_locked)
+            for row in self.execute(locking, {"names": json.dumps(missing)}):
                 operation = Locked(*row)
                 operation.status = Status(operation.status)
                 self._locked[operation.operation_id] = operation
@@ -198,6 +197,7 @@ class Transaction:
         self.flush()
         for extension in list(self._extensions.values()):
             extension.before_commit(self)
+        self.flush()
 
     def flush(self) -> None:
         inserts, self._inserts = self._inserts, {}
@@ -216,9 +216,7 @@ def no_such_operation(operation_id: str) -> NotFound:
 
 @cache
 def _locking(dialect: str, skip_locked: bool) -> Executable:
-    named: Any = operations.c.operation_id.in_(bindparam("ids", expanding=True))
-    if dialect == "postgresql":  # One statement to prepare, however many there are.
-        named = operations.c.operation_id == any_(bindparam("ids", type_=postgresql.ARRAY(Text)))
+    named = name_lists.in_json(dialect, operations.c.operation_id)
     wanted = select(*(operations.c[name] for name in _FIELDS)).where(named)
     in_order = wanted.order_by(operations.c.number)
     return in_order.with_for_update(key_share=True, skip_locked=skip_locked)

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from holdover.ledger.sql.tables import stream_batches, streams
 from holdover.ledger.sql.transaction import Extension, Lease, Transaction
@@ -13,6 +13,7 @@ CHANNEL = "holdover_streams"
 KEPT_SECONDS = 3600
 # PostgreSQL takes 8,000 bytes in one notification.
 _TAGS_PER_NOTIFICATION = 800
+_NOTIFYING = select(func.pg_notify(CHANNEL, bindparam("payload")))
 
 # By reply: what a later attempt must know of it, or None once it has been dropped.
 Notes = Mapping[str, Any]
@@ -28,7 +29,7 @@ class _Notification(Extension):
         tags = list(self.tags)
         for start in range(0, len(tags), _TAGS_PER_NOTIFICATION):
             payload = " ".join(tags[start : start + _TAGS_PER_NOTIFICATION])
-            tx.execute(select(func.pg_notify(CHANNEL, payload)))
+            tx.execute(_NOTIFYING, {"payload": payload})
 
 
 def tag_of(operation_id: str) -> str:

@@ -102,7 +102,7 @@ def test_a_writer_that_is_never_idle_lets_a_heartbeat_in(ledger, writer):
         done.set()
 
 
-async def test_a_whole_thread_can_run_in_one_commit(ledger, writer):
+async def test_a_whole_job_can_run_in_one_commit_and_the_next_on_its_thread_follows(ledger, writer):
     ledger.submit("a", thread="t")
     ledger.submit("b", thread="t")
     worker = ledger.worker
@@ -118,7 +118,8 @@ async def test_a_whole_thread_can_run_in_one_commit(ledger, writer):
         ]
     assert (await asyncio.gather(*writes))[1] is None
     steps = "submitted claimed handed_back claimed call_sent completed"
-    assert (ledger.kinds("a"), ledger.status("b")) == (steps.split(), "running")
+    assert (ledger.kinds("a"), ledger.status("b")) == (steps.split(), "queued")
+    assert await writer.write(attempts.claim, "b", worker)
 
 
 async def test_a_lost_lease_or_a_stray_message_fails_only_its_own_write(ledger, writer):
