@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from holdover.tasks.attempt.positions import attempt_in
 from holdover.tasks.graphs import interrupts
 from holdover.tasks.graphs.steering import SteeredAsyncLoop, SteeredSyncLoop
-from holdover.tasks.internals import langgraph
+from holdover.tasks.internals import langchain_shortcuts, langgraph
 from holdover.tasks.models import kept_replies
 from holdover.tasks.tools import interception
 
@@ -24,6 +24,7 @@ def install() -> None:
     langgraph.recount_on_retry(_before_retry)
     interception.install()
     kept_replies.install()
+    langchain_shortcuts.install()
     # For a graph that declares no context. The warning is harmless, but would print its secrets.
     warnings.filterwarnings("ignore", r"(?s)Pydantic serializer warnings.*field_name='context'")
 

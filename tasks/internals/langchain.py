@@ -16,15 +16,14 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackManager, manager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException, base
 from langchain_core.utils.pydantic import get_fields
 from langgraph.prebuilt import ToolRuntime
 
 from holdover.library_check import private_names_of, require_attributes
 
 with private_names_of("langchain-core"):
-    from langchain_core.tools.base import _get_runnable_config_param
-
+    base._get_runnable_config_param  # noqa: B018
     require_attributes(
         BaseTool,
         "_filter_injected_args",
@@ -111,7 +110,7 @@ class Invocation:
         }
         if "run_manager" in _parameters_of(getattr(method, "__func__", method)):
             kwargs["run_manager"] = run_manager
-        if parameter := _get_runnable_config_param(method):
+        if parameter := base._get_runnable_config_param(method):
             kwargs[parameter] = self._config and reconfigure(self._config)
         return args, kwargs
 

@@ -1,6 +1,5 @@
 """A state's lists of messages as JSON. A message is written out once, and again if it changes."""
 
-import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -32,16 +31,22 @@ class Conversations:
         """Without secrets. Raises PydanticSerializationError."""
         before, now, texts = self._lists.get(place, {}), {}, []
         for message in messages:
-            written = before.get(id(message))
-            if written is None or written.fields != _fields_of(message):
+            written, fields = before.get(id(message)), message.__dict__
+            if extra := message.__pydantic_extra__:
+                fields = fields | extra
+            if written is None or written.fields != fields:
                 text = to_json(message, inf_nan_mode="null", bytes_mode="base64").decode()
-                written = _Written(message, json.loads(text), self._secrets.redact_json(text))
+                written = _Written(message, _copy(fields), self._secrets.redact_json(text))
             now[id(message)] = written
             texts.append(written.text)
         self._lists[place] = now
         return f"[{','.join(texts)}]"
 
 
-def _fields_of(message: BaseMessage) -> dict[str, Any]:
-    extra = message.__pydantic_extra__
-    return message.__dict__ | extra if extra else message.__dict__
+def _copy(value: Any) -> Any:
+    """It shares the texts, which then compare at once. What is not plain JSON equals nothing."""
+    if type(value) is dict:
+        return {key: _copy(each) for key, each in value.items()}
+    if type(value) is list:
+        return [_copy(each) for each in value]
+    return value if value is None or isinstance(value, str | int | float) else object()
