@@ -64,7 +64,9 @@ class Attempt:
                 leaked_secrets.note, claim.lease, name, value
             ),
         )
-        self.replies = Replies(claim.replies, self._keep_reply)
+        # No method, whose cycle would keep a finished attempt until the garbage collector came.
+        keep = partial(_keep_reply, services, claim, self.secret_watch)
+        self.replies = Replies(claim.replies, keep)
         self.calls = CallsInFlight(services.config.shutdown_seconds)
         # By call ID: what servers have returned, until the event loop gets round to recording it.
         self.results_in_hand: dict[str, tuple[CallRecord, Response]] = {}
@@ -80,11 +82,6 @@ class Attempt:
         self._has_unrecorded_calls = False
         self._earlier_waits: list[tuple[WaitKeys, Mapping[str, Ended | None]]] = []
         self._began = steady_seconds()
-
-    def _keep_reply(self, number: int, body: bytes) -> None:
-        """Not awaited: a reply is committed no later than what depends on it."""
-        self.secret_watch.look_at(body)
-        self.services.writer.submit(replies.keep, self.lease, number, body)
 
     def note_unrecorded_call(self) -> None:
         if not self._has_unrecorded_calls:
@@ -187,3 +184,11 @@ class Attempt:
         """The job has been cancelled or taken away, so no local tool may keep its slot."""
         self.stop(HandBack())
         self.calls.hurry(at_once=True)
+
+
+def _keep_reply(
+    services: Services, claim: Claim, watch: SecretWatch, number: int, body: bytes
+) -> None:
+    """Not awaited: a reply is committed no later than what depends on it."""
+    watch.look_at(body)
+    services.writer.submit(replies.keep, claim.lease, number, body)

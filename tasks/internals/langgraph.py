@@ -6,6 +6,7 @@ retry resets. Its serializer and its store keep the parts that ours build on pri
 
 import contextlib
 import sys
+import weakref
 from collections.abc import Callable, Generator, Sequence
 from types import FunctionType
 from typing import Any
@@ -44,6 +45,7 @@ with private_names_of("langgraph"):
     require_attributes(LazyAtomicCounter, "_counter")
     require_attributes(SyncPregelLoop, "_first", "_put_checkpoint", "_suppress_interrupt")
     require_attributes(SyncPregelLoop, "_delta_channel_names", "_put_checkpoint_fut")
+    require_attributes(SyncPregelLoop, "_checkpointer_put_after_previous")
 
 with private_names_of("langgraph-checkpoint"):
     from langgraph.checkpoint.serde.jsonplus import _msgpack_default, _msgpack_ext_hook, _option
@@ -107,6 +109,10 @@ class HookedLoop(PregelLoop):
         self._put_checkpoint_fut = _Stored()  # type: ignore[assignment]
 
     def _first(self, **options: Any) -> set[str] | None:
+        if put := self._checkpointer_put_after_previous:
+            # Its own method would keep the loop and the state until the garbage collector came.
+            weak: Any = weakref.WeakMethod(put)
+            self._checkpointer_put_after_previous = lambda *args: weak()(*args)
         self.before_input()
         return super()._first(**options)
 

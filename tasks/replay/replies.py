@@ -155,7 +155,8 @@ class Replies:
 
     def forget_task(self, task_id: str) -> None:
         with self._lock:
-            self._series.pop(task_id, None)
+            for series in self._series.pop(task_id, {}).values():
+                series.unkept.clear()  # The two refer to each other, and hold a conversation.
 
     def forget_tool(self, task: str, scope: str) -> None:
         with self._lock:

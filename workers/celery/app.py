@@ -96,7 +96,7 @@ class _Hooks:
             sender.app.amqp.Consumer = partial(RabbitMqConsumer, sender)
         gc.freeze()  # The libraries' objects live for good, and would slow every collection.
         # Most of what a step makes is freed by the next, so frequent collections find nothing.
-        # But a finished job leaves cycles that only a full one finds, so those must keep coming.
+        # But a job may leave cycles that only a full one finds, so those must keep coming.
         gc.set_threshold(20_000, 2, 2)
 
     def wind_down(self, **_: Any) -> None:
