@@ -16,7 +16,8 @@ from holdover.ledger.requests import caller_transactions, controls, forking, sel
 from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.requests.forking import Forking
 from holdover.ledger.requests.selections import Action
-from holdover.ledger.sql.transaction import Message
+from holdover.ledger.requests.submissions import Submission
+from holdover.ledger.sql.transaction import Message, Transaction
 from holdover.ledger.streams.listener import let_go_of
 from holdover.ledger.views import Selection
 from holdover.moments import Moment
@@ -75,11 +76,17 @@ class LedgerBackend(Backend):
             if connection is not None:
                 request = caller_transactions.submitting(checked, job["replace"])
                 return caller_transactions.run(connection, self.identity(), request)
-            if job["replace"]:
-                self.open_for_writing().write(submissions.replace, checked, self._limit)
-            else:
-                self.open_for_writing().write(submissions.submit, [checked], limit=self._limit)
-        return self.status(checked.operation_id, checked.user)
+            operation = self.open_for_writing().write(self._queue, checked, job["replace"])
+        # A limit admits a job only after the commit, and one that has begun needs a snapshot.
+        is_exact = operation.attempts == 0 and not operation.held_by
+        return operation if is_exact else self.status(checked.operation_id, checked.user)
+
+    def _queue(self, tx: Transaction, job: Submission, replaces: bool) -> Operation:
+        if replaces:
+            submissions.replace(tx, job, self._limit)
+        else:
+            submissions.submit(tx, [job], limit=self._limit)
+        return views.operation(tx, job.operation_id, job.user)
 
     def submit_many(
         self,
