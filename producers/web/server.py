@@ -16,6 +16,8 @@ class WebServer(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 app,
+                # Uvicorn would prefer httptools if that is installed, which takes endless headers.
+                http="h11",
                 log_config=None,  # Its records go where all others do.
                 access_log=False,  # It would hold the secrets of login links and OAuth callbacks.
                 server_header=False,

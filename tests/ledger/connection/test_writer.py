@@ -122,6 +122,17 @@ async def test_a_whole_job_can_run_in_one_commit_and_the_next_on_its_thread_foll
     assert await writer.write(attempts.claim, "b", worker)
 
 
+async def test_jobs_that_complete_in_one_commit_each_let_only_the_next_go(ledger, writer):
+    for name in ("a1", "a2", "a3", "b1", "b2", "c1"):
+        ledger.submit(name, thread=name[0])
+    claims = [ledger.write(attempts.claim, name, ledger.worker) for name in ("a1", "b1", "c1")]
+    with busy(writer):
+        ledger.take_messages()
+        writes = [writer.write(attempts.complete, each.lease, DONE) for each in claims]
+    await asyncio.gather(*writes)
+    assert sorted(name for name, _ in ledger.take_messages()) == ["a2", "b2"]
+
+
 async def test_a_lost_lease_or_a_stray_message_fails_only_its_own_write(ledger, writer):
     lost, good = ledger.start("lost"), ledger.start("good")
     ledger.write(controls.cancel, "lost", None)

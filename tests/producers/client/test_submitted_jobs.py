@@ -5,17 +5,20 @@ from langchain_core import messages
 from langgraph.graph import add_messages
 
 from holdover import Client, Forbidden, InvalidInput, Unavailable
+from holdover.ledger.connection.database import Database
 from holdover.messages import with_plain_messages
-from holdover.producers.client.ledger_backend import LedgerBackend
 from tests.support.http_stub import HttpStub
 from tests.support.processes import free_port
 
 
 def test_a_submit_whose_answer_is_lost_can_be_made_again(project, monkeypatch):
-    def lost(*_):
+    write = Database.write
+
+    def lost(*args):
+        write(*args)
         raise Unavailable("The connection broke.")
 
-    monkeypatch.setattr(LedgerBackend, "status", lost)
+    monkeypatch.setattr(Database, "write", lost)
     with pytest.raises(Unavailable) as raised:
         project.client.submit("teller", "Hi")
     monkeypatch.undo()

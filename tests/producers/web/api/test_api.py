@@ -111,6 +111,12 @@ def test_a_body_past_the_limit_is_refused_before_its_end(served, framing):
         assert connection.recv(12) == b"HTTP/1.1 413"
 
 
+def test_headers_past_the_limit_are_refused_before_their_end(served):
+    with socket.create_connection(("127.0.0.1", served.port), timeout=10) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nX-Long: ".ljust(2**16 + 1, b"x"))
+        assert connection.recv(12) == b"HTTP/1.1 400"
+
+
 def test_json_that_is_nested_without_end_is_refused(served):
     headers = {"content-type": "application/json"}
     response = served.api(served.key("ann")).post(
