@@ -15,6 +15,7 @@ class RunSettings:
     metadata: dict[str, Any] = field(default_factory=dict)
     tags: list[str] = field(default_factory=list)
     recursion_limit: int | None = None
+    max_concurrency: int | None = None
     # Names of nodes, or "*".
     interrupt_before: list[str] | str | None = None
     interrupt_after: list[str] | str | None = None
@@ -27,3 +28,6 @@ class RunSettings:
     headers: dict[str, str] = field(default_factory=dict)
     # The checkpoint that a run without input goes on from.
     passes_pause_at: str | None = None
+    # Answers to questions that an edit or a copy has left behind, by `Ask.content_digest`. Each is
+    # the action, its content, the user and who gave it.
+    early_answers: dict[str, list[Any]] = field(default_factory=dict)

@@ -48,17 +48,17 @@ def open_on(tx: Transaction, operation_id: str) -> list[Interrupt]:
 
 def of_step(tx: Transaction, operation_id: str) -> list[Interrupt]:
     """The open ones, and those beside them that have been answered."""
-    return _grouped(operation_id, resuming.asked_by(tx, operation_id))
+    return _grouped(resuming.asked_by(tx, operation_id))
 
 
 def at_end_of(tx: Transaction, run: Run) -> list[Interrupt]:
     """Those that it stopped at, also if they have been answered since."""
     if runs.end_state_of(tx, run)[1]:
         return open_on(tx, run.operation_id)
-    return _grouped(run.operation_id, resuming.asked_in(tx, run))
+    return _grouped(resuming.asked_in(tx, run))
 
 
-def _grouped(operation_id: str, given: Sequence[Asked]) -> list[Interrupt]:
+def _grouped(given: Sequence[Asked]) -> list[Interrupt]:
     asked = [each for each in given if not each.ask.is_pause]
     # The keys of one `interrupt()` differ only in the number that they end in.
     calls = {each.ask.key.rpartition("/")[0] for each in asked if each.ask.interrupt}
@@ -68,7 +68,7 @@ def _grouped(operation_id: str, given: Sequence[Asked]) -> list[Interrupt]:
         name, place = (call, int(number)) if call in calls else (each.ask.key, 0)
         groups[name][place] = each
     return [
-        Interrupt(digest(operation_id, name), [group[place] for place in sorted(group)])
+        Interrupt(digest(name), [group[place] for place in sorted(group)])
         for name, group in groups.items()
     ]
 

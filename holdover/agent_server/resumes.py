@@ -9,7 +9,7 @@ from holdover.agent_server.interrupts import Interrupt
 from holdover.errors import Conflict, Forbidden, InvalidInput, NotFound
 from holdover.ledger.agent_server import resuming
 from holdover.ledger.agent_server.records import Thread
-from holdover.ledger.agent_server.resuming import NOTHING_TO_RESUME, Reply
+from holdover.ledger.agent_server.resuming import NOTHING_TO_RESUME, Asked, Reply
 from holdover.ledger.questions import answers
 from holdover.ledger.sql.transaction import Transaction
 from holdover.producers.answers.rules import checked_content
@@ -29,7 +29,7 @@ def replies_in(tx: Transaction, thread: Thread, resume: Any, user: str | None) -
             return []
         raise Conflict(NOTHING_TO_RESUME)
     return [
-        _checked(tx, asked.question, *answer, user)
+        _checked(tx, asked, *answer, user)
         for interrupt, value in _addressed(found, resume)
         for asked, answer in zip(interrupt.asked, _answers_in(interrupt, value), strict=True)
     ]
@@ -56,15 +56,14 @@ def _addressed(found: Sequence[Interrupt], resume: Any) -> Iterator[tuple[Interr
         yield by_id[name], value
 
 
-def _checked(
-    tx: Transaction, question: Question, action: str, content: Any, user: str | None
-) -> Reply:
+def _checked(tx: Transaction, asked: Asked, action: str, content: Any, user: str | None) -> Reply:
+    question = asked.question
     try:
         answers.question_for(tx, question.question_id, user)
     except NotFound:  # The caller has reached the thread, and so has seen the question.
         raise Forbidden(f"{user!r} may not answer question {question.question_id}.") from None
     answers.refuse_consent(question)
-    return Reply(question, action, checked_content(question, action, content))
+    return Reply(question, asked.ask, action, checked_content(question, action, content))
 
 
 def _answers_in(interrupt: Interrupt, value: Any) -> list[_Answer]:

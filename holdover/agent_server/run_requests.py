@@ -11,7 +11,7 @@ from holdover.agent_server.access import Access
 from holdover.agent_server.editing import CommandBody
 from holdover.agent_server.server import Server
 from holdover.agent_server.wire import Body
-from holdover.errors import Forbidden, InvalidInput, shortened
+from holdover.errors import Forbidden, InvalidInput, shortened, suggest
 from holdover.input_checks import check_given, check_value
 from holdover.ledger.agent_server import assistants, runs, starting, threads
 from holdover.ledger.agent_server.records import MultitaskStrategy, Run
@@ -51,6 +51,7 @@ class ConfigBody(Body):
     metadata: dict[str, Any] | None = None
     tags: list[str] | None = None
     recursion_limit: Annotated[int, Field(ge=1, le=10**9)] | None = None
+    max_concurrency: Annotated[int, Field(ge=1, le=10**9)] | None = None
     run_name: str | None = None  # It concerns only LangSmith.
 
 
@@ -168,6 +169,7 @@ async def _prepare(
     settings = {
         "tags": config.tags or [],
         "recursion_limit": config.recursion_limit,
+        "max_concurrency": config.max_concurrency,
         "interrupt_before": body.interrupt_before,
         "interrupt_after": body.interrupt_after,
         "stream_modes": body.stream_modes if streams else [],
@@ -210,8 +212,12 @@ def _check(server: Server, thread_id: str | None, body: RunBody, kwargs: dict[st
 
 async def _assistant(server: Server, access: Access, name: str) -> tuple[str, str]:
     """Its ID and its graph. Anybody may run a graph's own."""
-    if name in server.config.agents:
-        return assistants.id_of(name), name
+    for graph in server.config.agents:
+        if name in (graph, own := assistants.id_of(graph)):
+            return own, graph
+    if isinstance(as_uuid(name), str):
+        nearest = suggest(name, server.config.agents)
+        raise InvalidInput(f"{shortened(name)!r} is no assistant's ID and no graph. {nearest}")
     scope = await access.authorize("assistants", "read", {"assistant_id": as_uuid(name)})
     found = await server.read(assistants.get, name, scope)
     return found.assistant_id, found.graph_id

@@ -22,6 +22,7 @@ from holdover.ledger.agent_server import histories, resuming
 from holdover.ledger.agent_server.histories import History
 from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.sql.transaction import Transaction
+from holdover.ledger.state import checkpoints
 from holdover.tasks.agents.building import Graph
 from holdover.tasks.endings.results import plain
 from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER
@@ -227,6 +228,10 @@ class States:
         def read(tx: Transaction) -> tuple[View, list[Interrupt]]:
             view = View.of(tx, self._config, self._access, self._thread, self._graph)
             asker = resuming.asker_on(tx, self._thread.thread)
-            return view, interrupts.open_on(tx, asker) if asker else []
+            asked = interrupts.open_on(tx, asker) if asker else []
+            # Those that an update of the state has left behind may never be asked again.
+            head = checkpoints.last_of_thread(tx, self._thread.thread) if asked else None
+            places = (None, head and head[0])
+            return view, [each for each in asked if each.asked[0].question.checkpoint_id in places]
 
         return self._database.read(read)

@@ -171,6 +171,12 @@ def set_due(tx: Transaction, operation: Locked, after_seconds: float = 0) -> boo
     return due_at <= tx.now
 
 
+def hold_back(tx: Transaction, operation: Locked) -> None:
+    """A queued operation is no longer first on its thread."""
+    tickets.give_up(tx, operation)
+    tx.change(operation, due_at=None, published_at=None)
+
+
 def publish(tx: Transaction, operation: Locked) -> None:
     """A job that a limit holds back gets no message, and so is in nobody's way."""
     if tickets.take(tx, operation):

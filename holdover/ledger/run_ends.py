@@ -66,6 +66,8 @@ def carry_on(tx: Transaction, operation: Locked, earlier_id: str, run_id: str) -
 
 def _end(tx: Transaction, operation: Locked) -> None:
     of_runs, of_thread = _STATUSES[operation.status]
+    if operation.status is Status.CANCELLED and operation.open_runs and operation.token:
+        of_thread = "interrupted"  # A run without input would go on from there.
     ended = {"last_event": operation.event_count, "final_status": of_runs, "updated_at": tx.now}
     for run_id, has_webhook in (operation.open_runs or {}).items():
         tx.update(runs, run_id=run_id, **ended)

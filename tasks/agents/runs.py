@@ -26,6 +26,8 @@ def config_of(attempt: Attempt, configurable: dict[str, Any]) -> RunnableConfig:
         config["tags"] = list(run.tags)
         if run.recursion_limit:
             config["recursion_limit"] = run.recursion_limit
+        if run.max_concurrency:
+            config["max_concurrency"] = run.max_concurrency
     return config
 
 

@@ -185,7 +185,8 @@ class _Steered(RecordingLoop):
             self._is_resumed = False
             before = pauses.named(self._before, self.tasks.values())
             after: Any = self.checkpoint_metadata.get(_PAUSES_AFTER)
-            if before or after:
+            # To the clients of a run, a graph with nothing left to do has ended.
+            if (before or after) and (goes_on or not self._attempt.claim.run_settings):
                 ask = pauses.ask(self.checkpoint["id"], before, after or [])
                 if not pauses.is_passed(ask, self.checkpoint["id"], self._attempt.claim):
                     self._halt(Park([ask]))

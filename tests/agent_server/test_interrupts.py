@@ -157,3 +157,27 @@ def test_results_that_a_client_brings_for_open_calls_are_the_only_ones(server, r
     result = {"type": "tool", "tool_call_id": call["id"], "content": "by hand"}
     talk.wait({"messages": [result, *say("hi")["messages"]]})
     assert talk.texts()[2:] == ["by hand", "hi", echo("hi")]
+
+
+def test_a_resume_after_an_edit_or_on_a_copy_answers_the_same_question(either_server):
+    talk = Conversation(either_server, "parallel", "ann")
+    asked = talk.wait({})["__interrupt__"]
+    ids, copy = {each["value"]: each["id"] for each in asked}, talk.copy()
+    assert sorted(map(str, copy.state()["interrupts"])) == sorted(map(str, asked))
+    assert copy.resume({ids["Size?"]: "big"})["log"] == ["size big"]
+    assert status_of_refusal(copy.resume, {ids["Size?"]: "small"}) == 409
+    for note in "ab":
+        talk.edit({"log": [note]}, as_node="__start__")
+    assert talk.state()["interrupts"] == []
+    values = talk.resume({ids["Size?"]: "small", ids["Colour?"]: "red"})
+    assert sorted(values["log"]) == ["a", "b", "colour red", "size small"]
+    assert status_of_refusal(talk.resume, "again") == 409
+
+
+def test_a_resume_after_an_edit_does_not_approve_what_the_edit_has_changed(server, ref):
+    talk = Conversation(server, "wiring")
+    talk.wait({"ref": ref})
+    talk.edit({"ref": f"{ref}b"}, as_node="prepare")
+    (asked,) = talk.wait(command=decide("approve"))["__interrupt__"]
+    assert asked["value"]["action_requests"][0]["args"] == {"ref": f"{ref}b"}
+    assert server.effects(ref) == server.effects(f"{ref}b") == 0

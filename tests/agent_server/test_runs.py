@@ -135,7 +135,7 @@ def test_a_client_that_leaves_cancels_its_run_only_if_it_said_so(server, ref):
     body = {"assistant_id": "chat", "input": say(ref), "on_disconnect": "cancel"}
     with server.http().stream("POST", f"/threads/{talk.id}/runs/wait", json=body):
         server.journal.wait_for(f"model-{ref}")
-    talk.becomes("idle")
+    talk.becomes("interrupted")
     assert talk.statuses() == ["interrupted"]
 
 
@@ -178,3 +178,21 @@ def test_a_lone_surrogate_does_not_cost_a_client_the_whole_answer(server):
     as_json = {"content-type": "application/json"}
     server.http().post(f"/threads/{talk.id}/runs/wait", content=body, headers=as_json)
     assert talk.runs()[0]["metadata"]["note"] == "\ufffd"
+
+
+def test_a_delayed_run_lets_later_ones_go_first(either_server):
+    talk = Conversation(either_server, "two_steps")
+    late = talk.start({"log": ["late"]}, after_seconds=3600)
+    soon = talk.start({"log": ["soon"]}, after_seconds=2)
+    assert talk.wait({"log": ["now"]})["log"][0] == "now"
+    assert "soon" in talk.join(soon)["log"]
+    talk.graph = "asking"
+    assert talk.wait({})["__interrupt__"]
+    assert talk.resume("yes")["log"][-1] == "answer yes"
+    assert talk.sdk.runs.get(talk.id, late)["status"] == "pending"
+
+
+def test_a_breakpoint_after_the_last_node_leaves_the_thread_idle(server):
+    talk = Conversation(server, "two_steps")
+    talk.wait({}, interrupt_after=["second"])
+    assert talk.status == "idle"

@@ -165,13 +165,8 @@ async def cancel_runs(
 
 @router.delete(_RUN, status_code=204)
 async def delete_run(thread_id: str, run_id: str, server: TheServer, access: TheAccess) -> None:
-    run = await _reached(server, access, thread_id, run_id, "delete")
-
-    def delete(tx: Transaction) -> None:
-        runs.cancel(tx, run_id, access.user, access.by)
-        runs.hide(tx, run)
-
-    await server.write(delete)
+    await _reached(server, access, thread_id, run_id, "delete")
+    await server.write(runs.delete, run_id, access.user, access.by)
 
 
 async def _create(server: Server, access: Access, thread_id: str | None, body: RunBody) -> Response:

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Header, Query, Response
 
-from holdover.agent_server import joining, run_requests
+from holdover.agent_server import joining, reaching, run_requests
 from holdover.agent_server.access import Access, TheAccess
 from holdover.agent_server.run_requests import RunBody, StreamMode, as_uuid
 from holdover.agent_server.server import Server, TheServer
@@ -32,6 +32,7 @@ _LastEventId = Annotated[str | None, Header()]
 async def stream_run(
     thread_id: str, body: RunBody, server: TheServer, access: TheAccess, guard: TheStreamGuard
 ) -> Response:
+    await reaching.check_readable(server, access, thread_id)
     run = await run_requests.start(server, access, thread_id, body, streams=True)
     return _respond(server, access, guard, run, cancels=body.on_disconnect == "cancel")
 

@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -41,6 +42,7 @@ class Wanted:
     name: str | None = None
 
 
+@cache
 def id_of(graph: str) -> str:
     """That of the graph's own assistant."""
     return str(uuid.uuid5(_NAMESPACE, graph))

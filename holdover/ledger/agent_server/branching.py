@@ -16,12 +16,17 @@ from holdover.ledger import lifecycle
 from holdover.ledger.execution.abandoned import EDIT, reach_of
 from holdover.ledger.requests import forking, submissions
 from holdover.ledger.requests.submissions import Submission
-from holdover.ledger.sql.agent_server_tables import runs
+from holdover.ledger.sql.agent_server_tables import api_threads, runs
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.state.branches import Fork, Node, Tree
 from holdover.records import EventKind, Result, Status
 
 ROLLED_BACK = "rolled back"
+_DONE = {
+    "state": "The thread's state was updated.",
+    "rollback": "A run was rolled back.",
+    "copy": "The thread was copied from another. No call was made anew.",
+}
 
 
 def cancel_each(tx: Transaction, oldest_first: Sequence[Locked], **why: Any) -> None:
@@ -38,7 +43,7 @@ def add_edit(
     given = values if isinstance(values, dict) else {}
     job = Submission(name, agent, given, user, thread, labels={EDIT: kind}, by=by, open_runs={})
     edit = submissions.append(tx, job, is_first=False)  # So it is never due.
-    tx.change(edit, result=vars(Result("", {})))
+    tx.change(edit, result=vars(Result(_DONE[kind], {})))
     lifecycle.move(tx, edit, Status.COMPLETED, EventKind.COMPLETED)
     return edit
 
@@ -90,6 +95,7 @@ def roll_back(
     cancel_each(tx, [operation], user=user, by=by)
     for run_id in open_runs:
         tx.update(runs, run_id=run_id, is_hidden=True, final_status=ROLLED_BACK)
+    tx.update(api_threads, thread=thread, resting_status="idle")
     tree = Tree(tx, thread)
     own = [node for node in tree.nodes if node.operation_id == operation.operation_id]
     if not own:

@@ -6,11 +6,10 @@ from typing import Any
 from sqlalchemy import Row, Table, select
 
 from holdover.digest import digest
-from holdover.ledger.agent_server import branching, runs, threads
+from holdover.ledger.agent_server import branching, resuming, runs, threads
 from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.requests import forking
 from holdover.ledger.sql import tables
-from holdover.ledger.sql.agent_server_tables import api_threads
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.state.branches import Fork, Tree
 
@@ -55,8 +54,7 @@ def copy(
     if any(unrecorded) or any(each.pruned_at for each in everything):
         tx.update(tables.inputs, operation_id=edit.operation_id, has_unrecorded_calls=True)
     tx.update(tables.threads, thread=made.thread, agent=source.agent)
-    status = "interrupted" if original.status == "busy" else original.status
-    tx.update(api_threads, thread=made.thread, resting_status=status)
+    resuming.leave_to(tx, edit, resuming.open_before_edit(tx, original.thread))
 
 
 def _copy_state(tx: Transaction, tree: Tree, thread: str, edit: Locked) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from holdover.errors import Conflict
 from holdover.input_checks import check_state
-from holdover.ledger.agent_server import branching, runs
+from holdover.ledger.agent_server import branching, resuming, runs
 from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.calls import recorded
 from holdover.ledger.sql import tables
@@ -42,10 +42,13 @@ def store(tx: Transaction, thread: Thread, edit: Edit, user: str | None, by: str
     tree = Tree(tx, thread.thread)
     if tree.heads().get("") != edit.head_id:
         return False
+    goes_on = edit.leaves_work and edit.start_id == edit.head_id
+    asked = resuming.open_before_edit(tx, thread.thread) if goes_on else []
     branching.cancel_each(tx, unfinished, user=user, by=by)
     made = branching.add_edit(
         tx, thread.thread, edit.agent, user or thread.user, by, "state", edit.values
     )
+    resuming.leave_to(tx, made, asked)
     # It builds on a copy, so that the calls of the original's step count as abandoned.
     copied: dict[str | None, str] = {}
     if edit.start_id:

@@ -1,17 +1,17 @@
 """Lets a parked operation go on with the answers that a run brings, which may be only some."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from holdover.errors import Conflict
 from holdover.ledger import lifecycle
 from holdover.ledger.agent_server.records import Run
 from holdover.ledger.questions import answers, asking
 from holdover.ledger.questions.asks import Ask
-from holdover.ledger.sql.tables import questions
+from holdover.ledger.sql.tables import operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.records import Question, Status
 
@@ -19,6 +19,13 @@ NOTHING_TO_RESUME = (
     "The thread has no interrupt that waits for this answer. It may have been answered already: "
     "read the thread's state."
 )
+_EDITS = select(operations.c.operation_id).where(
+    operations.c.token == 0,
+    operations.c.status.concat("") == Status.COMPLETED.value,
+    operations.c.pruned_at.is_(None),
+)
+_LAST = select(func.max(operations.c.number)).where(operations.c.thread == bindparam("thread"))
+_LAST_EDIT = _EDITS.where(operations.c.number == _LAST.scalar_subquery().correlate(None))
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,7 @@ class Reply:
     """An answer that has been checked against its question."""
 
     question: Question
+    ask: Ask
     action: str
     content: dict[str, Any]
 
@@ -38,8 +46,13 @@ class Asked:
 
 
 def asked_by(tx: Transaction, operation_id: str) -> list[Asked]:
-    """Its open questions, and all that it asked at their checkpoint and has had an answer to."""
+    """Its open questions, and all that it asked at their checkpoint and has had an answer to.
+
+    For an edit, those that were open before it.
+    """
     theirs = questions.c.operation_id == operation_id
+    if tx.execute(_EDITS.filter_by(operation_id=operation_id)).first():
+        return [replace(each, is_open=True) for each in _asked(tx, theirs)]
     open_at = select(questions.c.checkpoint_id).where(theirs, asking.HAPPENS_TO_BE_OPEN)
     is_beside_them = (questions.c.status.concat("") == "answered") & questions.c.checkpoint_id.in_(
         open_at.correlate(None)
@@ -62,9 +75,43 @@ def _asked(tx: Transaction, which: ColumnElement[bool]) -> list[Asked]:
 
 
 def asker_on(tx: Transaction, thread: str) -> str | None:
-    """Only the first of a thread's unfinished operations can have a question open."""
-    first = lifecycle.first_on_thread(tx, thread)
-    return first.operation_id if first else None
+    """The first of its unfinished operations, or else an edit that nothing has followed."""
+    if first := lifecycle.first_on_thread(tx, thread):
+        return str(first.operation_id)
+    return tx.execute(_LAST_EDIT, {"thread": thread}).scalar()
+
+
+def open_before_edit(tx: Transaction, thread: str) -> list[Asked]:
+    """With the answered questions of an `interrupt()` that also has an open one."""
+    asked = asked_by(tx, asker) if (asker := asker_on(tx, thread)) else []
+    still_open = {each.ask.key.rpartition("/")[0] for each in asked if each.is_open}
+    return [
+        each
+        for each in asked
+        if each.ask.request_type not in ("reconcile", "consent")
+        and (
+            each.is_open
+            or (each.ask.call_id is None and each.ask.key.rpartition("/")[0] in still_open)
+        )
+    ]
+
+
+def leave_to(tx: Transaction, edit: Locked, asked: Sequence[Asked]) -> None:
+    """No inbox shows them. A resume answers them in advance, for when they are asked again."""
+    for number, each in enumerate(asked):
+        tx.insert(
+            questions,
+            question_id=asking.new_id(),
+            operation_id=edit.operation_id,
+            number=number,
+            key=each.ask.key,
+            request_type=each.ask.request_type,
+            ask=asdict(each.ask),
+            checkpoint_id=each.question.checkpoint_id,
+            status="closed",
+            times_asked=1,
+            asked_at=each.question.asked_at,
+        )
 
 
 def has_paused(tx: Transaction, operation_id: str) -> bool:

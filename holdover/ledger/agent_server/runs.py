@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, case, func, select
 
-from holdover.errors import Conflict, NotFound, shortened
+from holdover.errors import NotFound, shortened
 from holdover.ledger import lifecycle
 from holdover.ledger.agent_server import branching, threads
 from holdover.ledger.agent_server.records import Run, RunStatus, Thread
@@ -124,11 +124,10 @@ def lock_unfinished(tx: Transaction, thread: str, *, seems_idle: bool = False) -
     return [each for each in lock() if not each.status.finished]  # Only now is the list whole.
 
 
-def hide(tx: Transaction, run: Run) -> None:
-    """Its operation stays, with the record of its calls."""
-    if run.run_id in (tx.operation(run.operation_id).open_runs or {}):
-        raise Conflict(f"Run {run.run_id} has not ended. Cancel it first.")
-    tx.update(runs, run_id=run.run_id, is_hidden=True)
+def delete(tx: Transaction, run_id: str, user: str | None, by: str) -> None:
+    """Cancel and hide it. Its operation stays, with the record of its calls."""
+    cancel(tx, run_id, user, by)
+    tx.update(runs, run_id=run_id, is_hidden=True)
 
 
 def _listed(tx: Transaction, found: Select[*tuple[Any, ...]]) -> list[Run]:

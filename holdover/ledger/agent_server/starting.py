@@ -8,20 +8,21 @@ from typing import Any
 from sqlalchemy import select
 
 from holdover.errors import Conflict, InvalidInput, NotFound
-from holdover.ledger import run_ends
+from holdover.ledger import lifecycle, run_ends
 from holdover.ledger.agent_server import assistants, branching, resuming, runs, threads
 from holdover.ledger.agent_server.records import Assistant, MultitaskStrategy, Run, Thread
 from holdover.ledger.agent_server.resuming import Reply
 from holdover.ledger.agent_server.scopes import Scope
 from holdover.ledger.calls import recorded
 from holdover.ledger.execution.abandoned import EDIT
+from holdover.ledger.fleet import restores
 from holdover.ledger.requests import backlog, controls, forking, submissions
 from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.requests.submissions import Submission, Timing
 from holdover.ledger.sql import tables
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.state import checkpoints
-from holdover.ledger.state.branches import Node, Tree
+from holdover.ledger.state.branches import Node, Tree, forks_on
 from holdover.records import Status
 from holdover.run_settings import RunSettings
 
@@ -146,12 +147,35 @@ class _Start:
         return self.request.checkpoint_id in (None, head, tree.original_of(head), *inner)
 
     def _add(self, busy: list[Locked]) -> dict[str, Any]:
+        overtaken = self._not_yet_due() if self.request.multitask_strategy == "enqueue" else []
+        self.unfinished = [each for each in self.unfinished if each not in overtaken]
+        for each in overtaken:
+            lifecycle.hold_back(self.tx, each)
         operation = self._submit(self.request.input)
+        for each in overtaken:
+            submissions.put_last(self.tx, each)
+        if overtaken:
+            lifecycle.release_successor(self.tx, self.thread.thread)
         if self.request.multitask_strategy != "enqueue":
             self._make_way(busy, operation)
         parked = [each for each in self.unfinished if each.status is Status.WAITING]
         branching.cancel_each(self.tx, parked, **self._who, replaced_by=operation.operation_id)
         return self._record(operation)
+
+    def _not_yet_due(self) -> list[Locked]:
+        """Delayed runs that would start later than this one, and so let it go first."""
+        tx, own_start = self.tx, self.tx.after(self.request.after_seconds)
+        return [
+            each
+            for each in self.unfinished
+            if each.open_runs
+            and not each.token
+            and each.start_at
+            and each.start_at > own_start
+            # Forks and restores know an operation by its number.
+            and each.operation_id not in forks_on(tx, each.thread_id)
+            and restores.affecting(tx, each.operation_id) is None
+        ]
 
     def _fork(self, tree: Tree, start: Node) -> dict[str, Any]:
         tx, takes_input = self.tx, self.request.input is not None
@@ -162,7 +186,13 @@ class _Start:
             tx, tree, start, operation, takes_input=takes_input, **self._who
         )
         if not takes_input:  # As in LangGraph, it does not pause where it goes on from.
-            settings = asdict(replace(self._settings(), passes_pause_at=copy_id))
+            early = {
+                each.ask.content_digest: [each.action, each.content, *self._who.values()]
+                for each in self.command.replies
+            }
+            settings = asdict(
+                replace(self._settings(), passes_pause_at=copy_id, early_answers=early)
+            )
             tx.update(tables.inputs, operation_id=operation.operation_id, run_settings=settings)
         checkpoints.add_command(tx, operation.thread_id, copy_id, self.command.writes)
         return self._record(operation)
@@ -182,10 +212,15 @@ class _Start:
     def _answer(self, busy: list[Locked]) -> dict[str, Any]:
         tx, asker = self.tx, self.command.replies[0].question.operation_id
         operation = tx.operation(asker)
+        if resuming.asker_on(tx, self.thread.thread) != asker:
+            raise Conflict(resuming.NOTHING_TO_RESUME)
         if operation.agent != self.assistant.graph_id:
             raise Conflict(f"The interrupt is from {operation.agent!r}. Resume with that graph.")
         if self.request.checkpoint_id and not self._is_at_head(Tree(tx, self.thread.thread)):
             raise Conflict("The thread has gone on from that checkpoint. Read its state again.")
+        if operation.status.finished:  # It is an edit.
+            tree = Tree(tx, self.thread.thread)
+            return self._fork(tree, branching.node_of(tree, str(tree.heads()[""])))
         if self.command.writes and not (self._is_own(operation) and operation not in busy):
             raise Conflict(
                 "A resume may change the state only of its own user's run, and only while that "
@@ -293,7 +328,7 @@ class _Start:
             operation,
             request.run_id,
             assistant_id=assistant.assistant_id,
-            metadata=request.metadata | about,
+            metadata=self._settings().metadata | about,
             kwargs=request.kwargs | ({"input": None} if request.input is None else {}),
             multitask_strategy=request.multitask_strategy,
         )

@@ -189,6 +189,8 @@ def park(
     operation = tx.fence(lease)
     lifecycle.note_progress(tx, operation)
     unanswered = [ask for ask in asks if not _is_answered_by_now(tx, lease, ask)]
+    if parked_runs.answer_early(tx, operation, unanswered, checkpoint_id, ttl_seconds):
+        unanswered = []
     has_come = bool(waits) and awaited.begin(tx, operation, waits)
     standing = parked_runs.standing_questions(tx, operation, unanswered)
     if unanswered and standing is not None:

@@ -3,14 +3,15 @@
 A run may answer only some questions. The others then stay open while the job runs.
 """
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from holdover.ledger import lifecycle
-from holdover.ledger.questions import asking
+from holdover.ledger.questions import answers, asking
 from holdover.ledger.questions.asks import Ask
-from holdover.ledger.sql.tables import events, operations
+from holdover.ledger.sql.tables import events, inputs, operations
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.records import EventKind, Status
 
@@ -32,6 +33,32 @@ def standing_questions(
     return standing
 
 
+def answer_early(
+    tx: Transaction,
+    operation: Locked,
+    asks: Sequence[Ask],
+    checkpoint_id: str | None,
+    ttl_seconds: float,
+) -> bool:
+    """Whether the run came with an answer to one of these, from before an edit or a copy.
+
+    It counts only at the first park, and for a question that is exactly the one that was seen.
+    """
+    if operation.open_runs is None or operation.resumed_token:
+        return False
+    its = select(inputs.c.run_settings).filter_by(operation_id=operation.operation_id)
+    early = (tx.execute(its).scalar() or {}).get("early_answers", {})
+    counts = Counter(ask.content_digest for ask in asks) if early else Counter()
+    for ask in asks if early else ():
+        if counts[ask.content_digest] == 1 and ask.content_digest in early:
+            action, content, user, by = early[ask.content_digest]
+            if user is None or user in asking.who_may_answer(ask, operation.user):
+                question_id = asking.put(tx, operation, ask, checkpoint_id, ttl_seconds)
+                answers.store(tx, operation, question_id, action, content, user, by)
+                tx.change(operation, resumed_token=operation.token)
+    return operation.resumed_token > 0
+
+
 def give_way(tx: Transaction, parked: Locked) -> None:
     """New input drops an interrupt, also if it was in line before the interrupt came."""
     if parked.open_runs is None:
@@ -41,6 +68,7 @@ def give_way(tx: Transaction, parked: Locked) -> None:
         lifecycle.IS_UNFINISHED,
         operations.c.number > parked.number,
         operations.c.open_runs.is_not(None),
+        func.coalesce(operations.c.start_at, tx.now) <= tx.now,
     )
     if name := tx.execute(behind.order_by(operations.c.number).limit(1)).scalar():
         data = {"user": parked.user, "replaced_by": name}

@@ -30,8 +30,8 @@ def put(
     checkpoint_id: str | None,
     ttl_seconds: float,
     times_asked: int = 1,
-) -> None:
-    question_id = f"q_{secrets.token_hex(8)}"
+) -> str:
+    question_id = new_id()
     expires = ask.request_type != "reconcile"
     expires_at = min(filter(None, [tx.after(ttl_seconds), operation.deadline])) if expires else None
     tx.record(
@@ -65,6 +65,11 @@ def put(
             asked_at=tx.now,
             number=operation.event_count,
         )
+    return question_id
+
+
+def new_id() -> str:
+    return f"q_{secrets.token_hex(8)}"
 
 
 def who_may_answer(asked: Ask | Question, owner: str | None) -> set[str]:

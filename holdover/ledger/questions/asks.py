@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from holdover.digest import digest
 from holdover.records import RequestType
 
 
@@ -31,6 +32,12 @@ class Ask:
     task: str = ""
     # In the first question of an `interrupt()` on a thread: its `value` and `response_schema`.
     interrupt: dict[str, Any] | None = None
+
+    @property
+    def content_digest(self) -> str:
+        """The same where the same node shows the same, at whichever checkpoint."""
+        nodes = [part.partition(":")[0] for part in self.task.split("|") if ":" in part]
+        return digest(nodes, vars(self) | dict.fromkeys(("key", "call_id", "task")))
 
     @property
     def is_pause(self) -> bool:

@@ -4,7 +4,6 @@ from sqlalchemy import or_, select
 
 from holdover.errors import Conflict
 from holdover.ledger import lifecycle
-from holdover.ledger.limits import tickets
 from holdover.ledger.requests import backlog, forking
 from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.sql.tables import answers, operations, questions, waits
@@ -98,5 +97,4 @@ def _hold_successors(tx: Transaction, operation: Locked, thread: str) -> None:
                 f"Operation {operation.operation_id!r} cannot be retried: its thread has gone on "
                 f"with {successor.operation_id!r}. Submit the job again under another ID."
             )
-        tickets.give_up(tx, successor)
-        tx.change(successor, due_at=None, published_at=None)
+        lifecycle.hold_back(tx, successor)

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Executable, Select, bindparam, select
+from sqlalchemy import Executable, Select, bindparam, func, select, text
 
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, HoldoverError, InvalidInput
@@ -118,6 +118,17 @@ def append(tx: Transaction, job: Submission, *, is_first: bool) -> Locked:
     operation = tx.operation(job.operation_id)
     _insert_details(tx, [job])
     return operation
+
+
+def put_last(tx: Transaction, operation: Locked) -> None:
+    """Give an operation the next number. It has no labels, and no fork or restore counts on it."""
+    following: Any = select(func.max(operations.c.number) + 1).scalar_subquery().correlate(None)
+    if tx.connection.dialect.name == "postgresql":
+        following = text("DEFAULT")
+    its = (
+        operations.update().filter_by(operation_id=operation.operation_id).values(number=following)
+    )
+    operation.number = tx.execute(its.returning(operations.c.number)).scalar_one()
 
 
 def count_new(

@@ -94,7 +94,8 @@ def _of_entry(entry: Entry, operation_id: str) -> Item:
         "question": "Asked",
         "wait": entry.text,
     }
-    source = "" if entry.operation_id == operation_id else f"In {entry.operation_id}"
+    made_by = entry.inherited_from or entry.operation_id
+    source = "" if made_by == operation_id else f"In {made_by}"
     return Item(f"entry-{entry.entry_id}", entry.at, titles[entry.kind], source, entry=entry)
 
 
