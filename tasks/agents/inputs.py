@@ -44,6 +44,8 @@ async def graph_input(
         return claim.input
     records = await asyncio.to_thread(database.read, recorded.of_operation, operation_id)
     latest = [each for each in records.values() if each.place.checkpoint_id == made_at]
+    if claim.run_settings:  # After an edit of the state, the open calls are in an abandoned step.
+        latest += [each.call for each in attempt.inheritance.abandoned.calls]
     records_all = FORMAT_KEY in (state.metadata or {})
     restore = await asyncio.to_thread(database.read, restores.affecting, operation_id)
     earlier = await asyncio.to_thread(database.read, views.operation, operation_id)

@@ -187,7 +187,7 @@ def test_a_delayed_run_lets_later_ones_go_first(either_server):
     assert talk.wait({"log": ["now"]})["log"][0] == "now"
     assert "soon" in talk.join(soon)["log"]
     talk.graph = "asking"
-    assert talk.wait({})["__interrupt__"]
+    assert talk.wait({}, checkpoint=talk.state()["checkpoint"])["__interrupt__"]
     assert talk.resume("yes")["log"][-1] == "answer yes"
     assert talk.sdk.runs.get(talk.id, late)["status"] == "pending"
 

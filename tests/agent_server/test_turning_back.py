@@ -121,3 +121,15 @@ def test_the_latest_run_is_regenerated_after_those_before_an_edit_were_pruned(se
     assert status_of_refusal(talk.start, checkpoint=talk.before("model")) == 409
     talk.wait(checkpoint=talk.history()[3]["checkpoint"])
     assert (talk.texts()[-2], server.effects(ref)) == (f"refunded {ref}", 1)
+
+
+def test_after_an_edit_the_model_is_not_told_that_a_paid_refund_was_not_run(server, ref):
+    talk = Conversation(server, "chat")
+    server.journal.close(f"tool-{ref}")
+    run_id = talk.start(say(f"refund {ref}"))
+    server.journal.wait_for(f"tool-{ref}")
+    talk.sdk.runs.cancel(talk.id, run_id)
+    talk.edit({"messages": []})
+    talk.wait(say("well?"))
+    server.journal.open(f"tool-{ref}")
+    assert "Its outcome is unknown" in talk.texts()[2]

@@ -122,14 +122,15 @@ class _Start:
             return self._answer(busy)
         if request.input is not None and request.checkpoint_id is None:
             return self._add(busy)
-        if busy and request.multitask_strategy == "enqueue":
+        tree, waits = Tree(tx, self.thread.thread), request.multitask_strategy == "enqueue"
+        is_behind = waits and busy != self._not_yet_due()
+        if request.input is not None and self._is_at_head(tree) and not is_behind:
+            return self._add(busy)
+        if busy and waits:
             raise Conflict(
                 "A run that goes on from a checkpoint cannot wait behind another. Wait until "
                 "that has ended, or choose the multitask_strategy 'interrupt'."
             )
-        tree = Tree(tx, self.thread.thread)
-        if request.input is not None and self._is_at_head(tree):
-            return self._add(busy)
         if busy:
             self._make_way(busy, None)
             tree = Tree(tx, self.thread.thread)
