@@ -38,6 +38,7 @@ _INPUT = select(
     restores.LATEST_ID.label("restore_id"),
     exists().where(forks.c.thread_id == bindparam("thread_id")).label("has_forks"),
     exists().where(checkpoints.c.thread_id == bindparam("thread_id")).label("has_state"),
+    leaked_secrets.THREAD_HAS_ANY.label("has_secrets"),
 ).where(inputs.c.operation_id == bindparam("id"))
 
 
@@ -98,6 +99,8 @@ def claim(
         return None
     first = operation.token == 0
     token = operation.token + 1
+    # An earlier attempt's secret may be among the writes that this transaction holds back.
+    needs_secrets = given.stream and (given.has_secrets or not first)
     claimed = Claim(
         lease=Lease(operation_id, token, worker.worker_id),
         agent=operation.agent,
@@ -109,7 +112,7 @@ def claim(
         traceparent=given.traceparent,
         stream=bool(given.stream),
         stream_notes=batches.notes_of(tx, operation_id) if given.stream and not first else {},
-        leaked_secrets=leaked_secrets.of_thread(tx, operation.thread_id) if given.stream else {},
+        leaked_secrets=leaked_secrets.of_thread(tx, operation.thread_id) if needs_secrets else {},
         has_forks=bool(given.has_forks),
         parent=operation.parent,
         calls={} if first else recorded.of_operation(tx, operation_id),

@@ -3,11 +3,13 @@
 A reader may lack the worker's variables, or have newer ones, and must hide these all the same.
 """
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, exists, select
 
 from holdover.digest import digest
 from holdover.ledger.sql.tables import leaked_secrets
 from holdover.ledger.sql.transaction import Lease, Transaction
+
+THREAD_HAS_ANY = exists().where(leaked_secrets.c.thread_id == bindparam("thread_id"))
 
 
 def note(tx: Transaction, lease: Lease, name: str, value: str) -> None:
