@@ -1,4 +1,4 @@
-"""A Python process that a command starts, and whose output the command keeps."""
+"""A Python process that a command starts, and whose output the command may keep."""
 
 import contextlib
 import os
@@ -27,7 +27,9 @@ class Child:
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         descriptors: Sequence[int] = (),
+        keeps_output: bool = True,
     ) -> None:
+        """Unless its output is kept, it writes to this process's stdout and stderr."""
         self.name = name
         self.first_lines: list[str] = []
         self._lines: deque[str] = deque()
@@ -36,8 +38,8 @@ class Child:
             cwd=cwd,
             env=env,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stdout=subprocess.PIPE if keeps_output else None,
+            stderr=subprocess.STDOUT if keeps_output else None,
             pass_fds=descriptors,
             start_new_session=True,
             text=True,
@@ -83,7 +85,8 @@ class Child:
         self._reader.join(_LAST_WORDS_SECONDS)
 
     def _read(self) -> None:
-        assert self._process.stdout is not None
+        if self._process.stdout is None:
+            return
         with self._process.stdout as output:
             for line in output:
                 self._lines.append(text := line.rstrip("\n"))

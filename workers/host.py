@@ -56,6 +56,7 @@ from holdover.workers.slots import Slots
 if TYPE_CHECKING:
     from holdover.telemetry.monitoring_port import MonitoringPort
     from holdover.workers.metrics import PrometheusMetrics
+    from holdover.workers.processes.link import LinkToSupervisor
 
 _SKIPPED = "skipped: nothing to claim"
 # After shutdown_seconds, this long is left for handing the jobs back.
@@ -138,8 +139,9 @@ class Host:
             lambda: len(self._roster.attempts()),
         )
 
-    def start(self) -> None:
-        if self._metrics:
+    def start(self, supervisor: "LinkToSupervisor | None" = None) -> None:
+        """A supervisor serves the monitoring port in the worker's place."""
+        if self._metrics and not supervisor:
             from holdover.telemetry.monitoring_port import MonitoringPort
 
             settings = self._config.monitoring
@@ -149,6 +151,8 @@ class Host:
         self._heartbeat.start()
         for loop in self._maintenance:
             loop.start()
+        if supervisor:
+            supervisor.report_ready(self, self._metrics.registry if self._metrics else None)
         self._log.info(
             "worker ready",
             agents=",".join(sorted(self._identity.agents)),

@@ -1,12 +1,15 @@
 """Starts a worker, as `holdover worker` does."""
 
-import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from holdover.config import Config
 from holdover.tasks.attempt.fault_points import FaultPoints
 from holdover.workers.celery.app import worker_app
-from holdover.workers.names import node_name
+from holdover.workers.names import default_name, node_name
+
+if TYPE_CHECKING:
+    from holdover.workers.processes.link import LinkToSupervisor
 
 
 def run_worker(
@@ -16,10 +19,10 @@ def run_worker(
     concurrency: int | None = None,
     agents: Sequence[str] = (),
     fault_points: FaultPoints | None = None,
+    supervisor: "LinkToSupervisor | None" = None,
 ) -> None:
-    name = name or f"worker-{os.getpid()}"
-    worker = worker_app(config, fault_points, agents).Worker(
-        hostname=node_name(name),
+    worker = worker_app(config, fault_points, agents, supervisor).Worker(
+        hostname=node_name(name or default_name()),
         concurrency=concurrency,
         quiet=True,
         # These serve features of Celery that Holdover does not use, and cost start-up time.

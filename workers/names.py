@@ -1,6 +1,17 @@
 """A worker's name in the ledger is the one that the user gave. Celery's has the host after it."""
 
+import os
 import socket
+
+
+def default_name() -> str:
+    return f"worker-{os.getpid()}"
+
+
+def numbered_name(name: str | None, number: int) -> str:
+    """For one of a supervisor's processes."""
+    own, at, host = (name or default_name()).partition("@")
+    return f"{own}-{number}{at}{host}"
 
 
 def node_name(name: str, host: str | None = None) -> str:

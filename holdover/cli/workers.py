@@ -1,5 +1,6 @@
 """The commands that run a worker, and list them."""
 
+import contextlib
 from typing import Annotated
 
 import typer
@@ -13,6 +14,8 @@ from holdover.producers.terminal.options import ConfigOption, JsonOption
 from holdover.producers.terminal.output import Part, print_json, print_table, say, styled_status
 from holdover.producers.terminal.text import local_time
 
+_MOST_PROCESSES = 256
+
 
 def worker(
     name: Annotated[
@@ -22,6 +25,16 @@ def worker(
         int | None,
         typer.Option("--concurrency", metavar="N", min=1, help="How many jobs it runs at a time."),
     ] = None,
+    processes: Annotated[
+        int | None,
+        typer.Option(
+            "--processes",
+            metavar="N",
+            min=1,
+            max=_MOST_PROCESSES,
+            help="Run this many workers, each with that concurrency, and restart any that dies.",
+        ),
+    ] = None,
     agents: Annotated[
         list[str] | None,
         typer.Option("--agents", metavar="A,B", help="Run only these agents' jobs."),
@@ -29,17 +42,34 @@ def worker(
     monitoring_port: MonitoringPortOption = None,
     monitoring_address: MonitoringAddressOption = None,
     config: ConfigOption = None,
+    # The descriptor of the socket that `--processes` gives each of its workers.
+    supervisor: Annotated[int | None, typer.Option("--supervisor", hidden=True)] = None,
 ) -> None:
     """Run a worker. On SIGTERM or Ctrl-C it hands its jobs back."""
-    settings = with_monitoring(load_config(config), monitoring_port, monitoring_address)
-    check_given({"worker's name": name})
-    chosen = [agent.strip() for listed in agents or () for agent in listed.split(",")]
-    for agent in chosen:
-        settings.check_agent(agent)
+    with contextlib.ExitStack() as stack:
+        link = None
+        if supervisor is not None:
+            from holdover.workers.processes.link import LinkToSupervisor
 
-    from holdover.workers.launch import run_worker
+            link = LinkToSupervisor(supervisor)
+            stack.enter_context(link.passing_on_refusal())
+        settings = with_monitoring(load_config(config), monitoring_port, monitoring_address)
+        check_given({"worker's name": name})
+        chosen = [agent.strip() for listed in agents or () for agent in listed.split(",")]
+        for agent in chosen:
+            settings.check_agent(agent)
+        if processes:
+            from holdover.workers.processes.supervisor import WorkerSupervisor
 
-    run_worker(settings, name=name, concurrency=concurrency, agents=chosen)
+            # A supervised worker opens no port, but keeps metrics only if there is one.
+            options = [f"--monitoring-port={settings.monitoring.port or 0}"]
+            options += [f"--agents={agent}" for agent in chosen]
+            options += [f"--concurrency={concurrency}"] if concurrency else []
+            WorkerSupervisor(settings, name, processes, options).run()
+        else:
+            from holdover.workers.launch import run_worker
+
+            run_worker(settings, name=name, concurrency=concurrency, agents=chosen, supervisor=link)
 
 
 def workers(as_json: JsonOption = False, config: ConfigOption = None) -> None:

@@ -27,8 +27,14 @@ class MonitoringPort(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
     def __init__(
-        self, settings: MonitoringConfig, probed: Probed, registry: CollectorRegistry
+        self,
+        settings: MonitoringConfig,
+        probed: Probed,
+        registry: CollectorRegistry,
+        *,
+        adds_process: bool = True,
     ) -> None:
+        """It adds `holdover_ready` to the registry and, by default, this process's series."""
         self.probed, self.registry = probed, registry
         self.address_family = socket.AF_INET6 if ":" in settings.address else socket.AF_INET
         try:
@@ -39,7 +45,8 @@ class MonitoringPort(socketserver.ThreadingTCPServer):
                 f"{getattr(error, 'strerror', error)}. Give each process a --monitoring-port of "
                 "its own, on one of this machine's addresses."
             ) from None
-        ProcessCollector(registry=registry)
+        if adds_process:
+            ProcessCollector(registry=registry)
         ready = Gauge("holdover_ready", "Whether /ready says yes.", registry=registry)
         ready.set_function(lambda: probed.why_not_ready() is None)
         threading.Thread(target=self.serve_forever, name="holdover-monitoring", daemon=True).start()

@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from celery import Celery, signals
 from celery.concurrency import get_implementation
@@ -28,11 +28,17 @@ from holdover.workers.celery.remote_control import register_commands
 from holdover.workers.host import Host
 from holdover.workers.names import ledger_name
 
+if TYPE_CHECKING:
+    from holdover.workers.processes.link import LinkToSupervisor
+
 DEFAULT_CONCURRENCY = 100
 
 
 def worker_app(
-    config: Config, fault_points: FaultPoints | None = None, agents: Sequence[str] = ()
+    config: Config,
+    fault_points: FaultPoints | None = None,
+    agents: Sequence[str] = (),
+    supervisor: "LinkToSupervisor | None" = None,
 ) -> Celery:
     app = celery_app(config)
     app.conf.update(
@@ -49,7 +55,7 @@ def worker_app(
     )
     # Celery warns root of pickled messages, which this app does not accept.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    hooks = _Hooks(config, fault_points, agents)
+    hooks = _Hooks(config, fault_points, agents, supervisor)
     decline_shared_tasks(app)
     register_tasks(app)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
@@ -69,11 +75,16 @@ class _Hooks:
     host: Host
 
     def __init__(
-        self, config: Config, fault_points: FaultPoints | None, agents: Sequence[str]
+        self,
+        config: Config,
+        fault_points: FaultPoints | None,
+        agents: Sequence[str],
+        supervisor: "LinkToSupervisor | None",
     ) -> None:
         self._config = config
         self._fault_points = fault_points
         self._agents = agents
+        self._supervisor = supervisor
         self._exiting = threading.Lock()
 
     def start(self, sender: Any, **_: Any) -> None:
@@ -85,7 +96,7 @@ class _Hooks:
             self.host = Host(
                 self._config, name, sender.concurrency, self._fault_points, self._agents
             )
-            self.host.start()
+            self.host.start(self._supervisor)
         except HoldoverError as error:
             sys.exit(str(error))  # Celery would log any other exception, and carry on.
         register_commands()

@@ -16,10 +16,9 @@ from holdover.tasks.attempt.positions import current_operation
 from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.internals.event_loop import callback_in
 from holdover.telemetry.log import log
+from holdover.workers.maintenance.stalls import UNHEALTHY_STALL_SECONDS, UNREADY_STALL_SECONDS
 
 WARNING_STALL_SECONDS = 1
-UNREADY_STALL_SECONDS = 5
-UNHEALTHY_STALL_SECONDS = 60
 LONGEST_STALL_SECONDS = 300
 _PAUSE_SECONDS = 0.25
 _WARN_AGAIN_SECONDS = 60

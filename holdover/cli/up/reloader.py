@@ -11,12 +11,13 @@ from pathlib import Path
 
 from holdover.child_process import Child
 from holdover.cli.up import file_audit
-from holdover.cli.up.supervisor import PAUSE_SECONDS, Supervisor, show_line
+from holdover.cli.up.supervisor import Supervisor, show_line
 from holdover.cli.up.watcher import Watcher
 from holdover.config import Config, load_config
 from holdover.errors import HoldoverError
 from holdover.ledger.limits.lines import Lines
 from holdover.producers.terminal.output import Styled, say, say_lines
+from holdover.supervision import PAUSE_SECONDS
 
 # A worker logs this, as text or as JSON, once it claims no more jobs.
 _CLAIMS_NO_MORE = re.compile(r'(info +|"event": ")worker stopping')

@@ -4,9 +4,8 @@ import contextlib
 import itertools
 import os
 import re
-import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from holdover.child_process import Child
 from holdover.cli.addresses import LOOPBACK
@@ -21,38 +20,29 @@ from holdover.ledger.connection.database import Database
 from holdover.producers.client import Client
 from holdover.producers.terminal.hints import command_line
 from holdover.producers.terminal.output import Styled, say
+from holdover.supervision import PAUSE_SECONDS, BaseSupervisor
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-PAUSE_SECONDS = 0.1
 # By the name of a child that has a page: its command, and how it says that it is ready.
 _PAGES = {"flower": ("flower", FLOWER_READY), "inbox": ("serve", INBOX_READY)}
-# What a worker gets beyond `shutdown_seconds`, to hand its jobs back and exit.
-_EXIT_SECONDS = 10
 # A start that takes longer than this shows its logs, which may say why.
 _QUIET_START_SECONDS = 20
 
 
-class Supervisor:
+class Supervisor(BaseSupervisor):
     def __init__(self, flower_port: int, inbox_port: int) -> None:
+        super().__init__()
         self._ports = {"flower": flower_port, "inbox": inbox_port}
         self._open = contextlib.ExitStack()
-        self._children: list[Child] = []
-        # Those of the children that are not yet known to be ready, and that were told to stop.
+        # Those of the children that are not yet known to be ready.
         self._starting: list[Child] = []
-        self._stopping: set[Child] = set()
-        self._signals: list[int] = []
         self._was_up = False
 
     def run(self, config: Config, worker_count: int) -> None:
         with self._open:
             self._use(config)
             self._worker_names = self._unused_names(worker_count)
-            with self._noting_signals():
-                try:
-                    say(f"Starting {', '.join(self._worker_names)}, the inbox and Flower...")
-                    self._supervise()
-                finally:
-                    self._stop_all()
+            say(f"Starting {', '.join(self._worker_names)}, the inbox and Flower...")
+            self._run_children()
 
     def _supervise(self) -> None:
         self._start_missing()
@@ -177,52 +167,17 @@ class Supervisor:
         for line in child.take():
             show_line(child, line)
 
-    def _ask_to_stop(self, children: Sequence[Child]) -> float:
-        """Gives the time by which they should have ended. A second signal would hurry a child."""
-        for child in set(children) - self._stopping:
-            child.ask_to_stop()
-            self._stopping.add(child)
-        return time.monotonic() + self._config.shutdown_seconds + _EXIT_SECONDS
+    def _announce_stop(self) -> None:
+        if self._was_up and self._children:
+            say()
+            say("Stopping. Tool calls in flight may finish; Ctrl-C again kills them.")
 
-    def _stop_all(self) -> None:
-        try:
-            deadline = self._ask_to_stop(self._children)
-            # A terminal that has hung up takes no output, and the workers still need their time.
-            if self._was_up and self._children:
-                with contextlib.suppress(OSError):
-                    say()
-                    say("Stopping. Tool calls in flight may finish; Ctrl-C again kills them.")
-            while self._children and time.monotonic() < deadline and not self._is_urged():
-                with contextlib.suppress(OSError):
-                    self._relay(stopping=True)
-                time.sleep(PAUSE_SECONDS)
-        finally:
-            for child in list(self._children):
-                self._remove(child)
-
-    def _is_urged(self) -> bool:
-        """A closing terminal sends SIGHUP more than once, which is no sign of impatience."""
-        return any(number != signal.SIGHUP for number in self._signals[1:])
+    def _look_at_stop(self) -> None:
+        self._relay(stopping=True)
 
     def _remove(self, child: Child) -> None:
-        self._children.remove(child)
         self._starting = [each for each in self._starting if each is not child]
-        self._stopping.discard(child)
-        child.kill()
-
-    @contextlib.contextmanager
-    def _noting_signals(self) -> Iterator[None]:
-        """An exception from a handler could come between a child's start and its being listed."""
-        earlier = {
-            number: signal.signal(number, lambda number, _: self._signals.append(number))
-            for number in _STOP_SIGNALS
-            if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN  # nohup
-        }
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
+        super()._remove(child)
 
 
 def _address(page: Child) -> str:

@@ -1,0 +1,1 @@
+"""`holdover worker --processes N`: several workers under one supervisor."""
