@@ -1,6 +1,7 @@
 """A scratch Holdover project on loopback, and every process that is started for it."""
 
 import contextlib
+import json
 import os
 import shutil
 import sys
@@ -16,12 +17,13 @@ from benchmarks.forks import Fork
 from benchmarks.interrupts import uninterrupted
 from holdover import Client
 from holdover.config import load_config
+from holdover.ledger.auth import identities
 from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database
 from tests.support.processes import Process
 from tests.support.services import Postgres, Redis
 
-_CHECKOUT = Path(__file__).parents[1]
+CHECKOUT = Path(__file__).parents[1]
 
 
 class Stack:
@@ -66,6 +68,23 @@ class Stack:
             schema.migrate(database)
         return self._cleanup.enter_context(Client(config))
 
+    def langgraph_file(self, **graphs: str) -> str:
+        """Write a `langgraph.json`, which turns the Agent Server's API on. Returns its name."""
+        project = {"dependencies": ["."], "graphs": graphs}
+        (self.folder / "langgraph.json").write_text(json.dumps(project))
+        return "langgraph.json"
+
+    def operator_key(self) -> str:
+        with contextlib.closing(Database(load_config(self.config))) as database:
+            return database.write(identities.create_key, "operator", None, None)[1]
+
+    def serve(self, port: int, **variables: str) -> Process:
+        """`holdover serve`. Returns once it listens."""
+        command = ["serve", "--config", self.config, "--port", port]
+        server = self.spawn("serve", "holdover", *command, **variables)
+        server.wait_for_port(port)
+        return server
+
     def worker(self, name: str, *options: str, **variables: str) -> Process:
         """`holdover worker`, as a user starts it. It logs "worker ready"."""
         command = ["worker", "--config", self.config, "--name", name, *options]
@@ -73,10 +92,15 @@ class Stack:
 
     def spawn(self, name: str, module: str, *args: object, **variables: str) -> Process:
         """`python -m MODULE`. Unlike a fork, it holds only what it imports itself."""
-        command = [sys.executable, "-m", module, *args]
-        environment = os.environ | variables | {"PYTHONPATH": str(_CHECKOUT)}
+        return self.run(name, [sys.executable, "-m", module, *args], variables)
+
+    def run(
+        self, name: str, command: list[object], variables: dict[str, str], cwd: Path | None = None
+    ) -> Process:
+        """Any program, with the checkout on its import path."""
+        environment = os.environ | variables | {"PYTHONPATH": str(CHECKOUT)}
         with uninterrupted():
-            process = Process(command, self.folder / f"{name}.log", env=environment)
+            process = Process(command, self.folder / f"{name}.log", env=environment, cwd=cwd)
             self._cleanup.callback(process.kill)
         return process
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from benchmarks.agent import Scripted
 from benchmarks.logs import Log
 
 LOG_VARIABLE = "BENCHMARK_LOG"
+MCP_AGENT = "benchmarks.load.agent:build"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Plan:
     tool: str = "record"
     calls: int = 3
     turn_seconds: float = 0
+    # Of random text. With 0, a result is one word.
+    result_bytes: int = 0
     # The model then keeps its slot until a file with the job's name appears beside the log.
     is_held: bool = False
 
@@ -37,9 +40,14 @@ class Planned(Scripted):
     folder: Path
     # By the server's name for a tool. Holdover puts a prefix before it, and the floor does not.
     tool_names: dict[str, str]
+    # Calls that it makes before those of the plan.
+    opening: Sequence[dict[str, Any]] = ()
 
     async def _agenerate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
         now = time.monotonic()
+        messages = [each for each in messages if each.type != "system"]
+        if getattr(messages[-1], "status", None) == "error":
+            raise RuntimeError(f"A call failed: {messages[-1].text}")
         job, fields = json.loads(messages[0].text)
         plan, turn = Plan(**fields), len(messages) // 2
         if turn == 0:
@@ -48,8 +56,11 @@ class Planned(Scripted):
             await asyncio.sleep(0.05)
         if plan.turn_seconds:
             await asyncio.sleep(plan.turn_seconds)
-        if turn < plan.calls:
-            call = {"name": self.tool_names[plan.tool], "args": {"job": job}, "id": f"id{turn}"}
+        if turn < len(self.opening):
+            reply = AIMessage("", tool_calls=[self.opening[turn] | {"id": f"id{turn}"}])
+        elif turn < len(self.opening) + plan.calls:
+            arguments = {"job": job} | ({"size": plan.result_bytes} if plan.result_bytes else {})
+            call = {"name": self.tool_names[plan.tool], "args": arguments, "id": f"id{turn}"}
             reply = AIMessage("", tool_calls=[call])
         else:
             self.log.append(kind="end", job=job, at=time.monotonic())
@@ -58,9 +69,18 @@ class Planned(Scripted):
 
 
 def build(tools: Sequence[BaseTool]) -> Any:
+    return assemble(tools)
+
+
+def assemble(
+    tools: Sequence[BaseTool],
+    create: Callable[..., Any] = create_agent,
+    model_class: type[Planned] = Planned,
+    opening: Sequence[dict[str, Any]] = (),
+) -> Any:
     path = Path(os.environ[LOG_VARIABLE])
     names = {tool.name.rpartition("__")[2]: tool.name for tool in tools}
-    model = Planned(log=Log(path), folder=path.parent, tool_names=names)
-    agent = create_agent(model, tools)
+    model = model_class(log=Log(path), folder=path.parent, tool_names=names, opening=opening)
+    agent = create(model, tools)
     model.log.append(kind="build", job=str(len(tools)), at=time.monotonic())
     return agent

@@ -31,19 +31,28 @@ class Figures:
         return self._samples[system][measure]
 
     def compare_with_floor(self, measure: str) -> None:
-        """Adds "ratio", of each round to the floor's in the same round."""
-        floor = self.of(FLOOR, measure)
-        for system in self._samples.keys() - {FLOOR}:
-            for ours, theirs in zip(self.of(system, measure), floor, strict=True):
-                self.add(system, {"ratio": ours / theirs})
+        self.compare(measure, FLOOR, "ratio")
+
+    def compare(self, measure: str, base: str, name: str) -> None:
+        """Adds the measure `name`: the ratio of each round to that of `base` in the same round."""
+        for system in self._samples.keys() - {base}:
+            for ours, theirs in zip(self.of(system, measure), self.of(base, measure), strict=True):
+                self.add(system, {name: ours / theirs})
 
     def table(
-        self, titles: Mapping[str, str], cell: Callable[[Sequence[float]], str] = median_and_range
+        self,
+        titles: Mapping[str, str],
+        cell: Callable[[Sequence[float]], str] = median_and_range,
+        *,
+        row_per_system: bool = False,
     ) -> str:
-        rows = [["", *self._samples], ["---"] * (len(self._samples) + 1)]
+        rows = [["", *self._samples]]
         for measure, title in titles.items():
             found = (each.get(measure) for each in self._samples.values())
             rows.append([title, *(cell(samples) if samples else "" for samples in found)])
+        if row_per_system:
+            rows = [list(column) for column in zip(*rows, strict=True)]
+        rows.insert(1, ["---"] * len(rows[0]))
         return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

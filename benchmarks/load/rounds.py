@@ -4,20 +4,24 @@ import contextlib
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
-from benchmarks.load.agent import Plan
+from benchmarks.load.agent import MCP_AGENT, Plan
 from benchmarks.load.gauges import cpu_seconds
 from benchmarks.load.systems import FLOOR, STACKS, System, start
 from benchmarks.stack import Stack
 
 CONCURRENCY = 32
+_USUAL_PLAN = Plan()
+
+T = TypeVar("T")
 
 
 @contextlib.contextmanager
-def warm_systems(tools: int = 2) -> Iterator[list[System]]:
+def warm_systems(tools: int = 2, factory: str = MCP_AGENT) -> Iterator[list[System]]:
     with contextlib.ExitStack() as stacks:
         systems = [
-            start(name, stacks.enter_context(Stack()), CONCURRENCY, tools)
+            start(name, stacks.enter_context(Stack()), CONCURRENCY, tools, factory)
             for name in (FLOOR, *STACKS)
         ]
         for system in systems:
@@ -25,7 +29,7 @@ def warm_systems(tools: int = 2) -> Iterator[list[System]]:
         yield systems
 
 
-def turns(systems: Sequence[System], rounds: int) -> Iterator[System]:
+def turns(systems: Sequence[T], rounds: int) -> Iterator[T]:
     """Another system goes first in each round, so that a drift of the machine favours none."""
     for number in range(rounds):
         print(f"Round {number + 1} of {rounds}", file=sys.stderr)
@@ -33,12 +37,14 @@ def turns(systems: Sequence[System], rounds: int) -> Iterator[System]:
             yield systems[(number + place) % len(systems)]
 
 
-def run_round(system: System, jobs: int) -> dict[str, float]:
+def run_round(
+    system: System, jobs: int, plan: Plan = _USUAL_PLAN, *, in_bulk: bool = False
+) -> dict[str, float]:
     """Milliseconds of CPU per job for each process and as "sum", and the "rate" per second."""
     processes = {"worker": system.worker} | system.services
     before = {part: cpu_seconds(each.popen.pid) for part, each in processes.items()}
     began = time.monotonic()
-    system.run(jobs, Plan())
+    system.run(jobs, plan, in_bulk=in_bulk)
     seconds = time.monotonic() - began
     spent = {
         part: 1000 * (cpu_seconds(each.popen.pid) - before[part]) / jobs

@@ -6,6 +6,7 @@ python -m benchmarks.load.server PORT LOG TOOLS. SIGUSR1 adds a tool.
 import asyncio
 import contextlib
 import json
+import os
 import re
 import signal
 import sys
@@ -16,7 +17,8 @@ from typing import Any
 from benchmarks.logs import Log
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
-_ARGUMENTS = {"type": "object", "properties": {"job": {"type": "string"}}, "required": ["job"]}
+_FIELDS = {"job": {"type": "string"}, "size": {"type": "integer"}}
+_ARGUMENTS = {"type": "object", "properties": _FIELDS, "required": ["job"]}
 _FORM = {"type": "object", "properties": {"code": {"type": "string"}}}
 _QUESTION = {
     "method": "elicitation/create",
@@ -58,7 +60,8 @@ class _Server:
         if call["name"] == "ask" and not call.get("inputResponses"):
             return {"resultType": "input_required", "inputRequests": {"code": _QUESTION}}
         self._log.append(kind="effect", job=call["arguments"]["job"], at=time.monotonic())
-        return {"content": [{"type": "text", "text": "Noted."}]}
+        text = os.urandom(call["arguments"].get("size", 0) // 2).hex() or "Noted."
+        return {"content": [{"type": "text", "text": text}]}
 
 
 if __name__ == "__main__":

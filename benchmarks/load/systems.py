@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from benchmarks.load.agent import LOG_VARIABLE, Plan
+from benchmarks.load.agent import LOG_VARIABLE, MCP_AGENT, Plan
 from benchmarks.logs import Log
 from benchmarks.stack import Stack
 from holdover import Operation, Status
@@ -75,38 +75,53 @@ class System(ABC):
         if wrong := [job for job in jobs if len(effects.get(job, ())) != plan.calls]:
             raise RuntimeError(f"{self.name}: {wrong[0]} did not have {plan.calls} effects.")
 
-    def run(self, count: int, plan: Plan) -> None:
+    def run(self, count: int, plan: Plan, *, in_bulk: bool = False) -> None:
         jobs = self.new_jobs(count)
-        for job in jobs:
-            self.submit(job, plan)
+        if in_bulk:
+            self.submit_many(jobs, plan)
+        else:
+            for job in jobs:
+                self.submit(job, plan)
         self.finish(jobs, plan)
 
 
+def connect(stack: Stack, process: Process, port: int) -> socket.socket:
+    process.wait_for_port(port)
+    connection = socket.create_connection(("127.0.0.1", port))
+    stack.close_at_exit(connection.close)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return connection
+
+
 class Floor(System):
-    def __init__(self, stack: Stack, concurrency: int, tools: int) -> None:
+    def __init__(
+        self, stack: Stack, concurrency: int, tools: int, factory: str = MCP_AGENT
+    ) -> None:
         super().__init__(FLOOR, stack, tools)
         port = free_port()
         self.worker = stack.spawn(
-            "floor", "benchmarks.load.floor", port, self._url, concurrency, **self._variables
+            "floor",
+            "benchmarks.load.floor",
+            port,
+            self._url,
+            concurrency,
+            factory,
+            **self._variables,
         )
-        self.worker.wait_for_port(port)
-        self._socket = socket.create_connection(("127.0.0.1", port))
-        stack.close_at_exit(self._socket.close)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket = connect(stack, self.worker, port)
 
     def submit(self, job: str, plan: Plan) -> None:
         self._socket.sendall(f"{plan.prompt(job)}\n".encode())
 
 
 class Holdover(System):
-    def __init__(self, name: str, stack: Stack, concurrency: int, tools: int = 2) -> None:
+    def __init__(
+        self, name: str, stack: Stack, concurrency: int, tools: int = 2, factory: str = MCP_AGENT
+    ) -> None:
         super().__init__(name, stack, tools)
-        settings: dict[str, Any] = {
-            "servers": {"notes": {"url": self._url}},
-            "agents": {"agent": {"factory": "benchmarks.load.agent:build", "servers": ["notes"]}},
-        }
+        settings = self._agent_settings(stack, factory)
         self.postgres: Postgres | None = None
-        if name == SERVERS:
+        if name != EMBEDDED:
             self.postgres, redis = stack.start_services()
             self.services = {"database": self.postgres.process, "broker": redis.process}
             settings |= {"database": self.postgres.new_database(), "broker": redis.url}
@@ -114,6 +129,14 @@ class Holdover(System):
         self.sqlite_file = self.client.config.state_folder / "ledger.db"
         self.worker = stack.worker("worker", "--concurrency", str(concurrency), **self._variables)
         self.until(lambda: "worker ready" in self.worker.output, "the worker")
+
+    def _agent_settings(self, stack: Stack, factory: str) -> dict[str, Any]:
+        if factory != MCP_AGENT:
+            return {"agents": {"agent": {"factory": factory}}}
+        return {
+            "servers": {"notes": {"url": self._url}},
+            "agents": {"agent": {"factory": factory, "servers": ["notes"]}},
+        }
 
     def submit(self, job: str, plan: Plan) -> None:
         self.client.submit("agent", plan.prompt(job), operation_id=job)
@@ -140,7 +163,9 @@ class Holdover(System):
         return found
 
 
-def start(name: str, stack: Stack, concurrency: int, tools: int = 2) -> System:
+def start(
+    name: str, stack: Stack, concurrency: int, tools: int = 2, factory: str = MCP_AGENT
+) -> System:
     if name == FLOOR:
-        return Floor(stack, concurrency, tools)
-    return Holdover(name, stack, concurrency, tools)
+        return Floor(stack, concurrency, tools, factory)
+    return Holdover(name, stack, concurrency, tools, factory)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from benchmarks.database_cost import server_pids, transactions
 from benchmarks.stack import Stack
-from holdover.ledger.auth import identities
 from holdover.ledger.connection.database import Database
 from tests.support.processes import free_port
 
@@ -25,15 +24,13 @@ class Site:
         )
         self.database = Database(self.client.config)
         stack.close_at_exit(self.database.close)
-        _, self.key = self.database.write(identities.create_key, "operator", None, None)
+        self.key = stack.operator_key()
         self.port = free_port()
-        words = ["serve", "--config", stack.config, "--port", self.port]
-        self.server = stack.spawn("serve", "holdover", *words)
-        self.server.wait_for_port(self.port)
-        self._postmaster = postgres.process.popen.pid
+        self.server = stack.serve(self.port)
+        self.postmaster = postgres.process.popen.pid
 
     def database_seconds(self) -> float:
-        return process_seconds([self._postmaster, *server_pids(self.database)])
+        return process_seconds([self.postmaster, *server_pids(self.database)])
 
     def transactions(self) -> int:
         return transactions(self.database)

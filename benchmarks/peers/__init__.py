@@ -1,0 +1,1 @@
+"""Holdover beside tuned Celery, DBOS and Aegra, which are installed in .cache/peers."""

@@ -1,0 +1,1 @@
+"""What runs in the peers' environment. None of it may import Holdover."""
