@@ -10,7 +10,8 @@ import psycopg
 from redis import Redis
 
 from benchmarks.interrupts import uninterrupted
-from benchmarks.soak.jobs import LEASE_SECONDS, Server
+from benchmarks.soak.jobs import LEASE_SECONDS
+from benchmarks.soak.replicas import Replicas
 from benchmarks.soak.world import World
 from holdover import Status, Unavailable
 
@@ -28,8 +29,7 @@ def _freeze(scene: Scene, least_leases: float, most_leases: float) -> None:
     scene.world.fleet.freeze(scene.worker, seconds)
 
 
-def _kill_replica(scene: Scene, server: Server) -> None:
-    replicas = scene.world.servers[server]
+def _kill_replica(scene: Scene, replicas: Replicas) -> None:
     replicas.kill(scene.chance.choice(replicas.ports))
 
 
@@ -99,9 +99,10 @@ FAULTS: dict[str, Callable[[Scene], bool | None]] = {
     "worker terminated": lambda scene: scene.world.fleet.terminate(scene.worker),
     "worker frozen within its lease": lambda scene: _freeze(scene, 0.1, 0.6),
     "worker frozen past its lease": lambda scene: _freeze(scene, 1.5, 3),
-    "plain replica killed": lambda scene: _kill_replica(scene, "plain"),
-    "guarded replica killed": lambda scene: _kill_replica(scene, "guarded"),
-    "task server killed": lambda scene: _kill_replica(scene, "tasks"),
+    "plain replica killed": lambda scene: _kill_replica(scene, scene.world.servers["plain"]),
+    "guarded replica killed": lambda scene: _kill_replica(scene, scene.world.servers["guarded"]),
+    "task server killed": lambda scene: _kill_replica(scene, scene.world.servers["tasks"]),
+    "API replica killed": lambda scene: _kill_replica(scene, scene.world.api),
     "MCP connections cut": _cut_servers,
     "Redis connections cut": lambda scene: scene.world.redis_proxy.cut(),
     "PostgreSQL connections cut": _cut_postgres,

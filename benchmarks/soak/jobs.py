@@ -3,9 +3,10 @@
 import itertools
 import json
 import random
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 # Both are short, so that freezes outlast them and doubts are settled within a soak.
 LEASE_SECONDS = 3
@@ -14,12 +15,20 @@ TIMEOUT_SECONDS = 8
 # "local" stands for the agent's own plain tools.
 Server = Literal["plain", "guarded", "tasks", "local"]
 Tool = Literal["look", "pay", "refund", "enrol", "nap", "listen", "delegate"]
+# What a client does beyond one submit. All but "fork" go through the Agent Server's API.
+Script = Literal["resume", "stream", "regenerate", "edit", "rollback", "fork"]
 
 SERVERS: tuple[Server, ...] = ("plain", "guarded", "tasks", "local")
 # The tools with an effect. `refund` needs approval, and `enrol` shows the very same form twice.
 QUESTIONS: dict[Tool, int] = {"pay": 0, "refund": 1, "enrol": 2}
 _WEIGHTS: dict[Tool, int] = {"look": 3, "pay": 4, "refund": 2, "enrol": 1}
 _LOCAL_WEIGHTS: dict[Tool, int] = _WEIGHTS | {"nap": 3, "listen": 3, "delegate": 2}
+SCRIPTS: tuple[Script, ...] = get_args(Script)
+# These leave steps behind, and make their calls anew.
+_REPEATING: tuple[Script, ...] = ("regenerate", "edit", "rollback", "fork")
+# They ask nobody, as a person who is asked anew may rightly decide otherwise.
+_REPEATING_WEIGHTS: dict[Tool, int] = {"look": 1, "pay": 4}
+_RESUMING_WEIGHTS: dict[Tool, int] = {"pay": 1, "refund": 2, "enrol": 2}
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,12 @@ class Job:
     server: Server
     turns: tuple[tuple[Call, ...], ...]
     thread: str | None = None
+    # With one, the job is all the operations on its thread.
+    script: Script | None = None
+
+    @property
+    def repeats_steps(self) -> bool:
+        return self.script in _REPEATING
 
     @property
     def calls(self) -> list[Call]:
@@ -51,15 +66,29 @@ class Job:
 
 
 def endless_jobs(seed: int) -> Iterator[Job]:
-    """One call, two in a row, or two side by side. The servers take turns. Half have a thread."""
+    """One call, two in a row, or two side by side. The servers take turns.
+
+    Of every four turns, two have no thread, one has a thread, and one has a script too.
+    """
     chance = random.Random(f"jobs {seed}")
     for number, server in enumerate(itertools.cycle(SERVERS)):
-        name = f"{server}-{number}"
-        weights = _LOCAL_WEIGHTS if server == "local" else _WEIGHTS
+        cycle, turn = divmod(number // len(SERVERS), 4)
+        script = SCRIPTS[cycle % len(SCRIPTS)] if turn == 1 else None
+        name = f"{server}-{number}" + (f"-{script}" if script else "")
+        weights = _weights(server, script)
         tools = chance.choices(list(weights), list(weights.values()), k=2)
         first, second = (Call(tool, f"{name}/{at}") for at, tool in enumerate(tools))
         shapes = [((first,),), ((first,), (second,)), ((first, second),)]
-        yield Job(name, server, chance.choice(shapes), name if number // len(SERVERS) % 2 else None)
+        thread = str(uuid.uuid5(uuid.NAMESPACE_OID, name)) if turn % 2 else None
+        yield Job(name, server, chance.choice(shapes), thread, script)
+
+
+def _weights(server: Server, script: Script | None) -> dict[Tool, int]:
+    if script in _REPEATING:
+        return _REPEATING_WEIGHTS
+    if script == "resume":
+        return _RESUMING_WEIGHTS
+    return _LOCAL_WEIGHTS if server == "local" else _WEIGHTS
 
 
 def children_of(call: Call) -> list[Job]:

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from benchmarks.soak.jobs import (
     LEASE_SECONDS,
@@ -15,6 +16,7 @@ from benchmarks.soak.jobs import (
     reading,
     signals_of,
 )
+from benchmarks.soak.losses import Landing, Loss, unexcused
 from holdover import Status
 
 DECLINED = "declined"
@@ -41,7 +43,7 @@ class Ending:
 class Evidence:
     jobs: Sequence[Job]
     effects: Sequence[Effect]
-    # By operation ID.
+    # By operation ID. A job with a script has that of its thread.
     endings: Mapping[str, Ending]
     # By item: what the person replied to its approvals and forms, in order.
     answers: Mapping[str, Sequence[str]]
@@ -51,6 +53,8 @@ class Evidence:
     standstill_seconds: Mapping[str, float]
     # By item: how long its sleep lasted.
     nap_seconds: Mapping[str, float]
+    losses: Sequence[Loss] = ()
+    landings: Sequence[Landing] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,9 @@ def judge(evidence: Evidence) -> list[Finding]:
         for job in evidence.jobs
         for kind, detail in _of_job(job, effects, evidence)
     ]
+    for loss in unexcused(evidence.losses, evidence.landings):
+        detail = f"{loss.worker}, at {datetime.fromtimestamp(loss.at, UTC):%H:%M:%S.%f}"
+        findings.append(Finding("live worker taken for dead", loss.operation_id, detail))
     wanted = {call.item for job in evidence.jobs for _, call in _with_effects(job)}
     strays = [item for item, found in effects.items() if found and item not in wanted]
     return findings + [Finding("stray effect", None, item) for item in strays]

@@ -7,6 +7,7 @@ import time
 import psycopg
 
 from benchmarks.soak.jobs import LEASE_SECONDS, TIMEOUT_SECONDS
+from benchmarks.soak.losses import Loss
 from benchmarks.soak.standstills import Look, Sighting, Standstills
 from benchmarks.soak.world import World
 
@@ -48,6 +49,15 @@ _WAKE_UPS = """
     SELECT data::json->>'wait', count(*) FROM holdover_events WHERE kind = 'woken'
     GROUP BY 1 ORDER BY 1
 """
+_LOSSES = """
+    SELECT data::json->>'worker', extract(epoch FROM at)::float8, operation_id
+    FROM holdover_events WHERE kind = 'worker_lost' ORDER BY at
+"""
+
+
+def losses(world: World) -> list[Loss]:
+    with psycopg.connect(world.ledger_url) as ledger:
+        return [Loss(*row) for row in ledger.execute(_LOSSES)]
 
 
 def wake_ups(world: World) -> dict[str, int]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from benchmarks.soak.fleet import Fleet
+from benchmarks.soak.jobs import Job
 from benchmarks.soak.judge import DECLINED
 from benchmarks.soak.plain_log import PlainLog
 from holdover import Question
@@ -27,8 +28,11 @@ class Person:
         self.answers = defaultdict[str, list[str]](list)
         self.doubted: set[str] = set()
 
-    def reply_to(self, question: Question) -> Reply | None:
-        """None while it is too early to tell."""
+    def reply_to(self, question: Question, job: Job | None) -> Reply | None:
+        """None while it is too early to tell. A child has no `job`."""
+        if job and job.repeats_steps and question.request_type == "approval":
+            # The steps left behind had used this tool. The judge sees it if the call is a repeat.
+            self.replies[question.question_id] = "accept", {}
         if question.question_id not in self.replies:
             decide = self._reconcile if question.request_type == "reconcile" else self._fill_in
             if (reply := decide(question)) is not None:

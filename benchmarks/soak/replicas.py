@@ -1,4 +1,4 @@
-"""The replicas of one MCP server, behind one address."""
+"""The replicas of one server, behind one address."""
 
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +29,8 @@ class Replicas:
             until(lambda port=port: accepts(port), f"a replica of {name}")
         self.ports = list(self._processes)
         self.proxy = Proxy(stack, name, self.ports)
-        self.url = f"http://127.0.0.1:{self.proxy.port}/mcp"
+        self.address = f"http://127.0.0.1:{self.proxy.port}"
+        self.url = f"{self.address}/mcp"
 
     def kill(self, port: int) -> None:
         self._processes[port].kill()

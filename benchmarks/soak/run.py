@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from benchmarks.soak.faults import FAULTS, Scene, deal
-from benchmarks.soak.jobs import TIMEOUT_SECONDS, endless_jobs
+from benchmarks.soak.jobs import TIMEOUT_SECONDS
 from benchmarks.soak.judge import Ending, Evidence
-from benchmarks.soak.lookout import keep_watch
+from benchmarks.soak.lookout import keep_watch, losses
+from benchmarks.soak.losses import Landing
 from benchmarks.soak.person import Person
 from benchmarks.soak.standstills import Standstills
 from benchmarks.soak.traffic import Traffic, all_operations, running_jobs
 from benchmarks.soak.world import World
-from holdover import Operation
+from holdover import Operation, Status
 
 _MOST_JOBS_IN_FLIGHT = 150
 # Several times the longest backoff.
@@ -40,15 +41,16 @@ class Soak:
             ((at + self._chance.random()) * spacing, name)
             for at, name in enumerate(deal(faults, self._chance))
         )
-        self.landed = Counter[str]()
+        self._landings: list[Landing] = []
+        self._stop = threading.Event()
         self._landed_at = 0.0
         self._standstills = Standstills()
         self.person = Person(world.plain_log, world.fleet, TIMEOUT_SECONDS, seed)
-        self._traffic = Traffic(world.client, self.person, endless_jobs(seed), self._window)
-        self._traffic.wanted = jobs
+        self.traffic = Traffic(world, self.person, seed, self._window, self._stop)
+        self.traffic.wanted = jobs
 
     def run(self) -> Evidence:
-        traffic = self._traffic
+        traffic = self.traffic
         with self._flowing() as flow:
             while self.pending or traffic.finished < traffic.wanted:
                 if flow.done() or time.monotonic() - traffic.progressed_at > _STUCK_SECONDS:
@@ -68,23 +70,33 @@ class Soak:
                 time.sleep(_TICK_SECONDS)
         operations = all_operations(self._world.client)
         children = Counter(each.parent for each in operations)
+        endings: dict[str, Ending] = {}
+        standstills: dict[str, float] = {}
+        # A thread ends as its newest operation does, unless an earlier one is stuck or has failed.
+        for each in sorted(operations[::-1], key=_went_wrong):
+            name = traffic.name_of(each)
+            endings[name] = _ending(each, children[each.operation_id])
+            seconds = self._standstills.longest.get(each.operation_id, 0)
+            standstills[name] = max(standstills.get(name, 0), seconds)
         return Evidence(
             list(traffic.accepted.values()),
             self._world.effects(),
-            {each.operation_id: _ending(each, children[each.operation_id]) for each in operations},
+            endings,
             self.person.answers,
             frozenset(self.person.doubted),
-            self._standstills.longest,
+            standstills,
             self._world.plain_log.nap_seconds(),
+            losses(self._world),
+            self._landings,
         )
 
     @contextlib.contextmanager
     def _flowing(self) -> Iterator[Future[None]]:
-        stop = threading.Event()
+        stop = self._stop
         with ThreadPoolExecutor(2) as pool:
             watch = pool.submit(keep_watch, self._world, self._standstills, stop)
             try:
-                yield (flow := pool.submit(self._traffic.run, stop))
+                yield (flow := pool.submit(self.traffic.run))
             finally:
                 stop.set()
             flow.result()
@@ -92,7 +104,7 @@ class Soak:
 
     def _land_if_due(self) -> None:
         due, name = self.pending[0]
-        finished = self._traffic.finished
+        finished = self.traffic.finished
         if finished < due or time.monotonic() < self._landed_at + _LEAST_GAP_SECONDS:
             return
         running = running_jobs(self._world.client)
@@ -101,11 +113,16 @@ class Soak:
             target = f" ({worker}, with {running[worker]})" if name.startswith("worker") else ""
             self._say(f"{finished} finished, {running.total()} running: {name}{target}")
             self._landed_at = time.monotonic()
+            began_at = time.time()
             if FAULTS[name](Scene(self._world, worker, self._chance)) is False:
                 return
             self.pending.popleft()
-            self.landed[name] += 1
+            self._landings.append(Landing(name, worker, began_at, time.time()))
             self._landed_at = time.monotonic()
+
+
+def _went_wrong(operation: Operation) -> bool:
+    return operation.status not in (Status.COMPLETED, Status.CANCELLED)
 
 
 def _ending(operation: Operation, children: int) -> Ending:

@@ -22,8 +22,8 @@ class Signaller:
             and (item in awaited or random.Random(f"{item} {self._sent[item]}").random() < 0.5)
         ]
 
-    def send_next(self, job: Job, item: str) -> None:
+    def send_next(self, operation: Operation, item: str) -> None:
         """Those before it go again first, under their keys, which must change nothing."""
         for data in signals_of(item)[: self._sent[item] + 1]:
-            self._client.signal(job.operation_id, item, data, key=data)
+            self._client.signal(operation.operation_id, item, data, key=data)
         self._sent[item] += 1

@@ -58,7 +58,6 @@ class World:
 
         shared = {"timeout_seconds": TIMEOUT_SECONDS, "tools": {"refund": {"approval": True}}}
         local = {
-            "factory": "benchmarks.soak.local_tools:build",
             "context": {"log": str(log_path)},
             "local_tools": {
                 **{f"local__{name}": {"read_only": True} for name in _WITHOUT_EFFECT},
@@ -69,6 +68,7 @@ class World:
             {
                 "database": self._through(self.postgres_proxy, self.ledger_url),
                 "broker": f"redis://127.0.0.1:{self.redis_proxy.port}/0",
+                "langgraph_file": stack.langgraph_file(local="benchmarks.soak.local_tools:build"),
                 "lease_seconds": LEASE_SECONDS,
                 "servers": {
                     "plain": shared | {"url": self.servers["plain"].url},
@@ -82,6 +82,8 @@ class World:
                 | {"local": local},
             }
         )
+        self.key = stack.operator_key()
+        self.api = Replicas(stack, "api", "benchmarks.soak.api_server:serve", stack.config)
         self.fleet = Fleet(stack)
 
     def after(self, seconds: float, end_fault: Callable[[], object]) -> None:
@@ -96,7 +98,7 @@ class World:
             self._later.remove(due)
             due[1]()
         self.fleet.tend()
-        for replicas in self.servers.values():
+        for replicas in (self.api, *self.servers.values()):
             replicas.tend()
 
     def effects(self) -> list[Effect]:

@@ -8,8 +8,10 @@ from typing import get_args
 
 import pytest
 
+from benchmarks.soak.faults import FAULTS
 from benchmarks.soak.jobs import (
     LEASE_SECONDS,
+    SCRIPTS,
     Call,
     Job,
     children_of,
@@ -18,6 +20,7 @@ from benchmarks.soak.jobs import (
     signals_of,
 )
 from benchmarks.soak.judge import DECLINED, Effect, Ending, Evidence, judge
+from benchmarks.soak.losses import Landing, Loss
 from benchmarks.soak.standstills import Look, Sighting, Standstills
 from holdover import Status
 from holdover.records import WaitKind
@@ -143,14 +146,37 @@ def test_the_judge_rejects_a_job_that_stands_still_beside_an_idle_worker(kinds, 
     assert {finding.kind for finding in judge(evidence)} == kinds
 
 
+@pytest.mark.parametrize(
+    ("fault", "worker", "leases_later", "is_excused"),
+    [
+        ("worker killed", "w1", 100, True),
+        ("worker killed", "w1", -1, False),
+        ("worker killed", "w2", 0, False),
+        ("worker frozen past its lease", "w1", 3, True),
+        ("worker frozen past its lease", "w1", 5, False),
+        ("PostgreSQL crashed", "w2", 0.5, True),
+        ("PostgreSQL crashed", "w2", 2, False),
+        ("PostgreSQL connections cut", "w1", 0, False),
+    ],
+)
+def test_the_judge_rejects_a_live_worker_taken_for_dead(fault, worker, leases_later, is_excused):
+    assert fault in FAULTS
+    loss = Loss("w1", 100 + leases_later * LEASE_SECONDS, "a")
+    evidence = replace(GOOD, losses=[loss], landings=[Landing(fault, worker, 99, 100)])
+    kinds = [finding.kind for finding in judge(evidence)]
+    assert kinds == ([] if is_excused else ["live worker taken for dead"])
+
+
 # The soak notices by itself when jobs stand still. This limit only has to outlast a slow machine.
 @pytest.mark.timeout(600)
 def test_jobs_come_through_every_kind_of_fault(capfd) -> None:
-    options = ["--jobs", "120", "--faults", "17", "--seed", "1"]
+    options = ["--jobs", "120", "--faults", "18", "--seed", "1"]
     with subprocess.Popen([sys.executable, "-m", "benchmarks.soak", *options], cwd=ROOT) as soak:
         try:
             assert soak.wait() == 0
         finally:
             soak.terminate()  # Unlike a kill, this lets it end what it has started.
-    woken = capfd.readouterr().out.partition("Wake-ups of parked jobs")[2]
+    summary, _, woken = capfd.readouterr().out.partition("Wake-ups of parked jobs")
+    assert all(fault in summary for fault in FAULTS)
+    assert all(f"'{script}'" in summary for script in SCRIPTS)
     assert all(f"'{kind}'" in woken for kind in get_args(WaitKind))
