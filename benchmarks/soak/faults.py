@@ -56,6 +56,12 @@ def _cut_postgres(scene: Scene) -> None:
     scene.world.guarded_postgres_proxy.cut()
 
 
+def _silence_postgres(scene: Scene) -> None:
+    # A worker takes a lease's time to tell a silent connection from a slow one.
+    scene.world.ledger_fails_until = time.monotonic() + LEASE_SECONDS
+    scene.world.postgres_proxy.silence_some()
+
+
 def _take_no_writes(scene: Scene) -> None:
     """As in a failover. Sessions that begin meanwhile stay read-only afterwards."""
     ledger = scene.world.ledger_url.rpartition("/")[2]
@@ -64,7 +70,9 @@ def _take_no_writes(scene: Scene) -> None:
         admin.execute(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [ledger]
         )
-        time.sleep(LEASE_SECONDS * scene.chance.uniform(0.5, 3))
+        seconds = LEASE_SECONDS * scene.chance.uniform(0.5, 3)
+        scene.world.ledger_fails_until = time.monotonic() + seconds
+        time.sleep(seconds)
         admin.execute(f"ALTER DATABASE {ledger} RESET default_transaction_read_only")
 
 
@@ -106,7 +114,7 @@ FAULTS: dict[str, Callable[[Scene], bool | None]] = {
     "MCP connections cut": _cut_servers,
     "Redis connections cut": lambda scene: scene.world.redis_proxy.cut(),
     "PostgreSQL connections cut": _cut_postgres,
-    "PostgreSQL connections silent": lambda scene: scene.world.postgres_proxy.silence_some(),
+    "PostgreSQL connections silent": _silence_postgres,
     "PostgreSQL read-only": _take_no_writes,
     "submit left uncommitted": _leave_submit_uncommitted,
     "MCP server silent": _silence_server,

@@ -79,4 +79,5 @@ def keep_watch(world: World, standstills: Standstills, stop: threading.Event) ->
                     for name, agent, event, is_in_call in ledger.execute(_JOBS, [TIMEOUT_SECONDS])
                 }
                 has_idle = any(world.fleet.is_working(name) for (name,) in idle)
-                standstills.note(Look(time.monotonic(), has_idle, jobs))
+                now = time.monotonic()
+                standstills.note(Look(now, has_idle and now > world.ledger_fails_until, jobs))

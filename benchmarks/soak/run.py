@@ -73,7 +73,7 @@ class Soak:
         endings: dict[str, Ending] = {}
         standstills: dict[str, float] = {}
         # A thread ends as its newest operation does, unless an earlier one is stuck or has failed.
-        for each in sorted(operations[::-1], key=_went_wrong):
+        for each in sorted(operations, key=lambda each: (_went_wrong(each), each.created_at)):
             name = traffic.name_of(each)
             endings[name] = _ending(each, children[each.operation_id])
             seconds = self._standstills.longest.get(each.operation_id, 0)

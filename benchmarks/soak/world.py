@@ -23,6 +23,8 @@ class World:
         self.guarded_postgres_proxy = Proxy(stack, "guarded-postgres", [self.postgres.port])
         self.ledger_url = self.postgres.new_database()
         self.silent_servers: set[str] = set()
+        # Until then no worker can be expected to write, however recent its heartbeat.
+        self.ledger_fails_until = 0.0
         self._later: list[tuple[float, Callable[[], object]]] = []
         self.redis_proxy = Proxy(stack, "redis", [self.redis.port])
 
