@@ -1,6 +1,7 @@
 """The saver that a running graph gets. It stores nothing that came of a halt or an error."""
 
 from concurrent.futures import Future
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -14,6 +15,7 @@ from langgraph.errors import GraphInterrupt
 
 from holdover.ledger.state import checkpoints
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
+from holdover.ledger.state.deltas import Typed
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.checkpoints.reader import stream_of
 from holdover.tasks.checkpoints.saver import LedgerSaver, Writes
@@ -25,6 +27,7 @@ class AttemptSaver(LedgerSaver):
         super().__init__(attempt.services.database, attempt.services.writer, attempt.lease)
         self.attempt, claim = attempt, attempt.claim
         self.starts_empty = not claim.has_state
+        self._begun: set[Stream] = set()
 
     @property
     def checkpoint_id(self) -> str | None:
@@ -36,6 +39,7 @@ class AttemptSaver(LedgerSaver):
         """A subgraph has been left. This is committed before the writes that follow."""
         stream = stream_of(config)
         self.attempt.paths.remember({stream.namespace: True})
+        self._latest.pop(stream, None)
         return self._writer.submit(checkpoints.note_finished, self._lease, stream)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -47,7 +51,13 @@ class AttemptSaver(LedgerSaver):
     def _is_known_empty(self, config: RunnableConfig) -> bool:
         stream = stream_of(config)
         is_own = stream.thread_id == self.attempt.claim.thread_id
-        return self.starts_empty and is_own and stream not in self._latest
+        return self.starts_empty and is_own and stream not in self._begun
+
+    def _serialized(self, value: Any) -> Typed:
+        """Each value is watched whole, as a row may hold only a part of a secret."""
+        typed = super()._serialized(value)
+        self.attempt.secret_watch.look_at(typed[1])
+        return typed
 
     def _checkpoint_row(
         self,
@@ -60,10 +70,7 @@ class AttemptSaver(LedgerSaver):
         if self.attempt.stopped.is_set() or self.attempt.halts.spoils_graph(graph):
             raise GraphInterrupt
         row = super()._checkpoint_row(config, checkpoint, metadata, new_versions)
-        # Not the row, whose change may begin in the middle of a secret.
-        for name, (_, data) in self._latest[stream_of(config)].channels.items():
-            if name in new_versions:
-                self.attempt.secret_watch.look_at(data)
+        self._begun.add(stream_of(config))
         return row
 
     def _writes_row(
@@ -77,6 +84,4 @@ class AttemptSaver(LedgerSaver):
             return None
         if self.attempt.stopped.is_set() or self.attempt.halts.spoils_task(task_id):
             return None
-        if row := super()._writes_row(config, writes, task_id, task_path):
-            self.attempt.secret_watch.look_at(row.body)
-        return row
+        return super()._writes_row(config, writes, task_id, task_path)

@@ -18,7 +18,7 @@ from langgraph.checkpoint.base import (
 from holdover.ledger.connection.database import Database
 from holdover.ledger.sql.transaction import Transaction
 from holdover.ledger.state import checkpoints, deltas
-from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
+from holdover.ledger.state.checkpoints import SEVERAL, CheckpointRow, Stream, WritesRow
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 
 
@@ -102,11 +102,13 @@ class LedgerReader(BaseCheckpointSaver[int]):
         return await asyncio.to_thread(self.get_delta_channel_history, **options)
 
     def _pending(self, rows: Sequence[WritesRow]) -> list[PendingWrite]:
-        return [
-            (row.task_id, channel, self.serde.loads_typed((kind, data)))
-            for row in rows
-            for channel, kind, data in ormsgpack.unpackb(row.body)
-        ]
+        pending: list[PendingWrite] = []
+        for row in rows:
+            for channel, kind, data in ormsgpack.unpackb(row.body):
+                value = self.serde.loads_typed((kind, data))
+                values = value if kind == SEVERAL else [value]
+                pending += [(row.task_id, channel, each) for each in values]
+        return pending
 
     def list(
         self,

@@ -12,19 +12,24 @@ from langgraph.checkpoint.base import (
     CheckpointMetadata,
     get_checkpoint_id,
 )
+from langgraph.checkpoint.serde.types import TASKS
 
 from holdover.ledger.connection.database import Database
 from holdover.ledger.connection.writer import Writer
 from holdover.ledger.sql.transaction import Lease
 from holdover.ledger.state import checkpoints, deltas
-from holdover.ledger.state.checkpoints import CheckpointRow, WritesRow
+from holdover.ledger.state.checkpoints import SEVERAL, CheckpointRow, WritesRow
 from holdover.tasks.checkpoints.reader import LedgerReader, config_at, stream_of
+from holdover.tasks.checkpoints.serializer import MANY_SENDS
 
 Writes = Sequence[tuple[str, Any]]
 
 
 class CheckpointEncoder(LedgerReader):
     """Unlike the stock savers it copies nothing from the config, where secrets may be."""
+
+    def _serialized(self, value: Any) -> deltas.Typed:
+        return self.serde.dumps_typed(value)
 
     def _encoded(
         self,
@@ -44,7 +49,7 @@ class CheckpointEncoder(LedgerReader):
         channels = {
             name: known[name]
             if name in known and name not in new_versions
-            else self.serde.dumps_typed(value)
+            else self._serialized(value)
             for name, value in values.items()
         }
         framed = self.serde.dumps_typed([frame, metadata])
@@ -57,7 +62,13 @@ class CheckpointEncoder(LedgerReader):
     ) -> WritesRow | None:
         if not writes:
             return None
-        body = ormsgpack.packb([(name, *self.serde.dumps_typed(value)) for name, value in writes])
+        sends = [value for name, value in writes if name == TASKS]
+        together = []
+        if len(sends) >= MANY_SENDS:  # As one value, so that they can share.
+            together = [(TASKS, SEVERAL, self._serialized(sends)[1])]
+            writes = [write for write in writes if write[0] != TASKS]
+        apart = [(name, *self._serialized(value)) for name, value in writes]
+        body = ormsgpack.packb(apart + together)
         return WritesRow(config["configurable"]["checkpoint_id"], task_id, task_path, body)
 
 

@@ -8,7 +8,7 @@ import dataclasses
 from collections import defaultdict, deque
 from contextvars import ContextVar
 from enum import Enum
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any
 
 import ormsgpack
@@ -25,8 +25,9 @@ from holdover.ledger.state.encoding import (
     PLAIN,
     SEND,
     SUBCLASS,
+    Unpacker,
 )
-from holdover.tasks.checkpoints import default_factories, subclasses
+from holdover.tasks.checkpoints import default_factories, sharing, subclasses
 from holdover.tasks.checkpoints.classes import find_class, is_data_class
 from holdover.tasks.internals.langgraph import (
     MSGPACK_OPTIONS,
@@ -40,6 +41,8 @@ from holdover.telemetry.log import log
 _CODES = {kind: code for code, kind in COLLECTIONS.items()}
 _OPTIONS = MSGPACK_OPTIONS | ormsgpack.OPT_PASSTHROUGH_BIG_INT | ormsgpack.OPT_PASSTHROUGH_TUPLE
 _OPTIONS |= ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+# From this many on, what the branches share is looked for. Fewer are not worth the time.
+MANY_SENDS = 8
 # The subclasses that are being packed, by ID. An attribute may lead back to one of them.
 _packing: ContextVar[tuple[int, ...]] = ContextVar("packing", default=())
 
@@ -49,6 +52,8 @@ class Serializer:
         try:
             if type(obj) is DeltaSnapshot:
                 return OCCASIONAL, _pack(obj.value)
+            if type(obj) is list and len(obj) >= MANY_SENDS and type(obj[0]) is Send:
+                return "msgpack", sharing.pack_shared(obj, _pack)
             return "msgpack", _pack(obj)
         except ormsgpack.MsgpackEncodeError as error:
             raise TypeError(f"The graph's state cannot be stored. {error}") from error
@@ -57,7 +62,7 @@ class Serializer:
         refusals: list[Exception] = []  # msgpack would put an error of its own in their place.
         find = cache(find_class)
 
-        def restore(code: int, body: bytes) -> Any:
+        def restore(code: int, body: bytes, unpack: Unpacker) -> Any:
             if code < INTEGER:
                 return unpack_extension(code, body)
             try:
@@ -65,8 +70,7 @@ class Serializer:
             except Exception as error:
                 refusals.append(error)
 
-        unpack = partial(ormsgpack.unpackb, ext_hook=restore, option=ormsgpack.OPT_NON_STR_KEYS)
-        value = unpack(data[1])
+        value = Unpacker(restore)(data[1])
         if refusals:
             raise refusals[0]
         return DeltaSnapshot(value) if data[0] == OCCASIONAL else value
@@ -76,6 +80,8 @@ SERIALIZER = Serializer()
 
 
 def _pack(value: Any) -> bytes:
+    if shared := sharing.current.get():
+        value = shared.with_references(value)
     return ormsgpack.packb(value, default=_extension, option=_OPTIONS)
 
 
@@ -196,6 +202,7 @@ def _restore(code: int, stored: Any, find: Any) -> Any:
 
 def _model(kind: type[BaseModel], contents: dict[str, Any]) -> BaseModel:
     fields = kind.__pydantic_fields__
+    contents = dict(contents)  # It may be shared.
     stored = {name: contents.pop(name) for name in fields if name in contents}
     if kind.__private_attributes__ or len(stored) < len(fields):
         # What was not stored comes from defaults and validators.

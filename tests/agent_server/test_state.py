@@ -95,6 +95,15 @@ def test_a_copy_knows_what_its_original_has_done_since_or_may_yet_do(server, ref
     assert server.effects(ref) == 1
 
 
+def test_a_large_state_outlives_its_original_in_a_copy(either_server, ref):
+    talk, given, added = Conversation(either_server, "deltas"), f"a{ref}" * 3000, f"b{ref}" * 3000
+    talk.wait({"log": [given]})
+    talk.edit({"log": [added]})
+    copy = talk.copy()
+    talk.sdk.threads.delete(talk.id)
+    assert copy.state()["values"]["log"] == [given, "one", "two", added]
+
+
 def test_a_later_message_may_ask_for_the_same_effect_again(server, ref):
     talk = Conversation(server, "chat")
     talk.wait(say(f"refund {ref}"))

@@ -11,6 +11,7 @@ from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.requests import forking
 from holdover.ledger.sql import tables
 from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.ledger.state import pieces
 from holdover.ledger.state.branches import Fork, Tree
 
 
@@ -68,7 +69,8 @@ def _copy_state(tx: Transaction, tree: Tree, thread: str, edit: Locked) -> None:
         for row in tx.execute(found.order_by(*table.primary_key)).all():
             if row.namespace or row.checkpoint_id in live:
                 own = {"operation_id": edit.operation_id} if "operation_id" in table.c else {}
-                _insert(tx, table, row, own | {"thread_id": edit.thread_id})
+                body = pieces.store(tx, edit.thread_id, *pieces.load(tx, thread, [row.body]))
+                _insert(tx, table, row, own | {"thread_id": edit.thread_id, "body": body})
     for row in tx.execute(select(tables.leaked_secrets).filter_by(thread_id=thread)).all():
         _insert(tx, tables.leaked_secrets, row, {"thread_id": edit.thread_id})
 

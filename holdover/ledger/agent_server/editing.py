@@ -7,15 +7,15 @@ from typing import Any
 from sqlalchemy import select
 
 from holdover.errors import Conflict
-from holdover.input_checks import check_state
 from holdover.ledger.agent_server import branching, resuming, runs
 from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.calls import recorded
 from holdover.ledger.sql import tables
 from holdover.ledger.sql.agent_server_tables import api_threads
 from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.ledger.state import checkpoints
 from holdover.ledger.state.branches import Tree
-from holdover.ledger.state.checkpoints import CheckpointRow, WritesRow
+from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
 from holdover.records import Status
 
 
@@ -92,17 +92,15 @@ def store_in_subgraph(tx: Transaction, thread: Thread, edit: Edit, user: str | N
 
 
 def _insert(tx: Transaction, owner: Locked, edit: Edit, copied: Mapping[Any, str]) -> None:
-    where: dict[str, Any] = {"thread_id": owner.thread_id, "namespace": edit.namespace}
+    stream = Stream(owner.thread_id, edit.namespace)
     for row in edit.checkpoints:
-        check_state("graph's state", row.body)
         moved = replace(
             row,
             parent_id=copied.get(row.parent_id, row.parent_id),
             base_id=copied.get(row.base_id, row.base_id),
             operation_id=owner.operation_id,
         )
-        tx.insert(tables.checkpoints, **where, **vars(moved))
+        checkpoints.insert(tx, stream, moved)
     for each in edit.writes:
         at = copied.get(each.checkpoint_id, each.checkpoint_id)
-        written = vars(replace(each, checkpoint_id=at))
-        tx.insert(tables.task_writes, on_conflict="replace", **where, **written)
+        checkpoints.insert_writes(tx, stream, replace(each, checkpoint_id=at))

@@ -19,6 +19,7 @@ from holdover.ledger.sql.tables import (
     inputs,
     leaked_secrets,
     operations,
+    pieces,
     questions,
     replies,
     rounds,
@@ -89,7 +90,7 @@ def erase_checkpoints(tx: Transaction) -> bool:
 def erase_state(tx: Transaction, thread_ids: set[str]) -> bool:
     """Some of what is filed under these names. True if there may be more."""
     unshared = thread_ids - _shared_with_unpruned(tx, thread_ids)
-    tables = (task_writes, checkpoints, leaked_secrets)
+    tables = (task_writes, checkpoints, pieces, leaked_secrets)
     return max(_erase_some(tx, table, unshared) for table in tables) >= ROWS_PER_BATCH
 
 

@@ -539,6 +539,17 @@ task_writes = Table(
     Column("body", LargeBinary, nullable=False),
 )
 
+# The content of a thread's large checkpoints and writes, whose own rows list the digests.
+pieces = Table(
+    "holdover_pieces",
+    metadata,
+    # Of the thread and the data, so that no two threads share a piece.
+    Column("digest", Text, primary_key=True),
+    Column("thread_id", Text, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Index("holdover_pieces_of", "thread_id"),
+)
+
 # One row for each cron and time zone that a schedule has had, as workers' configs may differ.
 schedules = Table(
     "holdover_schedules",

@@ -2,18 +2,20 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import ormsgpack
 from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, select
 
 from holdover.input_checks import check_state
 from holdover.ledger import lifecycle
+from holdover.ledger.sql import tables
 from holdover.ledger.sql.tables import checkpoints, task_writes
 from holdover.ledger.sql.transaction import Lease, Transaction
+from holdover.ledger.state import pieces
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class WritesRow:
     body: bytes
 
 
+_Row = TypeVar("_Row", CheckpointRow, WritesRow)
+
+# The kind of an entry in a row of writes that is a list of writes to one channel.
+SEVERAL = "several"
 # In place of a checkpoint's ID, for the row which says that a subgraph has finished.
 _THE_END = "end"
 # In place of a base's ID, for a row with no content: its graph goes on from its parent, if any.
@@ -76,15 +82,39 @@ _WRITES_AT = _WRITES.where(
 
 
 def put(tx: Transaction, lease: Lease, stream: Stream, row: CheckpointRow) -> None:
-    check_state("graph's state", row.body)
     lifecycle.note_progress(tx, tx.fence(lease))
-    tx.insert(checkpoints, on_conflict="ignore", **vars(stream), **vars(row))
+    insert(tx, stream, row)
 
 
 def put_writes(tx: Transaction, lease: Lease, stream: Stream, row: WritesRow) -> None:
-    check_state("output of a node", row.body)
     tx.fence(lease)
-    tx.insert(task_writes, on_conflict="replace", **vars(stream), **vars(row))
+    insert_writes(tx, stream, row)
+
+
+def insert(tx: Transaction, stream: Stream, row: CheckpointRow) -> None:
+    check_state("graph's state", row.body)
+    tx.insert(checkpoints, on_conflict="ignore", **_columns(tx, stream, row))
+
+
+def insert_writes(
+    tx: Transaction, stream: Stream, row: WritesRow, what: str = "output of a node"
+) -> None:
+    check_state(what, row.body)
+    tx.insert(task_writes, on_conflict="replace", **_columns(tx, stream, row))
+
+
+def _columns(tx: Transaction, stream: Stream, row: CheckpointRow | WritesRow) -> dict[str, Any]:
+    return vars(stream) | vars(row) | {"body": pieces.store(tx, stream.thread_id, row.body)}
+
+
+def _whole(tx: Transaction, thread_id: str, rows: Iterable[_Row]) -> list[_Row]:
+    """The rows as they were before `_columns`."""
+    stored = list(rows)
+    bodies = pieces.load(tx, thread_id, [row.body for row in stored])
+    return [
+        row if body is row.body else replace(row, body=body)
+        for row, body in zip(stored, bodies, strict=True)
+    ]
 
 
 def add_command(tx: Transaction, thread_id: str, checkpoint_id: str, writes: Sequence[Any]) -> None:
@@ -95,9 +125,7 @@ def add_command(tx: Transaction, thread_id: str, checkpoint_id: str, writes: Seq
     stored = writes_of(tx, root, [checkpoint_id])[checkpoint_id]
     earlier = [ormsgpack.unpackb(row.body) for row in stored if row.task_id == NO_TASK]
     body = ormsgpack.packb([*chain(*earlier), *writes])
-    check_state("update of the state", body)
-    row = WritesRow(checkpoint_id, NO_TASK, "", body)
-    tx.insert(task_writes, on_conflict="replace", **vars(root), **vars(row))
+    insert_writes(tx, root, WritesRow(checkpoint_id, NO_TASK, "", body), "update of the state")
 
 
 def note_finished(tx: Transaction, lease: Lease, stream: Stream) -> None:
@@ -123,7 +151,7 @@ def copy(
 
 def delete_thread(tx: Transaction, lease: Lease, thread_id: str) -> None:
     tx.fence(lease)
-    for table in (checkpoints, task_writes):
+    for table in (checkpoints, task_writes, tables.pieces):
         tx.execute(table.delete().where(table.c.thread_id == thread_id))
 
 
@@ -160,7 +188,7 @@ def lineage(tx: Transaction, stream: Stream, checkpoint_id: str | None) -> list[
     line = [rows[-1]]
     while line[-1].checkpoint_id != last.base_id:
         line.append(by_id[str(line[-1].parent_id)])
-    return line[::-1]
+    return _whole(tx, stream.thread_id, reversed(line))
 
 
 def writes_of(
@@ -168,7 +196,7 @@ def writes_of(
 ) -> dict[str, list[WritesRow]]:
     """The tasks' writes at each checkpoint, in the order in which the graph applies them."""
     found = tx.execute(_WRITES_AT, vars(stream) | {"ids": list(checkpoint_ids)})
-    rows = (WritesRow(*row) for row in found)
+    rows = _whole(tx, stream.thread_id, (WritesRow(*row) for row in found))
     writes = defaultdict(list)
     for row in sorted(rows, key=lambda row: (row.task_path, row.task_id)):
         writes[row.checkpoint_id].append(row)
@@ -179,17 +207,19 @@ def with_writes(
     tx: Transaction, thread_id: str, numbers: Sequence[int]
 ) -> tuple[dict[int, CheckpointRow], dict[str, list[WritesRow]]]:
     """These rows by their numbers, and the tasks' writes by the IDs of their checkpoints."""
-    rows, writes = {}, defaultdict(list)
+    rows, writes = dict[int, CheckpointRow](), defaultdict(list)
     for start in range(0, len(numbers), _ROWS_PER_STATEMENT):
         chosen = checkpoints.c.number.in_(numbers[start : start + _ROWS_PER_STATEMENT])
-        for *row, number in tx.execute(_ROW.add_columns(checkpoints.c.number).where(chosen)):
-            rows[number] = CheckpointRow(*row)
+        found = tx.execute(_ROW.add_columns(checkpoints.c.number).where(chosen))
+        stored = {number: CheckpointRow(*row) for *row, number in found}
+        rows.update(zip(stored, _whole(tx, thread_id, stored.values()), strict=True))
         same = (
             task_writes.c[name] == checkpoints.c[name] for name in ("namespace", "checkpoint_id")
         )
         theirs = _WRITES.where(chosen, task_writes.c.thread_id == thread_id, *same)
-        for write in tx.execute(theirs.order_by(task_writes.c.task_path, task_writes.c.task_id)):
-            writes[write.checkpoint_id].append(WritesRow(*write))
+        found = tx.execute(theirs.order_by(task_writes.c.task_path, task_writes.c.task_id))
+        for write in _whole(tx, thread_id, (WritesRow(*row) for row in found)):
+            writes[write.checkpoint_id].append(write)
     return rows, writes
 
 

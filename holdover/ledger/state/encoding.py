@@ -6,6 +6,7 @@ Nothing is imported or constructed, so a reader needs neither LangChain nor the 
 import base64
 import math
 import uuid
+from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import PurePath
 from typing import Any
@@ -16,20 +17,39 @@ import ormsgpack
 INTEGER, INSTANCE, DUMPED_MODEL, SEND, DEQUE = range(100, 105)
 COLLECTIONS: dict[int, type] = {105: tuple, 106: set, 107: frozenset}
 SUBCLASS, PLAIN = 108, 109
+# A whole value with a table of the objects that it repeats, and a reference to one of these.
+SHARING, SHARED = 110, 111
 _LANGGRAPHS_ARRAY, _LANGGRAPHS_SNAPSHOT = 6, 7
 
 
 def as_json(data: bytes) -> Any:
     """An object becomes its fields, and any other value that JSON lacks becomes text."""
-    return _strict(_unpack(data))
+    return _strict(Unpacker(_fields_of)(data))
 
 
-def _unpack(data: bytes) -> Any:
-    return ormsgpack.unpackb(data, ext_hook=_fields_of, option=ormsgpack.OPT_NON_STR_KEYS)
+class Unpacker:
+    """Reads one value. `restore` gets each extension's code and bytes, and this to read them."""
+
+    def __init__(self, restore: Callable[[int, bytes, "Unpacker"], Any]) -> None:
+        self._restore = restore
+        self._shared: list[Any] = []
+
+    def __call__(self, data: bytes) -> Any:
+        return ormsgpack.unpackb(data, ext_hook=self._extension, option=ormsgpack.OPT_NON_STR_KEYS)
+
+    def _extension(self, code: int, body: bytes) -> Any:
+        if code == SHARED:
+            return self._shared[self(body)]
+        if code != SHARING:
+            return self._restore(code, body, self)
+        table, whole = self(body)
+        for data in table:  # An entry refers only to earlier ones.
+            self._shared.append(self(data))
+        return self(whole)
 
 
-def _fields_of(code: int, body: bytes) -> Any:
-    stored = _unpack(body)
+def _fields_of(code: int, body: bytes, unpack: Unpacker) -> Any:
+    stored = unpack(body)
     if code == INTEGER:
         return int(stored, 16) if len(stored) < 100 else stored
     if code in COLLECTIONS or code in (PLAIN, _LANGGRAPHS_SNAPSHOT):

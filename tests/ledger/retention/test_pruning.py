@@ -141,7 +141,7 @@ def test_a_retry_and_a_pruner_never_both_win(ledger):
 def test_a_thread_keeps_its_conversation_until_all_of_it_is_old(ledger):
     finish(ledger, "first", thread="t")
     lease = ledger.start("cut off", thread="t")
-    checkpoint(ledger, lease)
+    checkpoint(ledger, lease, body=b"large" * 9999)
     ledger.write(calls.end_round, lease, ledger.send(lease), result("paid"))
     ledger.write(controls.cancel, "cut off", None)
     ledger.submit("next", thread="t")
@@ -157,8 +157,10 @@ def test_a_thread_keeps_its_conversation_until_all_of_it_is_old(ledger):
     assert (prune(ledger, scheduled=["t"]), kept(ledger)) == (1, {Hold.SCHEDULE: 1})
     assert len(ledger.rows(tables.checkpoints)) == 3
     assert ledger.rows(tables.pruned_threads) == []
+    assert ledger.rows(tables.pieces)
 
     assert (prune(ledger), kept(ledger)) == (1, {})
+    assert ledger.rows(tables.pieces) == []
     assert ledger.rows(tables.checkpoints) == ledger.rows(tables.task_writes) == []
     assert ledger.submit("tick", thread="t") == 0
     for submit in (submissions.count_new, submissions.submit):

@@ -1,5 +1,4 @@
 import asyncio
-import random
 import subprocess
 import sys
 from collections import deque
@@ -21,10 +20,8 @@ from holdover.ledger.connection.writer import Writer
 from holdover.ledger.execution import attempts
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.sql.transaction import LeaseLost
-from holdover.ledger.state import deltas
 from holdover.tasks.checkpoints.saver import LedgerSaver
 from holdover.tasks.checkpoints.serializer import SERIALIZER
-from tests.support.exploring import SEED
 
 THREAD = {"configurable": {"thread_id": "t", "checkpoint_ns": "", "api_key": "secret"}}
 
@@ -75,32 +72,6 @@ def test_the_ledger_orders_checkpoints_whatever_the_clocks_that_named_them(saver
 def test_nothing_of_the_config_is_stored(saver):
     saver.put(THREAD, checkpoint("first"), {"step": 1}, {})
     assert saver.get_tuple(THREAD).metadata == {"step": 1}
-
-
-@pytest.mark.seeded
-def test_any_run_of_changes_is_rebuilt():
-    chance = random.Random(SEED)
-    snapshot, bodies, data = None, [], b""
-    for step in range(500):
-        data = data[: chance.choice([0, 3, 6, len(data) // 2, len(data)])]
-        data += chance.randbytes(chance.choice([0, 1, 4, 50]))
-        channels = {
-            "kept": ("a", b"same"),
-            "changed": (chance.choice(["a", deltas.OCCASIONAL]), data),
-        }
-        if chance.random() < 0.1:
-            del channels["changed"]
-        snapshot, body = deltas.encode(str(step), ("frame", b""), channels, snapshot)
-        bodies.append(body)
-        assert deltas.decode(str(step), snapshot.base_id, bodies) == snapshot
-
-
-def test_a_state_that_is_rewritten_at_every_step_is_not_read_from_its_beginning():
-    chance, snapshot = random.Random(1), None
-    for step in range(200):
-        channels = {"page": ("bytes", chance.randbytes(100_000))}
-        snapshot, _ = deltas.encode(str(step), ("frame", b""), channels, snapshot)
-        assert snapshot.lineage_bytes < 2_000_000
 
 
 class Address(BaseModel):

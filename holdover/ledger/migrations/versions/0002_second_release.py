@@ -53,6 +53,14 @@ def upgrade() -> None:
         sa.Column("value", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("thread_id", "digest"),
     )
+    op.create_table(
+        "holdover_pieces",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("thread_id", sa.Text(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_index("holdover_pieces_of", "holdover_pieces", ["thread_id"])
 
 
 def _add_runs() -> None:

@@ -1,0 +1,37 @@
+import random
+
+import pytest
+
+from holdover.errors import NotFound
+from holdover.ledger.sql import tables
+from holdover.ledger.state import pieces
+from tests.support.exploring import SEED
+
+
+def stored_bytes(ledger):
+    return sum(len(row.data) for row in ledger.rows(tables.pieces))
+
+
+@pytest.mark.seeded
+def test_any_bodies_come_back(ledger):
+    chance = random.Random(SEED)
+    common = chance.randbytes(30_000)
+    # The last has so many pieces that their list is cut up too.
+    bodies = [b"", b"\x90" + bytes(100_000), b"\x90" + chance.randbytes(1_200_000)]
+    for _ in range(20):
+        size = chance.choice([1, 8191, 8192, 2**15 + chance.randrange(30), 70_000])
+        filling = chance.choice([chance.randbytes(size), common * 3, b"ab" * size])
+        bodies.append(b"\x90" + filling[:size])
+    stored = [ledger.write(pieces.store, "t", body) for body in bodies]
+    assert max(map(len, stored)) <= 8192
+    assert ledger.read(pieces.load, "t", stored) == bodies
+
+
+def test_a_thread_keeps_a_value_once_wherever_it_lies_and_shares_it_with_no_other(ledger):
+    chance = random.Random(1)
+    value = chance.randbytes(300_000)
+    for offset in range(1, 6):
+        stored = ledger.write(pieces.store, "t", b"\x90" * offset + value + chance.randbytes(99))
+    assert len(value) < stored_bytes(ledger) < 1.2 * len(value)
+    with pytest.raises(NotFound, match="is gone"):
+        ledger.read(pieces.load, "other", [stored])
