@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, select
 from holdover.input_checks import check_state
 from holdover.ledger import lifecycle
 from holdover.ledger.sql import tables
+from holdover.ledger.sql.flushing import OnConflict
 from holdover.ledger.sql.tables import checkpoints, task_writes
 from holdover.ledger.sql.transaction import Lease, Transaction
 from holdover.ledger.state import pieces
@@ -83,7 +84,7 @@ _WRITES_AT = _WRITES.where(
 
 def put(tx: Transaction, lease: Lease, stream: Stream, row: CheckpointRow) -> None:
     lifecycle.note_progress(tx, tx.fence(lease))
-    insert(tx, stream, row)
+    insert(tx, stream, row, on_conflict="ignore")
 
 
 def put_writes(tx: Transaction, lease: Lease, stream: Stream, row: WritesRow) -> None:
@@ -91,9 +92,12 @@ def put_writes(tx: Transaction, lease: Lease, stream: Stream, row: WritesRow) ->
     insert_writes(tx, stream, row)
 
 
-def insert(tx: Transaction, stream: Stream, row: CheckpointRow) -> None:
+def insert(
+    tx: Transaction, stream: Stream, row: CheckpointRow, on_conflict: OnConflict = "fail"
+) -> None:
+    """Only rows with the same `on_conflict` are numbered in the order of these calls."""
     check_state("graph's state", row.body)
-    tx.insert(checkpoints, on_conflict="ignore", **_columns(tx, stream, row))
+    tx.insert(checkpoints, on_conflict=on_conflict, **_columns(tx, stream, row))
 
 
 def insert_writes(
