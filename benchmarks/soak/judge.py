@@ -20,6 +20,7 @@ from benchmarks.soak.losses import Landing, Loss, unexcused
 from holdover import Status
 
 DECLINED = "declined"
+CUT_OFF = "This call was cut off because its job ended"
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,9 @@ def _of_reply(
         yield "wrong result", f"{len(job.calls)} calls of {job.operation_id} gave {reply!r}"
         return
     for call, result in zip(job.calls, results, strict=True):
-        yield from _of_result(call, result, effects, evidence)
+        # A run that has parked is not rolled back but replaced, and the model is told the truth.
+        if not (job.script == "rollback" and result.startswith(CUT_OFF)):
+            yield from _of_result(call, result, effects, evidence)
 
 
 def _of_result(

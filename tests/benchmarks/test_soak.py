@@ -19,7 +19,7 @@ from benchmarks.soak.jobs import (
     reading,
     signals_of,
 )
-from benchmarks.soak.judge import DECLINED, Effect, Ending, Evidence, judge
+from benchmarks.soak.judge import CUT_OFF, DECLINED, Effect, Ending, Evidence, judge
 from benchmarks.soak.losses import Landing, Loss
 from benchmarks.soak.standstills import Look, Sighting, Standstills
 from holdover import Status
@@ -79,8 +79,13 @@ def waited(*, naps=1.0, took=(FIRST, SECOND), children=0, paid=CHILDREN, told=CH
     )
 
 
+def cut_off(script, *effects):
+    job = Job("a", "plain", ((Call("pay", "a/1"),),), "thread", script)
+    return replace(GOOD, jobs=[job], effects=effects, endings={"a": completed(CUT_OFF)})
+
+
 def test_the_judge_accepts_a_good_log() -> None:
-    assert judge(GOOD) == judge(waited()) == []
+    assert judge(GOOD) == judge(waited()) == judge(cut_off("rollback")) == []
 
 
 @pytest.mark.parametrize(
@@ -88,6 +93,8 @@ def test_the_judge_accepts_a_good_log() -> None:
     [
         ("effect twice", logged(*GOOD.effects, replace(PAID, receipt="r4"))),
         ("effect lost", logged(REFUNDED, ENROLLED)),
+        ("effect lost", cut_off("regenerate")),
+        ("effect twice", cut_off("rollback", PAID, PAID)),
         ("stray effect", logged(*GOOD.effects, Effect("c/0", [], "r4"))),
         ("answer misapplied", enrolled_with("q2", "q2")),
         ("answer misapplied", enrolled_with("q3", "q2")),
