@@ -9,9 +9,9 @@ from tests.agent_server.in_process import serve  # noqa: F401
 from tests.support.http_stub import HttpStub
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def deploy(tmp_path_factory):
-    """Starts another server, which lasts until the session ends or `close()` is called."""
+    """Starts another server, which lasts until these tests end or `close()` is called."""
     started = []
 
     def start(langgraph=None, worker=True, slots=16, **settings):
@@ -23,13 +23,13 @@ def deploy(tmp_path_factory):
         deployment.close()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def server(deploy):
     """On SQLite and the embedded broker."""
     return deploy()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def postgres_server(postgres, deploy):
     return deploy(database=postgres.new_database())
 
@@ -39,7 +39,7 @@ def either_server(request):
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def receiver():
     """What `auth_server` may call as a webhook, under /hooks."""
     stub = HttpStub(lambda request: (200, {}, {}))
@@ -47,7 +47,7 @@ def receiver():
     stub.stop()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def auth_server(deploy, receiver):
     """With `sample/auth.py`. See `Deployment.signed_in`."""
     langgraph = {
@@ -58,18 +58,18 @@ def auth_server(deploy, receiver):
     return deploy(langgraph, run_webhooks=[f"{receiver.url}/hooks"])
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def sdk(server):
     """The operator's."""
     return server.sdk()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def ann(server):
     return server.sdk("ann")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def bob(server):
     return server.sdk("bob")
 
