@@ -1,13 +1,17 @@
 """Processes forked from one that has done the imports, which take a worker seconds of CPU."""
 
+import contextlib
 import multiprocessing
 import os
 import pkgutil
+import signal
 from pathlib import Path
 from typing import Any
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["benchmarks.preloaded"])
+# The exit code that every fork seems to have once the process that forked it has ended.
+_ORPHANED = 255
 
 
 class Fork:
@@ -37,6 +41,9 @@ class Fork:
         if self.exit_code is None:
             self._process.kill()
             self._process.join()
+        elif self.exit_code == _ORPHANED:  # `timeout` signals the benchmark's whole group.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
 
 
 def _run(log: Path, function: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
