@@ -285,6 +285,7 @@ class Host:
             self._services.database.write(workers.stop, self._identity)
         self._own_server.close()
         self._services.close()
+        self._heartbeat.close()
         self._publisher.close()
         tracing.flush()
         if self._monitoring_port:

@@ -12,7 +12,9 @@ from benchmarks.recovery.trial import Trial
 from benchmarks.stack import Stack
 
 _STACKS = {"embedded": "embedded", "servers": "Redis + PostgreSQL"}
-_TARGET_SECONDS = 2
+_KILL_TARGET_SECONDS = {"embedded": 0.5, "servers": 1}
+# For a freeze, beyond the lease.
+_FREEZE_TARGET_SECONDS = 2
 
 
 def main() -> int:
@@ -29,9 +31,10 @@ def main() -> int:
         with Stack() as stack:
             trial = Trial(stack, on_servers=name == "servers")
             if kills := _sample(trial, name, signal.SIGKILL, options.kills):
-                rows.append(_row(name, "kill -9", kills, statistics.median, _TARGET_SECONDS))
+                target = _KILL_TARGET_SECONDS[name]
+                rows.append(_row(name, "kill -9", kills, statistics.median, target))
             if freezes := _sample(trial, name, signal.SIGSTOP, options.freezes):
-                target = trial.lease_seconds + _TARGET_SECONDS
+                target = trial.lease_seconds + _FREEZE_TARGET_SECONDS
                 rows.append(_row(name, "freeze", freezes, max, target))
     print("| stack | fault | samples | min | median | max | target |")
     print("| --- | --- | --- | --- | --- | --- | --- |")

@@ -6,6 +6,7 @@ import threading
 
 from holdover.errors import Unavailable
 from holdover.ledger.execution import attempts
+from holdover.ledger.execution.sweeps import CUT_LEASE_SECONDS
 from holdover.ledger.fleet import workers
 from holdover.ledger.fleet.life_locks import life_lock
 from holdover.ledger.fleet.restores import WorkerShutOut
@@ -17,7 +18,7 @@ from holdover.telemetry.log import log
 from holdover.workers.roster import Roster
 
 _LONGEST_PAUSE_SECONDS = 5
-_OUTAGE_PAUSE_SECONDS = 0.2
+_OUTAGE_PAUSE_SECONDS = 0.1
 _SLOWEST_WRITE_SECONDS = 5
 
 
@@ -32,6 +33,8 @@ class Heartbeat(PeriodicLoop):
         self._roster = roster
         self._lock = life_lock(services.database, identity.worker_id)
         self._beating = threading.Lock()
+        self._closed = threading.Event()
+        self._has_lost_lock = False
         self._is_failing = False
         self._failed_at = -math.inf
         self.valid_until = 0.0
@@ -57,12 +60,19 @@ class Heartbeat(PeriodicLoop):
         if self._beating.acquire(timeout=1):  # A beat under way would undo the worker's sign-off.
             self._beating.release()
 
+    def close(self) -> None:
+        """Free the life lock, which tells the others that this worker will write no more."""
+        self._closed.set()
+
     def one_pass(self) -> None:
         with self._beating:
             if self._stopped.is_set():
                 return
             try:
                 self._require_writes()
+                if self._has_lost_lock:  # Taking it again may have to wait for a new connection.
+                    self._renew(holds_lock=False)
+                    self._has_lost_lock = False
                 self.beat()
                 self._is_failing = False
             except WorkerShutOut:
@@ -81,9 +91,12 @@ class Heartbeat(PeriodicLoop):
             raise Unavailable(f"This worker's writes have been stuck for {stuck:.0f} s.")
 
     def beat(self) -> None:
+        self._renew(holds_lock=self._lock.hold())
+
+    def _renew(self, *, holds_lock: bool) -> None:
         services, seconds = self._services, self._services.config.lease_seconds
         known, began = self._roster.attempts(), steady_seconds()
-        held = services.database.write(workers.beat, self._identity, seconds, self._lock.hold())
+        held = services.database.write(workers.beat, self._identity, seconds, holds_lock)
         self.valid_until = began + seconds
         for attempt in self._roster.attempts():
             if attempt.lease in held:
@@ -104,9 +117,22 @@ class Heartbeat(PeriodicLoop):
 
     def _pause(self) -> None:
         """It ends early if the life lock is lost, so that the worker renews in time."""
-        self._lock.watch(self._next_pause_seconds)
+        if self._lock.watch(self._next_pause_seconds):
+            self._expect_cut()
+
+    def _expect_cut(self) -> None:
+        """Another worker may cut the leases at any moment, so this one stops sending before then.
+
+        What took its lock may have taken the others' too, so its sweeper gives them time.
+        """
+        self._has_lost_lock, self._failed_at = True, steady_seconds()
+        # The other half is for the time that the news took to arrive.
+        self.valid_until = min(self.valid_until, self._failed_at + CUT_LEASE_SECONDS / 2)
+        for attempt in self._roster.attempts():
+            attempt.valid_until = min(attempt.valid_until, self.valid_until)
 
     def _run(self) -> None:
         with self._services.database.serving():
             super()._run()
+        self._closed.wait()
         self._lock.release()

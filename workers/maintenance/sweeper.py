@@ -11,6 +11,7 @@ from holdover.errors import Unavailable
 from holdover.ledger import lifecycle, queues
 from holdover.ledger.connection.database import Blocked, Database
 from holdover.ledger.execution import sweeps
+from holdover.ledger.fleet import life_locks
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.limits import admission
 from holdover.ledger.sql.transaction import Transaction
@@ -20,9 +21,9 @@ from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.telemetry.log import log
 from holdover.workers.background_publisher import BackgroundPublisher
 
-# Lost workers are looked for twice in each sweep's time, so the second look after a cut finds
-# the lease ended.
-_PAUSE_SECONDS = sweeps.CUT_LEASE_SECONDS / 2
+_PAUSE_SECONDS = 0.5
+# Within a pause, the locks of neighbours that have jobs are tried this often.
+_GLANCE_SECONDS = 0.1
 # A sweeper that has not seen the database for this long assumes that the others have not either.
 _OUTAGE_SECONDS = 2.5
 _TIME_TO_RENEW_SECONDS = 3
@@ -44,7 +45,7 @@ class Sweeper(PeriodicLoop):
         metrics: Metrics | None = None,
         renewing_seconds: Callable[[], float] = lambda: math.inf,
     ) -> None:
-        """`renewing_seconds` says how long ago this worker's own heartbeat last failed."""
+        """`renewing_seconds` says how long ago this worker's own heartbeat or lock last failed."""
         super().__init__("sweeper", log.bind(worker=identity.name), _PAUSE_SECONDS)
         self._metrics = metrics or Metrics()
         self._database = database
@@ -54,6 +55,7 @@ class Sweeper(PeriodicLoop):
         self._seen_at = steady_seconds()
         self._lenient_until = 0.0
         self._looks_until_roll_call = 0
+        self._busy_neighbours: list[str] = []
         self._queues = queues.served_by(identity.agents)
         self._sweeps_since_count = dict.fromkeys(self._queues, 0)
         self._lines: list[str] = []
@@ -68,6 +70,23 @@ class Sweeper(PeriodicLoop):
     def one_pass(self) -> None:
         """Every pass looks for lost workers and wakes jobs. Every second one is a whole sweep."""
         next(self._passes)()
+
+    def glance(self) -> None:
+        """Between passes, look only for a death that leaves jobs standing."""
+        try:
+            if self._database.read(life_locks.freed, self._busy_neighbours):
+                self.recover_lost_workers()
+        except Unavailable:
+            self._seen_at, self._busy_neighbours = -math.inf, []
+
+    def _pause(self) -> None:
+        ends_at = steady_seconds() + _PAUSE_SECONDS
+        while self._busy_neighbours and ends_at - steady_seconds() > _GLANCE_SECONDS:
+            if self._stopped.wait(_GLANCE_SECONDS):
+                return
+            with self._apart("find lost workers"):
+                self.glance()
+        self._stopped.wait(ends_at - steady_seconds())
 
     def _quick_sweep(self) -> None:
         with self._apart("wake"):
@@ -158,7 +177,9 @@ class Sweeper(PeriodicLoop):
         """
         self._looks_until_roll_call -= 1
         me = self._identity.worker_id
-        if self._looks_until_roll_call > 0 and not sweeps.misses_a_neighbour(tx, me):
+        neighbours = sweeps.neighbours(tx, me)
+        self._busy_neighbours = [n.worker_id for n in neighbours if n.holds_lock and n.has_jobs]
+        if self._looks_until_roll_call > 0 and not sweeps.missing_among(tx, neighbours):
             return []
         missing = sweeps.missing_workers(tx)
         self._looks_until_roll_call = 0 if missing else random.randint(0, sweeps.count_living(tx))

@@ -6,11 +6,10 @@ rows that are locked. So an idle sweep writes nothing, and a frozen process hold
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
 
 from sqlalchemy import (
     BigInteger,
-    Row,
     Text,
     bindparam,
     cast,
@@ -33,7 +32,8 @@ from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.waits import awaited
 from holdover.records import EventKind, WaitKind
 
-CUT_LEASE_SECONDS = 1
+# How long a live worker that has lost its advisory lock gets to renew.
+CUT_LEASE_SECONDS = 0.6
 # How long a message may take from the commit to the queue, or from the queue to the claim.
 _TRANSIT_SECONDS = 2
 _FULL_QUEUE = 1000
@@ -46,7 +46,10 @@ _HAS_JOBS = (
     .where(operations.c.worker_id == workers.c.worker_id, operations.c.worker_id.is_not(None))
     .exists()
 )
-_SIGNS_OF_LIFE = select(workers.c.worker_id, workers.c.holds_lock, workers.c.lease_ends_at)
+_SIGNS_OF_LIFE = select(
+    *workers.c["worker_id", "holds_lock", "lease_ends_at"], _HAS_JOBS.label("has_jobs")
+)
+_ROLL = _SIGNS_OF_LIFE.where(IS_ALIVE | _HAS_JOBS)
 _IN_RING = _SIGNS_OF_LIFE.where(IS_ALIVE).order_by(workers.c.worker_id)
 _NEXT_IN_RING = union_all(
     *(
@@ -102,6 +105,14 @@ _COUNT_PUBLISHED = select(func.count()).select_from(_PUBLISHED.limit(bindparam("
 
 
 @dataclass(frozen=True)
+class SignsOfLife:
+    worker_id: str
+    holds_lock: bool
+    lease_ends_at: datetime
+    has_jobs: bool
+
+
+@dataclass(frozen=True)
 class LostAttempt:
     operation_id: str
     token: int
@@ -119,39 +130,42 @@ class LostWorker:
 
 def missing_workers(tx: Transaction) -> list[str]:
     """Workers whose leases have ended, or whose lock has been freed."""
-    return _missing(tx, tx.execute(_SIGNS_OF_LIFE.where(IS_ALIVE | _HAS_JOBS)).all())
+    return missing_among(tx, [SignsOfLife(*row) for row in tx.execute(_ROLL)])
 
 
-def misses_a_neighbour(tx: Transaction, worker_id: str) -> bool:
-    """Whether one of the next few workers is missing, in a ring of the living, ordered by ID.
+def neighbours(tx: Transaction, worker_id: str) -> list[SignsOfLife]:
+    """The next few workers, in a ring of the living, ordered by ID.
 
     However many die at once, one of them comes right after a survivor.
     """
     rows = tx.execute(_NEXT_IN_RING, {"me": worker_id}).all()
     rows = sorted(rows, key=lambda row: (row.worker_id < worker_id, row.worker_id))
-    return bool(_missing(tx, rows[:_NEIGHBOURS]))
+    return [SignsOfLife(*row) for row in rows[:_NEIGHBOURS]]
 
 
 def count_living(tx: Transaction) -> int:
     return int(tx.execute(select(func.count()).select_from(workers).where(IS_ALIVE)).scalar_one())
 
 
-def _missing(tx: Transaction, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[str]:
+def missing_among(tx: Transaction, rows: Sequence[SignsOfLife]) -> list[str]:
     freed = life_locks.freed(tx, [row.worker_id for row in rows if row.holds_lock])
     return [row.worker_id for row in rows if row.lease_ends_at <= tx.now or row.worker_id in freed]
 
 
 def recover_worker(tx: Transaction, worker_id: str) -> LostWorker | None:
-    """Cut a missing worker's leases short or, if they have ended, queue its operations again."""
+    """Queue a missing worker's operations again or, if it may yet renew, cut its leases short."""
     found = select(workers).where(workers.c.worker_id == worker_id)
     worker = tx.execute(found.with_for_update(skip_locked=True)).first()
     if worker is None:
         return None
     if worker.lease_ends_at > tx.now:
-        if worker.holds_lock and life_locks.freed(tx, [worker_id]):
-            soon = min(worker.lease_ends_at, tx.after(CUT_LEASE_SECONDS))
-            tx.update(workers, worker_id=worker_id, lease_ends_at=soon)
-        return None
+        if not (worker.holds_lock and life_locks.freed(tx, [worker_id])):
+            return None
+        ends_at = tx.after(0 if life_locks.freed_means_dead(tx) else CUT_LEASE_SECONDS)
+        if ends_at < worker.lease_ends_at:
+            tx.update(workers, worker_id=worker_id, lease_ends_at=ends_at)
+        if ends_at > tx.now:
+            return None
     held = select(operations.c.operation_id).where(operations.c.worker_id == worker_id)
     jobs = tx.execute(held).scalars().all()
     lost = [

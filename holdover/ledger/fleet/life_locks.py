@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import os
 import select
 import time
 from collections.abc import Collection
@@ -23,6 +24,20 @@ _FREE = text(
     f"WHERE CASE WHEN pg_try_advisory_lock_shared({_LOCK_CLASS}, key) "
     f"THEN pg_advisory_unlock_shared({_LOCK_CLASS}, key) END"
 )
+
+# The descriptors through which this process holds its locks.
+_held: set[int] = set()
+
+
+def _leave_locks_to_parent() -> None:
+    """A job's forked child would keep the lock after the worker's death."""
+    while _held:
+        # Replaced and not closed, as an object that the child inherited still owns the number.
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), _held.pop(), inheritable=False)
+
+
+os.register_at_fork(after_in_child=_leave_locks_to_parent)
 
 
 class LifeLock(Protocol):
@@ -47,11 +62,14 @@ def freed(tx: Transaction, worker_ids: Collection[str]) -> set[str]:
         return set()
     if tx.connection.dialect.name == "sqlite":
         path = tx.connection.engine.url.database
-        files = {each: _lock_file(path, each) for each in worker_ids}
-        # An application's own connection may not say where the folder is. Then leases decide.
-        return {each for each, file in files.items() if file.parent.is_dir() and _is_free(file)}
+        return {each for each in worker_ids if _is_free(_lock_file(path, each))}
     free = set(tx.execute(_FREE, {"keys": [_key(each) for each in worker_ids]}).scalars())
     return {each for each in worker_ids if _key(each) in free}
+
+
+def freed_means_dead(tx: Transaction) -> bool:
+    """A live worker keeps its file lock. It loses an advisory lock when a connection breaks."""
+    return tx.connection.dialect.name == "sqlite"
 
 
 def remove_lock_file(tx: Transaction, worker_id: str) -> None:
@@ -68,8 +86,12 @@ class _FileLock:
         if self._file is None or not self._path.exists():
             self.release()
             self._path.parent.mkdir(exist_ok=True)
-            self._file = self._path.open("wb")
+            # It gets its name once it is locked, so that nobody ever finds it free.
+            draft = self._path.with_suffix(".new")
+            self._file = draft.open("wb")
+            _held.add(self._file.fileno())
             fcntl.flock(self._file, fcntl.LOCK_EX)
+            draft.rename(self._path)
         return True
 
     def watch(self, seconds: float) -> bool:
@@ -78,7 +100,7 @@ class _FileLock:
 
     def release(self) -> None:
         if self._file:
-            self._path.unlink(missing_ok=True)
+            _held.discard(self._file.fileno())
             self._file.close()
             self._file = None
 
@@ -88,6 +110,7 @@ class _AdvisoryLock:
         self._database = database
         self._key = key
         self._connection: Connection | None = None
+        self._descriptor = -1
         self._cannot_work = False
 
     def hold(self) -> bool:
@@ -99,7 +122,9 @@ class _AdvisoryLock:
                 if not self._cannot_work and connection.execute(take).scalar():
                     connection.commit()
                     unless_held.pop_all()
-                    self._connection = connection
+                    driver: Any = connection.connection.driver_connection
+                    self._connection, self._descriptor = connection, driver.fileno()
+                    _held.add(self._descriptor)
         return self._connection is not None
 
     def watch(self, seconds: float) -> bool:
@@ -107,15 +132,15 @@ class _AdvisoryLock:
             time.sleep(seconds)
             return False
         # The server says nothing on an idle connection, except that it is closing it.
-        driver: Any = self._connection.connection.driver_connection
         poller = select.poll()
-        poller.register(driver.fileno(), select.POLLIN)
+        poller.register(self._descriptor, select.POLLIN)
         if lost := bool(poller.poll(seconds * 1000)):
             self.release()
         return lost
 
     def release(self) -> None:
         if self._connection:
+            _held.discard(self._descriptor)
             self._connection.invalidate()
             self._connection.close()
             self._connection = None
@@ -130,11 +155,13 @@ def _lock_file(database_path: str | None, worker_id: str) -> Path:
 
 
 def _is_free(path: Path) -> bool:
+    """A file that is missing or unreadable proves nothing, and then the lease decides.
+
+    It may have been deleted, or lie in a folder that only another container sees.
+    """
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except FileNotFoundError:
-        return True
-    except BlockingIOError:
+    except OSError:
         return False
     return True

@@ -89,6 +89,7 @@ def stop(tx: Transaction, worker: Identity) -> None:
     held = select(operations.c.number).where(operations.c.worker_id == worker.worker_id)
     if not tx.execute(held.limit(1)).first():
         tx.update(workers, worker_id=worker.worker_id, status="stopped")
+        life_locks.remove_lock_file(tx, worker.worker_id)
 
 
 def resize(tx: Transaction, worker: Identity, concurrency: int) -> None:

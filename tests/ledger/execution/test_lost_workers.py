@@ -1,25 +1,29 @@
+import signal
 import sys
 
 import pytest
 from sqlalchemy import text
 
+from holdover.ledger.connection import schema
 from holdover.ledger.execution import attempts, calls, sweeps
 from holdover.ledger.fleet import life_locks, workers
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.requests import controls
 from holdover.ledger.sql import tables
-from tests.ledger.driver import DONE, LEASE_SECONDS, result
+from tests.ledger.driver import DONE, LEASE_SECONDS, Driver, result
 from tests.support.processes import Process, until
 
 HOLD_THE_LOCK = """
-import pathlib, signal, sys
+import os, pathlib, signal, sys
 from holdover.config import parse_config
 from holdover.ledger.connection.database import Database
 from holdover.ledger.fleet.life_locks import life_lock
 
 database = Database(parse_config({"database": sys.argv[1]}, pathlib.Path("holdover.toml")))
 lock = life_lock(database, sys.argv[2])
-print("held" if lock.hold() else "refused", flush=True)
+is_held = lock.hold()
+if os.fork() == 0:  # As a job may, with multiprocessing.
+    print("held" if is_held else "refused", flush=True)
 signal.pause()
 """
 
@@ -91,7 +95,7 @@ def test_a_restarted_worker_does_not_renew_its_namesakes_leases(ledger):
 def test_a_job_that_a_stopped_worker_left_behind_is_recovered(ledger):
     ledger.start()
     ledger.write(workers.stop, ledger.worker)
-    assert ledger.read(sweeps.misses_a_neighbour, "w_any")
+    assert ledger.read(sweeps.missing_among, ledger.read(sweeps.neighbours, "w_any"))
     (missing,) = ledger.read(sweeps.missing_workers)
     ledger.write(sweeps.recover_worker, missing)
     assert (ledger.status(), statuses(ledger)) == ("queued", ["lost"])
@@ -152,7 +156,7 @@ def test_a_worker_runs_one_suspect_at_a_time_so_neighbours_do_not_fail(ledger):
 
 @pytest.fixture
 def child(ledger, tmp_path):
-    """A process that holds a worker's life lock, and that worker."""
+    """A process that holds a worker's life lock and has forked, and that worker."""
     worker = Identity("child", frozenset(["clerk"]), 1)
     command = [sys.executable, "-c", HOLD_THE_LOCK, ledger.url, worker.worker_id]
     process = Process(command, tmp_path / "child.log")
@@ -169,17 +173,33 @@ def test_a_killed_worker_is_seen_long_before_its_lease_ends(ledger, child):
     ledger.submit()
     ledger.claim(worker=worker)
     assert (ledger.read(sweeps.missing_workers), statuses(ledger)) == ([], ["alive"])
-    process.kill()
+    process.send(signal.SIGKILL)  # Its fork lives on.
     assert until(lambda: ledger.read(sweeps.missing_workers)) == [worker.worker_id]
     assert statuses(ledger) == ["lost"]
-    assert ledger.write(sweeps.recover_worker, worker.worker_id) is None
-    assert ledger.status() == "running"
-    ledger.pass_time(sweeps.CUT_LEASE_SECONDS)
+    if not ledger.url.startswith("sqlite"):
+        assert ledger.write(sweeps.recover_worker, worker.worker_id) is None
+        assert ledger.status() == "running"
+        ledger.pass_time(sweeps.CUT_LEASE_SECONDS)
     ledger.write(sweeps.recover_worker, worker.worker_id)
     assert ledger.status() == "queued"
 
 
-def test_a_live_worker_whose_lock_was_freed_renews_and_keeps_its_jobs(ledger):
+def test_a_worker_whose_lock_file_was_deleted_is_not_taken_for_dead(tmp_path):
+    with Driver(f"sqlite:///{tmp_path / 'ledger.db'}", tmp_path) as ledger:
+        schema.migrate(ledger.database)
+        lease, worker = ledger.start(), ledger.worker
+        lock = life_locks.life_lock(ledger.database, worker.worker_id)
+        ledger.beat(worker, lock.hold())
+        (file,) = (tmp_path / "ledger.db-workers").iterdir()
+        file.unlink()
+        assert ledger.write(sweeps.recover_worker, worker.worker_id) is None
+        assert ledger.beat(worker, lock.hold()) == {lease}
+        lock.release()
+        assert ledger.read(sweeps.missing_workers) == [worker.worker_id]
+
+
+def test_a_live_worker_whose_lock_was_freed_renews_and_keeps_its_jobs(postgres_ledger):
+    ledger = postgres_ledger
     lease, worker = ledger.start(), ledger.worker
     lock = life_locks.life_lock(ledger.database, worker.worker_id)
     ledger.beat(worker, lock.hold())

@@ -7,11 +7,13 @@ import pytest
 from holdover.errors import Unavailable
 from holdover.ledger.execution import sweeps
 from holdover.ledger.fleet import workers
+from holdover.ledger.fleet.life_locks import life_lock
 from holdover.ledger.questions import asking
 from holdover.records import Status
 from holdover.workers.maintenance import sweeper as sweeper_module
 from holdover.workers.maintenance.sweeper import Sweeper
 from tests.ledger.driver import LEASE_SECONDS, TTL_SECONDS, Driver
+from tests.support.processes import until
 
 
 class Broker:
@@ -64,6 +66,21 @@ def test_a_lost_workers_job_is_queued_again_and_reported_once(ledger, sweeper, b
     assert ledger.take_messages() == [("op", "resume")]
     sweep(sweeper)
     assert broker.lost == [("w", ["op"])]
+
+
+def test_a_glance_between_passes_finds_the_death_of_a_neighbour_that_has_a_job(ledger, sweeper):
+    ledger.start()
+    lock = life_lock(ledger.database, ledger.worker.worker_id)
+    ledger.beat(ledger.worker, lock.hold())
+    sweeper.one_pass()
+    sweeper.glance()
+    assert ledger.status() is Status.RUNNING
+    lock.release()
+    until(lambda: ledger.read(sweeps.missing_workers))
+    sweeper.glance()
+    ledger.pass_time(sweeps.CUT_LEASE_SECONDS)
+    sweeper.glance()
+    assert ledger.status() is Status.QUEUED
 
 
 def test_a_sweeper_never_takes_its_own_worker_for_lost(ledger, broker, clock):
