@@ -253,3 +253,23 @@ def test_a_worker_warns_of_another_ledgers_messages(project, caplog):
     project.client  # noqa: B018 - the ledger must exist
     project.host.begin("theirs", "task").result()
     assert "give each a `namespace`" in caplog.text
+
+
+def test_a_worker_that_lost_its_life_lock_sends_nothing_until_it_has_renewed(project, url):
+    project.settings["lease_seconds"] = 600
+    project.journal.close("turn-0")
+    project.submit(call("transfer", to="acme"))
+    attempt = project.host.begin("job", "task")
+    project.journal.wait_for("turn-0")
+    with psycopg.connect(url) as blocker:
+        blocker.execute("SELECT FROM holdover_workers FOR NO KEY UPDATE")
+        blocker.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' "
+            "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+        )
+        until(project.host.why_not_ready, "the worker to doubt its lease")
+        project.journal.open("turn-0")
+        attempt.result()
+        assert project.effects() == []
+    assert (project.text(), len(project.effects())) == ("sent 10 to acme", 1)
+    assert project.events("worker_lost") == []
