@@ -103,6 +103,7 @@ class Host:
             self._identity,
             self._metrics,
             self._heartbeat.renewing_seconds,
+            self._heartbeat.renew_without_lock,
         )
         self._watchdog = LoopWatchdog(self._loop, name, self._rescue_neighbours)
         self._maintenance = [self._watchdog, sweeper, *_configured_loops(database, config, name)]

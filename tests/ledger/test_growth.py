@@ -167,7 +167,7 @@ def test_three_workers_watch_each_so_that_a_frozen_one_hides_no_death(ledger):
     with Fleet(ledger, 6) as fleet:
         fleet.locks[1].release()
         until(lambda: ledger.read(sweeps.missing_workers))
-        watched = [ledger.read(sweeps.neighbours, each.worker_id) for each in fleet.identities]
+        watched = [ledger.read(sweeps.neighbourhood, w.worker_id)[1:] for w in fleet.identities]
         sees = [bool(ledger.read(sweeps.missing_among, each)) for each in watched]
     assert sees == [True, False, False, False, True, True]
 

@@ -20,6 +20,11 @@ from tests.support.project import call, completed
 from tests.support.tcp_proxy import TcpProxy
 from tests.telemetry.instruments import statuses
 
+LIFE_LOCKS = (
+    "FROM pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' "
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+)
+
 
 @pytest.fixture
 def url(project, postgres):
@@ -263,13 +268,24 @@ def test_a_worker_that_lost_its_life_lock_sends_nothing_until_it_has_renewed(pro
     project.journal.wait_for("turn-0")
     with psycopg.connect(url) as blocker:
         blocker.execute("SELECT FROM holdover_workers FOR NO KEY UPDATE")
-        blocker.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' "
-            "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-        )
+        blocker.execute(f"SELECT pg_terminate_backend(pid) {LIFE_LOCKS}")
         until(project.host.why_not_ready, "the worker to doubt its lease")
         project.journal.open("turn-0")
         attempt.result()
         assert project.effects() == []
     assert (project.text(), len(project.effects())) == ("sent 10 to acme", 1)
     assert project.events("worker_lost") == []
+
+
+def test_a_worker_takes_its_life_lock_again_though_it_was_never_told_of_the_loss(
+    project, postgres, url, proxy
+):
+    project.settings |= {"database": through(proxy, postgres, url), "lease_seconds": 3}
+    project.client  # noqa: B018 - the ledger must exist
+    project.host  # noqa: B018
+    with psycopg.connect(url, autocommit=True) as admin:
+        holder = f"SELECT pid {LIFE_LOCKS}"
+        (pid,) = admin.execute(holder).fetchone()
+        proxy.silence_open_connections()
+        admin.execute("SELECT pg_terminate_backend(%s, 10000)", [pid])
+        until(lambda: admin.execute(holder).fetchone(), "the lock to be held again")

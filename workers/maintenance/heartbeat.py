@@ -72,6 +72,7 @@ class Heartbeat(PeriodicLoop):
                 self._require_writes()
                 if self._has_lost_lock:  # Taking it again may have to wait for a new connection.
                     self._renew(holds_lock=False)
+                    self._lock.release()
                     self._has_lost_lock = False
                 self.beat()
                 self._is_failing = False
@@ -83,6 +84,13 @@ class Heartbeat(PeriodicLoop):
                     trace = not isinstance(error, Unavailable)
                     self._log.warning("no heartbeat", error=str(error), exc_info=trace)
                 self._is_failing, self._failed_at = True, steady_seconds()
+
+    def renew_without_lock(self) -> None:
+        """For the thread that finds the life lock free. The next heartbeat takes it again."""
+        self._expect_cut()
+        if not self._stopped.is_set():
+            self._require_writes()
+            self._renew(holds_lock=False)
 
     def _require_writes(self) -> None:
         """A lease means that the worker can make progress."""

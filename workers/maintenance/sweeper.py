@@ -22,7 +22,7 @@ from holdover.telemetry.log import log
 from holdover.workers.background_publisher import BackgroundPublisher
 
 _PAUSE_SECONDS = 0.5
-# Within a pause, the locks of neighbours that have jobs are tried this often.
+# Within a pause, a worker tries its neighbours' locks and its own this often, if any has jobs.
 _GLANCE_SECONDS = 0.1
 # A sweeper that has not seen the database for this long assumes that the others have not either.
 _OUTAGE_SECONDS = 2.5
@@ -44,6 +44,7 @@ class Sweeper(PeriodicLoop):
         identity: Identity,
         metrics: Metrics | None = None,
         renewing_seconds: Callable[[], float] = lambda: math.inf,
+        on_lock_lost: Callable[[], None] = lambda: None,
     ) -> None:
         """`renewing_seconds` says how long ago this worker's own heartbeat or lock last failed."""
         super().__init__("sweeper", log.bind(worker=identity.name), _PAUSE_SECONDS)
@@ -55,7 +56,9 @@ class Sweeper(PeriodicLoop):
         self._seen_at = steady_seconds()
         self._lenient_until = 0.0
         self._looks_until_roll_call = 0
-        self._busy_neighbours: list[str] = []
+        self._watched: list[str] = []
+        self._is_glancing = False
+        self._on_lock_lost = on_lock_lost
         self._queues = queues.served_by(identity.agents)
         self._sweeps_since_count = dict.fromkeys(self._queues, 0)
         self._lines: list[str] = []
@@ -72,16 +75,24 @@ class Sweeper(PeriodicLoop):
         next(self._passes)()
 
     def glance(self) -> None:
-        """Between passes, look only for a death that leaves jobs standing."""
+        """Between passes, look only for a freed lock."""
         try:
-            if self._database.read(life_locks.freed, self._busy_neighbours):
+            if self._try_locks():
                 self.recover_lost_workers()
         except Unavailable:
-            self._seen_at, self._busy_neighbours = -math.inf, []
+            self._seen_at, self._is_glancing = -math.inf, False
+
+    def _try_locks(self) -> set[str]:
+        """A worker whose lock's connection has gone silent learns of its loss only here."""
+        freed = self._database.read(life_locks.freed, self._watched)
+        if (me := self._identity.worker_id) in freed:
+            self._watched.remove(me)
+            self._on_lock_lost()
+        return freed - {me}
 
     def _pause(self) -> None:
         ends_at = steady_seconds() + _PAUSE_SECONDS
-        while self._busy_neighbours and ends_at - steady_seconds() > _GLANCE_SECONDS:
+        while self._is_glancing and ends_at - steady_seconds() > _GLANCE_SECONDS:
             if self._stopped.wait(_GLANCE_SECONDS):
                 return
             with self._apart("find lost workers"):
@@ -119,6 +130,9 @@ class Sweeper(PeriodicLoop):
         if now - self._seen_at > _OUTAGE_SECONDS:
             self._lenient_until = now + _TIME_TO_RENEW_SECONDS
         self._seen_at = now
+        if self._identity.worker_id in missing:
+            with self._apart("renew the leases"):
+                self._try_locks()
         # A database that only takes no writes is seen by the heartbeat alone.
         if now < self._lenient_until or self._renewing_seconds() < _TIME_TO_RENEW_SECONDS:
             return
@@ -177,9 +191,10 @@ class Sweeper(PeriodicLoop):
         """
         self._looks_until_roll_call -= 1
         me = self._identity.worker_id
-        neighbours = sweeps.neighbours(tx, me)
-        self._busy_neighbours = [n.worker_id for n in neighbours if n.holds_lock and n.has_jobs]
-        if self._looks_until_roll_call > 0 and not sweeps.missing_among(tx, neighbours):
+        near = sweeps.neighbourhood(tx, me)
+        self._watched = [each.worker_id for each in near if each.holds_lock]
+        self._is_glancing = len(near) > 1 and any(n.holds_lock and n.has_jobs for n in near)
+        if self._looks_until_roll_call > 0 and not sweeps.missing_among(tx, near):
             return []
         missing = sweeps.missing_workers(tx)
         self._looks_until_roll_call = 0 if missing else random.randint(0, sweeps.count_living(tx))

@@ -53,8 +53,8 @@ _ROLL = _SIGNS_OF_LIFE.where(IS_ALIVE | _HAS_JOBS)
 _IN_RING = _SIGNS_OF_LIFE.where(IS_ALIVE).order_by(workers.c.worker_id)
 _NEXT_IN_RING = union_all(
     *(
-        select(_IN_RING.where(side).limit(literal_column(str(_NEIGHBOURS))).subquery())
-        for side in (workers.c.worker_id > bindparam("me"), workers.c.worker_id < bindparam("me"))
+        select(_IN_RING.where(side).limit(literal_column(str(_NEIGHBOURS + 1))).subquery())
+        for side in (workers.c.worker_id >= bindparam("me"), workers.c.worker_id < bindparam("me"))
     )
 )
 _EXPIRED = (
@@ -133,14 +133,14 @@ def missing_workers(tx: Transaction) -> list[str]:
     return missing_among(tx, [SignsOfLife(*row) for row in tx.execute(_ROLL)])
 
 
-def neighbours(tx: Transaction, worker_id: str) -> list[SignsOfLife]:
-    """The next few workers, in a ring of the living, ordered by ID.
+def neighbourhood(tx: Transaction, worker_id: str) -> list[SignsOfLife]:
+    """The worker and the next few, in a ring of the living, ordered by ID.
 
     However many die at once, one of them comes right after a survivor.
     """
     rows = tx.execute(_NEXT_IN_RING, {"me": worker_id}).all()
     rows = sorted(rows, key=lambda row: (row.worker_id < worker_id, row.worker_id))
-    return [SignsOfLife(*row) for row in rows[:_NEIGHBOURS]]
+    return [SignsOfLife(*row) for row in rows[: _NEIGHBOURS + 1]]
 
 
 def count_living(tx: Transaction) -> int:

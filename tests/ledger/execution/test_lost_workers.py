@@ -95,7 +95,7 @@ def test_a_restarted_worker_does_not_renew_its_namesakes_leases(ledger):
 def test_a_job_that_a_stopped_worker_left_behind_is_recovered(ledger):
     ledger.start()
     ledger.write(workers.stop, ledger.worker)
-    assert ledger.read(sweeps.missing_among, ledger.read(sweeps.neighbours, "w_any"))
+    assert ledger.read(sweeps.missing_among, ledger.read(sweeps.neighbourhood, "w_any"))
     (missing,) = ledger.read(sweeps.missing_workers)
     ledger.write(sweeps.recover_worker, missing)
     assert (ledger.status(), statuses(ledger)) == ("queued", ["lost"])
