@@ -12,14 +12,17 @@ from holdover.tasks.attempt.positions import current_attempt, leave_graph, refus
 from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.calls import asks
+from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.concurrency.loops import Started
-from holdover.tasks.endings.kinds import Fail, Halted, Park
+from holdover.tasks.endings.kinds import Fail, Halted, HandBack, Park
 from holdover.tasks.endings.results import plain
 from holdover.tasks.internals.langchain import Invocation
 from holdover.tasks.tools import hooks
 from holdover.tasks.tools.decorator import DeclaredTool
 from holdover.tasks.tools.policies import target_of
 from holdover.telemetry.log import log
+
+_LOOK_AGAIN_SECONDS = 0.05
 
 
 class UnrecordedCall:
@@ -36,7 +39,7 @@ class UnrecordedCall:
         self._targets = [target_of(tool, name, settings) for name, settings in agents]
         if isinstance(tool, DeclaredTool) or any(t.policy.needs_approval for t in self._targets):
             refuse_unstable(tool.name)
-        if attempt and (attempt.stopped.is_set() or not attempt.holds_lease()):
+        if attempt and attempt.stopped.is_set():
             raise GraphInterrupt
         _warn(tool.name)
 
@@ -63,6 +66,7 @@ class UnrecordedCall:
         try:
             await hooks.authorize(attempt, target, "", plain(self._invocation.arguments))
             self._ask_if_it_may_have_run(attempt, around)
+            await _until_renewed(attempt)
         except Halted as halted:
             attempt.halts.add("", halted.halt)
             attempt.halts.tell("")
@@ -101,6 +105,15 @@ class UnrecordedCall:
         having_it = [each for each in running if each.find_target(self._invocation.tool.name)]
         for attempt in having_it or running:
             attempt.note_unrecorded_call()
+
+
+async def _until_renewed(attempt: Attempt) -> None:
+    """Raises Halted. Handing the job back at once would repeat the node's unrecorded calls."""
+    gives_up_at = steady_seconds() + attempt.services.config.lease_seconds
+    while not attempt.may_send():
+        if attempt.stopped.is_set() or steady_seconds() > gives_up_at:
+            raise Halted(HandBack())
+        await asyncio.sleep(_LOOK_AGAIN_SECONDS)
 
 
 def require_approval_of_fork(attempt: Attempt) -> None:

@@ -65,7 +65,8 @@ def test_the_reference_has_every_command_and_option():
     reference = (ROOT / "docs/commands.md").read_text()
     for name, command in PROGRAM.commands.items():
         assert f"| `{name}" in reference
-        options = [each.opts[0] for each in command.params if each.opts[0].startswith("--")]
+        shown = [each.opts[0] for each in command.params if not getattr(each, "hidden", False)]
+        options = [option for option in shown if option.startswith("--")]
         assert [option for option in options if option not in reference] == [], name
 
 

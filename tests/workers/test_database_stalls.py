@@ -230,6 +230,15 @@ def test_slow_searches_of_the_store_cost_a_worker_neither_its_lease_nor_its_othe
     assert {(completed(job), job.attempts) for job in jobs} == {("found 0", 1)}
 
 
+def test_a_heartbeat_that_crosses_the_loss_of_its_lock_does_not_claim_to_hold_it(project):
+    heartbeat = project.host._heartbeat
+    holds_lock = text("SELECT holds_lock FROM holdover_workers")
+    with heartbeat._beating:
+        heartbeat.renew_without_lock()
+        heartbeat.beat()  # It still takes the lock for its own.
+        assert not project.client.backend.database.read(lambda tx: tx.execute(holds_lock).scalar())
+
+
 def test_a_worker_claims_nothing_until_its_lapsed_lease_is_renewed(project):
     project.submit()
     heartbeat = project.host._heartbeat

@@ -33,6 +33,8 @@ class Heartbeat(PeriodicLoop):
         self._roster = roster
         self._lock = life_lock(services.database, identity.worker_id)
         self._beating = threading.Lock()
+        # Apart from that, which a heartbeat holds for as long as its connection is silent.
+        self._standing_in = threading.Lock()
         self._closed = threading.Event()
         self._has_lost_lock = False
         self._is_failing = False
@@ -57,8 +59,9 @@ class Heartbeat(PeriodicLoop):
 
     def stop(self) -> None:
         super().stop()
-        if self._beating.acquire(timeout=1):  # A beat under way would undo the worker's sign-off.
-            self._beating.release()
+        for renewing in (self._beating, self._standing_in):
+            if renewing.acquire(timeout=1):  # A renewal under way would undo the worker's sign-off.
+                renewing.release()
 
     def close(self) -> None:
         """Free the life lock, which tells the others that this worker will write no more."""
@@ -88,9 +91,10 @@ class Heartbeat(PeriodicLoop):
     def renew_without_lock(self) -> None:
         """For the thread that finds the life lock free. The next heartbeat takes it again."""
         self._expect_cut()
-        if not self._stopped.is_set():
-            self._require_writes()
-            self._renew(holds_lock=False)
+        with self._standing_in:
+            if not self._stopped.is_set():
+                self._require_writes()
+                self._renew(holds_lock=False)
 
     def _require_writes(self) -> None:
         """A lease means that the worker can make progress."""
@@ -105,6 +109,10 @@ class Heartbeat(PeriodicLoop):
         services, seconds = self._services, self._services.config.lease_seconds
         known, began = self._roster.attempts(), steady_seconds()
         held = services.database.write(workers.beat, self._identity, seconds, holds_lock)
+        if holds_lock and self._has_lost_lock:  # The write may have undone a renewal without it.
+            self._expect_cut()
+            self._renew(holds_lock=False)
+            return
         self.valid_until = began + seconds
         for attempt in self._roster.attempts():
             if attempt.lease in held:
@@ -121,7 +129,11 @@ class Heartbeat(PeriodicLoop):
 
     @property
     def _next_pause_seconds(self) -> float:
-        return _OUTAGE_PAUSE_SECONDS if self._is_failing else self._pause_seconds
+        return (
+            _OUTAGE_PAUSE_SECONDS
+            if self._is_failing or self._has_lost_lock
+            else self._pause_seconds
+        )
 
     def _pause(self) -> None:
         """It ends early if the life lock is lost, so that the worker renews in time."""

@@ -12,6 +12,7 @@ from langgraph.types import interrupt
 from pydantic import BaseModel
 
 from holdover.ledger.calls import recorded
+from holdover.tasks.attempt.positions import current_attempt
 from holdover.testing import BOUNDARIES, tool_call
 from tests.support.teller import Planned
 from tests.tasks.graphs.shapes import chain, use
@@ -166,6 +167,23 @@ def test_a_timeout_in_a_sub_agent_repeats_no_effect_that_was_not_recorded(
     deploy(create_agent(Planned(), [subgraph.as_tool(name="sub")]))
     project.submit(use("sub", log=[]))
     assert (project.run().status, sent) == ("waiting_for_input" if by_a_tool else "failed", ["pay"])
+
+
+def test_an_unrecorded_call_waits_for_a_lapsed_lease_to_be_renewed(project, deploy, mail, sent):
+    project.settings["lease_seconds"] = 3
+
+    def inner(state):
+        mail.invoke({"to": "a"})
+        current_attempt.get().valid_until = 0
+        mail.invoke({"to": "b"})
+        assert current_attempt.get().holds_lease()
+
+    def outer(state):
+        chain(inner, state=Items).compile(checkpointer=False).invoke({})
+
+    deploy(chain(outer, state=Items))
+    project.submit()
+    assert (project.run().status, sent) == ("completed", ["a", "b"])
 
 
 def test_a_tool_that_goes_on_after_a_call_in_it_was_held_up_is_in_doubt(project, deploy, sent):
