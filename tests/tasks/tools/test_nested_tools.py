@@ -179,9 +179,9 @@ def test_an_unrecorded_call_waits_for_a_lapsed_lease_to_be_renewed(project, depl
         assert current_attempt.get().holds_lease()
 
     def outer(state):
-        chain(inner, state=Items).compile(checkpointer=False).invoke({})
+        chain(inner, state=Items).compile(checkpointer=False).invoke({"log": []})
 
-    deploy(chain(outer, state=Items))
+    deploy(chain(outer))
     project.submit()
     assert (project.run().status, sent) == ("completed", ["a", "b"])
 
