@@ -15,7 +15,8 @@ from holdover.producers.web import bodies
 from tests.ledger.driver import ask
 from tests.producers.web.served import serving
 
-SPARE_MEMORY_BYTES = 400 * 2**20
+# Each thread's stack counts with 8 MiB, and eight requests at once may start a dozen.
+SPARE_MEMORY_BYTES = 500 * 2**20
 # Far above what a refusal takes, and far below what it took to list every error.
 PATIENCE_SECONDS = 15
 JSON, FORM = "application/json", "application/x-www-form-urlencoded"
