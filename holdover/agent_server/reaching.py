@@ -1,4 +1,4 @@
-"""Finds the thread that a request names, if its caller may reach it."""
+"""Finds the thread or the run that a request names, if its caller may reach it."""
 
 from typing import Any
 
@@ -8,8 +8,8 @@ from holdover.agent_server.run_requests import as_uuid
 from holdover.agent_server.server import Server
 from holdover.errors import NotFound
 from holdover.input_checks import check_given
-from holdover.ledger.agent_server import threads
-from holdover.ledger.agent_server.records import Thread
+from holdover.ledger.agent_server import runs, threads
+from holdover.ledger.agent_server.records import Run, Thread
 from holdover.ledger.agent_server.scopes import Scope
 
 
@@ -29,6 +29,24 @@ async def thread(
     # To clients, the thread of a run that had none is gone once that run has ended.
     if found.is_temporary and found.status in ("idle", "error") and action != "delete":
         raise threads.no_such_thread(thread_id)
+    return found
+
+
+async def run(
+    server: Server, access: Access, thread_id: str, run_id: str, verb: str, /, **more: Any
+) -> Run:
+    check_given({"thread's ID": thread_id, "run's ID": run_id})
+    asked = {"thread_id": as_uuid(thread_id), "run_id": as_uuid(run_id), **more}
+    scope = await access.authorize("threads", verb, asked)
+    return await server.read(runs.get, thread_id, run_id, scope)
+
+
+async def run_to_join(
+    server: Server, access: Access, thread_id: str, run_id: str, cancel_on_disconnect: bool
+) -> Run:
+    found = await run(server, access, thread_id, run_id, "read")
+    if cancel_on_disconnect:
+        await run(server, access, thread_id, run_id, "update", action="interrupt")
     return found
 
 

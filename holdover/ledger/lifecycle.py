@@ -117,6 +117,12 @@ def tell_parent(tx: Transaction, parent_id: str, child_id: str) -> bool:
     return False
 
 
+def cancel_each(tx: Transaction, oldest_first: Sequence[Locked], **why: Any) -> None:
+    for operation in reversed(oldest_first):  # Newest first, so that none becomes due.
+        if not operation.status.finished:
+            move(tx, operation, Status.CANCELLED, EventKind.CANCELLED, **why)
+
+
 def cancel_descendants(tx: Transaction, parent: Locked) -> None:
     if not parent.child_count:
         return

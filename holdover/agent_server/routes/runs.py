@@ -99,7 +99,7 @@ async def list_runs(
 
 @router.get(_RUN)
 async def get_run(thread_id: str, run_id: str, server: TheServer, access: TheAccess) -> Response:
-    run = await _reached(server, access, thread_id, run_id, "read")
+    run = await reaching.run(server, access, thread_id, run_id, "read")
     return respond((await as_seen(server, access, [run]))[0])
 
 
@@ -112,9 +112,7 @@ async def join(
     guard: TheStreamGuard,
     cancel_on_disconnect: bool = False,
 ) -> Response:
-    run = await _reached(server, access, thread_id, run_id, "read")
-    if cancel_on_disconnect:
-        await _reached(server, access, thread_id, run_id, "update", action="interrupt")
+    run = await reaching.run_to_join(server, access, thread_id, run_id, cancel_on_disconnect)
     return joining.AtItsEnd(server, access, guard, run, cancels=cancel_on_disconnect)
 
 
@@ -130,7 +128,7 @@ async def cancel_run(
 ) -> Response:
     """The run has ended by the time that this answers, so there is nothing to `wait` for."""
     check_given({"reason": reason})
-    await _reached(server, access, thread_id, run_id, "update", action=action)
+    await reaching.run(server, access, thread_id, run_id, "update", action=action)
     how: dict[str, Any] = {"roll_back": action == "rollback", "reason": reason}
     if not await server.write(runs.cancel, run_id, access.user, access.by, **how):
         raise NotFound(f"Run {run_id} has ended, so there is nothing to cancel.")
@@ -165,7 +163,7 @@ async def cancel_runs(
 
 @router.delete(_RUN, status_code=204)
 async def delete_run(thread_id: str, run_id: str, server: TheServer, access: TheAccess) -> None:
-    await _reached(server, access, thread_id, run_id, "delete")
+    await reaching.run(server, access, thread_id, run_id, "delete")
     await server.write(runs.delete, run_id, access.user, access.by)
 
 
@@ -181,12 +179,3 @@ async def _wait(
     run = await run_requests.start(server, access, thread_id, body, streams=False)
     cancels = body.on_disconnect == "cancel"
     return joining.AtItsEnd(server, access, guard, run, cancels=cancels)
-
-
-async def _reached(
-    server: Server, access: Access, thread_id: str, run_id: str, verb: str, /, **more: Any
-) -> Run:
-    check_given({"thread's ID": thread_id, "run's ID": run_id})
-    asked = {"thread_id": as_uuid(thread_id), "run_id": as_uuid(run_id), **more}
-    scope = await access.authorize("threads", verb, asked)
-    return await server.read(runs.get, thread_id, run_id, scope)

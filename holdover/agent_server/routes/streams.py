@@ -59,14 +59,8 @@ async def join_run(
     cancel_on_disconnect: bool = False,
 ) -> Response:
     """With no `Last-Event-ID` it replays all, as a run may have ended before its client joins."""
-    check_given({"thread's ID": thread_id, "run's ID": run_id})
     after, only = Position.parse(last_event_id), _modes_in(stream_mode, get_args(StreamMode))
-    asked = {"thread_id": as_uuid(thread_id), "run_id": as_uuid(run_id)}
-    scope = await access.authorize("threads", "read", dict(asked))
-    run = await server.read(runs.get, thread_id, run_id, scope)
-    if cancel_on_disconnect:
-        scope = await access.authorize("threads", "update", asked | {"action": "interrupt"})
-        await server.read(threads.get, thread_id, scope)
+    run = await reaching.run_to_join(server, access, thread_id, run_id, cancel_on_disconnect)
     return _respond(server, access, guard, run, after, only, cancels=cancel_on_disconnect)
 
 

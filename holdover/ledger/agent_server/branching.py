@@ -5,7 +5,6 @@ that is complete from the start, and hands what it has abandoned on to the next 
 """
 
 import uuid
-from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -27,12 +26,6 @@ _DONE = {
     "rollback": "A run was rolled back.",
     "copy": "The thread was copied from another. No call was made anew.",
 }
-
-
-def cancel_each(tx: Transaction, oldest_first: Sequence[Locked], **why: Any) -> None:
-    for operation in reversed(oldest_first):  # Newest first, so that none becomes due.
-        if not operation.status.finished:
-            lifecycle.move(tx, operation, Status.CANCELLED, EventKind.CANCELLED, **why)
 
 
 def add_edit(
@@ -92,7 +85,7 @@ def roll_back(
     thread, open_runs = str(operation.thread), list(operation.open_runs or ())
     began_after = select(runs.c.after_checkpoint).where(runs.c.run_id.in_(open_runs))
     after = min((each or 0 for each in tx.execute(began_after).scalars()), default=0)
-    cancel_each(tx, [operation], user=user, by=by)
+    lifecycle.cancel_each(tx, [operation], user=user, by=by)
     for run_id in open_runs:
         tx.update(runs, run_id=run_id, is_hidden=True, final_status=ROLLED_BACK)
     tx.update(api_threads, thread=thread, resting_status="idle")

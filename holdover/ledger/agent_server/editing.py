@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import select
 
 from holdover.errors import Conflict
+from holdover.ledger import lifecycle
 from holdover.ledger.agent_server import branching, resuming, runs
 from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.calls import recorded
@@ -44,7 +45,7 @@ def store(tx: Transaction, thread: Thread, edit: Edit, user: str | None, by: str
         return False
     goes_on = edit.leaves_work and edit.start_id == edit.head_id
     asked = resuming.open_before_edit(tx, thread.thread) if goes_on else []
-    branching.cancel_each(tx, unfinished, user=user, by=by)
+    lifecycle.cancel_each(tx, unfinished, user=user, by=by)
     made = branching.add_edit(
         tx, thread.thread, edit.agent, user or thread.user, by, "state", edit.values
     )

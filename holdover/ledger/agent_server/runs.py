@@ -103,7 +103,7 @@ def cancel(
 
 
 def cancel_all(tx: Transaction, thread: str, user: str | None, by: str | None) -> None:
-    branching.cancel_each(tx, lock_unfinished(tx, thread), user=user, by=by)
+    lifecycle.cancel_each(tx, lock_unfinished(tx, thread), user=user, by=by)
 
 
 def lock_to_change(tx: Transaction, thread: Thread) -> tuple[Thread, list[Locked]]:

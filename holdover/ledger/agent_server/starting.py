@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import select
@@ -70,7 +71,7 @@ def start(
 ) -> Run:
     """The `run_id` is new. `scope` says which threads the caller reaches."""
     assistant = assistants.get(tx, request.assistant_id, Scope())
-    about = {"graph_id": assistant.graph_id, "assistant_id": assistant.assistant_id}
+    about = _about(assistant)
     thread, is_new = _thread_for(tx, request, scope or Scope(), about)
     thread, unfinished = (thread, []) if is_new else runs.lock_to_change(tx, thread)
     begun = _Start(tx, request, command or Command(), assistant, thread, unfinished).begin()
@@ -80,6 +81,11 @@ def start(
     backlog.enforce(tx, limit)
     fields = {name: begun.get(name) for name in Run.__dataclass_fields__}
     return Run(**fields | {"thread_id": thread.thread_id, "status": "pending"})  # type: ignore[arg-type]
+
+
+def _about(assistant: Assistant) -> dict[str, str]:
+    """What a run and its thread get in their metadata."""
+    return {"graph_id": assistant.graph_id, "assistant_id": assistant.assistant_id}
 
 
 def _thread_for(
@@ -160,7 +166,7 @@ class _Start:
         if self.request.multitask_strategy != "enqueue":
             self._make_way(busy, operation)
         parked = [each for each in self.unfinished if each.status is Status.WAITING]
-        branching.cancel_each(self.tx, parked, **self._who, replaced_by=operation.operation_id)
+        lifecycle.cancel_each(self.tx, parked, **self._who, replaced_by=operation.operation_id)
         return self._record(operation)
 
     def _not_yet_due(self) -> list[Locked]:
@@ -182,7 +188,7 @@ class _Start:
         tx, takes_input = self.tx, self.request.input is not None
         given = self.request.input if takes_input else forking.input_of(tx, start.operation_id)
         operation = self._submit(given)
-        branching.cancel_each(tx, self.unfinished, **self._who, replaced_by=operation.operation_id)
+        lifecycle.cancel_each(tx, self.unfinished, **self._who, replaced_by=operation.operation_id)
         copy_id = branching.branch_off(
             tx, tree, start, operation, takes_input=takes_input, **self._who
         )
@@ -191,9 +197,7 @@ class _Start:
                 each.ask.content_digest: [each.action, each.content, *self._who.values()]
                 for each in self.command.replies
             }
-            settings = asdict(
-                replace(self._settings(), passes_pause_at=copy_id, early_answers=early)
-            )
+            settings = asdict(replace(self._settings, passes_pause_at=copy_id, early_answers=early))
             tx.update(tables.inputs, operation_id=operation.operation_id, run_settings=settings)
         checkpoints.add_command(tx, operation.thread_id, copy_id, self.command.writes)
         return self._record(operation)
@@ -256,7 +260,7 @@ class _Start:
     def _renew_settings(self, operation: Locked) -> None:
         """Somebody else, such as an approver, chooses only what their stream shows."""
         given = select(tables.inputs).filter_by(operation_id=operation.operation_id)
-        stored, new = self.tx.execute(given).one(), self._settings()
+        stored, new = self.tx.execute(given).one(), self._settings
         old = RunSettings(**stored.run_settings) if stored.run_settings else None
         context = stored.context or {}
         if self._is_own(operation):
@@ -284,10 +288,10 @@ class _Start:
             for operation in reversed(busy):
                 branching.roll_back(self.tx, operation, heir, **self._who)
         else:
-            branching.cancel_each(self.tx, busy, **self._who, replaced_by=self.request.run_id)
+            lifecycle.cancel_each(self.tx, busy, **self._who, replaced_by=self.request.run_id)
 
     def _submit(self, given: Any) -> Locked:
-        request, assistant, settings = self.request, self.assistant, self._settings()
+        request, assistant, settings = self.request, self.assistant, self._settings
         delay = timedelta(seconds=request.after_seconds)
         context = assistant.config.get("configurable", {}) | assistant.context | request.context
         job = Submission(
@@ -308,6 +312,7 @@ class _Start:
         is_first = all(each.status.finished for each in self.unfinished)
         return submissions.append(self.tx, job, is_first=is_first)
 
+    @cached_property
     def _settings(self) -> RunSettings:
         request, config, own = self.request, self.assistant.config, self.request.settings
         merged: dict[str, Any] = {
@@ -323,13 +328,12 @@ class _Start:
 
     def _record(self, operation: Locked) -> dict[str, Any]:
         request, assistant = self.request, self.assistant
-        about = {"graph_id": assistant.graph_id, "assistant_id": assistant.assistant_id}
         return run_ends.begin(
             self.tx,
             operation,
             request.run_id,
             assistant_id=assistant.assistant_id,
-            metadata=self._settings().metadata | about,
+            metadata=self._settings.metadata | _about(assistant),
             kwargs=request.kwargs | ({"input": None} if request.input is None else {}),
             multitask_strategy=request.multitask_strategy,
         )

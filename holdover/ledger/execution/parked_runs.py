@@ -47,9 +47,10 @@ def answer_early(
     if operation.open_runs is None or operation.resumed_token:
         return False
     its = select(inputs.c.run_settings).filter_by(operation_id=operation.operation_id)
-    early = (tx.execute(its).scalar() or {}).get("early_answers", {})
-    counts = Counter(ask.content_digest for ask in asks) if early else Counter()
-    for ask in asks if early else ():
+    if not (early := (tx.execute(its).scalar() or {}).get("early_answers")):
+        return False
+    counts = Counter(ask.content_digest for ask in asks)
+    for ask in asks:
         if counts[ask.content_digest] == 1 and ask.content_digest in early:
             action, content, user, by = early[ask.content_digest]
             if user is None or user in asking.who_may_answer(ask, operation.user):

@@ -167,11 +167,9 @@ def replace(tx: Transaction, job: Submission, limit: BacklogLimit | None = None)
     tx.lock(tx.execute(others).scalars())
     if not submit(tx, [job]):
         return
-    # Only under the thread's lock is the list whole. Newest first, so that none becomes due.
-    for operation in tx.lock(tx.execute(others.order_by(operations.c.number.desc())).scalars()):
-        if not operation.status.finished:
-            data = {"user": job.user, "replaced_by": job.operation_id}
-            lifecycle.move(tx, operation, Status.CANCELLED, EventKind.CANCELLED, **data)
+    # Only under the thread's lock is the list whole.
+    unfinished = tx.lock(tx.execute(others.order_by(operations.c.number)).scalars())
+    lifecycle.cancel_each(tx, unfinished, user=job.user, replaced_by=job.operation_id)
     backlog.enforce(tx, limit)
 
 
