@@ -1,5 +1,6 @@
 import uuid
 
+from holdover.agent_server.run_requests import ConfigBody
 from tests.agent_server.deployment import status_of_refusal
 
 NAMESPACE = uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
@@ -29,6 +30,18 @@ def test_a_run_gets_the_current_version(either_server, ref):
     assert [each["version"] for each in sdk.assistants.get_versions(its, offset=1)] == [2, 1]
     assert [each["version"] for each in sdk.assistants.get_versions(its, {"n": 2})] == [2]
     assert status_of_refusal(sdk.assistants.set_latest, its, 4) == 404
+
+
+def test_each_key_of_an_assistants_config_reaches_the_graph_unless_the_run_has_its_own(sdk):
+    def config(n):
+        limits = {"recursion_limit": n, "max_concurrency": n}
+        return limits | {"tags": [str(n)], "metadata": {"n": n}, "configurable": {"n": n}}
+
+    assert config(7).keys() == ConfigBody.model_fields.keys() - {"run_name"}
+    its = sdk.assistants.create("configured", config(7))["assistant_id"]
+    for own, n, tags in ((None, 7, ["7"]), (config(8), 8, ["7", "8"])):
+        seen = sdk.runs.wait(None, its, input={}, config=own)["seen"]
+        assert seen == dict.fromkeys(config(n), n) | {"tags": tags}
 
 
 def test_a_search_goes_page_by_page(either_server, ref):

@@ -72,3 +72,21 @@ def test_a_users_cron_obeys_user_context(ann):
     assert status_of_refusal(ann.crons.create, "toned", schedule="@yearly", **steering) == 403
     cron = ann.crons.create("toned", schedule="@yearly")["cron_id"]
     assert status_of_refusal(ann.crons.update, cron, **steering) == 403
+
+
+def test_a_user_sees_of_their_cron_only_what_they_would_of_its_run(auth_server, receiver, ref):
+    ann, operator = auth_server.sdk("ann"), auth_server.sdk()
+    cron = ann.crons.create("chat", schedule="@yearly", metadata={"n": ref[:5]})["cron_id"]
+    hi = {"role": "user", "content": "hi"}
+    added = {
+        "input": {"messages": [{"role": "system", "content": ref}, hi], "private": ref},
+        "context": {"token": ref},
+        "config": {"configurable": {"account": ref}},
+        "webhook": f"{receiver.url}/hooks/{ref}",
+    }
+    assert added.items() <= operator.crons.update(cron, **added)["payload"].items()
+    (found,) = ann.crons.search(metadata={"n": ref[:5]})
+    read = auth_server.http("ann").get(f"/runs/crons/{cron}").json()
+    for seen in (found, read, ann.crons.update(cron, enabled=False)):
+        assert seen["payload"]["input"] == {"messages": [hi]}
+        assert ref not in str(seen)

@@ -13,12 +13,14 @@ from holdover.agent_server.access import Access, TheAccess
 from holdover.agent_server.listing import PageBody, check_uuid, selected
 from holdover.agent_server.run_requests import RunBody, as_uuid
 from holdover.agent_server.server import Server, TheServer
+from holdover.agent_server.visibility import View, request_for_user
 from holdover.agent_server.wire import Body, respond
-from holdover.errors import Conflict, InvalidInput
+from holdover.errors import Conflict, InvalidInput, NotFound
 from holdover.input_checks import check_given, check_value
 from holdover.ledger.agent_server import assistants, crons
 from holdover.ledger.agent_server.crons import Wanted
 from holdover.ledger.agent_server.records import Cron
+from holdover.ledger.agent_server.scopes import Scope
 from holdover.ledger.agent_server.starting import RunRequest
 from holdover.producers.web.problems import invalid
 from holdover.timetable import Timetable
@@ -124,7 +126,7 @@ async def _create(
         request=crons.stored_request(run, access.limit),
         **timing,
     )
-    return respond(as_json(made))
+    return await _respond(server, access, made)
 
 
 @router.post("/runs/crons/search")
@@ -132,7 +134,8 @@ async def search(server: TheServer, access: TheAccess, body: SearchBody) -> Resp
     wanted = await _wanted(server, access, body, body.limit, body.offset)
     found = await server.read(crons.search, wanted, body.page(body.sort_by or "created_at"))
     now = {"now": datetime.now(UTC).isoformat()} if body.select else {}
-    return body.respond([selected(as_json(each) | now, body.select) for each in found], len(found))
+    shown = await _as_seen(server, access, found)
+    return body.respond([selected(each | now, body.select) for each in shown], len(found))
 
 
 @router.post("/runs/crons/count")
@@ -144,7 +147,7 @@ async def count(server: TheServer, access: TheAccess, body: CountBody) -> Respon
 async def get(server: TheServer, access: TheAccess, cron_id: str) -> Response:
     check_uuid("cron", cron_id)
     scope = await access.authorize("crons", "read", {"cron_id": as_uuid(cron_id)})
-    return respond(as_json(await server.read(crons.get, cron_id, scope)))
+    return await _respond(server, access, await server.read(crons.get, cron_id, scope))
 
 
 @router.patch("/runs/crons/{cron_id}")
@@ -167,7 +170,7 @@ async def update(server: TheServer, access: TheAccess, cron_id: str, body: Updat
         if changes_the_run:
             changes["request"] = await _renewed(server, access, cron, payload)
         if changed := await server.write(crons.update, cron, changes):
-            return respond(as_json(changed))
+            return await _respond(server, access, changed)
     raise Conflict("The cron keeps changing. Try again.")
 
 
@@ -178,7 +181,38 @@ async def delete(server: TheServer, access: TheAccess, cron_id: str) -> None:
     await server.write(crons.delete, cron_id, scope)
 
 
-def as_json(cron: Cron) -> dict[str, Any]:
+async def _respond(server: Server, access: Access, cron: Cron) -> Response:
+    return respond((await _as_seen(server, access, [cron]))[0])
+
+
+async def _as_seen(server: Server, access: Access, found: list[Cron]) -> list[dict[str, Any]]:
+    """A user sees of a payload what they would of its run, as an operator may have changed it."""
+    if not access.is_confined:
+        return [_as_json(cron) for cron in found]
+    views = {name: await _view(server, access, name) for name in {c.assistant_id for c in found}}
+    return [
+        _as_json(cron)
+        | {
+            "payload": request_for_user(
+                server.config, access, *views[cron.assistant_id], cron.payload
+            )
+        }
+        for cron in found
+    ]
+
+
+async def _view(server: Server, access: Access, assistant_id: str) -> tuple[str | None, View]:
+    """With the assistant's agent, if the project still has that."""
+    try:
+        assistant = await server.read(assistants.get, assistant_id, Scope())
+    except NotFound:
+        return None, View.of_agent(server.config, access, None, None)
+    agent = assistant.graph_id
+    async with server.graphs.open(agent, assistant.context, access.user) as graph:
+        return agent, View.of_agent(server.config, access, agent, graph)
+
+
+def _as_json(cron: Cron) -> dict[str, Any]:
     shown = {"user_id" if k == "user" else k: v for k, v in vars(cron).items() if k != "request"}
     return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in shown.items()}
 

@@ -321,7 +321,7 @@ class _Start:
             | config.get("metadata", {})
             | request.metadata,
             "tags": [*config.get("tags", ()), *own.get("tags", ())],
-            "recursion_limit": own.get("recursion_limit") or config.get("recursion_limit"),
+            **{n: own.get(n) or config.get(n) for n in ("recursion_limit", "max_concurrency")},
         }
         named = request.run_id, self.assistant.assistant_id, request.thread_id
         return RunSettings(*named, **own | merged)

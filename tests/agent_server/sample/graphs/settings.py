@@ -6,7 +6,7 @@ from langgraph.runtime import Runtime
 from stand_ins import in_a_row
 from typing_extensions import TypedDict
 
-GRAPHS = ["toned", "remembering"]
+GRAPHS = ["toned", "remembering", "configured"]
 
 
 @dataclass
@@ -25,6 +25,14 @@ def look(state: Seen, runtime: Runtime[Context]):
 
 
 toned = in_a_row(Seen, look, context_schema=Context)
+
+
+def look_at_config(state: Seen, config):
+    seen = {name: config.get(name) for name in ("recursion_limit", "max_concurrency", "tags")}
+    return {"seen": seen | {name: config[name].get("n") for name in ("metadata", "configurable")}}
+
+
+configured = in_a_row(Seen, look_at_config)
 
 
 async def remember(state: Seen, runtime: Runtime):
