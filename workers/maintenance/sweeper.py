@@ -177,7 +177,10 @@ class Sweeper(PeriodicLoop):
             )
             if is_due and self._seen_at != -math.inf:  # The heartbeat reports a whole outage.
                 self._reported_at[step] = steady_seconds()
-                self._log.error("a step of the sweep failed", step=step, exc_info=True)
+                if is_outage:
+                    self._log.warning("a step of the sweep must wait", step=step, error=str(error))
+                else:
+                    self._log.error("a step of the sweep failed", step=step, exc_info=True)
 
     def _run(self) -> None:
         with self._database.serving(lock_seconds=_LOCK_SECONDS):

@@ -175,3 +175,17 @@ def test_one_operation_that_cannot_be_expired_holds_up_no_other(ledger, sweeper,
     ledger.pass_time(TTL_SECONDS + 1)
     sweep(sweeper)
     assert [name for name in first if ledger.operation(name).questions == [first[name]]] == ["odd"]
+
+
+def test_a_database_that_takes_no_writes_is_reported_without_a_traceback(
+    ledger, sweeper, monkeypatch, caplog
+):
+    def refuse(*_):
+        raise Unavailable("It takes no writes.")
+
+    ledger.park(ledger.start("parked"))
+    ledger.pass_time(TTL_SECONDS + 1)
+    monkeypatch.setattr(sweeps, "expire", refuse)
+    sweep(sweeper)
+    assert "a step of the sweep must wait" in caplog.text
+    assert not any(record.exc_info for record in caplog.records)
