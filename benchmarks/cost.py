@@ -7,7 +7,7 @@ from benchmarks.load.agent import MCP_AGENT
 from benchmarks.load.figures import Figures, positive
 from benchmarks.load.rounds import CONCURRENCY, run_round, turns, warm_systems
 from benchmarks.load.storage import writes
-from benchmarks.load.systems import Holdover
+from benchmarks.load.systems import FLOOR, IN_MEMORY, Holdover
 
 _AGENTS = {
     "mcp": (MCP_AGENT, "Three calls of an MCP tool"),
@@ -46,7 +46,7 @@ def main() -> int:
 
 def _measure(factory: str, options: argparse.Namespace) -> Figures:
     figures = Figures()
-    with warm_systems(factory=factory) as systems:
+    with warm_systems(factory=factory, floors=(FLOOR, IN_MEMORY)) as systems:
         for system in turns(systems, options.rounds):
             if isinstance(system, Holdover):
                 with writes(system, options.jobs) as written:

@@ -18,11 +18,13 @@ T = TypeVar("T")
 
 
 @contextlib.contextmanager
-def warm_systems(tools: int = 2, factory: str = MCP_AGENT) -> Iterator[list[System]]:
+def warm_systems(
+    tools: int = 2, factory: str = MCP_AGENT, floors: Sequence[str] = (FLOOR,)
+) -> Iterator[list[System]]:
     with contextlib.ExitStack() as stacks:
         systems = [
             start(name, stacks.enter_context(Stack()), CONCURRENCY, tools, factory)
-            for name in (FLOOR, *STACKS)
+            for name in (*floors, *STACKS)
         ]
         for system in systems:
             system.run(CONCURRENCY, Plan())

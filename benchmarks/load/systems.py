@@ -16,6 +16,7 @@ from tests.support.processes import PATIENCE_SECONDS, Process, free_port
 from tests.support.services import Postgres
 
 FLOOR, SERVERS, EMBEDDED = "floor", "Redis + PostgreSQL", "embedded"
+IN_MEMORY = "floor with InMemorySaver"
 STACKS = (SERVERS, EMBEDDED)
 
 T = TypeVar("T")
@@ -95,9 +96,9 @@ def connect(stack: Stack, process: Process, port: int) -> socket.socket:
 
 class Floor(System):
     def __init__(
-        self, stack: Stack, concurrency: int, tools: int, factory: str = MCP_AGENT
+        self, name: str, stack: Stack, concurrency: int, tools: int, factory: str = MCP_AGENT
     ) -> None:
-        super().__init__(FLOOR, stack, tools)
+        super().__init__(name, stack, tools)
         port = free_port()
         self.worker = stack.spawn(
             "floor",
@@ -106,6 +107,7 @@ class Floor(System):
             self._url,
             concurrency,
             factory,
+            *(["--in-memory"] if name == IN_MEMORY else []),
             **self._variables,
         )
         self._socket = connect(stack, self.worker, port)
@@ -166,6 +168,5 @@ class Holdover(System):
 def start(
     name: str, stack: Stack, concurrency: int, tools: int = 2, factory: str = MCP_AGENT
 ) -> System:
-    if name == FLOOR:
-        return Floor(stack, concurrency, tools, factory)
-    return Holdover(name, stack, concurrency, tools, factory)
+    system = Holdover if name in STACKS else Floor
+    return system(name, stack, concurrency, tools, factory)
