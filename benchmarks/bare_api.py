@@ -1,5 +1,7 @@
 """Two FastAPI routes that make the client's queries, with no key, check or middleware.
 
+They write their JSON as Holdover does. FastAPI would check a returned record on another thread.
+
 python -m benchmarks.bare_api PORT CONFIG
 """
 
@@ -7,11 +9,12 @@ import sys
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from pydantic import BaseModel
 
-from holdover import Client, Operation
+from holdover import Client
 from holdover.config import load_config
+from holdover.producers.web.api.routes import as_json
 
 
 class _Job(BaseModel):
@@ -20,15 +23,15 @@ class _Job(BaseModel):
 
 
 def create_app(client: Client) -> FastAPI:
-    app = FastAPI()
+    app = FastAPI(telemetry={"tracing": False, "logs": False})
 
     @app.get("/api/operations/{operation_id}")
-    def status(operation_id: str) -> Operation:
-        return client.status(operation_id)
+    def status(operation_id: str) -> Response:
+        return as_json(client.status(operation_id))
 
-    @app.post("/api/operations", status_code=202)
-    def submit(job: _Job) -> Operation:
-        return client.submit(job.agent, job.prompt)
+    @app.post("/api/operations")
+    def submit(job: _Job) -> Response:
+        return as_json(client.submit(job.agent, job.prompt), 202)
 
     return app
 
