@@ -11,7 +11,6 @@ from http.client import HTTPConnection
 from benchmarks.interrupts import run_command
 from benchmarks.load.figures import Figures, positive
 from benchmarks.load.gauges import cpu_seconds
-from benchmarks.load.rounds import turns
 from benchmarks.stack import Stack
 from benchmarks.streams.site import Site
 from tests.support.processes import Process, free_port
@@ -31,6 +30,10 @@ class _Server:
     name: str
     process: Process
     port: int
+    site: Site
+
+    def cpu_seconds(self) -> float:
+        return cpu_seconds(self.process.popen.pid) + cpu_seconds(self.site.postmaster)
 
 
 def main() -> int:
@@ -39,15 +42,21 @@ def main() -> int:
     parser.add_argument("--requests", type=positive, default=300, help="of a kind a round (300)")
     options = parser.parse_args()
     figures = Figures()
-    with Stack() as stack:
-        site, port = Site(stack), free_port()
-        site.client.submit("clock", "1", operation_id="known")
-        bare = stack.spawn("bare", "benchmarks.bare_api", port, stack.config)
+    # Each has a database of its own, so that its CPU can be told from the other's.
+    with Stack() as stack, Stack() as bare_stack:
+        site, bare_site, port = Site(stack), Site(bare_stack), free_port()
+        bare = bare_stack.spawn("bare", "benchmarks.bare_api", port, bare_stack.config)
         bare.wait_for_port(port)
-        servers = [_Server(_BARE, bare, port), _Server("Holdover", site.server, site.port)]
-        for server in turns(servers, options.rounds):
+        servers = [
+            _Server(_BARE, bare, port, bare_site),
+            _Server("Holdover", site.server, site.port, site),
+        ]
+        for server in servers:
+            server.site.client.submit("clock", "1", operation_id="known")
+        for _ in range(options.rounds):
             for kind in _REQUESTS:
-                figures.add(server.name, _measure(site, server, kind, options.requests))
+                for name, measured in _measure(servers, kind, options.requests).items():
+                    figures.add(name, measured)
     titles = {}
     for kind in _REQUESTS:
         for measure, title in _MEASURES.items():
@@ -60,13 +69,11 @@ def main() -> int:
     return 0
 
 
-def _measure(site: Site, server: _Server, kind: str, count: int) -> dict[str, float]:
-    headers = {"Authorization": f"Bearer {site.key}", "Content-Type": "application/json"}
+def _measure(servers: list[_Server], kind: str, count: int) -> dict[str, dict[str, float]]:
+    """The servers take turns with each request, so that the machine's noise falls on both."""
 
-    def spent() -> float:
-        return cpu_seconds(server.process.popen.pid) + cpu_seconds(site.postmaster)
-
-    def timed(connection: HTTPConnection) -> float:
+    def timed(server: _Server, connection: HTTPConnection) -> float:
+        headers = {"Authorization": f"Bearer {server.site.key}", "Content-Type": "application/json"}
         began = time.perf_counter()
         connection.request(*_REQUESTS[kind], headers)
         response = connection.getresponse()
@@ -75,12 +82,22 @@ def _measure(site: Site, server: _Server, kind: str, count: int) -> dict[str, fl
             raise RuntimeError(f"{server.name} failed or hung up: {response.status} {body!r}")
         return time.perf_counter() - began
 
-    with contextlib.closing(HTTPConnection("127.0.0.1", server.port)) as connection:
+    with contextlib.ExitStack() as exits:
+        connections = [
+            exits.enter_context(contextlib.closing(HTTPConnection("127.0.0.1", each.port)))
+            for each in servers
+        ]
         for _ in range(_WARM_UP_REQUESTS):
-            timed(connection)
-        before = spent()
-        seconds = statistics.median(timed(connection) for _ in range(count))
-        return {f"{kind} time": 1000 * seconds, f"{kind} cpu": 1000 * (spent() - before) / count}
+            list(map(timed, servers, connections))
+        before = [each.cpu_seconds() for each in servers]
+        seconds = [list(map(timed, servers, connections)) for _ in range(count)]
+        return {
+            server.name: {
+                f"{kind} time": 1000 * statistics.median(each[n] for each in seconds),
+                f"{kind} cpu": 1000 * (server.cpu_seconds() - before[n]) / count,
+            }
+            for n, server in enumerate(servers)
+        }
 
 
 if __name__ == "__main__":
