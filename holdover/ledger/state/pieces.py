@@ -5,6 +5,7 @@ lies: in a node's writes, in another channel, or in the checkpoints of a thousan
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from hashlib import sha256
@@ -25,6 +26,8 @@ _LARGEST_WHOLE_BYTES = 8192
 _SHORTEST_BYTES, _LONGEST_BYTES = 1024, 16384
 # One place in this many is fit for a cut.
 _CUT_ODDS = 1024
+# In msgpack, for one of 4 KiB to 16 MiB: a byte for its type, and then its length.
+_HEAD_OF_A_LONG_TEXT = re.compile(rb"\xda[\x10-\xff].|\xdb\x00[^\x00]..", re.DOTALL)
 _WINDOW_BYTES, _BLOCK_BYTES = 16, 2**15
 _ROWS_PER_STATEMENT = 500
 
@@ -88,12 +91,26 @@ def _selecting(dialect: str, columns: tuple[str, ...]) -> Executable:
 
 
 def _cuts(body: bytes) -> Iterator[int]:
+    edges = {*_edges_of_long_texts(body), len(body)}
     yield (last := 0)
-    for place in [*_places_to_cut(body), len(body)]:
+    for place in sorted(edges.union(_places_to_cut(body))):
         while place - last > _LONGEST_BYTES:
             yield (last := last + _LONGEST_BYTES)
-        if place - last >= _SHORTEST_BYTES or place == len(body):
+        if place - last >= _SHORTEST_BYTES or place in edges:
             yield (last := place)
+
+
+def _edges_of_long_texts(body: bytes) -> Iterator[int]:
+    """So that a text's first and last pieces do not depend on what lies beside it.
+
+    Other bytes may look like the head of a text. That only moves a cut.
+    """
+    at = 0
+    while head := _HEAD_OF_A_LONG_TEXT.search(body, at):
+        at = head.end()
+        if (end := at + int.from_bytes(head[0][1:])) <= len(body):
+            yield from (at, end)
+            at = end
 
 
 def _places_to_cut(body: bytes) -> Iterator[int]:

@@ -1,5 +1,6 @@
 import random
 
+import ormsgpack
 import pytest
 
 from holdover.errors import NotFound
@@ -35,3 +36,14 @@ def test_a_thread_keeps_a_value_once_wherever_it_lies_and_shares_it_with_no_othe
     assert len(value) < stored_bytes(ledger) < 1.2 * len(value)
     with pytest.raises(NotFound, match="is gone"):
         ledger.read(pieces.load, "other", [stored])
+
+
+def test_long_texts_in_another_order_add_no_pieces_of_their_own(ledger):
+    chance = random.Random(1)
+    files = {str(n): chance.randbytes(size).hex() for n, size in enumerate([3000, 40_000] * 5)}
+    ledger.write(pieces.store, "t", ormsgpack.packb(files))
+    before = stored_bytes(ledger)
+    body = ormsgpack.packb(dict(reversed(files.items())))
+    stored = ledger.write(pieces.store, "t", body)
+    assert stored_bytes(ledger) - before < 100
+    assert ledger.read(pieces.load, "t", [stored]) == [body]
