@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import Row, select
 
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import awaited_children, operations, signals
@@ -32,7 +32,8 @@ class Awaited:
 
 def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool:
     """Record them for a park. True if one of them has come already."""
-    has_come, ended_joins, stored = False, 0, []
+    has_come, joins, open_joins = False, 0, 0
+    stored: list[dict[str, Any]] = []
     at_work = set(unfinished(tx, [child for each in wanted for child in each.children]))
     for each in wanted:
         running = at_work.intersection(each.children)
@@ -43,14 +44,19 @@ def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool
                 key=each.key,
                 child_id=child_id,
             )
+        if each.kind == "child":
+            joins, open_joins = joins + 1, open_joins + bool(running)
+            continue
         has_come |= each.until is not None and each.until <= tx.now
-        ended_joins += each.kind == "child" and not running
         has_come |= each.kind == "signal" and bool(next_signal(tx, operation, each))
         until = each.until and each.until.isoformat()
         stored.append({"key": each.key, "kind": each.kind, "name": each.name, "until": until})
+    if joins:  # They are only counted, as the end of each child reads this row.
+        counts = {"joins": joins, "open": open_joins}
+        stored.append({"key": None, "kind": "child", "name": None, "until": None} | counts)
     tx.change(operation, waiting_for=stored)
-    if ended_joins and not has_come:
-        return _is_worth_a_wake(tx, operation, _joins_of(operation) - ended_joins)
+    if open_joins < joins and not has_come:
+        return _is_worth_a_wake(tx, operation, joins, open_joins)
     return has_come
 
 
@@ -81,30 +87,27 @@ def drop_signal(tx: Transaction, operation: Locked, name: str) -> bool:
 
 def drop_child(tx: Transaction, operation: Locked, child_id: str) -> bool:
     """This child has ended. True if that ends a join, and the operation is to wake now."""
-    if not operation.waiting_for:
+    waits = operation.waiting_for or []
+    if (joins := next((each for each in waits if each["kind"] == "child"), None)) is None:
         return False
     its = awaited_children.c.operation_id == operation.operation_id
     ended = awaited_children.delete().where(its, awaited_children.c.child_id == child_id)
     keys = tx.execute(ended.returning(awaited_children.c.key)).scalars().all()
     others = select(awaited_children.c.key).where(its).limit(1)
-    has_no_join_ended = all(tx.execute(others.filter_by(key=key)).first() for key in keys)
-    if has_no_join_ended or operation.status is not Status.SUSPENDED:
+    ended_joins = sum(not tx.execute(others.filter_by(key=key)).first() for key in keys)
+    if not ended_joins or operation.status is not Status.SUSPENDED:
         return False
-    still_open = select(func.count(awaited_children.c.key.distinct())).where(its)
-    return _is_worth_a_wake(tx, operation, tx.execute(still_open).scalar_one())
+    left = joins | {"open": joins["open"] - ended_joins}
+    tx.change(operation, waiting_for=[left if each is joins else each for each in waits])
+    return _is_worth_a_wake(tx, operation, left["joins"], left["open"])
 
 
-def _is_worth_a_wake(tx: Transaction, operation: Locked, open_joins: int) -> bool:
+def _is_worth_a_wake(tx: Transaction, operation: Locked, joins: int, open_joins: int) -> bool:
     """Some of its joins have ended. If that is not enough yet, it wakes a little later."""
-    joins = _joins_of(operation)
     if joins <= _FEW_JOINS or open_joins <= joins / 2:
         return True
     set_wake(tx, operation, tx.after(joins * _DELAY_SECONDS_PER_JOIN))
     return False
-
-
-def _joins_of(operation: Locked) -> int:
-    return sum(each["kind"] == "child" for each in operation.waiting_for or ())
 
 
 def next_signal(tx: Transaction, operation: Locked, wait: Awaited) -> Row[*tuple[Any, ...]] | None:

@@ -157,6 +157,12 @@ def test_a_job_with_many_joins_wakes_when_half_have_ended(ledger, ended_before_t
     assert times_queued_again(ledger) == 1
 
 
+def test_the_row_that_each_childs_end_reads_does_not_grow_with_the_joins(ledger):
+    park, _ = many_joins(ledger, 24)
+    ledger.write(*park)
+    assert len(ledger.write(lambda tx: tx.operation("op")).waiting_for) == 1
+
+
 def test_one_of_many_joins_wakes_its_job_a_little_later(ledger):
     park, ends = many_joins(ledger, 24)
     for write in (park, ends[0]):
