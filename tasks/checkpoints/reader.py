@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import ormsgpack
 from langchain_core.runnables import RunnableConfig
@@ -22,6 +22,12 @@ from holdover.ledger.state.checkpoints import SEVERAL, CheckpointRow, Stream, Wr
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 
 
+class Rebuilt(NamedTuple):
+    snapshot: deltas.Snapshot
+    parent_id: str | None
+    writes: list[WritesRow]
+
+
 class LedgerReader(BaseCheckpointSaver[int]):
     def __init__(self, database: Database) -> None:
         super().__init__(serde=SERIALIZER)
@@ -34,7 +40,10 @@ class LedgerReader(BaseCheckpointSaver[int]):
     def _stored(
         self, stream: Stream, checkpoint_id: str | None
     ) -> tuple[list[CheckpointRow], list[WritesRow]]:
-        return self._database.read(_lineage_and_writes, stream, checkpoint_id)
+        return self._database.read(lineage_and_writes, stream, checkpoint_id)
+
+    def _rebuilt(self, stream: Stream, checkpoint_id: str | None) -> Rebuilt | None:
+        return rebuild(*self._stored(stream, checkpoint_id))
 
     def _lineage(self, stream: Stream, checkpoint_id: str | None) -> list[CheckpointRow]:
         return self._database.read(checkpoints.lineage, stream, checkpoint_id)
@@ -46,23 +55,21 @@ class LedgerReader(BaseCheckpointSaver[int]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         stream, wanted = self.stream_of(config), get_checkpoint_id(config)
-        line, writes = self._stored(stream, wanted)
-        if not line:
+        if (found := self._rebuilt(stream, wanted)) is None:
             return None
-        last = line[-1]
-        snapshot = deltas.decode(last.checkpoint_id, last.base_id, [row.body for row in line])
+        snapshot, parent_id, writes = found
         if wanted is None:
             self._latest[stream] = snapshot
         checkpoint, metadata = self.serde.loads_typed(snapshot.frame)
-        checkpoint["id"] = last.checkpoint_id  # A fork's copy has the original's in its frame.
+        checkpoint["id"] = snapshot.checkpoint_id  # A fork's copy has the original's in its frame.
         checkpoint["channel_values"] = {
             name: self.serde.loads_typed(value) for name, value in snapshot.channels.items()
         }
         return CheckpointTuple(
-            config_at(stream, last.checkpoint_id),
+            config_at(stream, snapshot.checkpoint_id),
             checkpoint,
             metadata,
-            config_at(stream, last.parent_id) if last.parent_id else None,
+            config_at(stream, parent_id) if parent_id else None,
             self._pending(writes),
         )
 
@@ -157,10 +164,22 @@ def config_at(stream: Stream, checkpoint_id: str) -> RunnableConfig:
     return {"configurable": where | {"checkpoint_id": checkpoint_id}}
 
 
-def _lineage_and_writes(
-    tx: Transaction, stream: Stream, checkpoint_id: str | None
+def rebuild(
+    line: Sequence[CheckpointRow], writes: list[WritesRow], known: deltas.Snapshot | None = None
+) -> Rebuilt | None:
+    if not line:
+        return None
+    last = line[-1]
+    onto = known if known and known.checkpoint_id == line[0].checkpoint_id else None
+    bodies = [row.body for row in (line[1:] if onto else line)]
+    snapshot = deltas.decode(last.checkpoint_id, last.base_id, bodies, onto)
+    return Rebuilt(snapshot, last.parent_id, writes)
+
+
+def lineage_and_writes(
+    tx: Transaction, stream: Stream, checkpoint_id: str | None, known: deltas.Snapshot | None = None
 ) -> tuple[list[CheckpointRow], list[WritesRow]]:
-    if not (line := checkpoints.lineage(tx, stream, checkpoint_id)):
+    if not (line := checkpoints.lineage(tx, stream, checkpoint_id, known)):
         return [], []
     last = line[-1].checkpoint_id
     return line, checkpoints.writes_of(tx, stream, [last]).get(last, [])

@@ -18,8 +18,16 @@ from holdover.ledger.connection.database import Database
 from holdover.ledger.connection.writer import Writer
 from holdover.ledger.sql.transaction import Lease
 from holdover.ledger.state import checkpoints, deltas
-from holdover.ledger.state.checkpoints import SEVERAL, CheckpointRow, WritesRow
-from holdover.tasks.checkpoints.reader import LedgerReader, config_at, stream_of
+from holdover.ledger.state.checkpoints import SEVERAL, CheckpointRow, Stream, WritesRow
+from holdover.tasks.checkpoints import recent
+from holdover.tasks.checkpoints.reader import (
+    LedgerReader,
+    Rebuilt,
+    config_at,
+    lineage_and_writes,
+    rebuild,
+    stream_of,
+)
 from holdover.tasks.checkpoints.serializer import MANY_SENDS
 
 Writes = Sequence[tuple[str, Any]]
@@ -77,6 +85,13 @@ class LedgerSaver(CheckpointEncoder):
         super().__init__(database)
         self._writer = writer
         self._lease = lease
+
+    def _rebuilt(self, stream: Stream, checkpoint_id: str | None) -> Rebuilt | None:
+        known = recent.of(stream)
+        line, writes = self._database.read(lineage_and_writes, stream, checkpoint_id, known)
+        if found := rebuild(line, writes, known):
+            recent.keep(stream, found.snapshot)
+        return found
 
     def put(
         self,

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import ormsgpack
 from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, select
 
+from holdover.errors import NotFound
 from holdover.input_checks import check_state
 from holdover.ledger import lifecycle
 from holdover.ledger.sql import tables
@@ -17,6 +18,7 @@ from holdover.ledger.sql.flushing import OnConflict
 from holdover.ledger.sql.tables import checkpoints, task_writes
 from holdover.ledger.sql.transaction import Lease, Transaction
 from holdover.ledger.state import pieces
+from holdover.ledger.state.deltas import Snapshot
 
 
 @dataclass(frozen=True)
@@ -181,18 +183,35 @@ def subgraphs_of(tx: Transaction, thread_id: str, operation_id: str) -> dict[str
     return {row[0]: row[1] for row in tx.execute(found.distinct())}
 
 
-def lineage(tx: Transaction, stream: Stream, checkpoint_id: str | None) -> list[CheckpointRow]:
-    """The rows from which a checkpoint is rebuilt, oldest first. With no ID, the latest one's."""
+def lineage(
+    tx: Transaction, stream: Stream, checkpoint_id: str | None, known: Snapshot | None = None
+) -> list[CheckpointRow]:
+    """The rows from which a checkpoint is rebuilt, oldest first. With no ID, the latest one's.
+
+    If `known` is among them, they begin with its row.
+    """
     last = _find(tx, stream, checkpoint_id)
     if last is None:
         return []
-    found = tx.execute(_SPAN, vars(stream) | {"id": last.base_id, "last": last.number})
-    rows = [CheckpointRow(*row) for row in found]
-    by_id = {row.checkpoint_id: row for row in rows}
-    line = [rows[-1]]
-    while line[-1].checkpoint_id != last.base_id:
-        line.append(by_id[str(line[-1].parent_id)])
-    return _whole(tx, stream.thread_id, reversed(line))
+    line = None
+    if known and known.base_id == last.base_id:
+        line = _line_from(tx, stream, known.checkpoint_id, last.number)
+    line = line or _line_from(tx, stream, last.base_id, last.number)
+    if line is None:
+        raise NotFound(f"A part of the state of {stream.thread_id!r} is gone.")
+    return _whole(tx, stream.thread_id, line)
+
+
+def _line_from(
+    tx: Transaction, stream: Stream, first_id: str, last_number: int
+) -> list[CheckpointRow] | None:
+    """None unless the first is the last, or an ancestor of it."""
+    found = tx.execute(_SPAN, vars(stream) | {"id": first_id, "last": last_number})
+    line: list[CheckpointRow] = []
+    for row in reversed([CheckpointRow(*row) for row in found]):
+        if not line or row.checkpoint_id == line[-1].parent_id:
+            line.append(row)
+    return line[::-1] if line and line[-1].checkpoint_id == first_id else None
 
 
 def writes_of(

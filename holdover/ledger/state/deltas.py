@@ -62,9 +62,11 @@ def decode(
     checkpoint_id: str, base_id: str, bodies: Sequence[bytes], onto: Snapshot | None = None
 ) -> Snapshot:
     """Rebuild a checkpoint from its lineage, oldest first, or from the part that follows `onto`."""
+    if onto and not bodies:
+        return onto
     before = {**onto.unseen, **onto.channels} if onto else {}
     state = {name: (kind, bytearray(data)) for name, (kind, data) in before.items()}
-    lineage_bytes = 0
+    lineage_bytes = onto.lineage_bytes if onto else 0
     for body in bodies:
         frame, changes, carried = ormsgpack.unpackb(body)
         lineage_bytes += _cost_of_reading(body, changes)

@@ -1,4 +1,5 @@
 import asyncio
+import random
 import subprocess
 import sys
 from collections import deque
@@ -20,6 +21,8 @@ from holdover.ledger.connection.writer import Writer
 from holdover.ledger.execution import attempts
 from holdover.ledger.fleet.workers import Identity
 from holdover.ledger.sql.transaction import LeaseLost
+from holdover.ledger.state import checkpoints
+from holdover.ledger.state.checkpoints import Stream
 from holdover.tasks.checkpoints.saver import LedgerSaver
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 
@@ -67,6 +70,48 @@ def test_the_ledger_orders_checkpoints_whatever_the_clocks_that_named_them(saver
     stored = saver.put(THREAD, checkpoint("z-fast-clock"), {}, {})
     saver.put(stored, checkpoint("a-slow-clock"), {}, {})
     assert saver.get_tuple(THREAD).checkpoint["id"] == "a-slow-clock"
+
+
+def put_text(saver, parent, text):
+    with_text = empty_checkpoint() | {"channel_values": {"text": text}}
+    return saver.put(parent, with_text, {}, {"text": 1})
+
+
+def text_at(saver, config):
+    return saver.get_tuple(config).checkpoint["channel_values"]["text"]
+
+
+def test_a_long_lineage_is_read_only_from_where_it_was_last_read(saver, monkeypatch):
+    read, whole = [], checkpoints.pieces.load
+    monkeypatch.setattr(
+        checkpoints.pieces, "load", lambda *args: read.append(len(args[2])) or whole(*args)
+    )
+    stored, text = THREAD, "a" * 20_000
+    for step in range(20):
+        stored = put_text(saver, stored, text := f"{text}{step}")
+        assert text_at(saver, THREAD) == text
+    assert max(read) == 2
+
+
+def test_what_was_last_read_has_no_part_in_another_branch(saver):
+    text = "a" * 20_000
+    root = put_text(saver, THREAD, text)
+    other = LedgerSaver(saver._database, saver._writer, saver._lease)
+    assert text_at(other, THREAD) == text
+    left = put_text(saver, put_text(saver, root, f"{text}l"), f"{text}left")
+    right = put_text(other, root, f"{text}right")
+    for config, end in [(left, "left"), (right, "right"), (left, "left"), (root, "")]:
+        assert text_at(saver, config) == text + end
+    saver.delete_thread("t")
+    assert saver.get_tuple(THREAD) is None
+
+
+def test_a_lineage_that_is_read_in_parts_is_still_cut_short(saver):
+    stored, chance = THREAD, random.Random(1)
+    for _ in range(25):
+        stored = put_text(saver, stored, chance.randbytes(50_000))
+        saver.get_tuple(THREAD)
+    assert len(saver._database.read(checkpoints.lineage, Stream("t", ""), None)) < 10
 
 
 def test_nothing_of_the_config_is_stored(saver):
