@@ -4,12 +4,14 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from itertools import islice
 from typing import Generic, TypeVar
 
 from holdover.telemetry.log import log
 
 W = TypeVar("W")
 
+LARGEST_BATCH = 200
 _PAUSE_SECONDS = 0.1
 _WORTH_A_WARNING_SECONDS = 5
 
@@ -18,10 +20,10 @@ class BlockedWrites(Generic[W]):
     """Each operation's writes stay in their order. They have a thread while there are any."""
 
     def __init__(
-        self, settle: Callable[[W], bool], locked_among: Callable[[list[str]], set[str]]
+        self, settle: Callable[[list[W]], int], locked_among: Callable[[list[str]], set[str]]
     ) -> None:
-        """`settle` tries one write, and is false while that is still blocked. That takes a while,
-        so it is spared the operations that `locked_among` finds.
+        """`settle` tries writes in order, and says how many it has settled. Finding them still
+        blocked takes a while, so it is spared the operations that `locked_among` finds.
         """
         self._settle, self._locked_among = settle, locked_among
         self._lock = threading.Lock()
@@ -56,11 +58,16 @@ class BlockedWrites(Generic[W]):
             if not any([self._drain(each, each in locked) for each in operation_ids]):  # noqa: C419
                 time.sleep(_PAUSE_SECONDS)
 
+    def _first_of(self, writes: deque[W]) -> list[W]:
+        with self._lock:
+            return list(islice(writes, LARGEST_BATCH))
+
     def _drain(self, operation_id: str, is_locked: bool) -> bool:
         writes = self._waiting[operation_id]
-        while not is_locked and self._settle(writes[0]):
+        while not is_locked and (settled := self._settle(self._first_of(writes))):
             with self._lock:
-                writes.popleft()
+                for _ in range(settled):
+                    writes.popleft()
                 if not writes:
                     del self._waiting[operation_id]
                     self._warn_at.pop(operation_id, None)

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from holdover.errors import NotFound, Unavailable
-from holdover.ledger.connection.blocked_writes import BlockedWrites
+from holdover.ledger.connection.blocked_writes import LARGEST_BATCH, BlockedWrites
 from holdover.ledger.connection.database import Blocked, CommitInDoubt, Database, Silent
 from holdover.ledger.sql.transaction import Lease, LeaseLost, Transaction
 from holdover.telemetry.log import log
@@ -21,7 +21,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Subject = TypeVar("Subject", Lease, str)
 
-_BUSY_BATCH, _LARGEST_BATCH = 3, 200
+_BUSY_BATCH = 3
 _GATHER_SECONDS_PER_WRITE, _LONGEST_GATHER_SECONDS = 0.001, 0.015
 _OUTAGE_PAUSE_SECONDS = 0.25
 # All the worker's jobs wait with the batch, so a write that must wait longer is set aside.
@@ -123,7 +123,7 @@ class Writer:
     def _serve_until_closed(self) -> None:
         while True:
             waiting = [self._queue.get()]
-            while len(waiting) < _LARGEST_BATCH and not self._queue.empty():
+            while len(waiting) < LARGEST_BATCH and not self._queue.empty():
                 waiting.append(self._queue.get())
             if batch := [write for write in waiting if write]:
                 with self._leaving_gaps():
@@ -131,7 +131,7 @@ class Writer:
             if len(batch) < len(waiting):
                 return
             # A commit costs as much as many rows, so a busy worker lets its writes gather.
-            if _BUSY_BATCH <= len(batch) < _LARGEST_BATCH:
+            if _BUSY_BATCH <= len(batch) < LARGEST_BATCH:
                 time.sleep(min(_LONGEST_GATHER_SECONDS, len(batch) * _GATHER_SECONDS_PER_WRITE))
 
     @contextlib.contextmanager
@@ -174,16 +174,19 @@ class Writer:
         except Exception:  # The writes meet it too, and know what to do.
             return set()
 
-    def _settle_blocked(self, write: _Write) -> bool:
+    def _settle_blocked(self, writes: list[_Write]) -> int:
+        """They share a commit too. A job with many branches may stay on this path for long."""
         try:
             with self._database.serving(lock_seconds=_LOCK_SECONDS):
-                (outcome,) = self._commit([write], skip_locked=False)
-        except Blocked:
-            return False
+                outcomes = self._commit(writes, skip_locked=False)
         except Exception as error:
-            outcome = error
-        _announce([(write.promise, outcome)])
-        return True
+            if len(writes) > 1:  # A later one may be the cause.
+                return self._settle_blocked(writes[:1])
+            if isinstance(error, Blocked):
+                return 0
+            outcomes = [error]
+        _announce([(write.promise, each) for write, each in zip(writes, outcomes, strict=True)])
+        return len(writes)
 
     def _commit(self, batch: list[_Write], *, skip_locked: bool) -> list[Any]:
         doubt: CommitInDoubt | None = None

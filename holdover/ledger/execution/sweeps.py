@@ -223,11 +223,14 @@ def to_wake(tx: Transaction) -> list[tuple[str, str | None, int | None]]:
 
 
 def wake(tx: Transaction, due: Sequence[tuple[str, str | None, int | None]]) -> None:
-    for operation in tx.lock((name for name, _, _ in due), skip_locked=True):
+    free = tx.lock((name for name, _, _ in due), skip_locked=True)
+    for operation in free:
         if operation.wake_at and operation.wake_at <= tx.now:
             cause: WaitKind = "time" if awaited.has_timed_out(tx, operation) else "child"
             lifecycle.wake(tx, operation, cause)
-    told = [row for name, child, row in due if child and lifecycle.tell_parent(tx, name, child)]
+    names = {operation.operation_id for operation in free}  # A busy parent is tried only once.
+    ended = ((name, child, row) for name, child, row in due if child and name in names)
+    told = [row for name, child, row in ended if lifecycle.tell_parent(tx, name, child)]
     if told:
         tx.execute(tables.wakeups.delete().where(tables.wakeups.c.number.in_(told)))
 

@@ -203,3 +203,21 @@ async def test_a_result_is_held_through_a_crash_of_postgresql(tmp_path, caplog):
 
         assert (await write).result == text_result("paid")
         assert ledger.kinds() == ["submitted", "claimed", "call_sent", "call_returned"]
+
+
+async def test_writes_that_were_set_aside_share_commits_and_a_bad_one_fails_alone(postgres_ledger):
+    ledger, transactions = postgres_ledger, []
+    lease = ledger.start("op")
+
+    def note(tx, _, number):
+        transactions.append(tx)
+        return 1 / number
+
+    with contextlib.closing(Writer(ledger.database)) as writer:
+        with ledger.database.engine.begin() as other:
+            other.exec_driver_sql("SELECT FROM holdover_operations FOR UPDATE")
+            writes = [writer.write(note, lease, number) for number in range(20)]
+            until(lambda: len(writer._blocked._waiting.get("op", ())) == 20)
+        bad, *good = await asyncio.gather(*writes, return_exceptions=True)
+    assert (type(bad), good) == (ZeroDivisionError, [1 / number for number in range(1, 20)])
+    assert len(set(transactions[-19:])) == 1
