@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from holdover.tasks.endings.kinds import Halt, Park
-from holdover.tasks.replay.paths import is_within, parts, scopes
+from holdover.tasks.replay.paths import is_within, parts, scopes, task_id_of
 
 # Calls that a task starts together arrive within moments of each other, but in any order.
 SIBLINGS_START_WITHIN_SECONDS = 0.05
@@ -15,21 +15,27 @@ class Halts:
     def __init__(self) -> None:
         self.reasons: list[Halt] = []
         self._paths: list[str] = []
-        self._told: list[list[str]] = []
+        # Sets, as each of thousands of branches may be halted, and each asks about itself.
+        self._task_ids: set[str] = set()
+        self._told: set[tuple[str, ...]] = set()
+        self._told_within: set[tuple[str, ...]] = set()
 
     def add(self, path: str, halt: Halt) -> None:
         if isinstance(halt, Park):
             halt = replace(halt, asks=[replace(ask, task=path) for ask in halt.asks])
         self.reasons.append(halt)
         self._paths.append(path)
+        self._task_ids.update(task_id_of(part) for part in parts(path) if ":" in part)
 
     def tell(self, path: str) -> None:
         """The code there is about to get the exception. What it does next is a reaction to it."""
-        self._told.append(scopes(path))
+        told = tuple(scopes(path))
+        self._told.add(told)
+        self._told_within.update(told[:length] for length in range(len(told) + 1))
 
     def spoils_task(self, task_id: str) -> bool:
         """Whether this task, or one within it, was halted."""
-        return any(part.endswith(f":{task_id}") for path in self._paths for part in parts(path))
+        return task_id in self._task_ids
 
     def spoils_graph(self, graph: str) -> bool:
         """Whether a task in this graph was halted, so that its step must not be stored as done."""
@@ -40,8 +46,8 @@ class Halts:
 
         What was raised outside `within` does not count.
         """
-        mine, outer = scopes(path), scopes(within)
-        return any(
-            told[: len(mine)] == mine[: len(told)] and told[: len(outer)] == outer
-            for told in self._told
-        )
+        mine, outer = tuple(scopes(path)), tuple(scopes(within))
+        if mine[: len(outer)] != outer[: len(mine)]:
+            return False
+        around = (mine[:length] for length in range(len(outer), len(mine)))
+        return max(mine, outer, key=len) in self._told_within or not self._told.isdisjoint(around)
