@@ -44,7 +44,7 @@ class Stack:
             if self.keep_folder or isinstance(error, Exception):
                 print(f"The logs are in {self.folder}", file=sys.stderr)
             else:
-                shutil.rmtree(self.folder)
+                shutil.rmtree(self.folder, ignore_errors=True)  # SQLite may remove files meanwhile.
 
     def close_at_exit(self, close: Callable[[], object]) -> None:
         self._cleanup.callback(close)
