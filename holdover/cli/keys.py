@@ -1,5 +1,6 @@
 """`holdover keys`: who may use the HTTP API and the inbox."""
 
+import time
 from typing import Annotated
 
 import typer
@@ -72,6 +73,7 @@ def revoke(
     check_name("key's ID", key_id)
     with schema.open_current(load_config(config)) as database:
         database.write(identities.revoke_key, key_id)
+    time.sleep(identities.KEY_CACHE_SECONDS)  # Only then does every server refuse it.
     say(f"Key {key_id} is revoked.")
 
 

@@ -16,6 +16,7 @@ from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.producers.client import Client
 from holdover.producers.client.ledger_backend import LedgerBackend
 from holdover.producers.web.cached_query import CachedQuery
+from holdover.producers.web.key_holders import KeyHolders
 from holdover.producers.web.oidc.provider import Provider
 
 
@@ -26,6 +27,7 @@ class Site:
         self.home = "/"
         self.backend = LedgerBackend(config)
         self.database = self.backend.open_for_writing()
+        self.key_holders = KeyHolders(self.database)
         self.is_https = config.public_address.startswith("https:")
         # Cookies ignore ports, so two projects on one laptop must not share a name.
         prefix = "__Host-" if self.is_https else ""

@@ -281,7 +281,7 @@ def test_a_stream_ends_when_its_key_is_revoked(server, ref):
     with server.http(ref).stream("POST", f"/threads/{thread_id}/runs/stream", json=body) as stream:
         server.journal.wait_for(f"model-{ref}")
         holder = database.read(identities.holder_of_key, server.key_of(ref))
-        database.write(identities.revoke_key, holder.key_id)
+        assert server.project.command("keys", "revoke", holder.key_id).returncode == 0
         assert b"Bye" not in stream.read()
     assert server.http(ref).get(f"/threads/{thread_id}").status_code == 401
     server.journal.open(f"model-{ref}")

@@ -16,6 +16,8 @@ from holdover.ledger.sql.transaction import Transaction
 Role = Literal["user", "service", "operator"]
 
 KEY_PREFIX = "hk_"
+# A server trusts a key for this long after it began to look it up.
+KEY_CACHE_SECONDS = 0.5
 LINK_SECONDS = 3600
 SESSION_SECONDS = 12 * 3600
 
@@ -53,7 +55,7 @@ def create_key(tx: Transaction, role: Role, user: str | None, name: str | None) 
     """The key's record, and the key itself, which cannot be had again."""
     key_id, secret = f"k_{secrets.token_hex(6)}", f"{KEY_PREFIX}{secrets.token_urlsafe(32)}"
     key = Key(key_id, role, user, name or user or f"{role} {key_id}", tx.now, None)
-    tx.insert(keys, **vars(key), hash=_hash(secret))
+    tx.insert(keys, **vars(key), hash=hash_of(secret))
     return key, secret
 
 
@@ -62,14 +64,14 @@ def all_keys(tx: Transaction) -> list[Key]:
 
 
 def revoke_key(tx: Transaction, key_id: str) -> None:
-    """The sessions that were begun with it end too."""
+    """Its sessions end too. Servers may accept it until `KEY_CACHE_SECONDS` after the commit."""
     if (row := tx.execute(_KEYS.where(keys.c.key_id == key_id)).first()) is None:
         raise NotFound(f"There is no key {key_id!r}. See the keys' IDs: holdover keys list")
     tx.update(keys, key_id=key_id, revoked_at=row.revoked_at or tx.now)
 
 
 def holder_of_key(tx: Transaction, secret: str) -> Principal | None:
-    row = tx.execute(_LIVE_KEY, {"hash": _hash(secret)}).first()
+    row = tx.execute(_LIVE_KEY, {"hash": hash_of(secret)}).first()
     return Principal(row.role, row.user, row.name, row.key_id) if row else None
 
 
@@ -79,7 +81,7 @@ def create_link(tx: Transaction, principal: Principal) -> str:
 
 
 def use_link(tx: Transaction, secret: str) -> Principal | None:
-    used = sessions.delete().filter_by(hash=_hash(secret), kind="link")
+    used = sessions.delete().filter_by(hash=hash_of(secret), kind="link")
     row = tx.execute(used.where(sessions.c.expires_at > tx.now).returning(sessions)).first()
     return Principal(row.role, row.user, row.name, row.key_id) if row else None
 
@@ -91,7 +93,7 @@ def begin_session(tx: Transaction, principal: Principal) -> str:
 def holder_of_session(tx: Transaction, secret: str) -> Principal | None:
     live = (
         select(sessions)
-        .filter_by(hash=_hash(secret), kind="session")
+        .filter_by(hash=hash_of(secret), kind="session")
         .outerjoin(keys)
         .where(sessions.c.expires_at > tx.now, keys.c.revoked_at.is_(None))
     )
@@ -101,7 +103,7 @@ def holder_of_session(tx: Transaction, secret: str) -> Principal | None:
 
 def ended_among(tx: Transaction, key_ids: set[str], session_secrets: set[str]) -> set[str]:
     """Those of the keys and sessions that are no longer valid."""
-    by_hash = {_hash(secret): secret for secret in session_secrets}
+    by_hash = {hash_of(secret): secret for secret in session_secrets}
     live_keys = select(keys.c.key_id).where(
         bulk.among(tx, keys.c.key_id, key_ids), keys.c.revoked_at.is_(None)
     )
@@ -116,7 +118,7 @@ def ended_among(tx: Transaction, key_ids: set[str], session_secrets: set[str]) -
 
 
 def end_session(tx: Transaction, secret: str) -> None:
-    tx.execute(sessions.delete().filter_by(hash=_hash(secret)))
+    tx.execute(sessions.delete().filter_by(hash=hash_of(secret)))
 
 
 def end_sessions(tx: Transaction, user: str | None) -> int:
@@ -129,10 +131,10 @@ def _issue(tx: Transaction, kind: str, principal: Principal, seconds: float) -> 
     tx.execute(sessions.delete().where(sessions.c.expires_at <= tx.now))
     secret = secrets.token_urlsafe(32)
     expires_at = tx.after(seconds)
-    tx.insert(sessions, hash=_hash(secret), kind=kind, expires_at=expires_at, **vars(principal))
+    tx.insert(sessions, hash=hash_of(secret), kind=kind, expires_at=expires_at, **vars(principal))
     return secret
 
 
-def _hash(secret: str) -> str:
+def hash_of(secret: str) -> str:
     """A secret is 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -63,7 +63,7 @@ async def identify(site: Site, request: Request) -> Caller | None:
 
 async def bearer_of(site: Site, token: str) -> Principal | None:
     if site.provider is None or token.startswith(identities.KEY_PREFIX):
-        return await asyncio.to_thread(site.database.read, identities.holder_of_key, token)
+        return await site.key_holders.find(token)
     try:
         claims = await tokens.of_bearer_token(site.provider, token)
     except NotProved:

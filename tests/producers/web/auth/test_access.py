@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from starlette.routing import Mount
 
+from holdover.cli import keys
 from holdover.ledger.auth import identities
 from holdover.producers.web.app import _ROUTERS, create_app
 from tests.ledger.driver import ask
@@ -85,6 +87,19 @@ def test_a_revoked_key_opens_nothing_and_nor_does_its_session(served, routes, jo
         for route, status, _ in try_all(routes, client, operation_id, form):
             assert status in (303, 401), route
     assert served.ledger.kinds(operation_id)[-1] == "parked"
+
+
+def test_a_key_in_use_is_refused_as_soon_as_revoke_has_returned(served):
+    key, secret = served.ledger.write(identities.create_key, "operator", None, None)
+    api = served.api(secret)
+    assert api.get("/api/workers").status_code == 200
+    # In this process, as the time that another takes to exit would hide a missing wait.
+    with ThreadPoolExecutor() as pool:
+        revoking = pool.submit(keys.revoke, key.key_id, served.project.config().path)
+        while not revoking.done():
+            api.get("/api/workers")
+    revoking.result()
+    assert api.get("/api/workers").status_code == 401
 
 
 @pytest.mark.parametrize("user", ["bob", "fin"])
