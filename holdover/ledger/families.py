@@ -6,11 +6,12 @@ from dataclasses import replace
 from sqlalchemy import select
 
 from holdover.digest import digest
+from holdover.ledger.calls.records import child_id_for
 from holdover.ledger.requests import forking, submissions
 from holdover.ledger.requests.forking import Forking
 from holdover.ledger.requests.submissions import Submission
 from holdover.ledger.sql import bulk
-from holdover.ledger.sql.tables import forks, operations
+from holdover.ledger.sql.tables import calls, forks, operations
 from holdover.ledger.sql.transaction import Lease, Locked, Transaction
 from holdover.ledger.state.branches import Tree
 from holdover.records import EventKind, Status
@@ -40,6 +41,7 @@ def follow(tx: Transaction, lease: Lease, child_ids: Sequence[str]) -> list[str 
 
     That is its newest fork. A child of an earlier job on the thread, or of the job that this one
     was forked from, becomes this one's. One that was cancelled along with its parent goes on.
+    On a copy of a thread, a child of the original stays the original's.
     """
     me = tx.fence(lease)
     child, parent = operations, operations.alias("parent")
@@ -49,6 +51,8 @@ def follow(tx: Transaction, lease: Lease, child_ids: Sequence[str]) -> list[str 
         parent.c.thread_id == me.thread_id,
     )
     thread_ids = {row.operation_id: row.thread_id for row in tx.execute(known)}
+    own = set(thread_ids)
+    thread_ids |= _of_the_original(tx, me, set(child_ids) - own)
     forked = select(forks.c.thread_id, forks.c.operation_id).join(operations)
     forked = forked.where(bulk.among(tx, forks.c.thread_id, set(thread_ids.values())))
     newest = {
@@ -56,7 +60,7 @@ def follow(tx: Transaction, lease: Lease, child_ids: Sequence[str]) -> list[str 
     }
     current = {name: newest.get(thread_id, name) for name, thread_id in thread_ids.items()}
     estranged = select(child.c.operation_id).where(
-        bulk.among(tx, child.c.operation_id, set(current.values())),
+        bulk.among(tx, child.c.operation_id, {current[name] for name in own}),
         (child.c.parent != me.operation_id) | child.c.ended_with_parent,
         child.c.pruned_at.is_(None),
     )
@@ -67,6 +71,21 @@ def follow(tx: Transaction, lease: Lease, child_ids: Sequence[str]) -> list[str 
     return [
         resumed.get(current[name], current[name]) if name in current else None for name in child_ids
     ]
+
+
+def _of_the_original(tx: Transaction, me: Locked, child_ids: set[str]) -> dict[str, str]:
+    """The `thread_id` of each of these whose start this thread has copied or inherited."""
+    if not child_ids:
+        return {}
+    origins = select(calls.c.origin_call_id).select_from(calls.join(operations))
+    origins = origins.where(
+        operations.c.thread == me.thread_id, calls.c.origin_call_id.is_not(None)
+    )
+    started = child_ids.intersection(map(child_id_for, tx.execute(origins).scalars()))
+    found = select(*operations.c["operation_id", "thread_id"]).where(
+        bulk.among(tx, operations.c.operation_id, started)
+    )
+    return {row.operation_id: row.thread_id for row in tx.execute(found)}
 
 
 def _take_over(tx: Transaction, me: Locked, child: Locked) -> str:

@@ -96,9 +96,11 @@ def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, *
     if status in (Status.CANCELLED, Status.EXPIRED) and operation.token:
         its_tasks = server_tasks.update().filter_by(operation_id=operation.operation_id)
         tx.execute(its_tasks.values(due_at=tx.now))  # A task watcher cancels them.
-    parent, name = operation.parent, operation.operation_id
-    if status.finished and parent and not tell_parent(tx, parent, name):
-        tx.insert(wakeups, parent=parent, child_id=name)
+    if status.finished and operation.parent:
+        name = operation.operation_id
+        for waiter in {operation.parent, *awaited.joiners_of(tx, name)}:
+            if not tell_parent(tx, waiter, name):
+                tx.insert(wakeups, parent=waiter, child_id=name)
 
 
 def wake(tx: Transaction, operation: Locked, cause: WaitKind) -> None:

@@ -5,6 +5,7 @@ import pytest
 from holdover import Status
 from tests.agent_server.conversation import Conversation, decide
 from tests.agent_server.deployment import say, status_of_refusal
+from tests.support.processes import until
 
 
 def approval_in(values):
@@ -68,6 +69,26 @@ def test_an_edit_leaves_the_children_of_a_completed_run_alone(server, ref):
     talk.edit({"log": ["a note"]})
     server.journal.open(f"second-{ref}")
     assert talk.ledger.wait(child).status is Status.COMPLETED
+
+
+@pytest.mark.parametrize("graph", ["joining", "joining_at_once"])
+def test_a_copy_joins_the_child_of_its_original_and_leaves_it_theirs(either_server, ref, graph):
+    talk = Conversation(either_server, graph)
+
+    def parked(run_id):
+        (wait,) = until(lambda: talk.ledger.status(run_id).waiting_for, "the join")
+        return wait.operation_id
+
+    either_server.journal.close(f"second-{ref}")
+    child = parked(run_id := talk.start({"ref": ref}))
+    copy, given_up, late = talk.copy(), talk.copy().copy(), talk.copy()
+    copy_id, other_id = copy.start(), given_up.start()
+    assert parked(copy_id) == parked(other_id) == child
+    talk.ledger.cancel(other_id)
+    either_server.journal.open(f"second-{ref}")
+    for values in (talk.join(run_id), copy.join(copy_id), late.wait()):
+        assert values["log"][-1] == f"{child} completed"
+    assert talk.ledger.status(child).parent == run_id
 
 
 def test_a_regenerate_knows_what_an_edit_had_handed_down_to_its_run(server, ref):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, select
+from sqlalchemy import Row, bindparam, select
 
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import awaited_children, operations, signals
@@ -15,6 +15,7 @@ from holdover.records import Status, WaitKind
 # A wake runs every unfinished branch again. With many joins, one for each would cost their square.
 _FEW_JOINS = 20
 _DELAY_SECONDS_PER_JOIN = 0.05
+_JOINERS = select(awaited_children.c.operation_id).filter_by(child_id=bindparam("child_id"))
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool
     """Record them for a park. True if one of them has come already."""
     has_come, joins, open_joins = False, 0, 0
     stored: list[dict[str, Any]] = []
-    at_work = set(unfinished(tx, [child for each in wanted for child in each.children]))
+    children = [child for each in wanted for child in each.children]
+    _lock_those_of_others(tx, operation, children)
+    at_work = set(unfinished(tx, children))
     for each in wanted:
         running = at_work.intersection(each.children)
         for child_id in running:
@@ -58,6 +61,21 @@ def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool
     if open_joins < joins and not has_come:
         return _is_worth_a_wake(tx, operation, joins, open_joins)
     return has_come
+
+
+def _lock_those_of_others(tx: Transaction, operation: Locked, children: Sequence[str]) -> None:
+    """A child that ends always tells its parent, but another only if it finds that one's row."""
+    if children:
+        theirs = select(operations.c.operation_id).where(
+            bulk.among(tx, operations.c.operation_id, children),
+            operations.c.parent != operation.operation_id,
+        )
+        tx.lock(tx.execute(theirs).scalars())
+
+
+def joiners_of(tx: Transaction, child_id: str) -> Sequence[str]:
+    """Besides its parent, jobs on copies of its parent's thread may wait for it."""
+    return tx.execute(_JOINERS, {"child_id": child_id}).scalars().all()
 
 
 def set_wake(tx: Transaction, operation: Locked, *moments: datetime | None) -> None:

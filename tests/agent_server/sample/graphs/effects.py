@@ -21,6 +21,8 @@ GRAPHS = [
     "slow_pair",
     "outer",
     "parent",
+    "joining",
+    "joining_at_once",
     "pausing",
 ]
 
@@ -122,3 +124,16 @@ def start_child(state: Order):
 
 
 parent = in_a_row(Order, start_child)
+
+
+def join_child(state: Order):
+    (child,) = holdover.join(state["log"])
+    return {"log": [f"{child.operation_id} {child.status}"]}
+
+
+def start_and_join(state: Order):
+    return join_child(start_child(state))
+
+
+joining = in_a_row(Order, start_child, join_child)
+joining_at_once = in_a_row(Order, start_and_join)
