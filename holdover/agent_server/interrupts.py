@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from holdover.digest import digest
-from holdover.ledger.agent_server import resuming, runs
+from holdover.ledger.agent_server import resuming
 from holdover.ledger.agent_server.records import Run
 from holdover.ledger.agent_server.resuming import Asked
 from holdover.ledger.sql.transaction import Transaction
@@ -53,9 +53,7 @@ def of_step(tx: Transaction, operation_id: str) -> list[Interrupt]:
 
 def at_end_of(tx: Transaction, run: Run) -> list[Interrupt]:
     """Those that it stopped at, also if they have been answered since."""
-    if runs.end_state_of(tx, run)[1]:
-        return open_on(tx, run.operation_id)
-    return _grouped(resuming.asked_in(tx, run))
+    return _grouped(resuming.open_at_end_of(tx, run))
 
 
 def _grouped(given: Sequence[Asked]) -> list[Interrupt]:

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from holdover.ledger.sql.agent_server_tables import api_threads, runs
-from holdover.ledger.sql.tables import checkpoints, inputs, outbox
+from holdover.ledger.sql.tables import checkpoints, inputs, outbox, questions
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.records import Status
 
@@ -69,6 +69,8 @@ def _end(tx: Transaction, operation: Locked) -> None:
     if operation.status is Status.CANCELLED and operation.open_runs and operation.token:
         of_thread = "interrupted"  # A run without input would go on from there.
     ended = {"last_event": operation.event_count, "final_status": of_runs, "updated_at": tx.now}
+    if operation.status is Status.WAITING:
+        ended["question_keys"] = _open_keys(tx, operation)
     for run_id, has_webhook in (operation.open_runs or {}).items():
         tx.update(runs, run_id=run_id, **ended)
         if has_webhook:
@@ -84,6 +86,11 @@ def _end(tx: Transaction, operation: Locked) -> None:
     tx.change(operation, open_runs={})
     times = {"updated_at": tx.now, "state_updated_at": tx.now}
     tx.update(api_threads, thread=operation.thread, resting_status=of_thread, **times)
+
+
+def _open_keys(tx: Transaction, operation: Locked) -> list[str]:
+    asked = select(*questions.c["key", "status"]).filter_by(operation_id=operation.operation_id)
+    return [row.key for row in tx.execute(asked) if row.status == "open"]
 
 
 def _last_checkpoint(tx: Transaction, operation: Locked) -> int:

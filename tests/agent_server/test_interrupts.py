@@ -42,6 +42,30 @@ def test_parallel_interrupts_are_answered_one_at_a_time(either_server):
     assert sorted(talk.resume("red")["log"]) == ["colour red", "size big"]
 
 
+def test_a_runs_stream_ends_on_the_same_interrupts_whatever_was_answered_since(either_server):
+    talk = Conversation(either_server, "parallel")
+
+    def asked_at_end_of(run_id):
+        talk.join(run_id)
+        parts = talk.sdk.runs.join_stream(talk.id, run_id, last_event_id="-1")
+        *_, last = (part.data for part in parts if part.event == "values")
+        return {each["value"]: each["id"] for each in last["__interrupt__"]}
+
+    both = asked_at_end_of(first := talk.start({}))
+    assert both.keys() == {"Size?", "Colour?"}
+    (size,) = (each for each in talk.questions() if each.message == "Size?")
+    talk.ledger.answer(size.question_id, "accept", {"value": "big"})
+    assert asked_at_end_of(first) == both
+
+    talk = Conversation(either_server, "parallel")
+    both = asked_at_end_of(first := talk.start({}))
+    second = talk.start(command={"resume": {both["Size?"]: "big"}})
+    assert asked_at_end_of(second) == {"Colour?": both["Colour?"]}
+    talk.resume("red")
+    assert asked_at_end_of(first) == both
+    assert asked_at_end_of(second) == {"Colour?": both["Colour?"]}
+
+
 def test_a_question_can_be_answered_while_the_run_for_another_goes_on(either_server, ref):
     talk, journal = Conversation(either_server, "slow_pair"), either_server.journal
     ids = {each["value"]: each["id"] for each in talk.wait({"ref": ref})["__interrupt__"]}

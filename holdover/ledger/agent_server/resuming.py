@@ -11,6 +11,8 @@ from holdover.ledger import lifecycle
 from holdover.ledger.agent_server.records import Run
 from holdover.ledger.questions import answers, asking
 from holdover.ledger.questions.asks import Ask
+from holdover.ledger.sql import bulk
+from holdover.ledger.sql.agent_server_tables import runs
 from holdover.ledger.sql.tables import operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.records import Question, Status
@@ -60,9 +62,11 @@ def asked_by(tx: Transaction, operation_id: str) -> list[Asked]:
     return _asked(tx, theirs & (asking.HAPPENS_TO_BE_OPEN | is_beside_them))
 
 
-def asked_in(tx: Transaction, run: Run) -> list[Asked]:
-    within = questions.c.number.between(run.after_event + 1, run.last_event)
-    return _asked(tx, (questions.c.operation_id == run.operation_id) & within)
+def open_at_end_of(tx: Transaction, run: Run) -> list[Asked]:
+    """Whatever has become of them since. An earlier run may have asked some of them."""
+    keys = tx.execute(select(runs.c.question_keys).filter_by(run_id=run.run_id)).scalar()
+    among = bulk.among(tx, questions.c.key, keys or [])
+    return _asked(tx, (questions.c.operation_id == run.operation_id) & among)
 
 
 def _asked(tx: Transaction, which: ColumnElement[bool]) -> list[Asked]:

@@ -56,6 +56,8 @@ runs = Table(
     # The event that ended it, and its status since. Null while it is pending or running.
     Column("last_event", Integer),
     Column("final_status", Text),
+    # If it ended at a park: the keys of the questions that were open then.
+    Column("question_keys", Json),
     Column("cancel_reason", Text),
     # It was deleted or rolled back. Its operation stays.
     Column("is_hidden", Boolean, nullable=False),

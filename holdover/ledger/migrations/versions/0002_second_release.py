@@ -97,6 +97,7 @@ def _add_runs() -> None:
         sa.Column("after_checkpoint", sa.BigInteger().with_variant(sa.Integer(), "sqlite")),
         sa.Column("last_event", sa.Integer()),
         sa.Column("final_status", sa.Text()),
+        sa.Column("question_keys", sa.Text()),
         sa.Column("cancel_reason", sa.Text()),
         sa.Column("is_hidden", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
