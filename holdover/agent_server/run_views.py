@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 from holdover.agent_server import states
 from holdover.agent_server.access import Access
 from holdover.agent_server.server import Server
-from holdover.agent_server.visibility import View, request_for_user
+from holdover.agent_server.visibility import View, context_for
 from holdover.ledger.agent_server import runs, threads
 from holdover.ledger.agent_server.records import Run
 from holdover.ledger.agent_server.scopes import Scope
@@ -64,5 +64,8 @@ async def as_seen(server: Server, access: Access, found: list[Run]) -> list[dict
 
 
 def _for_user(server: Server, access: Access, view: View, run: Run) -> Run:
-    agent = run.metadata.get("graph_id")
-    return replace(run, kwargs=request_for_user(server.config, access, agent, view, run.kwargs))
+    """With only what a user could have set, or could read in the state."""
+    agent, context = run.metadata.get("graph_id"), _kwargs_of(run, None)["context"]
+    kept = {k: v for k, v in run.kwargs.items() if k not in ("config", "command", "webhook")}
+    kept["context"] = context_for(server.config, access, agent, context)
+    return replace(run, kwargs=view.redact(kept))

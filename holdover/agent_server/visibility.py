@@ -1,6 +1,6 @@
 """What a caller sees of a thread's state."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from holdover import state_access
@@ -27,19 +27,9 @@ class View:
     ) -> "View":
         """`graph` is that of the thread's agent, from `server.graphs.open`."""
         environment = config.environment.also_hiding(leaked_secrets.of_thread(tx, thread.thread))
-        return replace(
-            cls.of_agent(config, access, agent_of(thread), graph), environment=environment
-        )
-
-    @classmethod
-    def of_agent(
-        cls, config: Config, access: Access, name: str | None, graph: Graph | None
-    ) -> "View":
-        """For what has been on no thread yet."""
-        environment = config.environment
         if not access.is_confined:
             return cls(environment, None)
-        agent = config.agents.get(name or "")
+        agent = config.agents.get(agent_of(thread) or "")
         shown = (
             agent.output if agent and agent.output is not None else graph and graph.output_channels
         )
@@ -63,19 +53,6 @@ def context_for(
         return context
     allowed = config.agents[agent].user_context if agent in config.agents else ()
     return {k: v for k, v in context.items() if k in allowed or access.may_set(k, v)}
-
-
-def request_for_user(
-    config: Config, access: Access, agent: str | None, view: View, request: dict[str, Any]
-) -> dict[str, Any]:
-    """Of a run's fields, only what a user could have set, or could read in the state."""
-    kept = {k: v for k, v in request.items() if k not in ("config", "command", "webhook")}
-    if context := request.get("config", {}).get("configurable", {}) | request.get("context", {}):
-        kept["context"] = context_for(config, access, agent, context)
-    if "input" in kept:
-        kept["input"] = view.values(kept["input"])
-    shown: dict[str, Any] = view.redact(kept)
-    return shown
 
 
 def agent_of(thread: Thread) -> str | None:

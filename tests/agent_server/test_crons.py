@@ -74,10 +74,13 @@ def test_a_users_cron_obeys_user_context(ann):
     assert status_of_refusal(ann.crons.update, cron, **steering) == 403
 
 
-def test_a_user_sees_of_their_cron_only_what_they_would_of_its_run(auth_server, receiver, ref):
+def test_a_user_sees_their_crons_payload_until_an_operator_changes_it(auth_server, receiver, ref):
     ann, operator = auth_server.sdk("ann"), auth_server.sdk()
-    cron = ann.crons.create("chat", schedule="@yearly", metadata={"n": ref[:5]})["cron_id"]
     hi = {"role": "user", "content": "hi"}
+    own = {"messages": [hi], "topic": "x"}
+    cron = ann.crons.create("chat", schedule="@yearly", input=own)["cron_id"]
+    operator.crons.update(cron, metadata={"n": ref[:5]})
+    assert ann.crons.update(cron, enabled=False)["payload"]["input"] == own
     added = {
         "input": {"messages": [{"role": "system", "content": ref}, hi], "private": ref},
         "context": {"token": ref},
@@ -88,5 +91,6 @@ def test_a_user_sees_of_their_cron_only_what_they_would_of_its_run(auth_server, 
     (found,) = ann.crons.search(metadata={"n": ref[:5]})
     read = auth_server.http("ann").get(f"/runs/crons/{cron}").json()
     for seen in (found, read, ann.crons.update(cron, enabled=False)):
-        assert seen["payload"]["input"] == {"messages": [hi]}
+        assert seen["payload"] == {}
         assert ref not in str(seen)
+    assert status_of_refusal(ann.crons.update, cron, input=own) == 403

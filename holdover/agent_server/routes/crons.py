@@ -13,14 +13,12 @@ from holdover.agent_server.access import Access, TheAccess
 from holdover.agent_server.listing import PageBody, check_uuid, selected
 from holdover.agent_server.run_requests import RunBody, as_uuid
 from holdover.agent_server.server import Server, TheServer
-from holdover.agent_server.visibility import View, request_for_user
 from holdover.agent_server.wire import Body, respond
-from holdover.errors import Conflict, InvalidInput, NotFound
+from holdover.errors import Conflict, Forbidden, InvalidInput
 from holdover.input_checks import check_given, check_value
 from holdover.ledger.agent_server import assistants, crons
 from holdover.ledger.agent_server.crons import Wanted
 from holdover.ledger.agent_server.records import Cron
-from holdover.ledger.agent_server.scopes import Scope
 from holdover.ledger.agent_server.starting import RunRequest
 from holdover.producers.web.problems import invalid
 from holdover.timetable import Timetable
@@ -28,6 +26,7 @@ from holdover.timetable import Timetable
 router = APIRouter()
 
 _TRIES = 3
+_UNSHOWN = ("request", "is_confidential")
 _TIMING = {"schedule", "timezone", "end_time", "enabled", "on_run_completed"}
 # These are for a run that starts now, and once.
 _NOT_FOR_A_TICK = {"command", "checkpoint", "checkpoint_id", "if_not_exists", "on_completion"}
@@ -124,9 +123,10 @@ async def _create(
         metadata=payload["metadata"],
         payload=payload | {"assistant_id": run.assistant_id},
         request=crons.stored_request(run, access.limit),
+        is_confidential=not access.is_confined,
         **timing,
     )
-    return await _respond(server, access, made)
+    return respond(_as_json(access, made))
 
 
 @router.post("/runs/crons/search")
@@ -134,7 +134,7 @@ async def search(server: TheServer, access: TheAccess, body: SearchBody) -> Resp
     wanted = await _wanted(server, access, body, body.limit, body.offset)
     found = await server.read(crons.search, wanted, body.page(body.sort_by or "created_at"))
     now = {"now": datetime.now(UTC).isoformat()} if body.select else {}
-    shown = await _as_seen(server, access, found)
+    shown = (_as_json(access, cron) for cron in found)
     return body.respond([selected(each | now, body.select) for each in shown], len(found))
 
 
@@ -147,7 +147,7 @@ async def count(server: TheServer, access: TheAccess, body: CountBody) -> Respon
 async def get(server: TheServer, access: TheAccess, cron_id: str) -> Response:
     check_uuid("cron", cron_id)
     scope = await access.authorize("crons", "read", {"cron_id": as_uuid(cron_id)})
-    return await _respond(server, access, await server.read(crons.get, cron_id, scope))
+    return respond(_as_json(access, await server.read(crons.get, cron_id, scope)))
 
 
 @router.patch("/runs/crons/{cron_id}")
@@ -155,7 +155,7 @@ async def update(server: TheServer, access: TheAccess, cron_id: str, body: Updat
     check_uuid("cron", cron_id)
     if "assistant_id" in (given := body.as_payload()):
         raise InvalidInput("A cron keeps its `assistant_id`. Create another.")
-    changes_the_run = bool(given.keys() - _TIMING)
+    of_the_run = given.keys() - _TIMING
     asked: dict[str, Any] = {name: getattr(body, name) for name in _TIMING} | {
         "cron_id": as_uuid(cron_id),
         "payload": given,
@@ -167,10 +167,12 @@ async def update(server: TheServer, access: TheAccess, cron_id: str, body: Updat
         metadata = cron.metadata | asked["metadata"]
         payload = cron.payload | asked["payload"] | {"metadata": metadata}
         changes = _timing(payload, cron.thread_id) | {"payload": payload, "metadata": metadata}
-        if changes_the_run:
+        if of_the_run:
             changes["request"] = await _renewed(server, access, cron, payload)
+        if of_the_run - {"metadata"} and not access.is_confined:
+            changes["is_confidential"] = True
         if changed := await server.write(crons.update, cron, changes):
-            return await _respond(server, access, changed)
+            return respond(_as_json(access, changed))
     raise Conflict("The cron keeps changing. Try again.")
 
 
@@ -181,39 +183,10 @@ async def delete(server: TheServer, access: TheAccess, cron_id: str) -> None:
     await server.write(crons.delete, cron_id, scope)
 
 
-async def _respond(server: Server, access: Access, cron: Cron) -> Response:
-    return respond((await _as_seen(server, access, [cron]))[0])
-
-
-async def _as_seen(server: Server, access: Access, found: list[Cron]) -> list[dict[str, Any]]:
-    """A user sees of a payload what they would of its run, as an operator may have changed it."""
-    if not access.is_confined:
-        return [_as_json(cron) for cron in found]
-    views = {name: await _view(server, access, name) for name in {c.assistant_id for c in found}}
-    return [
-        _as_json(cron)
-        | {
-            "payload": request_for_user(
-                server.config, access, *views[cron.assistant_id], cron.payload
-            )
-        }
-        for cron in found
-    ]
-
-
-async def _view(server: Server, access: Access, assistant_id: str) -> tuple[str | None, View]:
-    """With the assistant's agent, if the project still has that."""
-    try:
-        assistant = await server.read(assistants.get, assistant_id, Scope())
-    except NotFound:
-        return None, View.of_agent(server.config, access, None, None)
-    agent = assistant.graph_id
-    async with server.graphs.open(agent, assistant.context, access.user) as graph:
-        return agent, View.of_agent(server.config, access, agent, graph)
-
-
-def _as_json(cron: Cron) -> dict[str, Any]:
-    shown = {"user_id" if k == "user" else k: v for k, v in vars(cron).items() if k != "request"}
+def _as_json(access: Access, cron: Cron) -> dict[str, Any]:
+    shown = {"user_id" if k == "user" else k: v for k, v in vars(cron).items() if k not in _UNSHOWN}
+    if access.is_confined and cron.is_confidential:
+        shown["payload"] = {}
     return {k: v.isoformat() if isinstance(v, datetime) else v for k, v in shown.items()}
 
 
@@ -252,6 +225,11 @@ async def _renewed(
     server: Server, access: Access, cron: Cron, payload: dict[str, Any]
 ) -> dict[str, Any]:
     """Only an operator may choose what runs in somebody else's name."""
+    if access.is_confined and cron.is_confidential:
+        raise Forbidden(
+            "An operator or a service has set what this cron runs. You may change its timing, "
+            "or delete it and create your own."
+        )
     run = await _prepare(server, access, cron.thread_id, payload)
     if access.user is not None:
         return crons.stored_request(run, access.limit)

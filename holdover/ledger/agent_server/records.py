@@ -82,6 +82,7 @@ class Cron:
     metadata: dict[str, Any]
     payload: dict[str, Any]
     request: dict[str, Any]
+    is_confidential: bool
     next_run_date: datetime | None
     created_at: datetime
     updated_at: datetime

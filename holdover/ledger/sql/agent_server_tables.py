@@ -127,6 +127,9 @@ crons = Table(
     # The run as clients get it back, and as the `RunRequest` that each tick starts.
     Column("payload", Json, nullable=False),
     Column("request", Json, nullable=False),
+    # The payload did not come from a user's key alone. It may hold a token, so that key is not
+    # shown it.
+    Column("is_confidential", Boolean, nullable=False),
     # Null once it is past its end.
     Column("next_run_date", Moment),
     Column("created_at", Moment, nullable=False),

@@ -27,6 +27,7 @@ def overdue(api, name, run=None, **fields):
         metadata={},
         payload={},
         request=crons.stored_request(run, None),
+        is_confidential=False,
     )
     long_ago = datetime(2020, 1, 1, tzinfo=UTC)
     api.write(lambda tx: tx.update(cron_rows, cron_id=name, next_run_date=long_ago))

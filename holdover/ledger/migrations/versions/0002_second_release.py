@@ -174,6 +174,7 @@ def _add_crons() -> None:
         sa.Column("metadata", sa.Text(), nullable=False),
         sa.Column("payload", sa.Text(), nullable=False),
         sa.Column("request", sa.Text(), nullable=False),
+        sa.Column("is_confidential", sa.Boolean(), nullable=False),
         sa.Column("next_run_date", moment),
         sa.Column("created_at", moment, nullable=False),
         sa.Column("updated_at", moment, nullable=False),
