@@ -63,15 +63,16 @@ class BlockedWrites(Generic[W]):
             return list(islice(writes, LARGEST_BATCH))
 
     def _drain(self, operation_id: str, is_locked: bool) -> bool:
+        """One batch only, so that the other jobs get their turn. False if it settled none."""
         writes = self._waiting[operation_id]
-        while not is_locked and (settled := self._settle(self._first_of(writes))):
+        if not is_locked and (settled := self._settle(self._first_of(writes))):
             with self._lock:
                 for _ in range(settled):
                     writes.popleft()
                 if not writes:
                     del self._waiting[operation_id]
                     self._warn_at.pop(operation_id, None)
-                    return True
+            return True
         if time.monotonic() > self._warn_at.get(operation_id, float("inf")):
             del self._warn_at[operation_id]
             log.warning("a job waits for another transaction's lock", operation=operation_id)

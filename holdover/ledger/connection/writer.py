@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from itertools import takewhile
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from holdover.errors import NotFound, Unavailable
@@ -180,8 +181,8 @@ class Writer:
             with self._database.serving(lock_seconds=_LOCK_SECONDS):
                 outcomes = self._commit(writes, skip_locked=False)
         except Exception as error:
-            if len(writes) > 1:  # A later one may be the cause.
-                return self._settle_blocked(writes[:1])
+            if len(writes) > 1:  # Any of them may be the cause, so each is tried alone.
+                return len(list(takewhile(lambda write: self._settle_blocked([write]), writes)))
             if isinstance(error, Blocked):
                 return 0
             outcomes = [error]

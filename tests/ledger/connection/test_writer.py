@@ -205,7 +205,8 @@ async def test_a_result_is_held_through_a_crash_of_postgresql(tmp_path, caplog):
         assert ledger.kinds() == ["submitted", "claimed", "call_sent", "call_returned"]
 
 
-async def test_writes_that_were_set_aside_share_commits_and_a_bad_one_fails_alone(postgres_ledger):
+@pytest.mark.parametrize("first", [0, 1])
+async def test_set_aside_writes_share_a_commit_unless_one_is_bad(postgres_ledger, first):
     ledger, transactions = postgres_ledger, []
     lease = ledger.start("op")
 
@@ -216,8 +217,27 @@ async def test_writes_that_were_set_aside_share_commits_and_a_bad_one_fails_alon
     with contextlib.closing(Writer(ledger.database)) as writer:
         with ledger.database.engine.begin() as other:
             other.exec_driver_sql("SELECT FROM holdover_operations FOR UPDATE")
-            writes = [writer.write(note, lease, number) for number in range(20)]
+            writes = [writer.write(note, lease, number) for number in range(first, first + 20)]
             until(lambda: len(writer._blocked._waiting.get("op", ())) == 20)
-        bad, *good = await asyncio.gather(*writes, return_exceptions=True)
-    assert (type(bad), good) == (ZeroDivisionError, [1 / number for number in range(1, 20)])
-    assert len(set(transactions[-19:])) == 1
+        outcomes = await asyncio.gather(*writes, return_exceptions=True)
+    assert isinstance(outcomes[0], float if first else ZeroDivisionError)
+    assert outcomes[1:] == [1 / number for number in range(first + 1, first + 20)]
+    assert len(set(transactions[-19:])) == (1 if first else 19)
+
+
+async def test_a_blocked_write_at_the_end_of_a_batch_holds_up_none_before_it(postgres_ledger):
+    ledger, runs = postgres_ledger, []
+    lease, engine = ledger.start("op"), ledger.database.engine
+    ledger.submit("held")
+    lock = "SELECT FROM holdover_operations WHERE operation_id = %s FOR UPDATE"
+    with contextlib.closing(Writer(ledger.database)) as writer:
+        with engine.begin() as long:
+            long.exec_driver_sql(lock, ("held",))
+            with engine.begin() as short:
+                short.exec_driver_sql(lock, ("op",))
+                writes = [writer.write(lambda tx, _: runs.append(1), lease) for _ in range(20)]
+                last = writer.write(lambda tx, _: tx.operation("held"), lease)
+                until(lambda: len(writer._blocked._waiting.get("op", ())) == 21)
+            await asyncio.gather(*writes)
+            assert len(runs) <= 2 * len(writes)
+        await last
