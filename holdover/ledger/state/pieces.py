@@ -4,6 +4,7 @@ The cuts depend on the content around them, so the same value gives the same pie
 lies: in a node's writes, in another channel, or in the checkpoints of a thousand subgraphs.
 """
 
+import codecs
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -26,7 +27,8 @@ _LARGEST_WHOLE_BYTES = 8192
 _SHORTEST_BYTES, _LONGEST_BYTES = 1024, 16384
 # One place in this many is fit for a cut.
 _CUT_ODDS = 1024
-# In msgpack, for one of 4 KiB to 16 MiB: a byte for its type, and then its length.
+_LONG_TEXT_BYTES = 4096
+# In msgpack, for a text of 4 KiB to 16 MiB: a byte for its type, and then its length.
 _HEAD_OF_A_LONG_TEXT = re.compile(rb"\xda[\x10-\xff].|\xdb\x00[^\x00]..", re.DOTALL)
 _WINDOW_BYTES, _BLOCK_BYTES = 16, 2**15
 _ROWS_PER_STATEMENT = 500
@@ -103,14 +105,19 @@ def _cuts(body: bytes) -> Iterator[int]:
 def _edges_of_long_texts(body: bytes) -> Iterator[int]:
     """So that a text's first and last pieces do not depend on what lies beside it.
 
-    Other bytes may look like the head of a text. That only moves a cut.
+    Other bytes may look like the head of a text, as Persian letters do. What follows them is
+    seldom UTF-8 for long, and a wrong guess only moves a cut.
     """
     at = 0
     while head := _HEAD_OF_A_LONG_TEXT.search(body, at):
-        at = head.end()
-        if (end := at + int.from_bytes(head[0][1:])) <= len(body):
-            yield from (at, end)
-            at = end
+        at, end = head.start() + 1, head.end() + int.from_bytes(head[0][1:])
+        if end <= len(body):
+            try:
+                codecs.utf_8_decode(body[head.end() : head.end() + _LONG_TEXT_BYTES])
+            except UnicodeDecodeError as error:  # Heads within what was text are letters too.
+                at = max(at, head.end() + error.start - len(head[0]))
+            else:
+                yield from (head.end(), at := end)
 
 
 def _places_to_cut(body: bytes) -> Iterator[int]:

@@ -47,3 +47,11 @@ def test_long_texts_in_another_order_add_no_pieces_of_their_own(ledger):
     stored = ledger.write(pieces.store, "t", body)
     assert stored_bytes(ledger) - before < 100
     assert ledger.read(pieces.load, "t", [stored]) == [body]
+
+
+@pytest.mark.parametrize("word", ["note", "کتاب", "گل", "日本"])
+def test_a_long_text_is_stored_once_whatever_script_lies_before_it(ledger, word):
+    document = random.Random(1).randbytes(50_000).hex()
+    for number in range(1, 30):
+        ledger.write(pieces.store, "t", ormsgpack.packb([f"{word} " * number, document, number]))
+    assert stored_bytes(ledger) < 1.1 * len(document)
