@@ -5,12 +5,14 @@ A stored checkpoint never changes. The ledger still says which one is wanted, an
 
 import threading
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from holdover.ledger.state.checkpoints import Stream
 from holdover.ledger.state.deltas import Snapshot
 
 _MOST_BYTES = 2**25
+# So that a thread that has been deleted does not linger in a busy worker's memory.
+_KEPT_SECONDS = 600
 # A shorter lineage is read again in no time.
 _SHORTEST_LINEAGE_BYTES = 2**14
 _BYTES_PER_PART = 256
@@ -22,7 +24,7 @@ def _size_of(snapshot: Snapshot) -> int:
 
 
 _lock = threading.Lock()
-_snapshots = LRUCache[Stream, Snapshot](_MOST_BYTES, _size_of)
+_snapshots = TTLCache[Stream, Snapshot](_MOST_BYTES, _KEPT_SECONDS, getsizeof=_size_of)
 
 
 def of(stream: Stream) -> Snapshot | None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from holdover.tasks.endings.kinds import Halt, Park
-from holdover.tasks.replay.paths import is_within, parts, scopes, task_id_of
+from holdover.tasks.replay.paths import parts, scopes, task_id_of
 
 # Calls that a task starts together arrive within moments of each other, but in any order.
 SIBLINGS_START_WITHIN_SECONDS = 0.05
@@ -14,9 +14,9 @@ class Halts:
 
     def __init__(self) -> None:
         self.reasons: list[Halt] = []
-        self._paths: list[str] = []
         # Sets, as each of thousands of branches may be halted, and each asks about itself.
         self._task_ids: set[str] = set()
+        self._graphs: set[str] = set()
         self._told: set[tuple[str, ...]] = set()
         self._told_within: set[tuple[str, ...]] = set()
 
@@ -24,8 +24,9 @@ class Halts:
         if isinstance(halt, Park):
             halt = replace(halt, asks=[replace(ask, task=path) for ask in halt.asks])
         self.reasons.append(halt)
-        self._paths.append(path)
-        self._task_ids.update(task_id_of(part) for part in parts(path) if ":" in part)
+        steps = parts(path)
+        self._graphs.update("|".join(steps[:length]) for length in range(len(steps) + 1))
+        self._task_ids.update(task_id_of(part) for part in steps if ":" in part)
 
     def tell(self, path: str) -> None:
         """The code there is about to get the exception. What it does next is a reaction to it."""
@@ -39,7 +40,7 @@ class Halts:
 
     def spoils_graph(self, graph: str) -> bool:
         """Whether a task in this graph was halted, so that its step must not be stored as done."""
-        return any(is_within(path, graph) for path in self._paths)
+        return graph in self._graphs
 
     def has_told(self, path: str, within: str = "") -> bool:
         """Whether the exception was raised there, around it or within it: not just beside it.
