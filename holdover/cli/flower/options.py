@@ -18,7 +18,7 @@ from holdover.errors import ConfigError, suggest
 # `args` is the operation ID, and `result` how the attempt ended.
 _TASK_COLUMNS = "args,state,result,worker,received,runtime,uuid"
 HOW_TO_GET_A_LOGIN = (
-    "To get one, start `holdover up` or `holdover flower` again with "
+    "To get one, start holdover up or holdover flower again with "
     "FLOWER_BASIC_AUTH=USER:PASSWORD in its environment."
 )
 _NO_LOGIN = f"Flower's controls and the texts of errors need a login. {HOW_TO_GET_A_LOGIN}"

@@ -28,7 +28,9 @@ def serve(
     config: Config, words: Sequence[str], announce: Callable[[str, str | None], None]
 ) -> None:
     """Once Flower listens, `announce` is told its address, and why it has no controls."""
-    access, ledger = apply_options(words), Ledger(config)
+    access = apply_options(words)
+    logging.getLogger("alembic").setLevel(logging.WARNING)  # A new project's ledger is made now.
+    ledger = Ledger(config)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     settings.update(
