@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import inspect
-import sys
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from holdover.tasks.concurrency.job_loop import JobLoop, Loop
+from holdover.tasks.concurrency.thread_pool import ElasticPool
 
 T = TypeVar("T")
 Started = Future[T] | asyncio.Future[T]
@@ -17,9 +17,9 @@ Started = Future[T] | asyncio.Future[T]
 
 def start_loop(name: str, *, runs_jobs: bool = True) -> asyncio.AbstractEventLoop:
     loop = JobLoop() if runs_jobs else Loop()
-    # A thread is made only when none is idle. A limit would deadlock: sync nodes hold threads while
-    # they wait for calls, and calls need threads to look up host names and to run hooks.
-    loop.set_default_executor(ThreadPoolExecutor(sys.maxsize, thread_name_prefix=name))
+    # A limit would deadlock: sync nodes hold threads while they wait for calls, and calls need
+    # threads to look up host names and to run hooks.
+    loop.set_default_executor(ElasticPool(name))
     threading.Thread(target=_run, args=[loop], name=name, daemon=True).start()
     return loop
 
