@@ -38,7 +38,9 @@ async def work(concurrency: int) -> None:
         state = await agent.ainvoke({"messages": [("user", prompt)]})
         return str(state["messages"][-1].text)
 
-    DBOS(config={"name": "peer", "system_database_url": os.environ["DATABASE_URL"]})
+    # With no limit, its pool grows on Python 3.12 until the system has no thread left.
+    limit = {"max_executor_threads": concurrency}
+    DBOS(config={"name": "peer", "system_database_url": os.environ["DATABASE_URL"], **limit})
     DBOS.launch()
     await DBOS.register_queue_async(
         "jobs", worker_concurrency=concurrency, polling_interval_sec=0.1
