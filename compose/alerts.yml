@@ -22,7 +22,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No API replica can read the ledger
-          runbook: docs/runbook.md#holdoverledgerdown
+          runbook: docs/how-to/runbook.md#holdoverledgerdown
 
       - alert: HoldoverApiDown
         expr: absent(up{job="holdover-api"} == 1)
@@ -30,7 +30,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No API replica answers, so the alerts on the ledger are blind too
-          runbook: docs/runbook.md#holdoverapidown
+          runbook: docs/how-to/runbook.md#holdoverapidown
 
       - alert: HoldoverNoWorkers
         expr: max(holdover_workers) == 0
@@ -38,7 +38,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No worker is alive
-          runbook: docs/runbook.md#holdovernoworkers
+          runbook: docs/how-to/runbook.md#holdovernoworkers
 
       - alert: HoldoverProcessNotReady
         expr: >-
@@ -48,7 +48,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} takes no work, or cannot be scraped"
-          runbook: docs/runbook.md#holdoverprocessnotready
+          runbook: docs/how-to/runbook.md#holdoverprocessnotready
 
       - alert: HoldoverJobsWaiting
         expr: max by (agent) (holdover_oldest_due_job_age_seconds) > 300
@@ -56,7 +56,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A job of {{ $labels.agent }} has waited over five minutes for a worker"
-          runbook: docs/runbook.md#holdoverjobswaiting
+          runbook: docs/how-to/runbook.md#holdoverjobswaiting
 
       - alert: HoldoverLimitHolding
         expr: max by (limit) (holdover_held_by_limit) > 0
@@ -64,7 +64,7 @@ groups:
         labels: { severity: info }
         annotations:
           summary: "The limit on {{ $labels.limit }} has held work back for an hour"
-          runbook: docs/runbook.md#holdoverlimitholding
+          runbook: docs/how-to/runbook.md#holdoverlimitholding
 
       - alert: HoldoverReconcileNeeded
         expr: max(holdover_open_questions{type="reconcile"}) > 0
@@ -72,28 +72,28 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: A person must find out whether a tool call had its effect
-          runbook: docs/runbook.md#holdoverreconcileneeded
+          runbook: docs/how-to/runbook.md#holdoverreconcileneeded
 
       - alert: HoldoverQuestionUnanswered
         expr: max by (type) (holdover_oldest_question_age_seconds{type!="reconcile"}) > 86400
         labels: { severity: warning }
         annotations:
           summary: "A question ({{ $labels.type }}) has been open for a day"
-          runbook: docs/runbook.md#holdoverquestionunanswered
+          runbook: docs/how-to/runbook.md#holdoverquestionunanswered
 
       - alert: HoldoverUnknownOutcomes
         expr: holdover:unknown_outcomes:increase15m > 0
         labels: { severity: warning }
         annotations:
           summary: "Calls of {{ $labels.agent }} were cut off by the {{ $labels.cause }}"
-          runbook: docs/runbook.md#holdoverunknownoutcomes
+          runbook: docs/how-to/runbook.md#holdoverunknownoutcomes
 
       - alert: HoldoverWorkersDying
         expr: holdover:workers_lost:increase15m >= 2
         labels: { severity: warning }
         annotations:
           summary: Several workers were lost within 15 minutes
-          runbook: docs/runbook.md#holdoverworkersdying
+          runbook: docs/how-to/runbook.md#holdoverworkersdying
 
       - alert: HoldoverJobsFailing
         expr: >-
@@ -103,7 +103,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Over a tenth of the jobs of {{ $labels.agent }} fail"
-          runbook: docs/runbook.md#holdoverjobsfailing
+          runbook: docs/how-to/runbook.md#holdoverjobsfailing
 
       - alert: HoldoverJobsBackingOff
         expr: >-
@@ -113,4 +113,4 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A model or a server of {{ $labels.agent }} is down or busy"
-          runbook: docs/runbook.md#holdoverjobsbackingoff
+          runbook: docs/how-to/runbook.md#holdoverjobsbackingoff

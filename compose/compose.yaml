@@ -1,5 +1,5 @@
 # Run ./make-env.sh once, and then: docker compose up --build --wait
-# docs/deploying.md has the rest.
+# docs/how-to/deploying.md has the rest.
 
 x-service: &service
   restart: unless-stopped

@@ -80,7 +80,7 @@ def _advice(config: Config, reference: str, error: BaseException) -> str:
     if "langchain_mcp_adapters" in f"{error} {_modules_behind(error)}":
         return (
             "langchain-mcp-adapters does not work with MCP 2, which Holdover needs. "
-            "Holdover's docs/moving-from-mcp-adapters.md shows what to write instead."
+            "Holdover's docs/how-to/moving-from-mcp-adapters.md shows what to write instead."
         )
     return missing_dependencies(project) or (
         "Holdover installs nothing, so install the project's requirements beside it, "

@@ -1,6 +1,6 @@
 """For your own tests: run an agent in process, with a scripted model and a crash of your choice.
 
-pytest finds the `run_agent` fixture by itself. It is described in docs/proving.md.
+pytest finds the `run_agent` fixture by itself. It is described in docs/how-to/testing.md.
 """
 
 from holdover.tasks.attempt.fault_points import AT_A_WAIT, Boundary

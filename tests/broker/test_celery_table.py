@@ -73,7 +73,7 @@ def test_settings_reach_celery_and_transport_options_join_holdovers(tmp_path, mo
 
 @pytest.mark.parametrize("words", ["amqps://", "rediss://", "master_name", "control_exchange"])
 def test_the_manuals_examples_are_accepted(tmp_path, monkeypatch, words):
-    text = example("docs/infrastructure.md", words)
+    text = example("docs/how-to/infrastructure.md", words)
     for name in re.findall(r"\$\{(\w+)\}", text):
         monkeypatch.setenv(name, "secret")
     (tmp_path / "ca.pem").touch()

@@ -19,7 +19,7 @@ def test_every_alert_fires_when_it_should():
 
 
 def test_every_alert_leads_to_its_section_of_the_runbook():
-    sections = re.findall(r"(?m)^## (Holdover\w+)", (ROOT / "docs/runbook.md").read_text())
+    sections = re.findall(r"(?m)^## (Holdover\w+)", (ROOT / "docs/how-to/runbook.md").read_text())
     assert sections == list(ALERTS)
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook"] == f"docs/how-to/runbook.md#{name.lower()}"

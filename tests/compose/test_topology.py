@@ -28,7 +28,7 @@ def test_the_deployment_serves_its_people_and_survives_the_kills(topology, postg
 
     link, job = (
         topology.docker(*shlex.split(line, comments=True)[1:])
-        for line in example("docs/deploying.md", "keys link").splitlines()
+        for line in example("docs/how-to/deploying.md", "keys link").splitlines()
     )
     with httpx2.Client(trust_env=False, follow_redirects=True) as browser:
         assert browser.get(link).url == f"{topology.url('api', 8470)}/"

@@ -14,7 +14,7 @@ from holdover.config.user_limits import UserLimitsConfig
 from tests.support.docs import blocks
 from tests.support.project import ROOT
 
-DOCS = sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))
+DOCS = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))
 PAGES = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", *DOCS]
 PROGRAM = typer.main.get_command(program)
 
@@ -62,7 +62,7 @@ def test_every_command_and_option_exists(page):
 
 
 def test_the_reference_has_every_command_and_option():
-    reference = (ROOT / "docs/commands.md").read_text()
+    reference = (ROOT / "docs/reference/commands.md").read_text()
     for name, command in PROGRAM.commands.items():
         assert f"| `{name}" in reference
         shown = [each.opts[0] for each in command.params if not getattr(each, "hidden", False)]
@@ -87,5 +87,5 @@ def test_every_setting_in_an_example_exists_and_takes_its_value(page):
 
 @pytest.mark.parametrize("table", [Config, ServerConfig, ToolConfig, AgentConfig, UserLimitsConfig])
 def test_the_reference_has_every_setting(table):
-    reference = (ROOT / "docs/configuration.md").read_text()
+    reference = (ROOT / "docs/reference/configuration.md").read_text()
     assert [key for key in table.model_fields if f"`{key}`" not in reference] == []

@@ -39,7 +39,9 @@ def test_the_payment_commits_the_intent_that_it_drafted(project):
 @pytest.mark.anyio
 async def test_the_code_in_the_docs_pays_once(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    code, *quoted = re.findall(r"```python\n(.*?)```", (ROOT / "docs/servers.md").read_text(), re.S)
+    code, *quoted = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/how-to/writing-a-server.md").read_text(), re.S
+    )
     names = {}
     exec(code, names)
     for _ in range(2):

@@ -116,7 +116,7 @@ def test_a_crash_repeats_no_call_of_its_tools(tmp_path, run_agent):
 
 
 def test_the_guide_to_leaving_the_mcp_adapters_works(tmp_path, run_agent):
-    page = "docs/moving-from-mcp-adapters.md"
+    page = "docs/how-to/moving-from-mcp-adapters.md"
     files = {
         "agent.py": example(page, "# agent.py"),
         "holdover.toml": example(page, "langgraph_file") + example(page, "approval = true"),

@@ -103,7 +103,7 @@ def test_mistakes_in_a_test_do_not_pass_for_success(run_agent):
 
 def test_the_manuals_example_passes_in_a_new_project(tmp_path):
     subprocess.run([sys.executable, "-m", "holdover", "init", tmp_path], check=True)
-    (tmp_path / "test_orders.py").write_text(example("docs/proving.md", "def test_"))
+    (tmp_path / "test_orders.py").write_text(example("docs/how-to/testing.md", "def test_"))
     pytest_command = [sys.executable, "-m", "pytest", "-k", "after_effect"]
     ran = subprocess.run(pytest_command, cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in ran.stdout, ran.stdout

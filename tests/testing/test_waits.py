@@ -95,7 +95,7 @@ def test_mistakes_in_a_test_neither_hang_nor_pass(run_agent):
 
 
 def test_the_guides_examples_pass(tmp_path):
-    for language, text in blocks("docs/waiting.md"):
+    for language, text in blocks("docs/how-to/waiting.md"):
         python = "flows.py" if text.startswith("# flows.py") else "test_flows.py"
         if name := {"python": python, "toml": "holdover.toml"}.get(language):
             with (tmp_path / name).open("a") as file:

@@ -50,7 +50,7 @@ def test_the_manuals_example(client, engine):
     with engine.begin() as connection:
         connection.execute(text("CREATE TEMPORARY TABLE orders (id integer)"))
     given = {"client": client, "engine": engine, "text": text}
-    exec(example("docs/submitting.md", "engine.begin"), given)
+    exec(example("docs/how-to/submitting.md", "engine.begin"), given)
     assert names(client) == ["ship-17"]
 
 

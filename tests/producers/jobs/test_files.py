@@ -95,7 +95,7 @@ def test_a_terminal_shows_progress(on_terminal, fake_worker, folder):
 
 def test_the_manuals_examples(run, fake_worker, folder):
     def shown(words):
-        return example("docs/submitting.md", words)
+        return example("docs/how-to/submitting.md", words)
 
     def typed(words):
         return run(*shlex.split(shown(words), comments=True)[1:], "--json").json

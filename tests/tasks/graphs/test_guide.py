@@ -4,7 +4,7 @@ import tomllib
 
 from tests.support.docs import example
 
-PAGE = "docs/graphs.md"
+PAGE = "docs/how-to/graphs.md"
 
 
 def test_the_guides_mailer_writes_to_each_person_once(project):

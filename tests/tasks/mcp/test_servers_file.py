@@ -95,8 +95,8 @@ def test_a_mistake_is_named(tmp_path, servers, tables, words):
 
 
 def test_the_manuals_example_loads_without_the_mcp_libraries(tmp_path):
-    (tmp_path / "holdover.toml").write_text(example("docs/mcp.md", "servers_file ="))
-    (tmp_path / "mcp.json").write_text(example("docs/mcp.md", '"mcpServers"'))
+    (tmp_path / "holdover.toml").write_text(example("docs/how-to/mcp.md", "servers_file ="))
+    (tmp_path / "mcp.json").write_text(example("docs/how-to/mcp.md", '"mcpServers"'))
     code = (
         "import sys; from holdover.config import load_config;"
         "files = load_config().server('files');"

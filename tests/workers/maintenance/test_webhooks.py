@@ -132,7 +132,7 @@ def test_a_question_comes_with_its_link_and_its_people_but_no_text(driver, subsc
         for question, people in zip(questions, [["ann"], ["bo"], []], strict=True)
     }
     assert not any(b"private" in each.body for each in receiver.requests)
-    documented = json.loads(example("docs/webhooks.md", '"operation.asked"'))
+    documented = json.loads(example("docs/how-to/webhooks.md", '"operation.asked"'))
     assert receiver.messages()[0]["data"].keys() == documented["data"].keys()
 
 
@@ -259,7 +259,7 @@ def test_another_worker_delivers_what_a_killed_one_was_sending(project, receiver
 
 
 def test_workers_need_the_secret_unless_they_are_on_scratch(tmp_path):
-    table = tomllib.loads(example("docs/webhooks.md", "[webhooks."))["webhooks"]["chat"]
+    table = tomllib.loads(example("docs/how-to/webhooks.md", "[webhooks."))["webhooks"]["chat"]
     settings = config(tmp_path, table)
     with pytest.raises(ConfigError, match=r"webhooks\.chat\.secret needs"):
         settings.require_top_level()

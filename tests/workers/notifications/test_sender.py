@@ -249,13 +249,13 @@ def test_it_needs_a_public_url_and_the_extra(tmp_path, monkeypatch):
 def test_the_documented_tables_load_and_a_drill_drops_them(tmp_path, monkeypatch):
     monkeypatch.setenv("SMTP_PASSWORD", SECRET)
     monkeypatch.setenv("SLACK_URL", "https://hooks.slack.com/services/T0000/B0000/abcdef")
-    tables = tomllib.loads(example("docs/notifications.md", "[notifications.mail]"))
+    tables = tomllib.loads(example("docs/how-to/notifications.md", "[notifications.mail]"))
     settings = parse_config(tables, tmp_path / "holdover.toml")
     services = [AddressBook(settings, name).services for name in settings.notifications]
     assert services == [["E-Mail"], ["Slack"]]
     assert SECRET not in repr(settings)
     assert ScratchConfig.of(settings, tmp_path).notifications == {}
-    reference = ROOT / "docs/configuration.md"
+    reference = ROOT / "docs/reference/configuration.md"
     assert all(f"`{key}`" in reference.read_text() for key in NotificationConfig.model_fields)
 
 

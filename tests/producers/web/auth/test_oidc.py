@@ -300,7 +300,7 @@ def test_a_provider_that_makes_no_sense_gives_503(serve, provider, changes):
 
 @pytest.mark.parametrize("issuer", ["id.example", "TENANT_ID"])
 def test_only_the_server_needs_the_secret(tmp_path, issuer):
-    settings = config(tmp_path, tomllib.loads(example("docs/sign-on.md", issuer))["oidc"])
+    settings = config(tmp_path, tomllib.loads(example("docs/how-to/sign-on.md", issuer))["oidc"])
     settings.require_top_level()
     with pytest.raises(ConfigError, match=r"oidc\.client_secret needs"):
         create_app(settings)
