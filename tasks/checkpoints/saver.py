@@ -28,7 +28,7 @@ from holdover.tasks.checkpoints.reader import (
     rebuild,
     stream_of,
 )
-from holdover.tasks.checkpoints.serializer import MANY_SENDS
+from holdover.tasks.checkpoints.serializer import MANY_SENDS, SERIALIZER
 
 Writes = Sequence[tuple[str, Any]]
 
@@ -60,7 +60,7 @@ class CheckpointEncoder(LedgerReader):
             else self._serialized(value)
             for name, value in values.items()
         }
-        framed = self.serde.dumps_typed([frame, metadata])
+        framed = SERIALIZER.dumps_frame([frame, metadata])
         snapshot, body = deltas.encode(checkpoint["id"], framed, channels, parent)
         self._latest[stream] = snapshot
         return CheckpointRow(checkpoint["id"], parent_id, snapshot.base_id, operation_id, body)

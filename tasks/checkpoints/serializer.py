@@ -22,12 +22,13 @@ from holdover.ledger.state.encoding import (
     DUMPED_MODEL,
     INSTANCE,
     INTEGER,
+    KEYED_DICT,
     PLAIN,
     SEND,
     SUBCLASS,
     Unpacker,
 )
-from holdover.tasks.checkpoints import default_factories, sharing, subclasses
+from holdover.tasks.checkpoints import default_factories, dict_keys, sharing, subclasses
 from holdover.tasks.checkpoints.classes import find_class, is_data_class
 from holdover.tasks.internals.langgraph import (
     MSGPACK_OPTIONS,
@@ -58,6 +59,14 @@ class Serializer:
         except ormsgpack.MsgpackEncodeError as error:
             raise TypeError(f"The graph's state cannot be stored. {error}") from error
 
+    def dumps_frame(self, frame: Any) -> tuple[str, bytes]:
+        """Pack LangGraph's own part of a checkpoint, whose keys are the names of nodes.
+
+        A name may be an enum's member. It is stored as text, so that the checkpoint still opens
+        after a deploy has removed the node.
+        """
+        return "msgpack", ormsgpack.packb(frame, _extension, _OPTIONS)
+
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         refusals: list[Exception] = []  # msgpack would put an error of its own in their place.
         find = cache(find_class)
@@ -82,7 +91,7 @@ SERIALIZER = Serializer()
 def _pack(value: Any) -> bytes:
     if shared := sharing.current.get():
         value = shared.with_references(value)
-    return ormsgpack.packb(value, default=_extension, option=_OPTIONS)
+    return dict_keys.pack(value, _extension, _OPTIONS)
 
 
 def _extension(value: Any) -> Any:
@@ -175,6 +184,8 @@ def _restore(code: int, stored: Any, find: Any) -> Any:
         return COLLECTIONS[code](stored)
     if code == DEQUE:
         return deque(*stored)
+    if code == KEYED_DICT:
+        return dict(zip(stored[::2], stored[1::2], strict=True))
     if code == PLAIN:
         return stored
     if code == SUBCLASS:

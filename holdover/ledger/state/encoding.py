@@ -19,6 +19,8 @@ COLLECTIONS: dict[int, type] = {105: tuple, 106: set, 107: frozenset}
 SUBCLASS, PLAIN = 108, 109
 # A whole value with a table of the objects that it repeats, and a reference to one of these.
 SHARING, SHARED = 110, 111
+# A dict with keys that msgpack would change, as a list of keys and values in turn.
+KEYED_DICT = 112
 _LANGGRAPHS_ARRAY, _LANGGRAPHS_SNAPSHOT = 6, 7
 
 
@@ -60,14 +62,20 @@ def _fields_of(code: int, body: bytes, unpack: Unpacker) -> Any:
         return stored[0]
     if code == SUBCLASS:
         _, _, is_mapping, items, *_ = stored
-        return dict(zip(map(_key, items[::2]), items[1::2], strict=True)) if is_mapping else items
+        return _dict_of(items) if is_mapping else items
+    if code == KEYED_DICT:
+        return _dict_of(stored)
     if code == _LANGGRAPHS_ARRAY:
         return f"<an array of shape {stored[1]}>"
     return _of_class(*stored[:3]) if len(stored) >= 3 else stored
 
 
+def _dict_of(items: list[Any]) -> dict[str, Any]:
+    return dict(zip(map(_key, items[::2]), items[1::2], strict=True))
+
+
 def _hashable(value: Any) -> Any:
-    """It may be a key."""
+    """A list becomes a tuple, as the value may be a dict's key."""
     return tuple(value) if isinstance(value, list) else value
 
 
