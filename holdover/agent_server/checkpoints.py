@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 
 from holdover.ledger.connection.database import Database
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
-from holdover.tasks.checkpoints.reader import LedgerReader, config_at, stream_of
+from holdover.tasks.checkpoints.reader import LedgerReader, Rebuilt, config_at, rebuild, stream_of
 from holdover.tasks.checkpoints.saver import CheckpointEncoder, Writes
 from holdover.tasks.graphs.steering import FORMAT_KEY, OWNER_KEY
 from holdover.tasks.replay.paths import parts, without_labels
@@ -46,15 +46,13 @@ class ThreadReader(LedgerReader):
         known |= {row.checkpoint_id: row for row in earlier}
         return earlier + line[::-1]
 
-    def _stored(
-        self, stream: Stream, checkpoint_id: str | None
-    ) -> tuple[list[CheckpointRow], list[WritesRow]]:
+    def _rebuilt(self, stream: Stream, checkpoint_id: str | None) -> Rebuilt | None:
         if checkpoint_id in self._rows[stream]:
             writes = self._writes_of(stream, [checkpoint_id]).get(checkpoint_id, [])
-            return self._lineage(stream, checkpoint_id), writes
-        line, writes = super()._stored(stream, checkpoint_id)
-        self._rows[stream] |= {row.checkpoint_id: row for row in line}
-        return line, writes
+            return rebuild(self._lineage(stream, checkpoint_id), writes)
+        if found := super()._rebuilt(stream, checkpoint_id):
+            self._rows[stream] |= {row.checkpoint_id: row for row in found.line}
+        return found
 
 
 class Draft(ThreadReader, CheckpointEncoder):

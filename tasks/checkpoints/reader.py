@@ -24,7 +24,8 @@ from holdover.tasks.checkpoints.serializer import SERIALIZER
 
 class Rebuilt(NamedTuple):
     snapshot: deltas.Snapshot
-    parent_id: str | None
+    # The rows that were read for it, which end in its own.
+    line: Sequence[CheckpointRow]
     writes: list[WritesRow]
 
 
@@ -37,13 +38,9 @@ class LedgerReader(BaseCheckpointSaver[int]):
     def stream_of(self, config: RunnableConfig) -> Stream:
         return stream_of(config)
 
-    def _stored(
-        self, stream: Stream, checkpoint_id: str | None
-    ) -> tuple[list[CheckpointRow], list[WritesRow]]:
-        return self._database.read(lineage_and_writes, stream, checkpoint_id)
-
     def _rebuilt(self, stream: Stream, checkpoint_id: str | None) -> Rebuilt | None:
-        return rebuild(*self._stored(stream, checkpoint_id))
+        """Subclasses override this to use what they have read before."""
+        return rebuild(*self._database.read(lineage_and_writes, stream, checkpoint_id))
 
     def _lineage(self, stream: Stream, checkpoint_id: str | None) -> list[CheckpointRow]:
         return self._database.read(checkpoints.lineage, stream, checkpoint_id)
@@ -57,7 +54,8 @@ class LedgerReader(BaseCheckpointSaver[int]):
         stream, wanted = self.stream_of(config), get_checkpoint_id(config)
         if (found := self._rebuilt(stream, wanted)) is None:
             return None
-        snapshot, parent_id, writes = found
+        snapshot, line, writes = found
+        parent_id = line[-1].parent_id
         if wanted is None:
             self._latest[stream] = snapshot
         checkpoint, metadata = self.serde.loads_typed(snapshot.frame)
@@ -173,7 +171,7 @@ def rebuild(
     onto = known if known and known.checkpoint_id == line[0].checkpoint_id else None
     bodies = [row.body for row in (line[1:] if onto else line)]
     snapshot = deltas.decode(last.checkpoint_id, last.base_id, bodies, onto)
-    return Rebuilt(snapshot, last.parent_id, writes)
+    return Rebuilt(snapshot, line, writes)
 
 
 def lineage_and_writes(
