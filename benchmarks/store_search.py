@@ -9,6 +9,7 @@ import tempfile
 import time
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 from langgraph.config import get_store
@@ -38,11 +39,15 @@ def embed(texts):
     return [np.random.default_rng(zlib.crc32(text.encode())).normal(size=DIMS) for text in texts]
 
 
-def fill(tx, count, numbers):
+def index_name(database):
+    caller = SimpleNamespace(write=lambda work, *given: database.write(work, None, *given))
+    return Index(embed, ["text"]).name(caller, [0] * DIMS)
+
+
+def fill(tx, name, count, numbers):
     """Past the store, whose `put` would take minutes."""
     texts = [f"memory {n} " * 10 for n in numbers]
     made = unit_vectors(embed(texts), len(texts), DIMS)
-    name = Index(embed, ["text"]).name(made[0])
     for n, text, vector in zip(numbers, texts, made, strict=True):
         where = items.Address.of([str(count)], str(n))._asdict()
         row = items.row_of(tx, content_of({"text": text, "group": n % 100}, None, None))
@@ -72,9 +77,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         config = parse_config(settings, Path(folder, "holdover.toml"))
         schema.migrate(database := Database(config))
+        name = index_name(database)
         for count in COUNTS:
             for numbers in np.array_split(range(count), count // 100):
-                database.write(fill, count, numbers.tolist())
+                database.write(fill, name, count, numbers.tolist())
         database.close()
         host = Host(config, "benchmark", 1)
         host.start()

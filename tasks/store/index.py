@@ -17,12 +17,14 @@ from holdover.config.imports import import_named
 from holdover.config.store import StoreIndexConfig
 from holdover.digest import digest
 from holdover.errors import ConfigError
+from holdover.ledger.store import probes
 from holdover.ledger.store.items import Indexed
 from holdover.ledger.store.vectors import Vector
 from holdover.tasks.endings.failures import halt_for
 from holdover.tasks.endings.kinds import BackOff, Halted
 from holdover.tasks.store.callers import Caller
 from holdover.tasks.store.values import as_json
+from holdover.telemetry.log import log
 
 Embed = Embeddings | Callable[[list[str]], Any]
 
@@ -37,11 +39,32 @@ class Index:
         self.catching_up = threading.Lock()
         self._embed = embed
         self._dims = dims
-        self._digest = digest([_identity(embed), self.fields])[:16]
+        self._declared = digest([_identity(embed), self.fields])[:16]
+        self._model: str | None = None
 
-    def name(self, vector: Vector) -> str:
+    def name(self, caller: Caller, vector: Vector) -> str:
         """Vectors are compared only with those of the same model, fields and length."""
-        return f"{self._digest}:{len(vector)}"
+        if self._model is None:
+            self._model = self._identify(caller)
+        return f"{self._model}:{len(vector)}"
+
+    def _identify(self, caller: Caller) -> str:
+        """Recognize the model by what it does, as a function keeps its name when its model changes.
+
+        A test's fake may be random, or may know only its own texts. It is known by its name alone.
+        """
+        try:
+            first, second = self._vectors(caller, [probes.TEXT] * 2)
+        except Halted:
+            raise
+        except Exception as error:
+            cause = f"it raised {type(error).__name__} for a sample text"
+        else:
+            if probes.are_alike(first, second):
+                return str(caller.write(probes.identify, self._declared, first))
+            cause = "it gave two different vectors for one text"
+        log.warning("a change of the store's embedding model would go unnoticed", cause=cause)
+        return self._declared
 
     def of_query(self, caller: Caller, query: str) -> Vector:
         return self._vectors(caller, [query], is_query=True)[0]

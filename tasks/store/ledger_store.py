@@ -77,7 +77,7 @@ class LedgerStore(BaseStore):
         content = content_of(op.value, op.index, op.ttl)
         made = index.of_items(self._caller, [(op.value, op.index)])[0] if index else []
         if index and made:
-            self._write(vectors.put, address, content, index.name(made[0]), made)
+            self._write(vectors.put, address, content, index.name(self._caller, made[0]), made)
         else:
             self._write(items.put, address, content)
 

@@ -9,6 +9,7 @@ from langgraph.store.base import SearchOp
 from holdover.errors import ConfigError
 from holdover.ledger.connection.database import Work
 from holdover.ledger.store import filters, items, vectors
+from holdover.ledger.store.filters import Comparison
 from holdover.ledger.store.items import Address, Scope, StoredItem
 from holdover.ledger.store.vectors import Page, Vector
 from holdover.tasks.concurrency.loops import running_loop
@@ -26,15 +27,17 @@ class Search:
         if min(op.limit, op.offset) < 0:
             raise ValueError("A search's limit and offset cannot be negative.")
         self._op = op
-        self._scope = Scope(op.namespace_prefix, as_json(op.filter or {}))
         self._caller = caller
+        comparisons = list(filters.comparisons_of(as_json(op.filter or {})))
+        if comparisons:
+            self._add_missing_terms()
+        self._scope = Scope(op.namespace_prefix, [self._break_ties(each) for each in comparisons])
 
     def _read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         with self._caller.room_for_searches.take(self._caller.user):
             return self._caller.database.read(work, *args, **kwargs)
 
     def newest(self, extra: int = 0) -> Found:
-        self._add_missing_terms()
         found = self._read(items.newest, self._scope, self._op.offset, self._op.limit + extra)
         return [(item, None) for item in found]
 
@@ -52,8 +55,7 @@ class Search:
         from holdover.tasks.store import ranking  # NumPy is slow to load.
 
         query = index.of_query(self._caller, text)
-        name, count = index.name(query), self._op.offset + self._op.limit
-        self._add_missing_terms()
+        name, count = index.name(self._caller, query), self._op.offset + self._op.limit
         self._add_missing_vectors(index, name)
         best = self._read(vectors.nearest, self._scope, name, query, count)
         if best is None:
@@ -70,9 +72,22 @@ class Search:
                 return
 
     def _add_missing_terms(self) -> None:
-        while self._scope.filter and (old := self._read(items.without_terms, self._scope.prefix)):
+        while old := self._read(items.without_terms, self._op.namespace_prefix):
             terms = [(item, filters.terms_of(as_json(value_of(item)))) for item in old]
             self._caller.write(items.add_terms, terms)
+
+    def _break_ties(self, comparison: Comparison) -> Comparison:
+        """Compare the long texts that SQL cannot order, as they start as the operand does."""
+        if not comparison.may_tie:
+            return comparison
+        passing: set[str] = set()
+        after: Address | None = None
+        while tied := self._read(items.tied, self._op.namespace_prefix, comparison, after):
+            for its_hash, item in tied:
+                if comparison.is_passed_by(as_json(value_of(item))):
+                    passing.add(its_hash)
+                after = item.address
+        return comparison._replace(passing_ties=passing)
 
     def _add_missing_vectors(self, index: Index, name: str) -> None:
         """For items that were stored with no index, or under another."""

@@ -81,6 +81,11 @@ class Floats(TypeDecorator[list[float]]):
             return value
         return struct.pack(f"<{len(value)}f", *value)
 
+    def process_result_value(self, value: Any, dialect: Dialect) -> list[float] | None:
+        if isinstance(value, bytes):
+            return [number for (number,) in struct.iter_unpack("<f", value)]
+        return None if value is None else list(value)
+
 
 # SQLite numbers rows by itself only in a column of type INTEGER.
 Serial = BigInteger().with_variant(Integer, "sqlite")

@@ -2,18 +2,23 @@
 
 An item's value is msgpack, which no database reads. So beside it is a flat JSON object of *terms*,
 one for each field: short texts that are equal, and sort, as the fields do. Values come as JSON.
+
+The term of a long text holds its start and a hash. Two long texts with the same start are a *tie*,
+which SQL cannot order. So a search first decodes the tied items, and tells SQL which of them pass.
 """
 
 import hashlib
 import json
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, func, or_
 
+from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import store_items
+from holdover.ledger.sql.transaction import Transaction
 
 Condition = ColumnElement[bool]
 Path = tuple[str, ...]
@@ -23,6 +28,27 @@ _NUMBER, _OTHER, _TEXT = "n", "o", "t"
 _LONGEST_TEXT = 200
 _LARGEST_EXPONENT = 10**6 - 1
 _ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+
+
+class Comparison(NamedTuple):
+    """One condition of a filter, such as `("euros",) $gte 100`."""
+
+    path: Path
+    operator: str
+    operand: Any
+    # The hashes of the tied texts that pass.
+    passing_ties: Collection[str] = ()
+
+    @property
+    def may_tie(self) -> bool:
+        is_long = isinstance(self.operand, str) and len(self.operand) > _LONGEST_TEXT
+        return is_long and self.operator in _ORDERS
+
+    def is_passed_by(self, value: Any) -> bool:
+        """Whether an item with this value passes, judged by its whole text."""
+        for name in self.path:
+            value = value.get(name) if isinstance(value, dict) else None
+        return isinstance(value, str) and _ORDERS[self.operator](value, self.operand)
 
 
 def terms_of(value: Mapping[str, Any], above: Path = ()) -> dict[str, str]:
@@ -37,23 +63,20 @@ def terms_of(value: Mapping[str, Any], above: Path = ()) -> dict[str, str]:
     return terms
 
 
-def conditions(dialect: str, wanted: Mapping[str, Any], path: Path = ()) -> Iterator[Condition]:
-    """As in PostgresStore, a missing field passes no test, not even `$ne`."""
+def comparisons_of(wanted: Mapping[str, Any], path: Path = ()) -> Iterator[Comparison]:
     for name, operand in wanted.items():
         if path and name.startswith("$"):
-            yield _test(dialect, path, name, operand)
+            yield Comparison(path, name, operand)
         elif isinstance(operand, dict):
-            yield from conditions(dialect, operand, (*path, name))
+            yield from comparisons_of(operand, (*path, name))
         else:
-            yield _test(dialect, (*path, name), "$eq", operand)
+            yield Comparison((*path, name), "$eq", operand)
 
 
-def _test(dialect: str, path: Path, test: str, operand: Any) -> Condition:
-    def stored(name: str) -> Any:
-        term = store_items.c.terms[name].as_string()
-        return term.collate("C") if dialect == "postgresql" else term
-
-    field, term = stored(_name(path)), _term(operand)
+def condition(tx: Transaction, comparison: Comparison) -> Condition:
+    """As in PostgresStore, a missing field passes no comparison, not even `$ne`."""
+    path, test, operand, passing_ties = comparison
+    field, term = _stored(tx, _name(path)), _term(operand)
     if test in ("$eq", "$ne"):
         is_equal: Condition = field == term
         return is_equal if test == "$eq" else ~is_equal
@@ -61,11 +84,27 @@ def _test(dialect: str, path: Path, test: str, operand: Any) -> Condition:
         raise ValueError(f"Unsupported operator: {test}. Use $eq, $ne, {', '.join(_ORDERS)}.")
     if term.startswith(_OTHER):
         raise ValueError(f"{test} on {'.'.join(path)} needs a number, a text or a date.")
+    if comparison.may_tie:
+        is_tie, rest = tie(tx, comparison)
+        in_order = _ordered(field, _ORDERS[test], term)
+        return or_(~is_tie & in_order, is_tie & bulk.among(tx, rest, passing_ties))
     # A number and a text that spells one compare as numbers.
     if term.startswith(_NUMBER):
-        return _ordered(func.coalesce(stored(_name(path, _NUMBER)), field), _ORDERS[test], term)
+        number = func.coalesce(_stored(tx, _name(path, _NUMBER)), field)
+        return _ordered(number, _ORDERS[test], term)
     terms = filter(None, [term, _as_number(operand)])
     return or_(*(_ordered(field, _ORDERS[test], each) for each in terms))
+
+
+def tie(tx: Transaction, comparison: Comparison) -> tuple[Condition, ColumnElement[str]]:
+    """Return whether a field's term starts as the operand's does, and the hash that follows."""
+    field, start = _stored(tx, _name(comparison.path)), _term(comparison.operand[:_LONGEST_TEXT])
+    return func.substr(field, 1, len(start)) == start, func.substr(field, len(start) + 1)
+
+
+def _stored(tx: Transaction, name: str) -> Any:
+    term = store_items.c.terms[name].as_string()
+    return term.collate("C") if tx.connection.dialect.name == "postgresql" else term
 
 
 def _ordered(field: Any, order: Callable[[Any, Any], Any], term: str) -> Condition:

@@ -15,13 +15,15 @@ from holdover.ledger.sql.tables import store_items as items
 from holdover.ledger.sql.tables import store_vectors
 from holdover.ledger.sql.transaction import Lease, Transaction
 from holdover.ledger.store import filters
-from holdover.ledger.store.filters import Condition
+from holdover.ledger.store.filters import Comparison, Condition
 
 Namespace = tuple[str, ...]
 # The fields to embed. None stands for the index's own, and False for none.
 Indexed = Literal[False] | list[str] | None
 
 ITEMS_PER_BATCH = 200
+# It sorts after every stored namespace, so no search or listing reaches its items.
+HIDDEN_NAMESPACE = "~"
 
 
 class Address(NamedTuple):
@@ -64,14 +66,14 @@ class Scope:
     """The items that a search is over."""
 
     prefix: Sequence[str]
-    filter: Mapping[str, Any]
+    filter: Sequence[Comparison] = ()
 
     def conditions(self, tx: Transaction, after: Address | None = None) -> Iterator[Condition]:
         start = _joined(self.prefix)
         yield tuple_(*after) < ADDRESS if after else items.c.namespace >= start
         yield items.c.namespace < f"{start}~"
         yield _is_live(tx)
-        yield from filters.conditions(tx.connection.dialect.name, self.filter)
+        yield from (filters.condition(tx, each) for each in self.filter)
 
 
 ADDRESS = tuple_(items.c.namespace, items.c.key)
@@ -112,9 +114,7 @@ def newest(tx: Transaction, scope: Scope, offset: int, limit: int) -> list[Store
 def at(tx: Transaction, scope: Scope, addresses: Sequence[Address]) -> list[StoredItem]:
     """Those that are still in the scope, in the order given."""
     # Given the prefix too, a database might read its whole range.
-    wanted = ITEMS.where(
-        _is_live(tx), *filters.conditions(tx.connection.dialect.name, scope.filter)
-    )
+    wanted = ITEMS.where(_is_live(tx), *(filters.condition(tx, each) for each in scope.filter))
     found = {
         item.address: item
         for some in among(tx, items, addresses)
@@ -123,14 +123,24 @@ def at(tx: Transaction, scope: Scope, addresses: Sequence[Address]) -> list[Stor
     return [found[address] for address in addresses if address in found]
 
 
+def tied(
+    tx: Transaction, prefix: Sequence[str], comparison: Comparison, after: Address | None
+) -> list[tuple[str, StoredItem]]:
+    """Return the next items that tie with the comparison's operand, each after its text's hash."""
+    is_tie, its_hash = filters.tie(tx, comparison)
+    found = ITEMS.add_columns(its_hash).where(*Scope(prefix).conditions(tx, after), is_tie)
+    rows = tx.execute(found.order_by(*items.primary_key).limit(ITEMS_PER_BATCH))
+    return [(row[-1], _item(row[:-1])) for row in rows]
+
+
 def namespaces(tx: Transaction) -> list[Namespace]:
-    in_use = select(items.c.namespace).where(_is_live(tx)).distinct()
+    in_use = select(items.c.namespace).where(*Scope(()).conditions(tx)).distinct()
     return [_split(each) for each in tx.execute(in_use).scalars()]
 
 
 def without_terms(tx: Transaction, prefix: Sequence[str]) -> list[StoredItem]:
     """Some of those that were stored under the schema 0001."""
-    below = ITEMS.where(*Scope(prefix, {}).conditions(tx), items.c.terms.is_(None))
+    below = ITEMS.where(*Scope(prefix).conditions(tx), items.c.terms.is_(None))
     return read(tx, below.limit(ITEMS_PER_BATCH))
 
 
@@ -185,7 +195,7 @@ def row_of(tx: Transaction, content: Content) -> dict[str, Any]:
 
 
 def read(tx: Transaction, statement: Select[*tuple[Any, ...]]) -> list[StoredItem]:
-    return [StoredItem(Address(*row[:2]), *row[2:]) for row in tx.execute(statement)]
+    return [_item(row) for row in tx.execute(statement)]
 
 
 def insert_into(tx: Transaction, table: Table) -> sqlite.Insert | postgresql.Insert:
@@ -200,6 +210,10 @@ def among(tx: Transaction, table: Table, addresses: Sequence[Address]) -> Iterat
         keys.setdefault(namespace, []).append(key)
     for namespace, its_keys in keys.items():
         yield (table.c.namespace == namespace) & bulk.among(tx, table.c.key, its_keys)
+
+
+def _item(row: Sequence[Any]) -> StoredItem:
+    return StoredItem(Address(*row[:2]), *row[2:])
 
 
 def _is_live(tx: Transaction) -> Condition:

@@ -12,7 +12,7 @@ from holdover.ledger.requests import controls
 from holdover.ledger.sql.transaction import LeaseLost
 from holdover.ledger.state import checkpoints, leaked_secrets
 from holdover.ledger.state.checkpoints import CheckpointRow, Stream, WritesRow
-from holdover.ledger.store import items, seeds, vectors
+from holdover.ledger.store import items, probes, seeds, vectors
 from holdover.ledger.streams import batches
 from holdover.ledger.waits.awaited import Awaited
 from holdover.records import Usage
@@ -54,6 +54,7 @@ FENCED_WRITES = {
     items.refresh: [[]],
     vectors.put: [ADDRESS, CONTENT, "index", [[1.0]]],
     vectors.add: ["index", []],
+    probes.identify: ["index", [1.0]],
     seeds.add: [[seeds.Seed(ADDRESS, "digest", CONTENT)]],
     checkpoints.note_finished: [STREAM],
     checkpoints.delete_thread: ["t"],
@@ -80,6 +81,7 @@ def test_only_a_response_is_written_under_a_lease_without_the_fence():
             checkpoints,
             items,
             leaked_secrets,
+            probes,
             replies,
             seeds,
             vectors,

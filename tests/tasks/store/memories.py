@@ -1,12 +1,14 @@
 """Embeddings that know three topics, and memories to search with them."""
 
+from holdover.ledger.store import probes
+
 TOPICS = [("eat", "peanut", "dinner"), ("trivia",), ("travel", "train")]
 ANN = ("memories", "ann")
 embedded = []
 
 
 def embed(texts):
-    embedded.extend(texts)
+    embedded.extend(text for text in texts if text != probes.TEXT)
     return [[sum(map(text.count, words)) for words in TOPICS] for text in texts]
 
 

@@ -1,3 +1,5 @@
+import random
+
 import httpx2
 import pytest
 from langgraph.config import get_store
@@ -5,7 +7,7 @@ from langgraph.store.memory import InMemoryStore
 
 from holdover.config.store import StoreIndexConfig
 from holdover.errors import ConfigError
-from holdover.ledger.store import items, vectors
+from holdover.ledger.store import items, probes, vectors
 from holdover.tasks.agents.store import check_store
 from holdover.tasks.store import ranking
 from holdover.tasks.store.index import load_index
@@ -58,11 +60,46 @@ def test_items_from_before_the_index_or_from_another_are_embedded_once(
     assert in_a_job(recall) == "trivia-3"
 
 
+def test_a_new_model_inside_the_same_function_is_noticed_and_noise_is_not(in_a_job, each_database):
+    chance = random.Random(1)
+
+    def store_with(model):
+        def noisy(texts):
+            return [[n + chance.uniform(0, 0.005) for n in vector] for vector in model(texts)]
+
+        return InMemoryStore(index=index(embed=noisy))
+
+    in_a_job(remember, store_with(embed))
+    for model, texts in [(embed, 1), (memories.embed_backwards, 13), (embed, 1)]:
+        memories.embedded.clear()
+        found = in_a_job(lambda store: (recall(store), store.list_namespaces()), store_with(model))
+        assert (found, len(memories.embedded)) == (("allergy", [ANN]), texts)
+    assert len(in_a_job(lambda store: store.search((), limit=100))) == 12
+
+
+def embed_at_random(texts):
+    return [[random.gauss(0, 1) for _ in range(64)] for _ in embed(texts)]
+
+
+def embed_known_texts(texts):
+    if probes.TEXT in texts:
+        raise KeyError(probes.TEXT)
+    return embed(texts)
+
+
+@pytest.mark.parametrize("fake", [embed_at_random, embed_known_texts])
+def test_a_fake_that_cannot_be_probed_keeps_its_vectors(in_a_job, fake):
+    in_a_job(remember, InMemoryStore(index=index(embed=fake)))
+    memories.embedded.clear()
+    in_a_job(recall, InMemoryStore(index=index(embed=fake)))
+    assert memories.embedded == ["what can I eat?"]
+
+
 meanwhile = []
 
 
 def embed_slowly(texts):
-    if len(texts) > 1 and meanwhile:
+    if len(texts) > 2 and meanwhile:
         meanwhile.pop()()
     return embed(texts)
 
@@ -151,7 +188,7 @@ def test_a_wrong_index_is_refused_before_any_job(project, settings, said):
 def test_a_providers_model_is_named_as_in_langgraph(project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     names = {
-        load_index(project.config(), StoreIndexConfig(embed=f"openai:{model}")).name([1.0])
+        load_index(project.config(), StoreIndexConfig(embed=f"openai:{model}"))._declared
         for model in ("text-embedding-3-small", "text-embedding-3-large", "text-embedding-3-small")
     }
     assert len(names) == 2

@@ -1,5 +1,6 @@
 """Filters and times to live, with LangGraph's PostgresStore as the measure."""
 
+import operator
 from datetime import UTC, datetime
 
 import pytest
@@ -72,6 +73,25 @@ def test_filters_also_order_numbers_and_read_nested_fields_and_dates(
     assert in_a_job(use) == [["10"]] * 4
 
 
+def test_long_texts_are_ordered_to_their_end(project, in_a_job, database_url, monkeypatch):
+    start = "\x00é" * 100
+    texts = ["", start[:-1], start, *(start + end for end in "abcdefgh"), start[:-1] + "ü" * 9]
+    tests = [(test, operand) for test in ("gt", "gte", "lt", "lte") for operand in texts[2::4]]
+
+    def use(store):
+        store.put(ANN, "number", {"in": {"text": 1}})
+        for text in texts:
+            store.put(ANN, text, {"in": {"text": text}})
+        return [keys(store, {"in": {"text": {f"${test}": operand}}}) for test, operand in tests]
+
+    monkeypatch.setattr(items, "ITEMS_PER_BATCH", 4)
+    project.settings["database"] = database_url
+    assert in_a_job(use) == [
+        [text for text in texts if getattr(operator, test.replace("te", "e"))(text, operand)]
+        for test, operand in tests
+    ]
+
+
 NUMBERS = st.integers(-(2**53), 2**53) | st.floats(-(2**53), 2**53)
 
 
@@ -111,7 +131,7 @@ def test_expired_items_are_left_out_and_then_deleted(project, in_a_job, database
     assert in_a_job(expiring) == expiring(theirs)
     database = project.client.backend.database
     assert StoreExpiry(database, "worker").one_pass() == theirs.sweep_ttl() == 1
-    count = select(func.count()).select_from(store_vectors)
+    count = select(func.count()).where(store_vectors.c.namespace != items.HIDDEN_NAMESPACE)
     assert database.read(lambda tx: tx.execute(count).scalar()) == 3
 
 
