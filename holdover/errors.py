@@ -1,4 +1,4 @@
-"""The refusals that Holdover gives. Each message names the cause and the next step."""
+"""The errors that Holdover raises. Each message names the cause and the next step."""
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -9,11 +9,14 @@ _LONGEST_NAME = 200
 
 
 class HoldoverError(Exception):
-    """Anything that Holdover refuses to do."""
+    """The base class of Holdover's errors.
 
-    # Where one of many jobs is refused: which, counted from 0.
+    Attributes:
+        index: After `submit_many`, the position of the job that was refused, counted from 0.
+        operation_id: After `submit` or `fork`, the new job's ID, even if the client made it up.
+    """
+
     index: int | None = None
-    # Where one job is submitted: its ID, which the client makes if it was given none.
     operation_id: str | None = None
 
 
@@ -22,19 +25,23 @@ class ConfigError(HoldoverError):
 
 
 class NotFound(HoldoverError):
-    """No such agent, operation or question."""
+    """The agent, job or question does not exist, or belongs to another user."""
 
 
 class Conflict(HoldoverError):
-    """The request does not fit what the ledger already holds."""
+    """The request contradicts what is stored, as when an operation ID has other input already."""
 
 
 class Forbidden(HoldoverError):
-    """This user may not do that."""
+    """The caller is not allowed to make this request."""
 
 
 class InvalidInput(HoldoverError):
-    """A job or an answer is malformed. `fields` maps each bad field to what is wrong with it."""
+    """A job, an answer or another argument is malformed.
+
+    Attributes:
+        fields (dict[str, str]): What is wrong with each bad field, by the field's name.
+    """
 
     def __init__(self, message: str, fields: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
@@ -46,7 +53,12 @@ class TooLarge(InvalidInput):
 
 
 class LimitExceeded(HoldoverError):
-    """A user has used up their share. `limit` is its key in `[user_limits]`. Nothing was done."""
+    """A user has used up their share of the HTTP API. The request changed nothing.
+
+    Attributes:
+        limit (str): The key in `[user_limits]` that was exceeded.
+        retry_after_seconds (float): How long to wait before trying again.
+    """
 
     def __init__(self, message: str, limit: str = "", retry_after_seconds: float = 1) -> None:
         super().__init__(message)
@@ -55,9 +67,15 @@ class LimitExceeded(HoldoverError):
 
 
 class Unavailable(HoldoverError):
-    """The database cannot be reached. Make the request again; a submit, with `operation_id`."""
+    """The database or the server cannot be reached. The request may or may not have taken effect.
 
-    # Of a signal that may have been sent.
+    Make the same request again. Pass this error's `operation_id` to a submit, and its `key` to a
+    signal, so that neither happens twice.
+
+    Attributes:
+        key: After `signal`, the signal's key, even if the client made it up.
+    """
+
     key: str | None = None
 
 

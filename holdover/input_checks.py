@@ -30,7 +30,7 @@ def check_name(what: str, name: str) -> None:
 
 
 def check_given(names: Mapping[str, str | None]) -> None:
-    """`check_name` for each that is not None."""
+    """Applies `check_name` to each name that is not None."""
     for what, name in names.items():
         if name is not None:
             check_name(what, name)
@@ -56,7 +56,7 @@ def check_value(what: str, value: Any) -> None:
 
 
 def check_context(context: dict[str, Any]) -> None:
-    """A context also becomes LangGraph's `configurable`, where some keys steer the run itself."""
+    """Refuse the keys that steer a run, as a context also becomes LangGraph's `configurable`."""
     for key in context:
         if key in ("thread_id", "run_id", "operation_id") or key.startswith(("checkpoint_", "__")):
             raise InvalidInput(
@@ -87,7 +87,7 @@ def graph_input(prompt: str | None, state: dict[str, Any] | None) -> dict[str, A
 
 
 def check_state(what: str, data: bytes) -> None:
-    """A larger row would hold up the writes of every other job on its worker."""
+    """Refuse a state so large that it would hold up the writes of every job on its worker."""
     if len(data) > MAX_STATE_BYTES:
         raise InvalidInput(
             f"The {what} is over {MAX_STATE_BYTES // 2**20} MiB. "

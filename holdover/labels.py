@@ -12,7 +12,7 @@ Labels = Mapping[str, str]
 
 
 def checked(labels: object) -> dict[str, str]:
-    """Names are in lower case, as a spreadsheet's headings may come in any."""
+    """Returns the labels with lower-case names, as a spreadsheet's headings come in any case."""
     if labels is None:
         return {}
     if not isinstance(labels, Mapping):
@@ -23,7 +23,7 @@ def checked(labels: object) -> dict[str, str]:
 
 
 def parsed(texts: Iterable[str] | None) -> dict[str, str]:
-    """From `NAME=VALUE`, as people type them."""
+    """Reads labels that were typed as `NAME=VALUE`."""
     return checked(_without_repeats(map(_parsed_pair, texts or ())))
 
 

@@ -14,7 +14,7 @@ _FURTHEST = timedelta(days=3650)
 
 
 def typed_here(what: str, text: str | None) -> datetime | timedelta | None:
-    """A time without a zone is this machine's."""
+    """Reads a time or a span from the command line, where a time without a zone is local."""
     if text is None:
         return None
     moment = _read(what, text)

@@ -20,7 +20,7 @@ class PeriodicLoop(ABC):
 
     @abstractmethod
     def one_pass(self) -> int | None:
-        """May return how much it has done. After any, the next pass follows at once."""
+        """Does the work once. If it returns a count above 0, the next pass follows at once."""
 
     @property
     def is_running(self) -> bool:
@@ -30,7 +30,7 @@ class PeriodicLoop(ABC):
         self._thread.start()
 
     def stop(self) -> None:
-        """It does not wait for a pass that is under way."""
+        """Asks the loop to end, without waiting for a pass that is under way."""
         self._stopped.set()
 
     def _pause(self) -> None:
@@ -43,7 +43,7 @@ class PeriodicLoop(ABC):
             try:
                 if self.one_pass():
                     continue
-            except Unavailable:  # The heartbeat reports that.
+            except Unavailable:  # The heartbeat logs an outage of the database.
                 pass
             except Exception:
                 self._log.exception(f"the {self._loop_name} failed, and will try again")

@@ -1,19 +1,31 @@
-"""What users see of the ledger. `to_json` gives the form that `--json` prints."""
+"""The records that clients return. `to_json` gives the form that `--json` prints."""
 
 from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
-# Who acts where no user does.
+# The name shown for a request that named no user.
 OPERATOR = "the operator"
 
 
 class Status(StrEnum):
+    """The status of a job. Each member equals its text, so `status == "completed"` works.
+
+    Attributes:
+        QUEUED: `"queued"`. The job is ready to run, or is held back for the reason in `delay`.
+        RUNNING: `"running"`. A worker is running the job.
+        WAITING: `"waiting_for_input"`. The job is parked until its questions are answered.
+        SUSPENDED: `"waiting"`. The job is parked on a time, a signal, a child or a server's task.
+        COMPLETED: `"completed"`. The graph reached its end.
+        FAILED: `"failed"`. An error ended the job.
+        CANCELLED: `"cancelled"`. The job was cancelled before it ended.
+        EXPIRED: `"expired"`. The job passed its deadline, or nobody answered its question.
+    """
+
     QUEUED = "queued"
     RUNNING = "running"
     WAITING = "waiting_for_input"
-    # For a time, a signal, a child or a server's task, and for no person.
     SUSPENDED = "waiting"
     COMPLETED = "completed"
     FAILED = "failed"
@@ -22,16 +34,17 @@ class Status(StrEnum):
 
     @property
     def finished(self) -> bool:
+        """Whether the job has completed, failed, expired or been cancelled."""
         return self not in (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.SUSPENDED)
 
     @property
     def settled(self) -> bool:
-        """Nothing more happens until a person acts."""
+        """Whether the job has finished or waits for an answer. `Client.wait` returns then."""
         return self.finished or self is Status.WAITING
 
 
 class EventKind(StrEnum):
-    """What an event tells of. The values are stored, so none may change."""
+    """The kinds of events in a job's history. The values are stored, so none may change."""
 
     SUBMITTED = "submitted"
     CLAIMED = "claimed"
@@ -74,6 +87,29 @@ RequestType = Literal["form", "url", "approval", "reconcile", "interrupt", "cons
 
 @dataclass(frozen=True)
 class Question:
+    """Something that a person must decide before the job continues.
+
+    Attributes:
+        question_id: The ID to pass to `Client.answer`.
+        operation_id: The job that asks.
+        request_type: `form`, `url`, `approval`, `reconcile`, `interrupt` or `consent`.
+        message: The text to show.
+        schema: The JSON Schema that the fields of an `accept` must fit.
+        url: The address to visit, for a `url` or `consent` question.
+        tool: The tool that the question is about, if any.
+        arguments: The arguments of that tool's call.
+        actions: The actions that answer this question, such as `accept` and `decline`.
+        approvers: The users who answer in place of the job's user.
+        checkpoint_id: The checkpoint at which the job is parked.
+        asked_at: When the question was asked.
+        expires_at: When the question expires. A `reconcile` question never does.
+        user: The job's user, so that an approver knows who is asking.
+        agent: The job's agent.
+        action_schemas: A JSON Schema for each action that takes other fields than it usually does.
+        mark_safe: For a `reconcile` question about a local tool, the lines of config that would
+            mark the tool as safe to repeat.
+    """
+
     question_id: str
     operation_id: str
     request_type: RequestType
@@ -87,31 +123,47 @@ class Question:
     checkpoint_id: str | None
     asked_at: datetime
     expires_at: datetime | None
-    # The operation's, so that an approver knows who is asking.
     user: str | None = None
     agent: str = ""
-    # For an action that takes other fields here than it usually does.
     action_schemas: dict[str, dict[str, Any]] = field(default_factory=dict)
-    # For a local tool in doubt: the lines of config that would spare this question next time.
     mark_safe: str = ""
 
 
 @dataclass(frozen=True)
 class Result:
+    """What a completed job returned.
+
+    Attributes:
+        text: The text of the last message, or `""` if there is none.
+        output: The graph's output without its messages, or the keys in the agent's `output`.
+    """
+
     text: str
     output: Any
 
 
 @dataclass(frozen=True)
 class Failure:
+    """Why a job failed or expired.
+
+    Attributes:
+        message: What happened, and what to do about it.
+        traceback: Where the graph raised an exception. Only operators get it.
+    """
+
     message: str
-    # Where the graph raised. Only operators are given it.
     traceback: str | None = None
 
 
 @dataclass(frozen=True)
 class UnknownCall:
-    """A call that was sent, and of which nobody knows whether it had its effect."""
+    """A tool call that was sent, and that may or may not have had its effect.
+
+    Attributes:
+        call_id: The ID that the request carried as `holdover/call-id`.
+        tool: The tool's name.
+        arguments: The call's arguments.
+    """
 
     call_id: str
     tool: str
@@ -120,12 +172,34 @@ class UnknownCall:
 
 @dataclass(frozen=True)
 class Usage:
+    """How much a job has used its models.
+
+    Attributes:
+        model_calls: The number of model calls.
+        input_tokens: The input tokens, as the models reported them.
+        output_tokens: The output tokens, as the models reported them.
+    """
+
     model_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
 
 
 class DelayReason(StrEnum):
+    """Why a queued or running job is not moving. Each member equals its name in lower case.
+
+    Attributes:
+        WORKER_DEAD: The process of the job's worker has ended.
+        WORKER_SILENT: The lease of the job's worker has ended.
+        NO_WORKER: No worker is alive.
+        NO_WORKER_FOR_AGENT: No live worker has the job's agent.
+        THREAD: An earlier job on the same thread is unfinished.
+        BACKOFF: The job is backing off after a transient error.
+        LIMIT: A limit on running jobs holds the job back.
+        START_TIME: The job's start time has not come.
+        QUEUE: The job has been due for over 5 seconds, and no worker has taken it.
+    """
+
     WORKER_DEAD = "worker_dead"
     WORKER_SILENT = "worker_silent"
     NO_WORKER = "no_worker"
@@ -139,15 +213,21 @@ class DelayReason(StrEnum):
 
 @dataclass(frozen=True)
 class Delay:
-    """Why a queued or running operation is not moving."""
+    """Why a queued or running job is not moving, with the details.
+
+    Attributes:
+        reason: The cause.
+        behind: The ID of the first unfinished job on the thread, unless that is another user's.
+        limit: The limit that holds the job back.
+        error: The error that the job is backing off from.
+        since: When the job's worker was last seen, or when the job became due.
+        until: The job's start time, or the end of its backoff.
+    """
 
     reason: DelayReason
-    # The first operation on its thread, unless that is another user's.
     behind: str | None = None
     limit: str | None = None
-    # What it backs off from.
     error: str | None = None
-    # When its worker was last seen, or when it became due.
     since: datetime | None = None
     until: datetime | None = None
 
@@ -158,26 +238,65 @@ WaitKind = Literal["time", "signal", "child", "task"]
 
 @dataclass(frozen=True)
 class Wait:
-    """Something besides a person that a parked operation waits for."""
+    """Something other than a person that a parked job waits for.
+
+    Attributes:
+        kind: `time`, `signal`, `child` or `task`.
+        name: The name of the signal, or of the tool whose task is awaited.
+        until: The end of the sleep, or the signal's timeout.
+        operation_id: The child's ID.
+    """
 
     kind: WaitKind
-    # A signal's name, or the tool whose task it is.
     name: str | None = None
-    # A sleep's end, or a signal's timeout.
     until: datetime | None = None
-    # The child's.
     operation_id: str | None = None
 
 
 @dataclass(frozen=True)
 class Child:
-    """What `start` gives and `join` takes. It may be kept in the graph's state."""
+    """The handle that `start` returns and `join` takes. You may keep it in the graph's state.
+
+    Attributes:
+        operation_id: The child job's ID.
+    """
 
     operation_id: str
 
 
 @dataclass(frozen=True)
 class Operation:
+    """A job as it was when it was read. Call `Client.status` for a newer copy.
+
+    Attributes:
+        operation_id: The job's ID.
+        agent: The agent that runs the job.
+        user: The user whom the job belongs to, if any.
+        thread: The conversation that the job continues, if any.
+        status: The job's status.
+        worker: The name of the worker that is running the job now.
+        attempts: How often a worker has claimed the job.
+        result: What the job returned, once it has completed.
+        error: Why the job failed or expired.
+        questions: The job's open questions.
+        unknown_calls: The tool calls whose outcome is unknown.
+        usage: The job's model calls and tokens so far.
+        created_at: When the job was submitted.
+        updated_at: When the job last changed.
+        start_at: The time before which the job does not start.
+        deadline: The time at which the job expires if it is unfinished.
+        held_by: The limit that keeps the job queued, such as `"user ann"` or `"agent clerk"`.
+        pruned_at: When the job's content was deleted. A pruned job has no `result` and no
+            `error`, whatever its status.
+        delay: Why the job is not moving, if it is queued or running and stands still.
+        labels: The job's labels.
+        forked_from: For a fork, the ID of the job that it was made from.
+        forked_before: For a fork, the step at which it began.
+        parent: For a child, the ID of the job that started it.
+        waiting_for: The times, signals, children and tasks that the job waits for. At most 100
+            children are listed for each `join`.
+    """
+
     operation_id: str
     agent: str
     user: str | None
@@ -194,23 +313,24 @@ class Operation:
     updated_at: datetime
     start_at: datetime | None = None
     deadline: datetime | None = None
-    # The limit that keeps it queued, such as "user ann" or "agent clerk".
     held_by: str | None = None
-    # When its content was deleted. It then has no result and no error, whatever its status.
     pruned_at: datetime | None = None
     delay: Delay | None = None
     labels: dict[str, str] = field(default_factory=dict)
-    # For a fork, the operation that it was made from, and the step that it began at.
     forked_from: str | None = None
     forked_before: int | None = None
     parent: str | None = None
-    # Of a join's unfinished children it has the first 100.
     waiting_for: list[Wait] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Submitted:
-    """Of many jobs, how many became operations, and how many had been submitted before."""
+    """What `Client.submit_many` did.
+
+    Attributes:
+        new: How many jobs were added.
+        existing: How many jobs had been submitted before.
+    """
 
     new: int
     existing: int
@@ -218,11 +338,16 @@ class Submitted:
 
 @dataclass(frozen=True)
 class Changed:
-    """How many operations a selection held, how many were changed, and why some were not."""
+    """What `Client.cancel_many` or `Client.retry_many` did.
+
+    Attributes:
+        selected: How many jobs the selection held.
+        changed: How many jobs were cancelled or retried.
+        refusals: The reason for each of the first few refusals, by operation ID.
+    """
 
     selected: int
     changed: int
-    # The first few, by operation ID.
     refusals: dict[str, str] = field(default_factory=dict)
 
 
@@ -233,14 +358,36 @@ EntryKind = Literal[
 
 @dataclass(frozen=True)
 class Entry:
-    """One thing that a job did. Which fields it has depends on its kind."""
+    """One item of a transcript. Its `kind` decides which of the optional fields are set.
+
+    Attributes:
+        entry_id: The ID to pass to `Client.entry`, or as `after` to `Client.transcript`.
+        operation_id: The job that the entry belongs to.
+        kind: `input`, `reply`, `message`, `call`, `question`, `wait`, `update`, `result`, `error`
+            or `pruned`.
+        step: The graph's step. Step 0 takes the input.
+        at: When it happened.
+        node: The nodes that ran in that step. A subgraph's node is written `outer > inner`.
+        text: The text of a prompt, message, question, wait, result or error.
+        role: The role of a message.
+        tool: The tool that was called.
+        arguments: The call's arguments.
+        result: The call's result.
+        status: How far a call, question or wait has got.
+        value: An input, update or output, or the parts of a message or result that are not text.
+        tool_calls: The calls that a model's reply asks for.
+        call_id: The call's ID.
+        inherited_from: For a call whose result a fork reused, the job that made the call.
+        question_id: The question's ID.
+        answer: The answer to the question.
+        cut: The names of the fields that were too long, and hold only their beginning.
+    """
 
     entry_id: str
     operation_id: str
     kind: EntryKind
     step: int
     at: datetime
-    # The nodes that ran in its step. In a subgraph: "outer > inner".
     node: str | None = None
     text: str = ""
     role: str | None = None
@@ -248,30 +395,51 @@ class Entry:
     arguments: Any = None
     result: Any = None
     status: str | None = None
-    # An input, an update, an output, or what a message or a result holds besides text.
     value: Any = None
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
     call_id: str | None = None
-    # For a call that a fork did not make anew, the operation that made it.
     inherited_from: str | None = None
     question_id: str | None = None
     answer: dict[str, Any] | None = None
-    # The fields of which only the beginning is given.
     cut: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Event:
+    """One item of a job's history.
+
+    Attributes:
+        operation_id: The job that the event belongs to.
+        number: The event's position in the job's history, counted from 1.
+        at: When it happened, by the database's clock.
+        kind: What happened, such as `call_sent`. A later release may add kinds.
+        data: The details, which depend on `kind`.
+    """
+
     operation_id: str
     number: int
     at: datetime
-    # An `EventKind`, or a kind that another release wrote.
     kind: str
     data: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Worker:
+    """A worker process, as the ledger knows it.
+
+    Attributes:
+        worker_id: An ID that is new at each start.
+        name: The worker's `--name`.
+        host: The machine that it runs on.
+        pid: Its process ID there.
+        status: `alive`, `stopped` if it shut down, or `lost` if it died or went silent.
+        agents: The agents that it can run.
+        concurrency: How many jobs it can run at once.
+        running: How many jobs it is running.
+        started_at: When it started.
+        seen_at: When it last renewed its lease.
+    """
+
     worker_id: str
     name: str
     host: str

@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class RunSettings:
-    """It is stored with the operation, and replaced by each run that goes on with it."""
+    """The settings are stored with the operation. Each run that continues it replaces them."""
 
     run_id: str
     assistant_id: str
@@ -19,15 +19,15 @@ class RunSettings:
     # Names of nodes, or "*".
     interrupt_before: list[str] | str | None = None
     interrupt_after: list[str] | str | None = None
-    # As the API names them. Only these are recorded.
+    # The stream modes to record, under the API's names.
     stream_modes: list[str] = field(default_factory=list)
     stream_subgraphs: bool = False
     # What the project's `Auth` gave for the operation's user, as JSON.
     auth_user: dict[str, Any] | None = None
     # The request's headers that the project wants in `configurable`.
     headers: dict[str, str] = field(default_factory=dict)
-    # The checkpoint that a run without input goes on from.
+    # The checkpoint that a run without input continues from.
     passes_pause_at: str | None = None
-    # Answers to questions that an edit or a copy has left behind, by `Ask.content_digest`. Each is
-    # the action, its content, the user and who gave it.
+    # A resume's answers to the questions that were open before an edit or a copy, by
+    # `Ask.content_digest`. Each holds the action, its content, the user and who gave it.
     early_answers: dict[str, list[Any]] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from holdover.records import Operation
 
 
 def keys_for_user(config: Config, operation: Operation) -> set[str]:
-    """The messages, and what the job's result shows or will show. Other keys may be private."""
+    """Returns `messages` and the keys that the job's result shows. Other keys may be private."""
     agent = config.agents.get(operation.agent)
     output = operation.result.output if operation.result else None
     shown = output if isinstance(output, Mapping) else ()
@@ -16,9 +16,10 @@ def keys_for_user(config: Config, operation: Operation) -> set[str]:
 
 
 def for_user(state: Mapping[str, Any], keys: set[str]) -> dict[str, Any]:
-    """`state` is plain JSON, whole or an update. System messages are left out too."""
+    """Keeps only `keys` of a state or an update in plain JSON, and drops system messages."""
     shown = {key: value for key, value in state.items() if key in keys}
-    if isinstance(messages := shown.get("messages"), list):  # Only here may one be a pair.
+    # Only under `messages` can a list such as ["system", "..."] be a message.
+    if isinstance(messages := shown.get("messages"), list):
         shown["messages"] = (
             [] if is_system_message(messages) else [m for m in messages if not is_system_message(m)]
         )

@@ -11,29 +11,41 @@ from holdover.records import Event
 
 @dataclass(frozen=True)
 class TokenPart:
-    """A piece of a model's reply, or a whole message that a node returned."""
+    """A piece of a model's reply, or a whole message that a node returned.
+
+    Attributes:
+        cursor: Pass it as `after` to continue the stream just after this part.
+        reply_id: The same for all pieces of one message.
+        text: The text of this piece.
+        message: LangChain's message or chunk as JSON, without its empty fields.
+        node: The node that it came from.
+        namespace: The subgraphs around the node, outermost first, each as `NODE:TASK_ID`.
+        metadata: LangGraph's metadata of the run. Only a reply's first piece has it.
+    """
 
     cursor: str
-    # The same for all pieces of one message.
     reply_id: str
     text: str
-    # LangChain's message or chunk as JSON, without its empty fields.
     message: dict[str, Any]
     node: str
-    # The subgraphs around the node, outermost first, each as NODE:TASK_ID.
     namespace: list[str]
-    # LangGraph's metadata of the run. Only a reply's first piece has it.
     metadata: dict[str, Any] | None = None
     type: Literal["token"] = "token"
 
     @property
     def is_from_ai(self) -> bool:
+        """Whether a model wrote this message, rather than a tool or a user."""
         return self.message.get("type") in ("ai", "AIMessageChunk")
 
 
 @dataclass(frozen=True)
 class DropPart:
-    """This reply did not become part of the job. Take back its tokens."""
+    """A reply did not become part of the job. Remove its tokens from what you show.
+
+    Attributes:
+        cursor: Pass it as `after` to continue the stream just after this part.
+        reply_id: The `reply_id` of the tokens to remove.
+    """
 
     cursor: str
     reply_id: str
@@ -42,7 +54,13 @@ class DropPart:
 
 @dataclass(frozen=True)
 class CustomPart:
-    """What a node or a tool gave to LangGraph's stream writer."""
+    """What a node or a tool gave to LangGraph's stream writer.
+
+    Attributes:
+        cursor: Pass it as `after` to continue the stream just after this part.
+        data: The value, as JSON.
+        namespace: The subgraphs around the node, outermost first, each as `NODE:TASK_ID`.
+    """
 
     cursor: str
     data: Any
@@ -52,7 +70,14 @@ class CustomPart:
 
 @dataclass(frozen=True)
 class UpdatePart:
-    """What a node returned."""
+    """What a node returned.
+
+    Attributes:
+        cursor: Pass it as `after` to continue the stream just after this part.
+        node: The node's name.
+        data: Its update of the state, as JSON.
+        namespace: The subgraphs around the node, outermost first, each as `NODE:TASK_ID`.
+    """
 
     cursor: str
     node: str
@@ -63,7 +88,12 @@ class UpdatePart:
 
 @dataclass(frozen=True)
 class OmittedPart:
-    """Stands where tokens, custom events or updates were left out. The job itself lost nothing."""
+    """Marks where parts were left out of the stream. The job itself lost nothing.
+
+    Attributes:
+        cursor: Pass it as `after` to continue the stream just after this part.
+        reason: The limit that was passed.
+    """
 
     cursor: str
     reason: Literal["too_large", "too_fast", "too_long", "not_serializable"]
@@ -72,7 +102,12 @@ class OmittedPart:
 
 @dataclass(frozen=True)
 class EventPart:
-    """An event of the operation's history."""
+    """An event of the job's history.
+
+    Attributes:
+        cursor: Pass it as `after` to continue the stream just after this part.
+        event: The event.
+    """
 
     cursor: str
     event: Event
@@ -90,7 +125,7 @@ _CURSOR = re.compile(r"([0-9]{1,9})-([0-9]{1,9})-([0-9]{1,9})")
 
 
 class Cursor(NamedTuple):
-    """The last event that a reader has had, and the last of an attempt's own parts."""
+    """A reader's position: its last event, and the attempt and number of its last other part."""
 
     event: int = 0
     attempt: int = 0
@@ -105,6 +140,6 @@ class Cursor(NamedTuple):
             return cls()
         if not (isinstance(text, str) and (found := _CURSOR.fullmatch(text))):
             raise InvalidInput(
-                f"{shortened(repr(text))} is no cursor. Pass the `cursor` of the last part read."
+                f"{shortened(repr(text))} is not a cursor. Pass the `cursor` of the last part read."
             )
         return cls(*map(int, found.groups()))

@@ -24,7 +24,7 @@ _NICKNAMES = {
 
 @dataclass(frozen=True)
 class Timetable:
-    # Of five fields. With a sixth, cronsim would run a tick twice when the clocks go back.
+    # The expression has five fields. With a sixth, cronsim repeats a tick when clocks go back.
     cron: str
     timezone: str = "UTC"
     seconds: Sequence[int] = (0,)
@@ -37,13 +37,13 @@ class Timetable:
         fields = _NICKNAMES.get(schedule.strip().lower(), schedule).replace("?", "*").split()
         if fields[6:] == ["*"]:
             fields.pop()
-        # Seconds have the range of minutes.
+        # Seconds have the same range as minutes, so cronsim can parse them as such.
         in_minutes = checked_cron(f"{fields.pop() if len(fields) == 6 else 0} * * * *")
         seconds = sorted(CronSim(in_minutes, datetime.now(UTC)).minutes)
         return cls(checked_cron(" ".join(fields)), checked_timezone(timezone or "UTC"), seconds)
 
     def ticks(self, after: datetime) -> Iterator[datetime]:
-        """In UTC."""
+        """Yields the ticks that are later than `after`, in UTC."""
         from cronsim import CronSim
 
         start = after - timedelta(seconds=max(self.seconds))

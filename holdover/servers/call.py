@@ -18,7 +18,13 @@ T = TypeVar("T")
 
 
 class Call:
-    """`id` is the same in every round and repeat, so it serves as an idempotency key."""
+    """The call that a tool is running. Get it with a parameter `call: Call = CurrentCall`.
+
+    Attributes:
+        id (str): The call's ID. It is the same in every round and repeat, so you can pass it on as
+            an idempotency key.
+        operation_id (str | None): The ID of the job that makes the call.
+    """
 
     def __init__(
         self, request: CallRequest, drafts: dict[str, Any], database: Database | None = None
@@ -26,11 +32,14 @@ class Call:
         self.id = request.call_id
         self.operation_id = request.operation_id
         self._drafts = drafts
-        # None in a transaction, where drafts are committed with the rows that they name.
+        # A tool with a `Transaction` gets no database, as its drafts commit with its own rows.
         self._database = database
 
     def draft(self, name: str, make: Callable[[], T]) -> T:
-        """What `make` returned the first time in this call, after a trip through JSON."""
+        """Run `make` once for this call, and return its first value in every later round.
+
+        The value is stored as JSON under `name`, so a tuple comes back as a list.
+        """
         if name not in self._drafts:
             value = _through_json(make())
             if self._database:
@@ -39,7 +48,7 @@ class Call:
         return cast(T, _through_json(self._drafts[name]))
 
     async def adraft(self, name: str, make: Callable[[], Awaitable[T]]) -> T:
-        """`draft`, for async tools."""
+        """As `draft`, for async tools."""
         if name not in self._drafts:
             value = _through_json(await make())
             if self._database:
@@ -66,7 +75,12 @@ class _Running(Dependency[T]):
 
 
 CurrentCall = cast(Call, _Running("CurrentCall", running_call))
+"""As the default of a tool's parameter, gives the tool its `Call`."""
 Transaction = cast(Connection, _Running("Transaction", running_transaction))
+"""As the default of a tool's parameter, gives the tool a SQLAlchemy `Connection`.
+
+What the tool writes there is committed together with the record of its result.
+"""
 
 
 def takes(tool: Tool, default: object) -> bool:

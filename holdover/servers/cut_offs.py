@@ -27,7 +27,7 @@ def cut_off_by(error: BaseException) -> str | None:
 def _error_status(error: BaseException) -> int | None:
     response = getattr(error, "response", None)
     found = [getattr(each, name, None) for each in (response, error) for name in _STATUS_NAMES]
-    if isinstance(response, dict):  # botocore's
+    if isinstance(response, dict):  # botocore gives the response as a dict.
         found.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
     return next((each for each in found if isinstance(each, int) and 400 <= each < 600), None)
 

@@ -54,14 +54,14 @@ class Database:
                 "database: write postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE."
             )
         size = max_transactions + _BRIEF_CONNECTIONS
-        # The semaphores are the limit. One in the pool could starve the heartbeat.
+        # The semaphores limit connections. A limit in the pool itself could starve the heartbeat.
         self.engine = create_engine(
             url, hide_parameters=True, pool_size=size, max_overflow=-1, **options
         )
         self._idle_seconds = idle_seconds
         event.listen(self.engine, "connect", self._prepare)
         event.listen(self.engine, "begin", self._begin)
-        # A thread for each place, so that those who wait for a lock never keep out its holder.
+        # Each connection has a thread, so those who wait for a lock never block the lock's holder.
         self._threads = ThreadPoolExecutor(size, "holdover-server")
         self._held = asyncio.Semaphore(max_transactions)
         self._brief = asyncio.Semaphore(_BRIEF_CONNECTIONS)
@@ -89,7 +89,7 @@ class Database:
                 await self.in_thread(connection.close)
 
     async def in_thread(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Only for the holder of a place."""
+        """The caller must hold one of the semaphores, which guarantees it a thread."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
     def _prepare(self, driver: Any, _record: Any) -> None:
@@ -117,7 +117,7 @@ def now(connection: Connection) -> ColumnElement[float]:
 
 
 def lock(connection: Connection, name: str, *, wait: bool) -> bool:
-    """Held until the transaction ends. On SQLite every transaction has the only lock already."""
+    """Takes a lock until the transaction ends. A SQLite transaction has the only lock already."""
     if is_sqlite(connection):
         return True
     take = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock

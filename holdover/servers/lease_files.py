@@ -30,7 +30,7 @@ class LeaseFiles:
             return False
 
     def prune(self, keep_seconds: float) -> None:
-        """Killed replicas leave theirs behind."""
+        """Deletes the files that killed replicas have left behind."""
         for file in self._folder.glob("*"):
             if not self.renewed_within(file.name, keep_seconds):
                 self.remove(file.name)

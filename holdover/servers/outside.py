@@ -49,7 +49,7 @@ async def run_outside(
 
 
 async def _insist(database: Database, work: Callable[..., T], *arguments: Any) -> T:
-    """Only this process knows the outcome, so it outwaits a database that is down."""
+    """Only this process knows the outcome, so it keeps trying while the database is down."""
     deadline = time.monotonic() + _KEEP_TRYING_SECONDS
     while True:
         try:

@@ -30,17 +30,18 @@ class Reply:
 @dataclass(frozen=True)
 class Wait:
     lapsed: tuple[str, float] | None = None
-    """The lease and its end, if that has passed."""
+    """The other run's lease and the time at which it ended, if it has."""
     seen_alive: bool = False
-    """The run was going on after all."""
+    """Whether the other run turned out to be alive, although its lease had ended."""
 
 
 def admit(
     connection: Connection, request: CallRequest, lease_seconds: float | None, outwaited: Wait
 ) -> Run | Reply | Wait:
-    """Without `lease_seconds`, the right to run lasts as long as this transaction.
+    """Decides whether a request runs its tool, gets a stored reply, or waits for another run.
 
-    A lapsed lease counts as a death only if it is the one in `outwaited`.
+    Without `lease_seconds`, the right to run lasts as long as this transaction. A lapsed lease
+    counts as a death only if the request has already waited for it once, as `outwaited` says.
     """
     if not lock(connection, f"call {request.call_id}", wait=False):
         return Wait()
@@ -54,14 +55,15 @@ def admit(
     if row.result is not None:
         return Reply(json.loads(row.result))
     if question := json.loads(row.questions).get(request.round_key):
-        _update(connection, request.call_id)  # Its state is sealed anew, and must not outlive this.
+        # The question's state is sealed anew, so the record must be kept for as long again.
+        _update(connection, request.call_id)
         return Reply(question)
     permits = json.loads(row.permits)
     if row.lease is not None:
         doubt = row.doubt
         is_running = doubt is None and row.lease_ends_at > row.now
         if (is_running or outwaited.seen_alive) and request.permit not in (None, *permits):
-            # Whoever gave it cannot have known what the run would still do.
+            # The permit is void: whoever gave it could not know what the run would still do.
             permits.append(request.permit)
             _update(connection, request.call_id, permits=json.dumps(permits))
         if doubt is None:

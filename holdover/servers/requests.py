@@ -46,7 +46,7 @@ def read_request(tool: str, arguments: dict[str, Any], caller: str) -> CallReque
 
 
 def default_caller() -> str:
-    """A verified token's principal outlasts a refresh. A header that nobody verified cannot."""
+    """The verified token's principal, which outlasts a refresh, or else a hash of the header."""
     if token := get_access_token():
         return digest("principal", principal_components(token))
     return digest("header", get_http_headers(include={"authorization"}).get("authorization"))

@@ -39,7 +39,7 @@ def unknown(tool: str, why: str) -> ToolResult:
 
 
 def refusal(call_id: str) -> MCPError:
-    """It does not say which differs, or a stranger could test guesses at the arguments."""
+    """The message does not say what differs, or a stranger could test guesses at the arguments."""
     message = (
         f"Call ID {call_id} was first used for another tool, other arguments or another caller."
     )
@@ -47,14 +47,17 @@ def refusal(call_id: str) -> MCPError:
 
 
 def no_such_tool(name: str) -> MCPError:
-    """FastMCP's error result would pass for the outcome of a call that an older replica ran."""
+    """A protocol error, as FastMCP's error result would look like the outcome of the call.
+
+    An older replica, which still had the tool, may have run that call.
+    """
     return MCPError(INVALID_PARAMS, f"Unknown tool: {name!r}")
 
 
 def unavailable(why: str) -> MCPError:
-    """Not a tool's error, which a model would take for the call's result.
+    """A protocol error, as a model would take a tool's error for the call's result.
 
-    Workers know it by its last sentence, so that must not change.
+    Workers recognise this error by its last sentence, so that sentence must not change.
     """
     message = f"{why}. Send the call again with the same call ID"
     return MCPError(INTERNAL_ERROR, message)

@@ -31,17 +31,21 @@ _Try = Callable[[Wait], Coroutine[Any, Any, Reply | Wait]]
 
 
 class DurableServer(FastMCP[Any]):
-    """Replicas share `database`. Keywords that are not listed go to `FastMCP`.
+    """A FastMCP server that runs a tool once for each call ID, on any number of replicas.
 
     Args:
-        database: `postgresql://...` or `sqlite:///FILE`.
-        tables: Your own tables, to be created with the server's if they are missing.
-        caller: Names the caller of the current request, where FastMCP verifies no token.
-        state_keys: Seal `requestState`. By default the replicas share one through the database.
-        keep_days: How long a record is kept, and a question can be answered.
-        lease_seconds: After this much silence, a replica's outside effects are unknown.
-        idle_seconds: PostgreSQL ends a transaction that is idle for longer.
-        max_transactions: How many tools of one replica hold a `Transaction` at once.
+        name: The server's name.
+        database: The database that the replicas share: `postgresql://...` or `sqlite:///FILE`.
+        tables: Your own tables. Those that are missing are created.
+        caller: Returns the identity behind the current request, where FastMCP verifies no token.
+        state_keys: The keys that seal `requestState`. By default the replicas share a random key
+            through the database.
+        keep_days: How long a call's record is kept, and its question can be answered.
+        lease_seconds: How long a replica may be silent before the outcome of its running tools
+            counts as unknown.
+        idle_seconds: How long a `Transaction` may be idle before PostgreSQL ends it.
+        max_transactions: How many tools of one replica may hold a `Transaction` at once.
+        **options: More keywords for `FastMCP`.
     """
 
     def __init__(
@@ -104,7 +108,7 @@ class DurableServer(FastMCP[Any]):
         if only_reads and not is_transactional and not takes(tool, CurrentCall):
             return await run()
         self._upkeep.start()
-        # With a limit, sync tools that wait for a lock could keep its holder from a thread.
+        # With a limit, sync tools that wait for a lock could leave no thread for the lock's holder.
         anyio.to_thread.current_default_thread_limiter().total_tokens = math.inf
         if is_transactional:
             once = partial(run_in_transaction, self._database, request, run)
@@ -120,7 +124,7 @@ class DurableServer(FastMCP[Any]):
         """A repeat holds no connection between its tries."""
         waited = Wait()
         pause_seconds = 0.02
-        while isinstance(step := await self._to_its_end(once, waited), Wait):
+        while isinstance(step := await self._run_shielded(once, waited), Wait):
             is_alive = step.lapsed and self._upkeep.is_alive(step.lapsed[0])
             waited = Wait(seen_alive=True) if is_alive else step
             # After an outage every lease has lapsed, and a live replica needs a beat to renew.
@@ -128,8 +132,8 @@ class DurableServer(FastMCP[Any]):
             pause_seconds = min(2 * pause_seconds, 0.5)
         return from_stored(step.stored)
 
-    async def _to_its_end(self, once: _Try, waited: Wait) -> Reply | Wait:
-        """A client that disconnects cancels its request, but not this."""
+    async def _run_shielded(self, once: _Try, waited: Wait) -> Reply | Wait:
+        """Shields the tool, as a client that disconnects cancels its request."""
         task = asyncio.create_task(once(waited))
         self._tries.add(task)
         task.add_done_callback(self._tries.discard)

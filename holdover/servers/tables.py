@@ -41,7 +41,7 @@ def create(connection: Connection, authors_tables: MetaData | None) -> None:
 
 
 def shared_state_key(connection: Connection) -> str:
-    """The first replica makes it up."""
+    """Returns the key that seals `requestState`. The first replica to ask generates it."""
     lock(connection, "keys", wait=True)
     secret: str | None = connection.scalar(select(keys.c.secret).filter_by(purpose="requestState"))
     if secret is None:

@@ -36,9 +36,9 @@ async def run_in_transaction(
         try:
             response = await tool()
         except FastMCPError as error:
-            if isinstance(cause := error.__cause__, DBAPIError) and _is_passing(cause):
+            if isinstance(cause := error.__cause__, DBAPIError) and _is_transient(cause):
                 raise cause from None
-            # As a result, it would make the model call again under a new ID, and so a new key.
+            # An error result would make the model call again, with a new ID and so a new key.
             if not isinstance(cause, DBAPIError) and (name := cut_off_by(error)):
                 raise unavailable(f"The tool was cut off by {name}") from error
             response = failure(str(error))
@@ -74,7 +74,7 @@ def _commit(
     return Reply(stored)
 
 
-def _is_passing(error: DBAPIError) -> bool:
+def _is_transient(error: DBAPIError) -> bool:
     lost_a_race = str(getattr(error.orig, "sqlstate", "")).startswith("40")  # Such as a deadlock.
     return error.connection_invalidated or lost_a_race
 

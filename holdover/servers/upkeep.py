@@ -27,7 +27,7 @@ class Upkeep:
         self._files = LeaseFiles(str(url.database)) if url.get_backend_name() == "sqlite" else None
 
     def start(self) -> None:
-        """With the first call, as threads do not survive a server's fork."""
+        """Starts the loops. The first tool call does this, as threads do not survive a fork."""
         if not any(loop.is_running for loop in self._loops):
             self._loops = [
                 _UpkeepLoop("renew leases", self._renew, self.beat_seconds),

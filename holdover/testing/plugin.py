@@ -12,13 +12,20 @@ from holdover.testing.script import Run
 
 @pytest.fixture
 def holdover_config() -> Path | None:
-    """The config for `run_agent`. Override it to name another than the commands would find."""
+    """The config that `run_agent` uses. By default it is found as the commands find it.
+
+    To use another, define a fixture of this name that returns the file's path.
+    """
     return None
 
 
 @pytest.fixture
 def run_agent(holdover_config: Path | None, tmp_path: Path) -> Callable[..., Run]:
-    """run_agent(agent, prompt, model=[...], answers={...}, signals={...}, crash=...) -> Run"""
+    """A function that runs a job in this process, on a scratch ledger, and returns a `Run`.
+
+    Call it as `run_agent(agent, prompt, input=, user=, model=, answers=, signals=, crash=,
+    crash_tool=, crash_round=)`. Only `agent`, and `prompt` or `input`, are required.
+    """
     from holdover.config import load_config
     from holdover.scratch.config import ScratchConfig
     from holdover.testing.runner import run

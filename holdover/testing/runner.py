@@ -1,4 +1,4 @@
-"""Takes a job and its children to their ends, or to questions that the test has no answer for."""
+"""Runs a job and its children until they finish, or ask something that has no scripted answer."""
 
 import contextlib
 import functools
@@ -65,27 +65,27 @@ def run(
             exits.enter_context(scripts.playing())
         person = _Person(client, answers or {})
         boundary = Boundary(crash) if crash else None
-        shifts = _Shifts(config, source_of, scripts, boundary, (crash_tool, crash_round))
-        exits.callback(shifts.close)
-        family = _play(operation_id, shifts, person, sender)
+        workers = _Workers(config, source_of, scripts, boundary, (crash_tool, crash_round))
+        exits.callback(workers.close)
+        family = _play(operation_id, workers, person, sender)
         history = list(client.history(operation_id))
     operation, *children = family.members
     if not (operation.status.finished or family.questions):
         raise AssertionError(f"{family.why_it_is_stuck()} Add one to `signals`.")
-    if shifts.boundary:
+    if workers.boundary:
         raise AssertionError(f"The job never reached {crash}. {_how_it_stands(operation)}")
     if operation.status is Status.COMPLETED and (unused := sender.never_awaited()):
         raise AssertionError(f"The job completed, and never waited for the signal {unused[0]!r}.")
-    tools = shifts.tool_names | {call.tool for call in shifts.sent}
+    tools = workers.tool_names | {call.tool for call in workers.sent}
     tools |= {f"start__{name}" for name in config.agents}
-    asked, skipped = list(person.asked.values()), shifts.database.skipped
-    return Run(operation, history, asked, shifts.sent, frozenset(tools), children, skipped)
+    asked, skipped = list(person.asked.values()), workers.database.skipped
+    return Run(operation, history, asked, workers.sent, frozenset(tools), children, skipped)
 
 
-def _play(operation_id: str, shifts: "_Shifts", person: "_Person", signals: Signals) -> Family:
+def _play(operation_id: str, workers: "_Workers", person: "_Person", signals: Signals) -> Family:
     """One job runs at a time, oldest first. Time moves only when nothing else can."""
     __tracebackhide__ = True
-    database = shifts.database
+    database = workers.database
     attempts: Counter[str] = Counter()
     while True:
         database.write(sweeps.wake, database.read(sweeps.to_wake))
@@ -102,7 +102,7 @@ def _play(operation_id: str, shifts: "_Shifts", person: "_Person", signals: Sign
                 attempts[name] += 1
                 if attempts[name] > _MOST_ATTEMPTS:
                     raise AssertionError(f"A job is still going after {_MOST_ATTEMPTS} attempts.")
-                shifts.run_attempt(name)
+                workers.run_attempt(name)
         elif family.awaits_a_task:
             time.sleep(SHORTEST_POLL_SECONDS)
             attempts.subtract(_wake_to_poll(database, family))
@@ -150,8 +150,8 @@ class _Person:
         return True
 
 
-class _Shifts:
-    """One worker, and after its crash another."""
+class _Workers:
+    """Runs attempts on one worker, and replaces that worker after it has crashed."""
 
     def __init__(
         self,

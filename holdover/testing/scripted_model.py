@@ -69,7 +69,7 @@ class Scripts:
 
     @property
     def _current(self) -> Script:
-        """A job that waits for a run goes on after that run has begun."""
+        """Looked up by job, as a job that awaits a run continues after that run's attempt began."""
         return self._by_job.get(current_operation.get(None) or "", self._latest)
 
     @contextlib.contextmanager
@@ -92,7 +92,7 @@ class Scripts:
 
 
 class StandIn(BaseChatModel):
-    """In place of a config's `model`, whose package a test then does not need."""
+    """Replaces a config's `model`, so that a test does not need the provider's package."""
 
     @property
     def _llm_type(self) -> str:

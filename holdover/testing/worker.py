@@ -32,7 +32,7 @@ _LOOK_FOR_RUNS_SECONDS = 0.05
 
 
 class HurriedDatabase(Database):
-    """Its clock jumps over a backoff, a sleep or a timeout."""
+    """A ledger whose clock can jump over a backoff, a sleep or a timeout."""
 
     skipped = timedelta()
 
@@ -66,7 +66,7 @@ class Worker:
         self._agents_for = functools.cache(
             lambda name: Agents(config, self._services.servers, {name: source_of(name)})
         )
-        # More than one only while a job waits for a run that it has started with `get_client()`.
+        # Several run only while a job waits for a run that it began with `get_client()`.
         self._attempts: list[Attempt] = []
         self._awaited_runs: list[str] = []
         self._own_server = OwnServer(config)
@@ -98,13 +98,13 @@ class Worker:
                 self.tool_names |= attempt.tools.names()
 
     def _door_for(self, attempt: Attempt, request: "httpx.Request") -> doors.Door:
-        """Other runs stay queued: one that woke the job's own agent would replay its script."""
+        """Runs only the runs that the job awaits. Any other could start the same script again."""
         is_awaited = request.url.path.endswith(("/wait", "/join", "/stream"))
         on_run = self._awaited_runs.append if is_awaited else lambda _: None
         return JobRequests(self._own_server, attempt, on_run).door_for(request)
 
     def close(self) -> None:
-        """If it had crashed, its job is recovered as any lost worker's is."""
+        """Stops the worker. After a crash, its job is recovered as a lost worker's would be."""
         self._own_server.close()
         self._services.close()
         self._database.write(workers.stop, self._identity)

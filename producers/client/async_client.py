@@ -35,7 +35,12 @@ def _in_thread(
 
 
 class AsyncClient:
-    """`Client`'s methods as coroutines. None of them blocks the event loop."""
+    """`Client` for async code. It takes the same arguments, and never blocks the event loop.
+
+    It has all of `Client`'s methods as coroutines, except that `stream` and `export` are async
+    iterators. A `connection` must be async: SQLAlchemy's `AsyncConnection` or `AsyncSession`, or
+    psycopg's `AsyncConnection`. Use the client in an `async with` block, or await `close`.
+    """
 
     def __init__(self, config: ConfigSource = None, *, api_key: str | None = None) -> None:
         self._client = Client(config, api_key=api_key)
@@ -110,7 +115,8 @@ class AsyncClient:
             "labels": labels,
             "stream": stream,
         }
-        if connection is None or not isinstance(backend, LedgerBackend):  # HTTP refuses one.
+        # Over HTTP, the sync client refuses a connection with the right message.
+        if connection is None or not isinstance(backend, LedgerBackend):
             fields |= {"at": at, "deadline": deadline, "connection": connection}
             return await asyncio.to_thread(client.submit, agent, prompt, **fields)
         with identified(operation_id) as fields["operation_id"]:
@@ -133,7 +139,8 @@ class AsyncClient:
     ) -> Operation:
         """As `Client.signal`, but `connection` is an async one, SQLAlchemy's or psycopg's."""
         client, backend = self._client, self._client.backend
-        if connection is None or not isinstance(backend, LedgerBackend):  # HTTP refuses one.
+        # Over HTTP, the sync client refuses a connection with the right message.
+        if connection is None or not isinstance(backend, LedgerBackend):
             return await asyncio.to_thread(
                 client.signal, operation_id, name, data, key=key, user=user, connection=connection
             )
@@ -145,7 +152,7 @@ class AsyncClient:
     async def wait(
         self, operation_id: str, *, timeout: float | None = None, user: str | None = None
     ) -> Operation:
-        """Wait until the operation ends or asks. Raises TimeoutError after `timeout` seconds."""
+        """As `Client.wait`."""
         return await self._client.backend.follower.wait(operation_id, timeout, user)
 
     async def stream(

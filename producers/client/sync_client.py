@@ -26,10 +26,19 @@ ConfigSource = Config | str | os.PathLike[str] | None
 
 
 class Client:
-    """Submits, answers and looks: on the ledger or, given an address, over the HTTP API.
+    """Submits jobs, answers their questions and reads their state.
 
-    `user` says for whom a request is made. Without it, the request is the operator's, or the
-    API key's holder's. Threads may share a client.
+    A client talks to the ledger directly, or to `holdover serve` over HTTP. Several threads may
+    share one client. Use it in a `with` block, or call `close`.
+
+    Most methods take `user`, which names the user whom the request is for, and limits the request
+    to that user's jobs. Without `user`, a client on the ledger acts as the operator, and a client
+    over HTTP acts as the holder of its key.
+
+    Args:
+        config: The path of a config file, or the `http(s)://` address of `holdover serve`.
+            By default the client finds the config as the commands do.
+        api_key: The key for that address. The default is `$HOLDOVER_API_KEY`.
     """
 
     def __init__(
@@ -40,7 +49,7 @@ class Client:
     @property
     def config(self) -> Config:
         if not isinstance(self.backend, LedgerBackend):
-            raise AttributeError("A client over HTTP has no config. Its server has.")
+            raise AttributeError("A client over HTTP has no config. Only its server does.")
         return self.backend.config
 
     def __enter__(self) -> Self:
@@ -50,6 +59,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Close the client's connections."""
         self.backend.close()
 
     def submit(
@@ -69,12 +79,30 @@ class Client:
         labels: Labels | None = None,
         stream: bool = False,
     ) -> Operation:
-        """Queue a job. The same ID with the same input returns the first operation.
+        """Queue a job, and return it without waiting for it to run.
 
-        With `replace`, a new job cancels its thread's unfinished operations. With `connection`,
-        which is SQLAlchemy's, Django's or psycopg's, the job exists only if that connection's
-        transaction commits. `at` and `deadline` each take a time with its zone, or a span.
-        After Unavailable, submit again with that error's `operation_id`.
+        Args:
+            agent: The name of an agent in the config.
+            prompt: A user's message for the agent. Give either `prompt` or `input`.
+            input: The graph's input, as JSON values or LangChain messages.
+            operation_id: The job's ID, which is made up if you give none. Submitting the same ID
+                with the same input again returns the first job, and starts no second one.
+            user: The user whom the job belongs to.
+            thread: The conversation to continue. A thread's jobs run one at a time, in order.
+            context: The graph's runtime context for this job. It is stored in the ledger.
+            replace: Cancel the thread's unfinished jobs first.
+            at: When the job may start: a `datetime` with a time zone, a `timedelta`, or text
+                such as `"2h30m"`.
+            deadline: When the job expires if it is unfinished, in the same forms as `at`.
+            connection: Your own SQLAlchemy, Django or psycopg connection to the ledger's database.
+                The job then exists only if that connection's transaction commits.
+            labels: Names and values by which to select the job later.
+            stream: Record the job's tokens, custom events and updates for `stream`.
+
+        Raises:
+            Conflict: The operation ID was used before with other input.
+            Unavailable: The job may have been queued. Submit it again with the error's
+                `operation_id`.
         """
         with identified(operation_id) as operation_id:
             job = Job(
@@ -99,24 +127,31 @@ class Client:
         deadline: Moment | None = None,
         progress: Callable[[int], None] | None = None,
     ) -> Submitted:
-        """Queue all the jobs or none. A refusal's `index` says which job it is about.
+        """Queue all the jobs, or none of them. An error's `index` says which job was refused.
 
-        A job has `operation_id`, `agent`, `prompt` or `input`, and perhaps `user`, `thread`,
-        `context`, `labels` and `stream`. `progress` is told how many are written, from within
-        the transaction.
+        Args:
+            jobs: Each has `operation_id`, `agent`, and `prompt` or `input`. It may also have
+                `user`, `thread`, `context`, `labels` and `stream`, as in `submit`.
+            at: When the jobs may start, as in `submit`.
+            deadline: When unfinished jobs expire, as in `submit`.
+            progress: Called with the number of jobs written so far, before they are committed.
         """
         return self.backend.submit_many(map(_with_plain_input, jobs), at, deadline, progress)
 
     def status(self, operation_id: str, *, user: str | None = None) -> Operation:
+        """Return the job as it is now, with its result, error or open questions."""
         _check_names(operation_id, user)
         return self.backend.status(operation_id, user)
 
     def wait(
         self, operation_id: str, *, timeout: float | None = None, user: str | None = None
     ) -> Operation:
-        """Wait until the operation ends or asks. Raises TimeoutError after `timeout` seconds.
+        """Wait until the job has finished or needs an answer, and return it.
 
-        It goes on while the operation waits for a time, a signal or its children.
+        The call keeps waiting while the job waits for a time, a signal or its children.
+
+        Raises:
+            TimeoutError: `timeout` seconds have passed. The job is not affected.
         """
         return blocking.result_of(self.backend.follower.wait(operation_id, timeout, user))
 
@@ -128,10 +163,14 @@ class Client:
         through_questions: bool = False,
         user: str | None = None,
     ) -> Iterator[StreamPart]:
-        """The operation's tokens, custom events, updates and events, until it ends or asks.
+        """Yield the job's tokens, custom events, updates and history events as they happen.
 
-        `after` is the `cursor` of the last part read. A job that was submitted without
-        `stream=True` gives only its events.
+        The stream ends when the job has finished or needs an answer. A job that was submitted
+        without `stream=True` yields only its history events.
+
+        Args:
+            after: The `cursor` of the last part that you have read.
+            through_questions: Keep the stream open while the job waits for an answer.
         """
         reading = Reading(operation_id, user, Cursor.parse(after), through_questions)
         return blocking.parts_of(self.backend.follower.pages(reading))
@@ -139,7 +178,7 @@ class Client:
     def history(
         self, operation_id: str, *, after: int = 0, user: str | None = None
     ) -> Sequence[Event]:
-        """The operation's events whose number is above `after`."""
+        """Return the job's events in order, starting after the event numbered `after`."""
         _check_names(operation_id, user)
         return self.backend.history(operation_id, after, user)
 
@@ -157,7 +196,16 @@ class Client:
         id_contains: str | None = None,
         parent: str | None = None,
     ) -> Sequence[Operation]:
-        """Operations, newest first. For the next page, pass the last one's ID as `before`."""
+        """Return the jobs that match all the given filters, newest first.
+
+        Args:
+            changed_since: Only jobs that have changed since this time.
+            before: For the next page, the ID of the last job on this one.
+            limit: The size of a page, from 1 to 10,000.
+            labels: Only jobs that have all these labels.
+            id_contains: Only jobs whose ID contains this text.
+            parent: Only the children of the job with this ID.
+        """
         _check_names(before, None, search=id_contains, parent=parent)
         selection = selection_of(labels, status, agent, thread, user)
         filters = Filters(
@@ -172,12 +220,17 @@ class Client:
     def questions(
         self, *, user: str | None = None, after: str | None = None, limit: int = 50
     ) -> Sequence[Question]:
-        """The open questions that `user` may answer, oldest first. `after` is a question's ID."""
+        """Return the open questions that `user` may answer, oldest first.
+
+        Args:
+            after: For the next page, the ID of the last question on this one.
+            limit: The size of a page, from 1 to 10,000.
+        """
         _check_names(None, user, question=after)
         return self.backend.questions(user, after, _checked_limit(limit))
 
     def question(self, question_id: str, *, user: str | None = None) -> Question:
-        """One question that `user` may answer, open or not."""
+        """Return one question that `user` may answer, whether or not it is still open."""
         _check_names(None, user, question=question_id)
         return self.backend.question(question_id, user)
 
@@ -189,7 +242,19 @@ class Client:
         *,
         user: str | None = None,
     ) -> None:
-        """`content` holds a form's fields, edited arguments, a `reason` or a `result`."""
+        """Answer a question. The job continues once all its open questions are answered.
+
+        Giving the same answer again succeeds and changes nothing.
+
+        Args:
+            action: One of the question's `actions`, such as `"accept"`.
+            content: The answer's fields: those of a form, an approval's edited arguments, the
+                `reason` for a `decline`, or the `result` for a `done`.
+
+        Raises:
+            InvalidInput: The answer does not fit the question, which stays open.
+            Conflict: The question has another answer already, or is no longer open.
+        """
         _check_names(None, user, question=question_id)
         self.backend.answer(question_id, action, content or {}, user)
 
@@ -203,21 +268,28 @@ class Client:
         user: str | None = None,
         connection: Any = None,
     ) -> Operation:
-        """Send any JSON value to the job's `wait_for(name)`. It is kept until that takes it.
+        """Send a signal, which is kept until the job takes it with `wait_for(name)`.
 
-        The same `key` again changes nothing. After Unavailable, send again with that error's
-        `key`. With `connection`, it is sent only if that connection's transaction commits.
+        Args:
+            data: Any JSON value. `wait_for` returns it.
+            key: Names this signal. Sending the same key again changes nothing.
+            connection: As in `submit`. The signal is sent only if your transaction commits.
+
+        Raises:
+            Conflict: The job has finished.
+            Unavailable: The signal may have been sent. Send it again with the error's `key`.
         """
         check_signal(operation_id, name, data, key, user)
         with keyed(key) as key:
             return self.backend.signal(operation_id, name, data, key, user, connection)
 
     def cancel(self, operation_id: str, *, user: str | None = None) -> Operation:
+        """Cancel an unfinished job and its children. A call in flight may still take effect."""
         _check_names(operation_id, user)
         return self.backend.cancel(operation_id, user)
 
     def retry(self, operation_id: str, *, user: str | None = None) -> Operation:
-        """Queue a failed or expired operation again, from its last checkpoint."""
+        """Queue a failed or expired job again. It continues from its last checkpoint."""
         _check_names(operation_id, user)
         return self.backend.retry(operation_id, user)
 
@@ -232,9 +304,11 @@ class Client:
         dry_run: bool = False,
         at_most: int | None = None,
     ) -> Changed:
-        """Cancel the unfinished ones of those that `list` would give.
+        """Cancel the unfinished jobs that match all the given filters.
 
-        `dry_run` only counts them. If there are more than `at_most`, none is changed.
+        Args:
+            dry_run: Only count the jobs.
+            at_most: Change nothing if more jobs than this match.
         """
         selection = selection_of(labels, status, agent, thread, user)
         return self.backend.change_many("cancel", selection, dry_run, at_most)
@@ -250,7 +324,7 @@ class Client:
         dry_run: bool = False,
         at_most: int | None = None,
     ) -> Changed:
-        """As `cancel_many`, but it retries those that have failed or expired."""
+        """Retry the failed and expired jobs that match. The options are as in `cancel_many`."""
         selection = selection_of(labels, status, agent, thread, user)
         return self.backend.change_many("retry", selection, dry_run, at_most)
 
@@ -263,7 +337,7 @@ class Client:
         thread: str | None = None,
         user: str | None = None,
     ) -> Iterator[Operation]:
-        """All that `list` would give, oldest first. They are read as they are needed."""
+        """Yield every job that matches all the given filters, oldest first."""
         yield from self.backend.export(selection_of(labels, status, agent, thread, user))
 
     def transcript(
@@ -276,9 +350,13 @@ class Client:
         whole: bool = False,
         user: str | None = None,
     ) -> Sequence[Entry]:
-        """What an operation did, or all on a thread's newest branch. `after` is an entry's ID.
+        """Return what a job did, in order: its input, replies, tool calls, questions and result.
 
-        Long values are cut, unless `whole` is set.
+        Args:
+            thread: In place of `operation_id`, a thread whose whole conversation to return.
+            after: For the next page, the `entry_id` of the last entry on this one.
+            limit: The size of a page. By default all entries are returned.
+            whole: Do not cut long values.
         """
         if (operation_id is None) == (thread is None):
             raise InvalidInput("Give either an operation's ID or a thread.")
@@ -287,12 +365,12 @@ class Client:
         return self.backend.transcript(operation_id, thread, after, limit, whole, user)
 
     def entry(self, entry_id: str, *, user: str | None = None) -> Entry:
-        """One entry of a transcript, with nothing cut."""
+        """Return one entry of a transcript, with no value cut."""
         _check_names(None, user)
         return self.backend.entry(entry_id, user)
 
     def state(self, operation_id: str, step: int, *, user: str | None = None) -> dict[str, Any]:
-        """The graph's state after one of the operation's steps, as plain JSON."""
+        """Return the graph's state after one of the job's steps, as JSON values."""
         _check_names(operation_id, user)
         return self.backend.state(operation_id, _checked_step(step), user)
 
@@ -308,10 +386,19 @@ class Client:
         stream: bool | None = None,
         user: str | None = None,
     ) -> Operation:
-        """Run a job again from the step `before`, as a new operation with today's code.
+        """Run a job again from one of its steps, as a new job and with the current code.
 
-        A call that the abandoned steps have made gets its result, and is not sent. Another call
-        of a tool that had an effect there needs approval. `context` changes only its own keys.
+        If the fork makes a call that the old job made too, it gets the recorded result and sends
+        nothing. A different call of a tool that had an effect in the old job needs approval. The
+        old job is cancelled if it is unfinished.
+
+        Args:
+            before: The step to run again, as numbered in the transcript. 0 is the job's start.
+            new_id: The new job's ID, which is made up if you give none.
+            input: A new input for the graph.
+            context: The keys of the old job's context to change.
+            fresh_reads: Send read-only calls again, rather than reuse their results.
+            stream: As in `submit`. By default the fork streams if the old job did.
         """
         with identified(new_id, "new_id=") as new_id:
             _check_names(operation_id, user)
@@ -321,7 +408,7 @@ class Client:
             return self.backend.fork(wanted, user)
 
     def workers(self) -> Sequence[Worker]:
-        """The living workers, and those that ended within the last day."""
+        """Return the live workers, and those that ended within the last day."""
         return self.backend.workers()
 
 

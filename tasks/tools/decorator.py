@@ -60,7 +60,22 @@ def tool(
     description: str | None = None,
     **policy: Any,
 ) -> Any:
-    """Make a LangChain tool of a function, sync or async, and say how a job is to call it."""
+    """Make a LangChain tool of a sync or async function, and give it a policy.
+
+    Use it in place of LangChain's `@tool`, with or without keywords. The agent's
+    `[agents.NAME.local_tools.TOOL]` table overrides these keywords one by one.
+
+    Keyword Args:
+        read_only (bool): The tool has no effect, so it is safe to repeat.
+        repeatable (bool): The tool may run again when its outcome is unknown.
+        approval (bool): Ask a person before each call.
+        approvers (Sequence[str]): The users who approve its calls. This turns `approval` on.
+        reconcile (Callable | str): A function, or its `module:name`, that finds out whether a call
+            had its effect. It gets a `Call`, and returns `Happened`, `NotHappened` or `None`.
+        timeout_seconds (float): How long a call may take. After that its outcome is unknown.
+        name (str): The tool's name. The default is the function's name.
+        description (str): What the model is told about the tool. The default is the docstring.
+    """
     if function is None:
         return functools.partial(
             tool, reconcile=reconcile, name=name, description=description, **policy

@@ -4,7 +4,8 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from holdover.records import Operation, Status
 from holdover.tasks.tools.targets import model_name
-from holdover.tasks.waits.functions import ajoin, astart, join, start
+from holdover.tasks.waits import coroutines
+from holdover.tasks.waits.functions import join, start
 
 
 def tool_for(agent: str, description: str | None) -> BaseTool:
@@ -12,7 +13,7 @@ def tool_for(agent: str, description: str | None) -> BaseTool:
         return _text_of(*join([start(agent, _checked(prompt))]))
 
     async def adelegate(prompt: str) -> str:
-        return _text_of(*await ajoin([await astart(agent, _checked(prompt))]))
+        return _text_of(*await coroutines.join([await coroutines.start(agent, _checked(prompt))]))
 
     about = f"Hand a task to the agent {agent}, and get its answer. It sees only the prompt."
     return StructuredTool.from_function(

@@ -43,7 +43,7 @@ class ChildStart(Callee):
         self._entry = Entry(position, self._target, arguments, arguments)
 
     def steps(self) -> Steps[str]:
-        """Gives the child's ID."""
+        """Makes the call, and returns the child's ID."""
         attempt = self._attempt
         if (result := (yield Work(self._begin))) is None:
             raise GraphInterrupt  # LangGraph lets the other tasks of the step finish.

@@ -1,4 +1,4 @@
-"""The way from a graph into a wait, from sync or async code on any thread."""
+"""Records a wait and parks the job on it, for sync or async code on any thread."""
 
 import asyncio
 import threading
@@ -34,13 +34,13 @@ _OWNER_TURNS_UP_WITHIN_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Work:
-    """Begins on an event loop. Told whether a thread will block on it, it chooses which."""
+    """Work for an event loop. `begin` is told whether the caller will block, and picks the loop."""
 
     begin: Callable[[bool], Started[Any]]
     on_cancel: Callable[[], None] = lambda: None
 
 
-# Written once, for both kinds of caller: it yields its work, and is sent each result.
+# A generator that yields work and is sent each result, so that `run` and `arun` can share it.
 Steps = Generator[Work, Any, T]
 
 
@@ -91,7 +91,7 @@ def reach(
         return attempt.calls.start(_reach(position, wait, end, is_given_up), loop, None)
 
     def on_cancel() -> None:
-        """As the loser of a race is. After a halt, a cancel is only the code's reaction to that."""
+        """Gives up a wait that lost a race. A cancel that follows a halt gives up nothing."""
         if not attempt.halts.has_told(position.path):
             is_given_up.set()
 
@@ -109,7 +109,7 @@ async def _reach(
     end: datetime | timedelta | None,
     is_given_up: threading.Event,
 ) -> Ended | InvalidInput | None:
-    """The key of `wait` is only its place so far."""
+    """Returns None if the job must halt. `wait.key` comes in as the place, without its number."""
     attempt, write = position.attempt, position.attempt.services.writer.write
     try:
         keys, outcomes = await attempt.earlier_waits()
@@ -124,7 +124,7 @@ async def _reach(
             if None in current:
                 stranger = wait.children[current.index(None)]
                 return InvalidInput(
-                    f"{stranger!r} is no child of this job, so it cannot be joined."
+                    f"{stranger!r} is not a child of this job, so it cannot be joined."
                 )
             wait = replace(wait, children=[str(each) for each in current])
         found = await write(
@@ -133,7 +133,7 @@ async def _reach(
         if isinstance(found, Ended):
             attempt.services.fault_points.wait_ended()
             return found
-        await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)  # One beside it may win a race.
+        await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)  # A parallel wait may win a race.
         if is_given_up.is_set():
             return None
         position.note_halt(Park([], [found]))

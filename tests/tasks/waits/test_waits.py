@@ -245,7 +245,7 @@ def test_a_family_is_pruned_from_the_top(project, helper, deploy, start):
         (lambda: holdover.sleep(float("inf")), "out of range"),
         (lambda: holdover.start("helpr", "Hi"), "Did you mean 'helper'"),
         (lambda: holdover.start("helper", "x" * 11 * 2**20), "over 10 MiB"),
-        (lambda: holdover.join(["job"]), "no child of this job"),
+        (lambda: holdover.join(["job"]), "not a child of this job"),
         (lambda: [holdover.start("helper", "Hi") for _ in range(3)], "may have 2 children"),
     ],
 )
