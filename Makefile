@@ -4,7 +4,7 @@ PYTHON ?= python3
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .tools/bin/uv)
 RUN := $(UV) run --no-sync
 
-.PHONY: demo test coverage explore lint install dist
+.PHONY: demo test coverage explore lint docs install dist
 
 demo: install
 	$(RUN) holdover demo $(ARGS)
@@ -26,6 +26,13 @@ lint: install
 	$(RUN) ruff format --check
 	$(RUN) mypy
 	$(RUN) lint-imports
+
+# Builds build/site/. It keeps the repository's layout, so that the same relative links work in both.
+SITE_FILES := '*.md' '*.py' LICENSE docs examples compose ':!tests'
+docs: install
+	rm -rf build/pages && mkdir -p build/pages
+	git ls-files --cached --others --exclude-standard $(SITE_FILES) | xargs cp --parents -t build/pages
+	$(RUN) zensical build --clean --strict
 
 install: $(filter .tools/%,$(UV))
 	$(UV) sync --all-extras
