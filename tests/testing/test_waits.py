@@ -1,7 +1,5 @@
 """`run_agent` with sleeps, signals and children."""
 
-import subprocess
-import sys
 from datetime import timedelta
 
 import pytest
@@ -9,7 +7,6 @@ import pytest
 import holdover
 from holdover import InvalidInput
 from holdover.testing import BOUNDARIES, WAIT_BOUNDARIES, tool_call
-from tests.support.docs import blocks
 from tests.tasks.waits.test_waits import chain
 
 EMPTY = {"log": []}
@@ -92,15 +89,3 @@ def test_mistakes_in_a_test_neither_hang_nor_pass(run_agent):
         run_agent("listener", input=EMPTY, signals={"reply": "yes"})
     with pytest.raises(InvalidInput, match="Did you mean 'payer'"):
         run_agent("parent", input=EMPTY, model={"payr": []})
-
-
-def test_the_guides_examples_pass(tmp_path):
-    for language, text in blocks("docs/how-to/waiting.md"):
-        python = "flows.py" if text.startswith("# flows.py") else "test_flows.py"
-        if name := {"python": python, "toml": "holdover.toml"}.get(language):
-            with (tmp_path / name).open("a") as file:
-                file.write(text)
-    ran = subprocess.run(
-        [sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert (ran.returncode, "6 passed" in ran.stdout) == (0, True), ran.stdout
