@@ -63,11 +63,17 @@ def test_every_command_and_option_exists(page):
 
 def test_the_reference_has_every_command_and_option():
     reference = (ROOT / "docs/reference/commands.md").read_text()
-    for name, command in PROGRAM.commands.items():
-        assert f"| `{name}" in reference
+    sections = dict(re.findall(r"(?ms)^###? (.*?)\n(.*?)(?=^###? |\Z)", reference))
+    commands = list(PROGRAM.commands.items())
+    for name, command in commands:
+        if hasattr(command, "commands"):
+            commands += [(f"{name} {word}", each) for word, each in command.commands.items()]
+            continue
+        text = sections[name] + sections["Shared options"]
+        text += sections["Selections"] if "SELECTION" in text else ""
         shown = [each.opts[0] for each in command.params if not getattr(each, "hidden", False)]
-        options = [option for option in shown if option.startswith("--")]
-        assert [option for option in options if option not in reference] == [], name
+        options = {option for option in shown if option.startswith("--")}
+        assert options - set(re.findall(r"--[\w-]+", text)) == set(), name
 
 
 @pytest.mark.parametrize("page", PAGES)

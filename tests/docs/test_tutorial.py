@@ -68,8 +68,10 @@ def test_the_tutorial_works_as_written(shell, capsys):
         if "holdover up" in text:
             until(lambda: "Ctrl-C" in shell.deployment.output, "up")
 
-    exec(example("docs/concepts/operations.md", "with Client()"), {})
+    exec(example("docs/how-to/submitting.md", "with Client()"), {})
     assert capsys.readouterr().out.endswith("Ordered 3 x lamp for 120 EUR.\n")
+    exec(example("docs/how-to/streaming.md", "with Client()"), {})
+    assert capsys.readouterr().out.startswith("This model is scripted")
     assert "Starts" in shell.type(example("docs/how-to/limits.md", "--deadline"))
     assert "Status" in shell.type(example("docs/how-to/submitting.md", "--replace"))
     assert "Status" in shell.type(example("docs/how-to/submitting.md", "--context"))

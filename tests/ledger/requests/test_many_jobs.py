@@ -25,7 +25,7 @@ def small_statements(monkeypatch):
 
 def test_the_manuals_example(client):
     names = {"client": client}
-    exec(example("docs/how-to/submitting.md", "submit_many"), names)
+    exec(example("docs/how-to/job-files.md", "submit_many"), names)
     assert names["submitted"] == Submitted(new=3, existing=0)
 
 

@@ -94,14 +94,14 @@ def test_a_terminal_shows_progress(on_terminal, fake_worker, folder):
 
 
 def test_the_manuals_examples(run, fake_worker, folder):
-    def shown(words):
-        return example("docs/how-to/submitting.md", words)
+    def shown(words, page="job-files"):
+        return example(f"docs/how-to/{page}.md", words)
 
-    def typed(words):
-        return run(*shlex.split(shown(words), comments=True)[1:], "--json").json
+    def typed(words, page="submitting"):
+        return run(*shlex.split(shown(words, page), comments=True)[1:], "--json").json
 
     (folder / "jobs.csv").write_text(shown("order-18"))
-    assert typed("- for stdin") == {"new": 2, "existing": 0}
+    assert typed("- for stdin", "job-files") == {"new": 2, "existing": 0}
     assert run("submit", "--file", "-", stdin=shown("order-19").encode()).code == 0
     claim = fake_worker.claim("order-19")
     assert {"input": claim.input, "context": claim.context}.items() <= (

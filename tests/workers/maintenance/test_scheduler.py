@@ -12,7 +12,7 @@ from holdover.scratch.config import ScratchConfig
 from tests.support.docs import example
 from tests.support.processes import until
 
-REPORT = tomllib.loads(example("docs/how-to/submitting.md", "[schedules."))["schedules"]["report"]
+REPORT = tomllib.loads(example("docs/how-to/schedules.md", "[schedules."))["schedules"]["report"]
 
 
 def config(folder, **changes):
