@@ -15,7 +15,7 @@ from holdover.tasks.concurrency.clock import steady_seconds
 from holdover.tasks.concurrency.loops import call_on
 from holdover.tasks.endings.failures import blame_model, halt_for
 from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Halted
-from holdover.tasks.models import anthropic_errors, openai_images, providers
+from holdover.tasks.models import anthropic_errors, openai_images, openai_usage, providers
 from holdover.telemetry import tracing
 
 _NO_USAGE = Usage()
@@ -41,7 +41,9 @@ class ModelCalls(BaseCallbackHandler):
         self, *_: Any, run_id: UUID, metadata: dict[str, Any] | None = None, **__: Any
     ) -> None:
         attempt = self._attempt
-        openai_images.install()  # Only now are these clients sure to be loaded.
+        # Only now are these clients sure to be loaded.
+        openai_images.install()
+        openai_usage.install()
         anthropic_errors.install()
         if attempt.stopped.is_set():  # A node that outlives its attempt spends nothing more.
             raise GraphInterrupt
