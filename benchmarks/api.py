@@ -49,7 +49,7 @@ def main() -> int:
         bare.wait_for_port(port)
         servers = [
             _Server(_BARE, bare, port, bare_site),
-            _Server("Holdover", site.server, site.port, site),
+            _Server("Holdover", site.serve(), site.port, site),
         ]
         for server in servers:
             server.site.client.submit("clock", "1", operation_id="known")

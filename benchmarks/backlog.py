@@ -50,7 +50,7 @@ class Backlog:
         return {"queued": queued, "overtakers": starts - started, "wait": wait}
 
     def _free_a_slot(self, answered: str) -> float:
-        """When it came free. Waits until some job has taken it."""
+        """Returns when the slot came free, once some job has taken it."""
         system, held = self._system, min(self._held())
         self._unreleased.remove(held)
         (system.folder / held).touch()
@@ -61,7 +61,7 @@ class Backlog:
 
     def _fill_slots(self) -> None:
         self._system.until(self._is_full, "a job for every slot")
-        time.sleep(0.3)  # A worker that fetches ahead gets the time to.
+        time.sleep(0.3)  # This pause gives a worker time to prefetch.
 
     def _is_full(self) -> bool:
         return len(self._held()) >= DEFAULT_CONCURRENCY

@@ -1,4 +1,4 @@
-"""CPU per job and jobs per second, beside the same agent with no durability (the floor)."""
+"""CPU per job and jobs per second, beside the same agent with no durability (the baseline)."""
 
 import argparse
 
@@ -7,7 +7,7 @@ from benchmarks.load.agent import MCP_AGENT
 from benchmarks.load.figures import Figures, positive
 from benchmarks.load.rounds import CONCURRENCY, run_round, turns, warm_systems
 from benchmarks.load.storage import writes
-from benchmarks.load.systems import FLOOR, IN_MEMORY, Holdover
+from benchmarks.load.systems import BASELINE, IN_MEMORY, Holdover
 
 _AGENTS = {
     "mcp": (MCP_AGENT, "Three calls of an MCP tool"),
@@ -22,7 +22,7 @@ _TITLES = {
     "database": "database's CPU per job, ms",
     "broker": "broker's CPU per job, ms",
     "sum": "CPU per job in sum, ms",
-    "ratio": "times the floor's",
+    "ratio": "times the baseline's",
     "rate": "jobs per second",
     "ledger": "ledger per job, kB",
     "commits": "commits per job",
@@ -46,7 +46,7 @@ def main() -> int:
 
 def _measure(factory: str, options: argparse.Namespace) -> Figures:
     figures = Figures()
-    with warm_systems(factory=factory, floors=(FLOOR, IN_MEMORY)) as systems:
+    with warm_systems(factory=factory, baselines=(BASELINE, IN_MEMORY)) as systems:
         for system in turns(systems, options.rounds):
             if isinstance(system, Holdover):
                 with writes(system, options.jobs) as written:
@@ -54,7 +54,7 @@ def _measure(factory: str, options: argparse.Namespace) -> Figures:
                 figures.add(system.name, written)
             else:
                 figures.add(system.name, run_round(system, options.jobs))
-    figures.compare_with_floor("sum")
+    figures.compare_with_baseline("sum")
     return figures
 
 

@@ -1,4 +1,4 @@
-"""Memory and connections of one worker that has many slow jobs at once, beside the floor's."""
+"""Memory and connections of one worker that has many slow jobs at once, beside the baseline's."""
 
 import argparse
 import itertools
@@ -10,7 +10,7 @@ from benchmarks.interrupts import run_command
 from benchmarks.load import gauges
 from benchmarks.load.agent import Plan
 from benchmarks.load.figures import Figures, positive
-from benchmarks.load.systems import FLOOR, STACKS, Holdover, System, start
+from benchmarks.load.systems import BASELINE, STACKS, Holdover, System, start
 from benchmarks.stack import Stack
 
 _TITLES = {
@@ -69,7 +69,7 @@ def main() -> int:
     options = parser.parse_args()
     figures = Figures()
     # One at a time and each afresh: PSS shares pages out, and a process keeps its peak.
-    for name in (FLOOR, *STACKS) * options.rounds:
+    for name in (BASELINE, *STACKS) * options.rounds:
         with Stack() as stack:
             figures.add(name, measure(start(name, stack, options.jobs), options.jobs))
     print(f"{options.jobs} jobs at once, of three tool calls and four model turns of 1 s.")

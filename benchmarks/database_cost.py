@@ -59,7 +59,7 @@ def server_pids(database: Database) -> list[int]:
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
-    """Of the processes' living threads, to the nanosecond."""
+    """The CPU time of the processes' living threads, to the nanosecond."""
     total = 0
     for pid in pids:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):

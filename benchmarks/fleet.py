@@ -16,7 +16,7 @@ HEARTBEAT_SECONDS = 5
 
 
 class Broker:
-    """Stands in for one that has `queued` new jobs."""
+    """Stands in for a broker that has `queued` new jobs."""
 
     def __init__(self, queued: int = 0) -> None:
         self.queued = queued

@@ -1,4 +1,4 @@
-"""Fills a ledger with a past, in SQL, which is some hundred times quicker than living it.
+"""Fills a ledger with old jobs in SQL, which is some hundred times quicker than running them.
 
 `busy` owns half of the finished operations and three open questions, `quiet` a quarter and none.
 `boss` approves a quarter of the questions. The agent `rare` ran only the oldest operations, and
@@ -28,7 +28,7 @@ def operation_id(number: int) -> str:
 
 
 def add_finished(database: Database, count: int) -> None:
-    """Numbers 1 to `count`. Every tenth had a question, which was answered."""
+    """Adds finished jobs 1 to `count`. Every tenth had a question, which was answered."""
     with database.engine.begin() as connection:
         connection.execute(
             tables.threads.insert(), {"thread": "long", "agent": "clerk", "user": "busy"}
@@ -78,7 +78,7 @@ def add_parked(database: Database, first: int, count: int) -> None:
 
 
 def add_sleeping(database: Database, first: int, count: int, agent: str) -> None:
-    """They wake in three days."""
+    """Adds jobs that wake in three days."""
     with database.engine.begin() as connection:
         rows = _Rows(connection, first, first + count - 1)
         end = rows.moment(days=3)

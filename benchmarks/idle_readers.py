@@ -23,7 +23,7 @@ async def median_get_ms(site: Site) -> float:
         await reader.read()
         seconds.append(time.perf_counter() - began)
         writer.close()
-        await asyncio.sleep(0.01)  # So that they span several of the listener's polls.
+        await asyncio.sleep(0.01)  # The requests then span several of the listener's polls.
     return statistics.median(seconds) * 1000
 
 
@@ -39,6 +39,7 @@ async def idle_cost(site: Site, pid: int, seconds: int) -> str:
 
 
 async def measure(site: Site, names: list[str], seconds: int) -> None:
+    server = site.serve()
     await median_get_ms(site)
     alone = await median_get_ms(site)
     streams = []
@@ -47,10 +48,10 @@ async def measure(site: Site, names: list[str], seconds: int) -> None:
         streams += await asyncio.gather(*(get(site.port, path, site.key) for path in paths))
     # An idle connection reports its transactions to PostgreSQL's count only after ten seconds.
     await asyncio.sleep(10)
-    print(f"{len(names):,} streams: {await idle_cost(site, site.server.popen.pid, seconds)}")
+    print(f"{len(names):,} streams: {await idle_cost(site, server.popen.pid, seconds)}")
     beside = await median_get_ms(site)
     print(f"A GET: {alone:.1f} ms alone, {beside:.1f} ms beside them ({beside / alone:.2f} times)")
-    site.server.kill()
+    server.kill()
     for _, writer in streams:
         writer.close()
     async with AsyncClient(site.client.config) as client:

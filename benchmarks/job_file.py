@@ -23,7 +23,7 @@ def write_jobs(file: Path, rows: int, threads: int) -> None:
 
 
 def measure(stack: Stack, file: Path) -> str:
-    """The whole command, with its start."""
+    """Times the whole command, including its start-up."""
     command = [sys.executable, "-m", "holdover", "submit", "--config", str(stack.config)]
     began = time.monotonic()
     with (stack.folder / "submit.log").open("a") as log:

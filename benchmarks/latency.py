@@ -1,4 +1,4 @@
-"""How soon an idle stack acts on a submit and on an answer, beside the floor."""
+"""How soon an idle stack acts on a submit and on an answer, beside the baseline."""
 
 import argparse
 import math
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from benchmarks.interrupts import run_command
 from benchmarks.load.agent import Plan
 from benchmarks.load.figures import Figures, positive
-from benchmarks.load.systems import FLOOR, STACKS, Holdover, System, start
+from benchmarks.load.systems import BASELINE, STACKS, Holdover, System, start
 from benchmarks.stack import Stack
 from holdover.broker.embedded import Transport
 from holdover.workers.celery.app import DEFAULT_CONCURRENCY
@@ -35,7 +35,7 @@ def sample(system: System) -> dict[str, float]:
 
 
 def _random_moment() -> float:
-    """Or the samples would fall into step with the embedded broker's polling."""
+    """Without a random pause, samples would fall into step with the embedded broker's polling."""
     time.sleep(random.uniform(0, Transport.polling_interval))
     return time.monotonic()
 
@@ -50,7 +50,7 @@ def main() -> int:
     parser.add_argument("--samples", type=positive, default=200, help="for each system (200)")
     options = parser.parse_args()
     figures = Figures()
-    for name in (FLOOR, *STACKS):
+    for name in (BASELINE, *STACKS):
         with Stack() as stack:
             system = start(name, stack, DEFAULT_CONCURRENCY)
             for _ in range(_WARM_UPS):

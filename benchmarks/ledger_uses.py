@@ -71,7 +71,7 @@ class FilledLedger:
         }
 
     def uses_with_backlog(self, queued: int) -> Uses:
-        """Queues the jobs, so it comes last."""
+        """This queues the jobs, so it must be measured last."""
         history.add_queued(self.ledger.database, self._finished + self._parked + 1, queued)
         self._broker.queued = queued
         if not self._stale:

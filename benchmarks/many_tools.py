@@ -17,7 +17,7 @@ _TITLES = {
     "listing": "listings in a round",
     "build": "graph builds in a round",
     "sum": "CPU per job in sum, ms",
-    "ratio": "times the floor's",
+    "ratio": "times the baseline's",
     "change": "seconds until a new tool is in the graph",
 }
 
@@ -56,8 +56,8 @@ def main() -> int:
         for added in range(1, options.changes + 1):
             for name, seconds in add_a_tool(stacks, _TOOLS + added).items():
                 figures.add(name, {"change": seconds})
-    figures.compare_with_floor("sum")
-    print(f"{_TOOLS} tools. The floor lists them once, at its start, and never sees a change.")
+    figures.compare_with_baseline("sum")
+    print(f"{_TOOLS} tools. The baseline lists them once, at its start, and never sees a change.")
     print("Each change but the first comes just after a listing, which is the worst moment.")
     print(f"Median (range) of {options.rounds} rounds of {options.jobs} jobs.\n")
     print(figures.table(_TITLES))

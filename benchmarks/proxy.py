@@ -13,7 +13,7 @@ from tests.support.processes import accepts, free_port, until
 
 
 class Proxy:
-    """It has a process of its own, so that a busy benchmark does not delay the traffic."""
+    """The proxy has a process of its own, so that a busy benchmark does not delay the traffic."""
 
     def __init__(self, stack: Stack, name: str, upstreams: Sequence[int]) -> None:
         self.port = free_port()
@@ -29,7 +29,7 @@ class Proxy:
         self._process.send(signal.SIGUSR2)
 
     def silence_all(self) -> None:
-        """So do all connections, new ones too."""
+        """All connections, new ones too, stay open and pass nothing on, until the next cut."""
         self._process.send(signal.SIGHUP)
 
 

@@ -45,7 +45,7 @@ def index_name(database):
 
 
 def fill(tx, name, count, numbers):
-    """Past the store, whose `put` would take minutes."""
+    """Writes the rows directly, as the store's `put` would take minutes."""
     texts = [f"memory {n} " * 10 for n in numbers]
     made = unit_vectors(embed(texts), len(texts), DIMS)
     for n, text, vector in zip(numbers, texts, made, strict=True):

@@ -69,6 +69,7 @@ def main() -> None:
     jobs, tokens = options.jobs, options.seconds * TOKENS_PER_SECOND
     with Stack() as stack:
         site, port = Site(stack), free_port()
+        server = site.serve()
         worker = stack.worker("w1", "--concurrency", str(jobs))
         bare = stack.spawn("bare", "benchmarks.streams.agent", port)
         bare.wait_for_port(port)
@@ -78,17 +79,17 @@ def main() -> None:
         ratios = []
         for number in range(options.rounds):
             used = meter(server=lambda: process_seconds([bare.popen.pid]))
-            floor = report(
+            baseline = report(
                 "bare", asyncio.run(through_bare_route(port, jobs, tokens)), tokens, used()
             )
             used = meter(
                 worker=lambda: process_seconds([worker.popen.pid]),
-                server=lambda: process_seconds([site.server.popen.pid]),
+                server=lambda: process_seconds([server.popen.pid]),
                 database=site.database_seconds,
                 broker=lambda: process_seconds([site.redis.process.popen.pid]),
             )
             streams = asyncio.run(through_holdover(site, f"round{number}", jobs, tokens))
-            ratios.append(report("holdover", streams, tokens, used()) / floor)
+            ratios.append(report("holdover", streams, tokens, used()) / baseline)
         print(f"Times the bare route's CPU: {spread(ratios)}")
 
 

@@ -41,7 +41,7 @@ SEARCHES = {
 
 
 def fill(tx, numbers):
-    """Past `threads.create`, which takes several statements for each."""
+    """Writes the rows directly, as `threads.create` takes several statements for each."""
     for n in numbers:
         name, user, at = str(uuid.uuid4()), f"user-{n // 20}", tx.after(n / 1000)
         metadata = {"graph_id": "other" if n % 2 else "chat", "ticket": n, "owner": user}

@@ -1,1 +1,1 @@
-"""One workload, on Holdover and on its floor, for the benchmarks of cost and speed. Linux only."""
+"""One workload, on Holdover and on the baseline, for the benchmarks of cost and speed."""

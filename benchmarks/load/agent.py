@@ -26,7 +26,7 @@ class Plan:
     tool: str = "record"
     calls: int = 3
     turn_seconds: float = 0
-    # Of random text. With 0, a result is one word.
+    # A result is random text. With 0, a result is one word.
     result_bytes: int = 0
     # The model then keeps its slot until a file with the job's name appears beside the log.
     is_held: bool = False
@@ -38,7 +38,7 @@ class Plan:
 class Planned(Scripted):
     log: Log
     folder: Path
-    # By the server's name for a tool. Holdover puts a prefix before it, and the floor does not.
+    # By the server's name for a tool. Holdover puts a prefix before it, and the baseline does not.
     tool_names: dict[str, str]
     # Calls that it makes before those of the plan.
     opening: Sequence[dict[str, Any]] = ()

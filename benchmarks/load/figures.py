@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from benchmarks.load.systems import FLOOR
+from benchmarks.load.systems import BASELINE
 
 
 def positive(text: str) -> int:
@@ -30,8 +30,8 @@ class Figures:
     def of(self, system: str, measure: str) -> list[float]:
         return self._samples[system][measure]
 
-    def compare_with_floor(self, measure: str) -> None:
-        self.compare(measure, FLOOR, "ratio")
+    def compare_with_baseline(self, measure: str) -> None:
+        self.compare(measure, BASELINE, "ratio")
 
     def compare(self, measure: str, base: str, name: str) -> None:
         """Adds the measure `name`: the ratio of each round to that of `base` in the same round."""

@@ -9,7 +9,7 @@ from typing import Literal
 
 
 def cpu_seconds(pid: int) -> float:
-    """With its children, living and dead: PostgreSQL has one for each connection."""
+    """CPU time, including children, living and dead: PostgreSQL has one for each connection."""
     # What clock_getcpuclockid gives. Ticks would be too coarse for a broker's share.
     total = time.clock_gettime(~pid << 3 | 2)
     total += sum(map(int, _stat(pid)[13:15])) / os.sysconf("SC_CLK_TCK")
@@ -45,5 +45,5 @@ def open_files(pid: int) -> list[str]:
 
 
 def _stat(pid: int) -> list[str]:
-    """From the state on, as the name before it may hold spaces."""
+    """The fields from the process's state on, as the name before that may hold spaces."""
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()

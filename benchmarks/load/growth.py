@@ -14,7 +14,7 @@ class Growth:
 
 
 def growth(samples: Sequence[float], allowance: float) -> Growth:
-    """Against the higher of the first two quarters: pools fill in the first, and may dip later."""
+    """Compares with the higher of the first two quarters, as pools fill and may then dip."""
     edges = [len(samples) * part // 4 for part in range(5)]
     quarters = [statistics.median(samples[start:end]) for start, end in itertools.pairwise(edges)]
     return Growth(quarters, max(samples), is_level=quarters[3] - max(quarters[:2]) <= allowance)

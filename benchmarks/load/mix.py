@@ -102,7 +102,7 @@ class Mix:
         return [self._client.status(job) for job in self._open if job not in busy]
 
     def _look_after(self, operation: Operation) -> bool:
-        """Whether it has ended."""
+        """Returns whether the job has ended."""
         job = operation.operation_id
         kind = self._open[job]
         for question in operation.questions:

@@ -17,7 +17,7 @@ BREAK, STUMBLE = "a final error", "a passing error"
 
 
 class Listed(Scripted):
-    # The jobs that have stumbled and not yet come back.
+    # The jobs whose model has failed, and that have not been tried again yet.
     stumbled: set[str]
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from benchmarks.load.agent import MCP_AGENT, Plan
 from benchmarks.load.gauges import cpu_seconds
-from benchmarks.load.systems import FLOOR, STACKS, System, start
+from benchmarks.load.systems import BASELINE, STACKS, System, start
 from benchmarks.stack import Stack
 
 CONCURRENCY = 32
@@ -19,12 +19,12 @@ T = TypeVar("T")
 
 @contextlib.contextmanager
 def warm_systems(
-    tools: int = 2, factory: str = MCP_AGENT, floors: Sequence[str] = (FLOOR,)
+    tools: int = 2, factory: str = MCP_AGENT, baselines: Sequence[str] = (BASELINE,)
 ) -> Iterator[list[System]]:
     with contextlib.ExitStack() as stacks:
         systems = [
             start(name, stacks.enter_context(Stack()), CONCURRENCY, tools, factory)
-            for name in (*floors, *STACKS)
+            for name in (*baselines, *STACKS)
         ]
         for system in systems:
             system.run(CONCURRENCY, Plan())

@@ -1,4 +1,4 @@
-"""What is compared: the floor and Holdover's two stacks, each with an MCP server of its own."""
+"""What is compared: the baseline and Holdover's two stacks, each with an MCP server of its own."""
 
 import itertools
 import socket
@@ -15,8 +15,8 @@ from holdover import Operation, Status
 from tests.support.processes import PATIENCE_SECONDS, Process, free_port
 from tests.support.services import Postgres
 
-FLOOR, SERVERS, EMBEDDED = "floor", "Redis + PostgreSQL", "embedded"
-IN_MEMORY = "floor with InMemorySaver"
+BASELINE, SERVERS, EMBEDDED = "baseline", "Redis + PostgreSQL", "embedded"
+IN_MEMORY = "baseline with InMemorySaver"
 STACKS = (SERVERS, EMBEDDED)
 
 T = TypeVar("T")
@@ -94,15 +94,15 @@ def connect(stack: Stack, process: Process, port: int) -> socket.socket:
     return connection
 
 
-class Floor(System):
+class Baseline(System):
     def __init__(
         self, name: str, stack: Stack, concurrency: int, tools: int, factory: str = MCP_AGENT
     ) -> None:
         super().__init__(name, stack, tools)
         port = free_port()
         self.worker = stack.spawn(
-            "floor",
-            "benchmarks.load.floor",
+            "baseline",
+            "benchmarks.load.baseline",
             port,
             self._url,
             concurrency,
@@ -168,5 +168,5 @@ class Holdover(System):
 def start(
     name: str, stack: Stack, concurrency: int, tools: int = 2, factory: str = MCP_AGENT
 ) -> System:
-    system = Holdover if name in STACKS else Floor
+    system = Holdover if name in STACKS else Baseline
     return system(name, stack, concurrency, tools, factory)

@@ -14,7 +14,7 @@ from benchmarks.interrupts import run_command
 from benchmarks.load.agent import Plan
 from benchmarks.load.figures import Figures, positive
 from benchmarks.load.rounds import CONCURRENCY, run_round, turns
-from benchmarks.load.systems import FLOOR, Holdover, System, start
+from benchmarks.load.systems import BASELINE, Holdover, System, start
 from benchmarks.peers import environment
 from benchmarks.peers.systems import Aegra, Dbos, HoldoverApi, TunedCelery
 from benchmarks.stack import CHECKOUT, Stack
@@ -33,7 +33,7 @@ _WORKLOADS = {
 }
 _HOLDOVER = "Holdover"
 _SYSTEMS: dict[str, tuple[str, Callable[[str, Stack, int], System]]] = {
-    "floor": (FLOOR, start),
+    "baseline": (BASELINE, start),
     "holdover": (_HOLDOVER, Holdover),
     "api": ("Holdover, Agent Server's API", HoldoverApi),
     "celery": ("Celery, tuned", TunedCelery),
@@ -42,7 +42,7 @@ _SYSTEMS: dict[str, tuple[str, Callable[[str, Stack, int], System]]] = {
 }
 _TITLES = {
     "sum": "CPU per job, ms",
-    "ratio": "times the floor's",
+    "ratio": "times the baseline's",
     "versus": "times Holdover's",
     "rate": "jobs per second",
 }
@@ -64,7 +64,7 @@ def main() -> int:
     ours, theirs = map(environment.python_version, (sys.executable, environment.PYTHON))
     print(f"Median (range) of {options.rounds} rounds. Each gets a round's jobs in bulk if it can.")
     print("CPU is that of the worker, the API, the database and the broker together.")
-    print(f"The floor and Holdover run on {ours}, and the peers on {theirs}.", flush=True)
+    print(f"The baseline and Holdover run on {ours}, and the peers on {theirs}.", flush=True)
 
     results = {}
     with contextlib.ExitStack() as stacks:
@@ -89,7 +89,7 @@ def _measure(systems: Sequence[System], plan: Plan, jobs: int, rounds: int) -> F
     figures = Figures()
     for system in turns(systems, rounds):
         figures.add(system.name, run_round(system, jobs, plan, in_bulk=True))
-    figures.compare_with_floor("sum")
+    figures.compare_with_baseline("sum")
     figures.compare("sum", _HOLDOVER, "versus")
     return figures
 

@@ -28,7 +28,7 @@ _SHARED = [
 
 
 def install(python: str) -> None:
-    """`python` is a version or a path. Quick if nothing has changed since the last time."""
+    """`python` is a version or a path. A repeat is quick if nothing has changed."""
     uv = shutil.which("uv", path=os.pathsep.join([f"{CHECKOUT}/.tools/bin", *os.get_exec_path()]))
     if uv is None:
         sys.exit("uv is not installed. Run `make install`.")

@@ -85,7 +85,7 @@ class Dbos(_Peer):
     def __init__(self, name: str, stack: Stack, concurrency: int) -> None:
         super().__init__(name, stack)
         del self.services["broker"]
-        # It fills free slots only when it polls, so it gets twice as many.
+        # DBOS fills free slots only when it polls, so it gets twice as many slots.
         command = environment.command("dbos_worker", 2 * concurrency)
         self.worker = stack.run("worker", command, self._variables)
         self.first("ready", "")

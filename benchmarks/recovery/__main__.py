@@ -13,7 +13,7 @@ from benchmarks.stack import Stack
 
 _STACKS = {"embedded": "embedded", "servers": "Redis + PostgreSQL"}
 _KILL_TARGET_SECONDS = {"embedded": 0.5, "servers": 1}
-# For a freeze, beyond the lease.
+# After a freeze, this counts from the end of the lease.
 _FREEZE_TARGET_SECONDS = 2
 
 

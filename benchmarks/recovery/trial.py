@@ -1,4 +1,4 @@
-"""Two workers with default settings, of which the one that holds a job is struck."""
+"""Two workers with default settings, of which the one that holds a job is killed or frozen."""
 
 import itertools
 import json
@@ -52,7 +52,7 @@ class Trial:
         self._client.submit("agent", prompt, operation_id=job)
         until(lambda: self._requests(job), f"the call of {job}")
         victim = self._workers.pop(str(self._client.status(job).worker))
-        # Otherwise each blow would fall at the same point of those cycles.
+        # Otherwise each signal would fall at the same point of those cycles.
         time.sleep(random.uniform(0, _CYCLE_SECONDS[blow]))
         struck_at = time.time()
         victim.send(blow)

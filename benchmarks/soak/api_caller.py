@@ -24,7 +24,7 @@ class Stopped(Exception):
 
 
 class Refused(Exception):
-    """The API has answered with an error that does not pass."""
+    """The API has answered with a permanent error."""
 
     def __init__(self, response: httpx.Response) -> None:
         request, self.status = response.request, response.status_code
@@ -66,7 +66,7 @@ class ApiCaller:
             return json.loads(response.read())
 
     def call(self, path: str, body: dict[str, Any] | None = None) -> Any:
-        """For a request that is safe to repeat."""
+        """Sends a request until it gets through. The request must be safe to repeat."""
         return self.persist(lambda: self.send(path, body))
 
     def events(self, path: str, after: str | None) -> Iterator[Event]:
@@ -74,6 +74,9 @@ class ApiCaller:
         with self._opened("GET", path, headers=headers, timeout=_READ_SECONDS) as response:
             fields: dict[str, str] = {}
             for line in response.iter_lines():
+                self.pause(
+                    0
+                )  # Keep-alive comments would hold this thread after the soak has ended.
                 if line:
                     name, _, value = line.partition(":")
                     fields[name] = fields.get(name, "") + value.strip()

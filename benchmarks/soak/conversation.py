@@ -44,7 +44,7 @@ class Conversation:
         self._wait()
 
     def _stream(self) -> None:
-        """What it reads in pieces must be what a later reader gets in one."""
+        """Reads the stream in pieces, which must add up to what a later reader gets at once."""
         path = f"{self._path}/runs/{self._begin(stream_mode=['values', 'updates'])}/stream"
         pieces: list[Event] = []
 
@@ -73,7 +73,7 @@ class Conversation:
         self._wait()
 
     def _edit(self) -> None:
-        """The prompt is replaced by its like, so the same calls follow."""
+        """The prompt is replaced by an equal one, so the same calls follow."""
         self._run()
         update = {"values": self._input, "as_node": "__start__"}
         self._api.call(
@@ -117,7 +117,7 @@ class Conversation:
         return str(self._api.persist(attempt)["run_id"])
 
     def _wait(self) -> None:
-        """Past any interrupts, which the traffic answers."""
+        """Waits through any interrupts, which the traffic answers."""
         while (status := self._api.call(self._path)["status"]) not in ("idle", "error"):
             if status == "busy":
                 newest = self._api.call(f"{self._path}/runs?limit=1")[0]

@@ -77,7 +77,7 @@ def _take_no_writes(scene: Scene) -> None:
 
 
 def _leave_submit_uncommitted(scene: Scene) -> bool:
-    """On the thread of a job that is running. The application rolls it back in the end."""
+    """Leaves a submit open on a running job's thread, and rolls it back in the end."""
     world = scene.world
     with contextlib.suppress(Unavailable, psycopg.OperationalError):
         for job in world.client.list(status=Status.RUNNING):
@@ -101,7 +101,7 @@ def _crash_postgres(scene: Scene) -> None:
         scene.world.postgres.start()
 
 
-# One that returns False has found nothing to hit, and is tried again.
+# A fault that returns False has found nothing to hit, and is tried again.
 FAULTS: dict[str, Callable[[Scene], bool | None]] = {
     "worker killed": lambda scene: scene.world.fleet.kill(scene.worker),
     "worker terminated": lambda scene: scene.world.fleet.terminate(scene.worker),
@@ -125,6 +125,6 @@ _DECK = [*FAULTS, "worker killed"]
 
 
 def deal(count: int, chance: random.Random) -> list[str]:
-    """From shuffled decks, so that a short soak has faults of every kind."""
+    """Deals faults from shuffled decks, so that a short soak has faults of every kind."""
     decks = (chance.sample(_DECK, len(_DECK)) for _ in range(count // len(_DECK) + 1))
     return [name for deck in decks for name in deck][:count]

@@ -18,7 +18,7 @@ class _Member:
     process: Fork
     is_leaving: bool = False
     thaws_at: float | None = None
-    # From when until when. One that lasts has no end yet.
+    # The start and the end of each freeze. A freeze that still lasts has no end.
     freezes: list[tuple[float, float]] = field(default_factory=list)
 
 

@@ -44,7 +44,7 @@ class Job:
     server: Server
     turns: tuple[tuple[Call, ...], ...]
     thread: str | None = None
-    # With one, the job is all the operations on its thread.
+    # With a script, the job is all the operations on its thread.
     script: Script | None = None
 
     @property
@@ -98,12 +98,12 @@ def children_of(call: Call) -> list[Job]:
 
 
 def nap_seconds(item: str) -> float:
-    """Some end before the job has parked, and some outlast a lease."""
+    """Some sleeps end before the job has parked, and some outlast a lease."""
     return random.Random(item).choice([0.05, 1, LEASE_SECONDS + 1])
 
 
 def signals_of(item: str) -> list[str]:
-    """The data of those that `listen` takes, in order."""
+    """The data of the signals that `listen` takes, in order."""
     return [f"{item} first", f"{item} second"]
 
 

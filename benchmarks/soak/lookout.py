@@ -12,7 +12,7 @@ from benchmarks.soak.standstills import Look, Sighting, Standstills
 from benchmarks.soak.world import World
 
 _PAUSE_SECONDS = 0.25
-# A parked job is due once its wait is over. Until then it stands still by right.
+# A parked job is due once its wait is over. Until then it is meant to stand still.
 _HAS_SIGNAL = """EXISTS (
     SELECT FROM holdover_signals s, json_array_elements(o.waiting_for::json) w
     WHERE s.operation_id = o.operation_id AND s.taken_in IS NULL AND s.name = w->>'name'
@@ -38,7 +38,7 @@ _JOBS = f"""
         OR o.status = 'waiting' AND (o.wake_at <= now() OR {_HAS_SIGNAL} OR {_HAS_CHILDREN_BACK})
     GROUP BY o.operation_id, o.agent, o.status
 """
-# Those that renew their leases on time, and have most of their slots free.
+# The workers that renew their leases on time, and have most of their slots free.
 _IDLE_WORKERS = """
     SELECT name FROM holdover_workers w
     WHERE status = 'alive' AND seen_at > now() - %s * interval '1 second'

@@ -21,7 +21,7 @@ _OF_ANY_WORKER = {
 
 @dataclass(frozen=True)
 class Landing:
-    """Of a fault. Times are on the wall clock, which the ledger uses."""
+    """When and where a fault landed. Times are on the wall clock, which the ledger uses."""
 
     fault: str
     worker: str

@@ -29,7 +29,7 @@ class Person:
         self.doubted: set[str] = set()
 
     def reply_to(self, question: Question, job: Job | None) -> Reply | None:
-        """None while it is too early to tell. A child has no `job`."""
+        """Returns None while it is too early to tell. A child has no `job`."""
         if job and job.repeats_steps and question.request_type == "approval":
             # The steps left behind had used this tool. The judge sees it if the call is a repeat.
             self.replies[question.question_id] = "accept", {}

@@ -23,7 +23,7 @@ class Signaller:
         ]
 
     def send_next(self, operation: Operation, item: str) -> None:
-        """Those before it go again first, under their keys, which must change nothing."""
+        """First sends the earlier signals again, under their keys, which must change nothing."""
         for data in signals_of(item)[: self._sent[item] + 1]:
             self._client.signal(operation.operation_id, item, data, key=data)
         self._sent[item] += 1

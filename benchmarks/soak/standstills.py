@@ -9,7 +9,7 @@ _LONGEST_GAP_SECONDS = 1
 
 @dataclass(frozen=True)
 class Sighting:
-    """Of a job that is running, or due."""
+    """One look at a job that is running or due."""
 
     # The number of its last event. The soak's nodes take no time, so any progress makes one.
     event: int

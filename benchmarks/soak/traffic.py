@@ -33,7 +33,7 @@ class Traffic:
         self._stop = stop
         self._api = ApiCaller(world.api.address, world.key, stop)
         self._resumer = Resumer(self._api)
-        # Those that are still going on, by the job's name.
+        # The conversations that have not ended, by the job's name.
         self._conversations: dict[str, Future[None]] = {}
         # By thread.
         self._scripted: dict[str | None, Job] = {}
@@ -63,11 +63,11 @@ class Traffic:
                 self._stop.set()  # The conversations would otherwise wait for answers for ever.
 
     def job_of(self, operation: Operation) -> Job | None:
-        """None for a child, and for what a fault has submitted."""
+        """Returns None for a child, and for what a fault has submitted."""
         return self._scripted.get(operation.thread) or self.accepted.get(operation.operation_id)
 
     def name_of(self, operation: Operation) -> str:
-        """What the judge calls it."""
+        """The name by which the judge knows the operation."""
         return (self.job_of(operation) or operation).operation_id
 
     def _step(self, pool: ThreadPoolExecutor, talkers: ThreadPoolExecutor) -> None:
@@ -126,7 +126,7 @@ class Traffic:
             Conversation(job, self._api, self._client, self._seed).play()
 
     def _resume_twice(self, job: Job, question: Question, reply: Reply) -> None:
-        """At once, as after a double click."""
+        """Sends two resumes at once, as a double click would."""
         with self._noting_errors(job), ThreadPoolExecutor(2) as clicks:
             if self._resumer.can_resume(job, question):
                 list(clicks.map(lambda _: self._resumer.resume(job, question, reply), range(2)))

@@ -9,11 +9,12 @@ from pathlib import Path
 from benchmarks.database_cost import server_pids, transactions
 from benchmarks.stack import Stack
 from holdover.ledger.connection.database import Database
-from tests.support.processes import free_port
+from tests.support.processes import Process, free_port
 
 
 class Site:
     def __init__(self, stack: Stack) -> None:
+        self._stack = stack
         postgres, self.redis = stack.start_services()
         self.client = stack.configure(
             {
@@ -26,8 +27,10 @@ class Site:
         stack.close_at_exit(self.database.close)
         self.key = stack.operator_key()
         self.port = free_port()
-        self.server = stack.serve(self.port)
         self.postmaster = postgres.process.popen.pid
+
+    def serve(self) -> Process:
+        return self._stack.serve(self.port)
 
     def database_seconds(self) -> float:
         return process_seconds([self.postmaster, *server_pids(self.database)])

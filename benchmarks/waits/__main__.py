@@ -44,7 +44,7 @@ class Bench:
         stack.close_at_exit(self.database.close)
 
     def worker(self, *agents: str) -> int:
-        """Its process ID, once it is ready."""
+        """Starts a worker, and returns its process ID once it is ready."""
         worker = self._stack.worker(agents[0], "--agents", ",".join(agents))
         until(lambda: "worker ready" in worker.output, "the worker")
         return worker.popen.pid
@@ -86,7 +86,7 @@ def _idle(bench: Bench, worker: int, rounds: int) -> list[str]:
 
 
 def _lateness(bench: Bench) -> Sequence[float]:
-    """Their ends are spread over seven seconds, so they meet every phase of the sweep."""
+    """The sleeps' ends are spread over seven seconds, so they meet every phase of the sweep."""
     first = time.time() + 8
     jobs = [
         bench.client.submit("sleeper", input={"until": first + 0.07 * n}).operation_id
@@ -106,7 +106,10 @@ def sleepers(bench: Bench, options: argparse.Namespace) -> bool:
     _row(0, *_idle(bench, worker, options.rounds))
     history.add_sleeping(bench.database, 1, options.sleepers, "sleeper")
     with bench.database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as server:
-        for chore in ("VACUUM ANALYZE", "CHECKPOINT"):  # Or they would run during the samples.
+        for chore in (
+            "VACUUM ANALYZE",
+            "CHECKPOINT",
+        ):  # Otherwise they would run during the samples.
             server.execute(text(chore))
     _row(f"{options.sleepers:,}", *_idle(bench, worker, options.rounds))
     late = _lateness(bench)

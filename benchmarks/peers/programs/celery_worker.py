@@ -30,7 +30,7 @@ async def _durable_agent() -> Any:
 
 async def _run(agent: Any, job: str, prompt: str) -> None:
     config = {"configurable": {"thread_id": job}}
-    # A message that is delivered again goes on from the last checkpoint.
+    # A message that is delivered again continues from the last checkpoint.
     is_new = await agent.checkpointer.aget_tuple(config) is None
     given = {"messages": [("user", prompt)]} if is_new else None
     await agent.ainvoke(given, config, durability="sync")

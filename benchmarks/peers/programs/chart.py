@@ -25,7 +25,7 @@ _STYLE = {
 def _panel(axes: Axes, title: str, samples: dict[str, list[float]]) -> None:
     medians = [statistics.median(each) for each in samples.values()]
     colours = [_OURS if name.startswith("Holdover") else _THEIRS for name in samples]
-    names = ["The floor: nothing stored" if name == "floor" else name for name in samples]
+    names = ["The baseline: nothing stored" if name == "baseline" else name for name in samples]
     axes.bar_label(axes.barh(names, medians, height=0.66, color=colours), fmt="%.0f", padding=4)
     axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
     axes.set(xticks=[], xlim=(0, 1.15 * max(medians)), ylim=(len(names) - 0.5, -0.5))

@@ -17,7 +17,7 @@ _sessions = contextlib.AsyncExitStack()
 
 
 async def mcp_tools() -> list[BaseTool]:
-    """All jobs share one MCP client, as they do on the floor."""
+    """All jobs share one MCP client, as they do in the baseline."""
     adapter = await _sessions.enter_async_context(MCPAdapter(os.environ["MCP_URL"]))
     return await adapter.list_tools()
 

@@ -1,6 +1,6 @@
 """The agent on LangChain's own MCP adapter, with no durability and nothing tuned.
 
-python -m benchmarks.load.floor PORT SERVER_URL CONCURRENCY FACTORY [--in-memory]
+python -m benchmarks.load.baseline PORT SERVER_URL CONCURRENCY FACTORY [--in-memory]
 Each line sent to PORT is a prompt. With --in-memory, LangGraph's own saver keeps each step.
 """
 
@@ -40,7 +40,9 @@ async def serve(port: int, url: str, concurrency: int, factory: str, saves: bool
 async def _run_and_save(agent: Any, given: dict[str, Any]) -> None:
     thread_id = str(uuid.uuid4())
     await agent.ainvoke(given, {"configurable": {"thread_id": thread_id}}, durability="sync")
-    agent.checkpointer.delete_thread(thread_id)  # Or later rounds would pay for earlier ones.
+    agent.checkpointer.delete_thread(
+        thread_id
+    )  # Otherwise later rounds would pay for earlier ones.
 
 
 if __name__ == "__main__":
