@@ -100,12 +100,12 @@ def test_the_manuals_examples(run, fake_worker, folder):
     def typed(words, page="submitting"):
         return run(*shlex.split(shown(words, page), comments=True)[1:], "--json").json
 
-    (folder / "jobs.csv").write_text(shown("order-18"))
+    (folder / "jobs.csv").write_text(shown("order-32"))
     assert typed("- for stdin", "job-files") == {"new": 2, "existing": 0}
-    assert run("submit", "--file", "-", stdin=shown("order-19").encode()).code == 0
-    claim = fake_worker.claim("order-19")
+    assert run("submit", "--file", "-", stdin=shown("order-33").encode()).code == 0
+    claim = fake_worker.claim("order-33")
     assert {"input": claim.input, "context": claim.context}.items() <= (
-        json.loads(shown("order-19")).items()
+        json.loads(shown("order-33")).items()
     )
     assert fake_worker.claim(typed("--context")["operation_id"]).context == {"region": "eu"}
     run("submit", "clerk", "Answer the first mail", "--thread", "inbox-7", "--id", "mail-1")
