@@ -40,9 +40,8 @@ async def serve(port: int, url: str, concurrency: int, factory: str, saves: bool
 async def _run_and_save(agent: Any, given: dict[str, Any]) -> None:
     thread_id = str(uuid.uuid4())
     await agent.ainvoke(given, {"configurable": {"thread_id": thread_id}}, durability="sync")
-    agent.checkpointer.delete_thread(
-        thread_id
-    )  # Otherwise later rounds would pay for earlier ones.
+    # Otherwise later rounds would pay for earlier ones.
+    agent.checkpointer.delete_thread(thread_id)
 
 
 if __name__ == "__main__":

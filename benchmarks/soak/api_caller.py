@@ -74,9 +74,7 @@ class ApiCaller:
         with self._opened("GET", path, headers=headers, timeout=_READ_SECONDS) as response:
             fields: dict[str, str] = {}
             for line in response.iter_lines():
-                self.pause(
-                    0
-                )  # Keep-alive comments would hold this thread after the soak has ended.
+                self.pause(0)  # Keep-alives would hold this thread after the soak has ended.
                 if line:
                     name, _, value = line.partition(":")
                     fields[name] = fields.get(name, "") + value.strip()

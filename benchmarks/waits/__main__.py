@@ -106,10 +106,8 @@ def sleepers(bench: Bench, options: argparse.Namespace) -> bool:
     _row(0, *_idle(bench, worker, options.rounds))
     history.add_sleeping(bench.database, 1, options.sleepers, "sleeper")
     with bench.database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as server:
-        for chore in (
-            "VACUUM ANALYZE",
-            "CHECKPOINT",
-        ):  # Otherwise they would run during the samples.
+        # These chores would otherwise run during the samples.
+        for chore in ("VACUUM ANALYZE", "CHECKPOINT"):
             server.execute(text(chore))
     _row(f"{options.sleepers:,}", *_idle(bench, worker, options.rounds))
     late = _lateness(bench)
