@@ -15,6 +15,13 @@ x-holdover: &holdover
   init: true # Passes signals on, and reaps what stdio servers leave behind.
   cap_drop: [ALL]
 
+x-nginx: &nginx
+  <<: *service
+  image: nginxinc/nginx-unprivileged:1.28.0-alpine
+  volumes:
+    - ./nginx:/config:ro
+  cap_drop: [ALL]
+
 x-settings: &settings
   DATABASE_URL: &database postgresql://holdover:${LEDGER_PASSWORD:?run ./make-env.sh}@postgres:5432/holdover
   BROKER_URL: &broker redis://:${REDIS_PASSWORD:?run ./make-env.sh}@redis:6379/0
@@ -90,16 +97,31 @@ services:
 
   api:
     <<: *holdover
-    command: holdover serve --address 0.0.0.0 --monitoring-address 0.0.0.0 --monitoring-port 9470
+    command: >-
+      holdover serve --address 0.0.0.0 --port 8470
+      --monitoring-address 0.0.0.0 --monitoring-port 9470
     environment:
       <<: *settings
-    ports: ["127.0.0.1:8470:8470"]
+    deploy:
+      replicas: ${API_REPLICAS:-2}
     depends_on:
       migrate: { condition: service_completed_successfully }
       redis: { condition: service_healthy }
     healthcheck:
       <<: *check
       test: [CMD, python, /opt/probe.py, "http://127.0.0.1:8470/ready"]
+
+  # The API's replicas behind one address. It is apart from `nginx`, so that people's streams can
+  # never take the connections that tool calls need.
+  proxy:
+    <<: *nginx
+    command: [nginx, -c, /config/api.conf, -g, daemon off;]
+    ports: ["127.0.0.1:8470:8470"]
+    depends_on:
+      api: { condition: service_healthy }
+    healthcheck:
+      <<: *check
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:8470/ready"]
 
   flower:
     <<: *holdover
@@ -135,13 +157,10 @@ services:
       <<: *check
       test: [CMD, python, /opt/probe.py, "http://127.0.0.1:8000/health"]
 
+  # The MCP server's replicas behind one address.
   nginx:
-    <<: *service
-    image: nginxinc/nginx-unprivileged:1.28.0-alpine
-    command: [nginx, -c, /config/nginx.conf, -g, daemon off;]
-    volumes:
-      - ./nginx:/config:ro
-    cap_drop: [ALL]
+    <<: *nginx
+    command: [nginx, -c, /config/mcp.conf, -g, daemon off;]
     # The image stops by SIGQUIT, which lets calls in flight finish.
     stop_grace_period: 40s
     depends_on:

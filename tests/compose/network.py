@@ -5,8 +5,17 @@ import random
 import socket
 import socketserver
 import struct
+import sys
 import threading
 from collections import defaultdict
+from pathlib import Path
+
+
+def has_connection(address, port):
+    """Whether the server at this address has a connection open."""
+    number = int.from_bytes(socket.inet_aton(address), sys.byteorder)
+    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
+    return any((row[1], row[3]) == (f"{number:08X}:{port:04X}", "01") for row in rows)
 
 
 class Network:

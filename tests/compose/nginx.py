@@ -1,6 +1,7 @@
 """nginx on the files in compose/nginx, without root, as in its container."""
 
 import os
+import re
 import shutil
 import socket
 import tempfile
@@ -17,7 +18,7 @@ def accepts(address, port):
 
 
 class Nginx(Process):
-    def __init__(self, command, address, resolver):
+    def __init__(self, service, address, resolver):
         # Not under pytest's folder, which is closed to others when root runs the tests.
         self.folder = Path(tempfile.mkdtemp(prefix="holdover-nginx-"))
         for file in (ROOT / "compose/nginx").iterdir():
@@ -27,11 +28,12 @@ class Nginx(Process):
         if user := "nobody" if os.geteuid() == 0 else None:
             shutil.chown(self.folder, user)
             shutil.chown(log, user)
-        words = [word.replace("/config", str(self.folder)) for word in command[1:]]
+        words = [word.replace("/config", str(self.folder)) for word in service["command"][1:]]
         # Debian puts it where only root's PATH leads.
         nginx = shutil.which("nginx", path="/usr/sbin") or program("nginx", "nginx")
         super().__init__([nginx, *words], log, user=user)
-        until(lambda: self.popen.poll() is not None or accepts(address, 8080), "nginx")
+        port = int(re.search(r":(\d+)/", service["healthcheck"]["test"][-1])[1])
+        until(lambda: self.popen.poll() is not None or accepts(address, port), "nginx")
         assert self.popen.poll() is None, self.output
 
     def kill(self):

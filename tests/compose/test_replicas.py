@@ -40,7 +40,7 @@ class Replicas:
 @pytest.fixture
 def replicas(project, network, services):
     address = network.join("nginx")
-    nginx = Nginx(services["nginx"]["command"], address, network.resolver)
+    nginx = Nginx(services["nginx"], address, network.resolver)
     made = Replicas(project, network, address)
     yield made
     project.stop_host()

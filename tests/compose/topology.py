@@ -5,6 +5,7 @@ import os
 import re
 import secrets
 import shlex
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from tests.compose.nginx import Nginx, accepts
 from tests.support.processes import Process, until
 from tests.support.project import ROOT
 from tests.support.services import program
+
+_PUBLISHED = "http://127.0.0.1:8470"
 
 
 @dataclass
@@ -45,6 +48,12 @@ class Topology:
     def url(self, service, port):
         return f"http://{self.of(service)[0].address}:{port}"
 
+    @property
+    def public_url(self):
+        """Where the host's port 8470 leads."""
+        (name,) = [name for name, each in self.services.items() if "8470" in str(each.get("ports"))]
+        return self.url(name, 8470)
+
     def up(self):
         """All of a service's containers start at once, when those that it depends on are ready."""
         graph = {name: each.get("depends_on", {}) for name, each in self.services.items()}
@@ -58,8 +67,20 @@ class Topology:
             for each in starting:
                 self._start(each)
             for each in starting:
-                self._wait_for(each)
+                self.wait_for(each)
             order.done(*names)
+
+    def add(self, service):
+        """One more container, which may not be healthy yet."""
+        self.containers.append(added := Container(service, address=self._network.join(service)))
+        self._start(added)
+        return added
+
+    def remove(self, container, number=signal.SIGTERM):
+        container.process.send(number)
+        container.process.wait()
+        self._network.leave(container.service, container.address)
+        self.containers.remove(container)
 
     def down(self):
         for each in self.containers:
@@ -96,14 +117,15 @@ class Topology:
     def _start(self, container):
         command = self.services[container.service]["command"]
         words = shlex.split(command) if isinstance(command, str) else command
-        if container.service == "nginx":
-            container.process = Nginx(words, container.address, self._network.resolver)
+        if words[0] == "nginx":
+            service = self.services[container.service]
+            container.process = Nginx(service, container.address, self._network.resolver)
         else:
             log = self._folder / f"{container.service}-{container.address}.log"
             words = [self._local(word, container) for word in words]
             container.process = Process(words, log, **self._options(container))
 
-    def _wait_for(self, container):
+    def wait_for(self, container):
         if "healthcheck" in self.services[container.service]:
             until(lambda: self._is_healthy(container), container.service)
         else:
@@ -135,6 +157,8 @@ class Topology:
             "HOSTNAME": container.id[:12],
             **{name: self._local(str(value), container) for name, value in given.items()},
         }
+        if "PUBLIC_URL" in given:
+            variables["PUBLIC_URL"] = given["PUBLIC_URL"].replace(_PUBLISHED, self.public_url)
         return {"cwd": self._folder / "project", "env": variables}
 
     def _local(self, text, container):
