@@ -197,7 +197,7 @@ def test_the_rules_use_only_series_that_are_exported(seen):
 
 
 def test_the_manual_lists_the_metrics_that_there_are(seen):
-    listed = set(re.findall(r"`(holdover_\w+)`", (ROOT / "docs/how-to/monitoring.md").read_text()))
+    listed = set(re.findall(r"`(holdover_\w+)`", (ROOT / "docs/reference/metrics.md").read_text()))
     names = seen.api.names | seen.worker.names
     ours = {re.sub(r"_(bucket|count|sum)$", "", name) for name in names if "holdover" in name}
     assert listed == ours | {"holdover_process_restarts_total"}  # Only `--processes` has that.
