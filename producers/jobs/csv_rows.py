@@ -4,11 +4,12 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from itertools import islice, zip_longest
+from itertools import islice
 
 from holdover.errors import InvalidInput
 from holdover.input_checks import MAX_INPUT_BYTES
 from holdover.producers.jobs.batches import COLUMNS
+from holdover.producers.jobs.split_cells import SplitCells
 from holdover.telemetry.log import log
 
 _DELIMITERS = ",;\t|"
@@ -40,32 +41,22 @@ def rows(lines: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES + 1))
     start, delimiter = _find_header(lines)
     records = _records(lines, start, delimiter)
-    number, headings = next(records)
+    number, header, headings = next(records)
     names = _checked_header(number, headings)
-    for number, cells in records:
+    split_cells = SplitCells(header, names, delimiter)
+    for number, row, cells in records:
         if cells[0].lstrip("\ufeff") == headings[0] and cells[1:] == headings[1:]:
             continue  # Files that were joined.
         if not names[0] and cells[0].isdecimal():
             cells[0] = ""  # The row numbers that pandas and R write.
-        if _has_spilled(names, cells):
-            raise BadLine(
-                number,
-                "This row has a cell that is under no heading. "
-                f"Put text that holds {delimiter!r} in double quotes.",
-            )
+        if problem := split_cells.problem_in(row, cells):
+            raise BadLine(number, problem)
         pairs = zip(names, cells, strict=False)
         yield number, {name: cell for name, cell in pairs if _is_known(name)}
 
 
 def _is_known(name: str) -> bool:
     return name in COLUMNS or name.startswith(LABEL_PREFIX)
-
-
-def _has_spilled(names: Sequence[str], cells: Sequence[str]) -> bool:
-    """An unquoted delimiter moves the rest of a prompt into the next column, even an empty one."""
-    if any(cell and not name for name, cell in zip_longest(names, cells)):
-        return True
-    return len(cells) > len(names) and "prompt" in names and any(cells[names.index("prompt") + 1 :])
 
 
 def _find_header(lines: Sequence[str]) -> tuple[int, str]:
@@ -83,7 +74,7 @@ def _find_header(lines: Sequence[str]) -> tuple[int, str]:
 
 def _refuse_jobs_above(lines: Sequence[str], delimiter: str) -> None:
     """A title is passed over. But sorting a sheet can move its header below some of the jobs."""
-    for number, cells in _records(lines, 0, delimiter):
+    for number, _, cells in _records(lines, 0, delimiter):
         if sum(map(bool, cells)) >= _FEWEST_CELLS:
             raise BadLine(
                 number,
@@ -117,16 +108,20 @@ def _pass_over(number: int, name: str) -> None:
     log.warning("The column %r is not part of a job, and is ignored.", name)
 
 
-def _records(lines: Sequence[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    # Strict, or a quote that is never closed would swallow the jobs after it.
+def _records(
+    lines: Sequence[str], start: int, delimiter: str
+) -> Iterator[tuple[int, str, list[str]]]:
+    """Yields the first line number, the text and the cells of each row that is not empty."""
+    # The reader is strict, because a quote that is never closed would swallow the jobs after it.
     ended = (f"{line}\n" for line in islice(lines, start, None))
     reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = start + 1
     try:
         for record in reader:
+            end = start + reader.line_num
             if any(cells := [cell.strip() for cell in record]):
-                yield number, cells
-            number = start + reader.line_num + 1
+                yield number, "\n".join(lines[number - 1 : end]), cells
+            number = end + 1
     except csv.Error as error:
         raise BadLine(
             number,

@@ -49,6 +49,10 @@ def test_a_file_is_the_same_jobs_however_it_was_saved(submit, fake_worker, form)
         (CLEAN.encode("cp1252"), 2, "UTF-8"),
         (HEADER + "1,clerk,Hi, you\n", 2, "double quotes"),
         (CLEAN + "3,clerk,Hi, you,\n", 5, "double quotes"),
+        (CLEAN + "3,clerk,Order 2 lamps, please\n", 5, "'please' would be read as the user"),
+        (CLEAN + "3,clerk,Order 1,000 lamps\n", 5, "within a number"),
+        ('operation_id;agent;prompt;Note;user\n"1; 2";clerk;Hi; you; two', 2, "after 'Hi'"),
+        ("operation_id,agent,prompt,label.firm,user\n1,clerk,Hi,Acme, Inc", 2, "after 'Acme'"),
         (HEADER + '1,clerk,"Hi\n2,clerk,Ho\n', 2, "must end with a quote"),
         ("1,clerk,Hi\n" + HEADER + "2,clerk,Ho\n", 1, "above the header"),
         ("operation_id,agent,prompt,thred\n", 1, "Did you mean 'thread'"),
@@ -70,6 +74,23 @@ def test_a_bad_row_is_named_and_nothing_is_submitted(run, submit, content, line,
     assert cause in refusal
     with Client() as client:
         assert [each.operation_id for each in client.list()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "operation_id,agent,prompt,user\n1, clerk, Order 2, ann",
+        "operation_id,agent,prompt,user\n1, clerk,Order 2,ann",
+        "operation_id,agent,prompt,user\n1,clerk,Order 2, ann ",
+        'operation_id,agent,prompt,user\n1,clerk,"Order 2", ann',
+        "operation_id,agent,prompt,  user\n1,clerk,Order 2, ann",
+        "operation_id,user,prompt,agent\n1,ann,Order 2, clerk",
+        "operation_id,agent,prompt,label.street,user\n1,clerk,Order 2,100 High St,ann",
+    ],
+)
+def test_padding_is_not_taken_for_a_cut_prompt(submit, content):
+    assert submit(content).json["new"] == 1
+    assert submit("operation_id,agent,prompt,user\n1,clerk,Order 2,ann").json["existing"] == 1
 
 
 def test_a_column_of_remarks_is_ignored_with_a_warning(submit, caplog):
