@@ -34,6 +34,7 @@ def own_pages(config: Config, ledger: Ledger) -> list[tuple[str, type, dict[str,
         ("/worker/(.+)", _WorkerView, {}),
         ("/task/(.+)", _TaskView, sources),
         ("/tasks/datatable", _TaskRows, sources),
+        ("/metrics", _NoMetrics, {}),
     ]
     if not options.broker_api:
         counted = {"queues": _Queues(config)}
@@ -83,6 +84,8 @@ class _TaskView(_Explaining):
         task = copy.copy(known)
         if task.state != states.SUCCESS:
             task.succeeded = None  # To Celery, every task that returns has succeeded.
+        if task.state != states.FAILURE:
+            task.failed = task.exception = None  # A lost attempt reaches Celery as a failure.
         task.result = (await self.results([known]))[task_id]
         self.render(
             "task.html", task=self.format_task(task), read_only=True, **self.operation(known)
@@ -128,6 +131,18 @@ class _WorkerView(WorkerView):  # type: ignore[misc]
             self.redirect(f"{self.reverse_url('tasks')}?{urlencode({'worker': self.path_args[0]})}")
         else:
             super().write_error(status_code, **details)
+
+
+class _NoMetrics(web.RequestHandler):
+    """Flower's metrics count Celery's events, in which a cancelled attempt has succeeded."""
+
+    def get(self) -> None:
+        self.set_status(404)
+        self.set_header("Content-Type", "text/plain")
+        self.write(
+            "Flower's metrics are switched off, because they would miscount Holdover's attempts. "
+            "Scrape /metrics on the --monitoring-port of `holdover worker` and `holdover serve`.\n"
+        )
 
 
 class _Queues:

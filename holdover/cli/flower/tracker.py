@@ -29,7 +29,8 @@ _STATES = {
     "lease lost or cancelled": states.REVOKED,
     "failed": states.FAILURE,
     "expired": states.FAILURE,
-    LOST: states.FAILURE,
+    # The job of a lost attempt is queued again. If the loss ends the job, the word is "failed".
+    LOST: states.RETRY,
     "skipped: nothing to claim": states.IGNORED,
 }
 # The counts on the page of workers.
@@ -121,11 +122,9 @@ class Tracker:
                 worker.heartbeats[:] = [time.time()] if worker.active else []
 
     def _note_dead_workers(self) -> None:
-        for name, worker in self._state.workers.items():
-            if not worker.alive and worker.active != 0:
+        for worker in self._state.workers.values():
+            if not worker.alive:
                 worker.active = 0
-                self._state.metrics.worker_online.labels(name).set(0)
-                self._state.metrics.worker_number_of_currently_executing_tasks.labels(name).set(0)
 
     async def _settle(self) -> None:
         tasks = [self._tasks[uuid] for uuid in self._unsettled if uuid in self._tasks]

@@ -209,9 +209,9 @@ def test_without_a_login_it_only_watches_and_a_killed_workers_tasks_are_lost(pro
 
     until(lambda: flower.workers()[0]["active"] == 1)
     flower.worker.kill()  # No other worker is there to notice.
-    assert flower.task("job", "FAILURE")["result"].startswith("lost")
+    assert flower.task("job", "RETRY")["result"].startswith("lost")
     until(lambda: flower.workers()[0]["active"] == 0)
-    assert flower.workers()[0]["task-failed"] == 2
+    assert flower.workers()[0]["task-failed"] == 1  # Only "bad" has failed.
     assert flower.request("GET", f"worker/{flower.node}").status_code == 302
 
 

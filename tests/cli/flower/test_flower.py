@@ -41,6 +41,8 @@ def test_every_page_works_on_each_broker(request, folder, run, spawn, broker):
     )
     assert re.search(r"holdover\.run</td>\s*<td[^>]*>1<", pages["/broker"][1])
     assert get(port, "/worker/dead@host")[0] == 302
+    status, text = get(port, "/metrics")
+    assert (status, "--monitoring-port" in text) == (404, True)
     for path in ("tasks", "workers", "queues/length", "task/types", "task/info/any"):
         status, text = get(port, f"/api/{path}")
         assert (status, re.findall(r"FLOWER_\w+", text)) == (401, ["FLOWER_BASIC_AUTH"])

@@ -41,11 +41,12 @@ def test_flower_shows_each_attempt_and_a_killed_worker(project, either_stack):
         return [each for each in seen if "skipped" not in str(each[2])]
 
     expected = [
-        ("['job']", "FAILURE", "lost"),
+        ("['job']", "RETRY", "lost"),
         ("['job']", "SUCCESS", "parked"),
         ("['job']", "SUCCESS", "completed"),
         ("['bad']", "FAILURE", "failed"),
     ]
     until(lambda: attempts() == expected, "the attempts")
     assert online() == {name: name != victim for name in workers}
+    assert sum(each.get("task-failed", 0) for each in get("workers?json=1")["data"]) == 1
     assert "a-private" not in json.dumps(get("api/tasks"))
