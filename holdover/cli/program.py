@@ -50,8 +50,14 @@ def holdover(
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
+    # `holdover up` gives each of its processes this descriptor of a pipe.
+    lifeline: Annotated[int | None, typer.Option("--lifeline", hidden=True)] = None,
 ) -> None:
     """Run LangGraph agents as background jobs that wait for people and survive crashes."""
+    if lifeline is not None:
+        from holdover.cli.up.child import stop_with_up
+
+        stop_with_up(lifeline)
 
 
 _PANELS: dict[str, dict[str, Callable[..., None]]] = {

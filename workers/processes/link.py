@@ -1,12 +1,10 @@
 """The two ends of the socket between a worker and its supervisor.
 
-The worker reports once when it is ready, and again whenever it is asked. The system closes the
-socket when the supervisor dies, and the worker then stops.
+The worker reports once when it is ready, and again whenever it is asked. The socket is also the
+worker's lifeline, so the worker stops when the supervisor dies.
 """
 
 import contextlib
-import os
-import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -17,6 +15,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 
 from holdover.errors import HoldoverError
 from holdover.telemetry.monitoring_port import Probed
+from holdover.workers.processes.lifeline import stop_with_supervisor
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,9 @@ class Report:
 
 class LinkToSupervisor:
     def __init__(self, descriptor: int) -> None:
-        os.set_inheritable(descriptor, False)
         self._connection = Connection(descriptor)
         self._sending = threading.Lock()
-        threading.Thread(target=self._answer, name="holdover-supervisor", daemon=True).start()
+        stop_with_supervisor(self._connection, on_request=self._report)
 
     @contextlib.contextmanager
     def passing_on_refusal(self) -> Iterator[None]:
@@ -57,14 +55,6 @@ class LinkToSupervisor:
     def _send(self, message: Report | str) -> None:
         with self._sending, contextlib.suppress(OSError):
             self._connection.send(message)
-
-    def _answer(self) -> None:
-        try:
-            with contextlib.suppress(EOFError, OSError):
-                while self._connection.recv_bytes():
-                    self._report()
-        finally:
-            os.kill(os.getpid(), signal.SIGTERM)
 
 
 class LinkToWorker:

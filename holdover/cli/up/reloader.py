@@ -5,7 +5,7 @@ import glob
 import os
 import re
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from importlib.util import cache_from_source
 from pathlib import Path
 
@@ -43,13 +43,11 @@ class Reloader(Supervisor):
                 except HoldoverError as error:
                     self._wait_for_a_mend(error)
 
-    def _launch(self, name: str, words: Sequence[str]) -> Child:
+    def _program(self, name: str) -> tuple[list[str], list[int]]:
         descriptor = self._watcher.reports.fileno()
         references = (agent.factory for agent in self._config.agents.values() if agent.factory)
         factories = ",".join(re.split("[:.]", reference)[-1] for reference in references)
-        audit = ["-P", "-m", file_audit.__name__, str(descriptor), name, factories]
-        variables = self._variables_for(name)
-        return Child(name, [*audit, *words], env=variables, descriptors=[descriptor])
+        return [file_audit.__name__, str(descriptor), name, factories], [descriptor]
 
     def _restart(self, saved: set[Path]) -> None:
         self._is_broken = False

@@ -5,7 +5,6 @@ import itertools
 import os
 import re
 import time
-from collections.abc import Sequence
 
 from holdover.child_process import Child
 from holdover.cli.addresses import LOOPBACK
@@ -38,7 +37,9 @@ class Supervisor(BaseSupervisor):
         self._was_up = False
 
     def run(self, config: Config, worker_count: int) -> None:
-        with self._open:
+        # The children stop when the pipe's other end closes, as it does if this process is killed.
+        self._lifeline, own_end = os.pipe()
+        with open(self._lifeline, "rb"), open(own_end, "wb"), self._open:
             self._use(config)
             self._worker_names = self._unused_names(worker_count)
             say(f"Starting {', '.join(self._worker_names)}, the inbox and Flower...")
@@ -85,13 +86,20 @@ class Supervisor(BaseSupervisor):
     def _start(self, name: str, command: str, *options: str) -> None:
         if command != "flower":  # They would all want the config's port.
             options += ("--monitoring-port=0",)
-        child = self._launch(name, ["--config", str(self._config.path), command, *options])
+        shared = [f"--config={self._config.path}", f"--lifeline={self._lifeline}"]
+        program, descriptors = self._program(name)
+        child = Child(
+            name,
+            ["-P", "-m", *program, *shared, command, *options],  # -P keeps user files off the path.
+            env=self._variables_for(name),
+            descriptors=[self._lifeline, *descriptors],
+        )
         self._children.append(child)
         self._starting.append(child)
 
-    def _launch(self, name: str, words: Sequence[str]) -> Child:
-        # -P keeps the user's files from shadowing libraries.
-        return Child(name, ["-P", "-m", "holdover", *words], env=self._variables_for(name))
+    def _program(self, name: str) -> tuple[list[str], list[int]]:
+        """The module that runs a child's command, with its arguments, and what it inherits."""
+        return ["holdover"], []
 
     def _variables_for(self, name: str) -> dict[str, str]:
         """Flower runs none of the project's code."""

@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import socket
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -20,11 +21,11 @@ def pids_in(text):
 
 
 def exists(pid):
+    """An orphan that has ended stays a zombie in a container whose first process reaps none."""
     try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
+        return "zombie" not in Path(f"/proc/{pid}/status").read_text()
+    except OSError:
         return False
-    return True
 
 
 def test_a_new_project_finishes_its_job_though_a_worker_is_killed(run, folder, on_terminal):
@@ -70,6 +71,46 @@ def test_it_stops_its_workers_in_good_order(run, on_terminal, ending):
         deployment.hang_up()
         deployment.popen.wait(PATIENCE_SECONDS)
     assert not any(map(exists, pids.values()))
+    with Client() as client:
+        assert [worker.status for worker in client.workers()] == ["stopped"]
+
+
+PRINTING_AGENT = """
+import pathlib, time
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+
+@tool
+def pay() -> str:
+    'Pays.'
+    pathlib.Path("began").touch()
+    while not pathlib.Path("go").exists():
+        time.sleep(0.05)
+    print("more than a pipe holds" * 10_000)
+    pathlib.Path("paid").touch()
+    return "paid"
+
+graph = StateGraph(MessagesState).add_node("pay", lambda _: {"messages": pay.invoke({})})
+graph.add_edge(START, "pay")
+"""
+
+
+def test_its_processes_stop_gracefully_when_it_is_killed(run, folder, spawn):
+    (folder / "holdover.toml").write_text('[agents.clerk]\nfactory = "agent:graph"')
+    (folder / "agent.py").write_text(PRINTING_AGENT)
+    deployment = spawn("up", "--port", 0, "--inbox-port", 0, "--workers", 1)
+    run("submit", "clerk", "Pay")
+    until(lambda: READY in deployment.output and (folder / "began").exists(), "the tool call")
+    pids = pids_in(deployment.output)
+    try:
+        deployment.send(signal.SIGKILL)
+        until(lambda: not (exists(pids["flower"]) or exists(pids["inbox"])), "the pages to stop")
+        (folder / "go").touch()
+        until(lambda: not exists(pids["worker-1"]), "the worker to stop")
+    finally:
+        for pid in filter(exists, pids.values()):
+            os.kill(pid, signal.SIGKILL)
+    assert (folder / "paid").exists()
     with Client() as client:
         assert [worker.status for worker in client.workers()] == ["stopped"]
 
