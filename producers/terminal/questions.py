@@ -86,7 +86,7 @@ def describe_field(field: Field) -> str:
 
 
 def _details(question: Question) -> Iterator[tuple[str, str]]:
-    if question.tool:
+    if question.tool and question.tool != message_of(question):
         yield "Tool", question.tool
     for name, value in details_of(question).items():
         # A text of several lines, such as a draft, is easier to judge as it will be read.

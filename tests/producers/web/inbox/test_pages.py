@@ -8,6 +8,7 @@ import pytest
 
 from holdover.ledger.execution import attempts, calls
 from holdover.producers.web.inbox import operation_list, questions
+from holdover.tasks.graphs.reviews import inquiry_in
 from tests.ledger.driver import ask
 from tests.producers.web.served import served  # noqa: F401
 
@@ -89,6 +90,33 @@ def test_an_approver_sees_who_asks_and_no_way_to_the_operation(served):
     assert "clerk for ann" in page
     assert "U+202E" in page
     assert id not in page
+
+
+SENTENCE = "Which day suits you?"
+
+
+@pytest.mark.parametrize(
+    ("allowed", "action", "arguments", "description"),
+    [
+        ("allow_respond", SENTENCE, {}, SENTENCE),
+        ("allow_accept", SENTENCE, {}, None),
+        ("allow_respond", "Question", {"content": SENTENCE}, SENTENCE),
+        ("allow_accept", "Question", {"content": SENTENCE}, SENTENCE),
+        ("allow_respond", "Question", {"content": SENTENCE}, f"Bo wrote.\n\n{SENTENCE}"),
+    ],
+)
+def test_an_agent_inbox_question_says_its_sentence_once(
+    served, ann, allowed, action, arguments, description
+):
+    request = {"action": action, "args": arguments}
+    payload = {"action_request": request, "config": {allowed: True}, "description": description}
+    (review,) = inquiry_in([payload], None, lambda _: None).asks
+    _, (question,) = served.parked(replace(review, key="k"))
+    page = ann.get(path_of(question)).text
+    assert page.count(SENTENCE) == 1
+    assert f"{SENTENCE}?" not in page
+    if arguments and allowed == "allow_accept":  # What would run is always shown as an argument.
+        assert "<code>content</code>" in page
 
 
 def test_a_broken_schema_does_not_break_the_inbox(served):
