@@ -13,10 +13,9 @@ from starlette.types import Scope as ASGIScope
 from holdover.agent_server import states
 from holdover.agent_server.access import Access
 from holdover.agent_server.run_errors import error_of
-from holdover.agent_server.server import Server
+from holdover.agent_server.server import Server, through_outages
 from holdover.agent_server.stream_guard import StreamGuard
 from holdover.agent_server.wire import readable
-from holdover.errors import Unavailable
 from holdover.ledger.agent_server import runs, threads
 from holdover.ledger.agent_server.records import Run, Thread
 from holdover.ledger.agent_server.scopes import Scope
@@ -25,7 +24,6 @@ from holdover.records import Status
 
 # A proxy drops a connection that is silent for long. JSON may begin with blank lines.
 _HEARTBEAT_SECONDS = 5
-_OUTAGE_PAUSE_SECONDS = 1
 
 
 def path_of(run: Run) -> str:
@@ -82,11 +80,8 @@ async def _until_ended(server: Server, run: Run) -> None:
 
 async def _outcome(server: Server, access: Access, run: Run) -> bytes:
     await _until_ended(server, run)
-    while True:
-        try:
-            return readable(json.dumps(await result_of(server, access, run.run_id))).encode()
-        except Unavailable:
-            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+    result = await through_outages(lambda: result_of(server, access, run.run_id))
+    return readable(json.dumps(result)).encode()
 
 
 async def result_of(server: Server, access: Access, run_id: str) -> Any:

@@ -1,6 +1,5 @@
 """What the searches of assistants, threads and crons have in common."""
 
-import uuid
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -8,7 +7,6 @@ from fastapi import Response
 from pydantic import Field
 
 from holdover.agent_server.wire import Body, respond
-from holdover.errors import InvalidInput, shortened
 from holdover.ledger.agent_server.searching import Page
 
 Limit = Annotated[int, Field(ge=1, le=1000)]
@@ -34,10 +32,3 @@ class PageBody(Body):
 
 def selected(whole: Mapping[str, Any], names: Collection[str] | None) -> dict[str, Any]:
     return {name: whole[name] for name in names or whole}
-
-
-def check_uuid(what: str, given: str) -> None:
-    try:
-        uuid.UUID(given)
-    except ValueError:
-        raise InvalidInput(f"The {what}'s ID must be a UUID, not {shortened(given)!r}.") from None

@@ -3,8 +3,7 @@
 from typing import Any
 
 from holdover.agent_server.access import Access
-from holdover.agent_server.listing import check_uuid
-from holdover.agent_server.run_requests import as_uuid
+from holdover.agent_server.ids import as_uuid, check_uuid
 from holdover.agent_server.server import Server
 from holdover.errors import NotFound
 from holdover.input_checks import check_given

@@ -9,14 +9,15 @@ from pydantic import Field
 from holdover.agent_server import editing, resumes, webhooks
 from holdover.agent_server.access import Access
 from holdover.agent_server.editing import CommandBody
+from holdover.agent_server.ids import as_uuid
 from holdover.agent_server.server import Server
 from holdover.agent_server.wire import Body
 from holdover.errors import Forbidden, InvalidInput, shortened, suggest
 from holdover.input_checks import check_given, check_value
 from holdover.ledger.agent_server import assistants, runs, starting, threads
+from holdover.ledger.agent_server.new_run import Command, RunRequest
 from holdover.ledger.agent_server.records import MultitaskStrategy, Run
 from holdover.ledger.agent_server.scopes import Scope
-from holdover.ledger.agent_server.starting import Command, RunRequest
 from holdover.ledger.sql.transaction import Transaction
 from holdover.telemetry import tracing
 
@@ -269,11 +270,3 @@ async def _command(
         replies = await server.read(resumes.replies_in, thread, command.resume, access.user)
     writes = await editing.command_writes(server, thread, agent, command, request.checkpoint_id)
     return Command(replies, writes, has_goto=bool(command.targets))
-
-
-def as_uuid(name: str) -> uuid.UUID | str:
-    """Handlers of the project's `Auth` get an ID so."""
-    try:
-        return uuid.UUID(name)
-    except ValueError:
-        return name

@@ -35,14 +35,14 @@ def as_json(run: Run, given: Any = None) -> dict[str, Any]:
 def _kwargs_of(run: Run, given: Any) -> dict[str, Any]:
     """In the Agent Server's shape, whatever the request has left out."""
     kwargs = dict.fromkeys(_NULL_UNLESS_GIVEN) | {"input": given} | run.kwargs
-    config, modes = run.kwargs.get("config", {}), run.kwargs.get("stream_mode") or "values"
+    config = run.kwargs.get("config", {})
     context = config.get("configurable", {}) | run.kwargs.get("context", {})
     ids = {name: getattr(run, name) for name in ("run_id", "thread_id", "assistant_id")}
     ids["graph_id"] = run.metadata.get("graph_id")
     return kwargs | {
         "config": config | {"configurable": context | ids, "metadata": run.metadata},
         "context": context,
-        "stream_mode": [modes] if isinstance(modes, str) else modes,
+        "stream_mode": run.stream_modes,
         "subgraphs": bool(run.kwargs.get("stream_subgraphs")),
     }
 

@@ -1,11 +1,13 @@
 """What every request of the API shares."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Annotated, ParamSpec, TypeVar
 
 from fastapi import Depends, Request
 
 from holdover.agent_server.graphs import Graphs
+from holdover.errors import Unavailable
 from holdover.ledger.connection.database import Work
 from holdover.producers.web.site import Site
 from holdover.tasks.agents.store import Stores
@@ -13,6 +15,8 @@ from holdover.tasks.concurrency.fair_share import FairShare
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_OUTAGE_PAUSE_SECONDS = 1
 
 
 class Server:
@@ -30,6 +34,15 @@ class Server:
 
     async def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.to_thread(self.database.write, work, *args, **kwargs)
+
+
+async def through_outages(read: Callable[[], Awaitable[T]]) -> T:
+    """Retry until the database answers, as a response that has begun cannot report an outage."""
+    while True:
+        try:
+            return await read()
+        except Unavailable:
+            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
 
 async def _server(request: Request) -> Server:

@@ -8,15 +8,13 @@ from typing import Any
 from sqlalchemy import Executable, Row, bindparam, case, literal_column, select, text
 
 from holdover.errors import Conflict
-from holdover.ledger import queues, run_ends
+from holdover.ledger import open_questions, queues, run_ends
 from holdover.ledger.limits import admission, tickets
 from holdover.ledger.sql import name_lists
 from holdover.ledger.sql.tables import (
     UNFINISHED_SQL,
     handovers,
-    inboxes,
     operations,
-    questions,
     server_tasks,
     threads,
     wakeups,
@@ -82,7 +80,7 @@ def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, *
         tx.change(operation, deadline=None)
     # After a run that answered only some of its questions, the others are open while it runs.
     if status.finished and (was is Status.WAITING or _has_been_resumed_by_a_run(operation)):
-        _close_questions(tx, operation)
+        open_questions.close_all(tx, operation)
     if operation.open_runs is not None:
         run_ends.follow(tx, operation)
     if operation.thread and was is Status.RUNNING and status is Status.COMPLETED:
@@ -230,14 +228,6 @@ def first_on_thread(tx: Transaction, thread: str) -> Row[*tuple[Any, ...]] | Non
 
 def _has_been_resumed_by_a_run(operation: Locked) -> bool:
     return operation.open_runs is not None and operation.resumed_token > 0
-
-
-def _close_questions(tx: Transaction, operation: Locked) -> None:
-    its = questions.c.operation_id == operation.operation_id
-    is_open = questions.c.status.concat("") == "open"  # An expression, to avoid partial indexes.
-    tx.execute(questions.update().where(its, is_open).values(status="closed"))
-    asked = select(questions.c.question_id).where(its)
-    tx.execute(inboxes.delete().where(inboxes.c.question_id.in_(asked)))
 
 
 def release_successor(tx: Transaction, thread: str) -> bool:

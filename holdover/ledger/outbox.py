@@ -7,7 +7,6 @@ Taking a row only puts it off, so the row of a worker that dies while sending co
 """
 
 import random
-import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +15,7 @@ from sqlalchemy import Row, Select, select
 
 from holdover.config import Config
 from holdover.config.notifications import Audience
+from holdover.ledger import deliveries, open_questions
 from holdover.ledger.hold import Hold
 from holdover.ledger.questions import asking
 from holdover.ledger.sql import bulk, listings, tables
@@ -29,8 +29,6 @@ _FIRST_PAUSE_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 3600
 _ABANDONED_AFTER_SECONDS = 3 * 86400
 _DROPPED_AT_ONCE = 200
-# The ID of a delivery to a user ends in this and the user's name.
-_FOR = " for "
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,12 @@ class Delivery:
 
     @property
     def recipient(self) -> str:
-        """The user whom it is for, in a channel for users."""
-        return self.delivery_id.partition(_FOR)[2]
+        """The user or the run that the delivery is for, in a channel that has recipients."""
+        return deliveries.split_id(self.delivery_id)[1]
+
+    @property
+    def message_id(self) -> str:
+        return deliveries.split_id(self.delivery_id)[0]
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Subscriptions(Extension):
     def on_event(self, tx: Transaction, operation: Locked, kind: EventKind) -> None:
         for webhook, wanted in self.kinds.items():
             if kind in wanted:
-                _put(tx, webhook, operation.operation_id, operation.event_count)
+                deliveries.add(tx, webhook, operation.operation_id, operation.event_count)
 
 
 @dataclass(frozen=True)
@@ -80,13 +82,13 @@ class Notices(Extension):
         if not self._asked:
             return
         theirs = bulk.among(tx, tables.questions.c.operation_id, {name for name, _ in self._asked})
-        found = asking.WITH_THEIR_OPERATIONS.where(theirs, asking.HAPPENS_TO_BE_OPEN)
+        found = asking.WITH_THEIR_OPERATIONS.where(theirs, open_questions.IS_OPEN_UNINDEXED)
         for row in tx.execute(found).all():
             if (row.operation_id, row.number) in self._asked:
                 question = asking.to_question(row)
                 for channel, audience in self.channels.items():
                     for user in _recipients(question, audience):
-                        _put(tx, channel, row.operation_id, row.number, user)
+                        deliveries.add(tx, channel, row.operation_id, row.number, user)
         tx.flush()
 
 
@@ -111,20 +113,6 @@ def _recipients(question: Question, audience: Audience) -> Collection[str | None
     return [None] if audience is Audience.TEAM or needs_operator else []
 
 
-def _put(
-    tx: Transaction, channel: str, operation_id: str, number: int, user: str | None = None
-) -> None:
-    tx.insert(
-        outbox,
-        delivery_id=f"msg_{secrets.token_hex(16)}{'' if user is None else _FOR + user}",
-        webhook=channel,
-        operation_id=operation_id,
-        number=number,
-        tries=0,
-        due_at=tx.now,
-    )
-
-
 def has_due(tx: Transaction, channel: str) -> bool:
     return tx.execute(_due(tx, channel).limit(1)).first() is not None
 
@@ -132,11 +120,11 @@ def has_due(tx: Transaction, channel: str) -> bool:
 def take(tx: Transaction, channel: str, most: int, for_seconds: float) -> list[Delivery]:
     """The deliveries that are due, which no other worker gets for `for_seconds`."""
     rows = tx.execute(_due(tx, channel).limit(most).with_for_update(skip_locked=True)).all()
-    deliveries = [_delivery(tx, row) for row in rows]
-    for each in deliveries:
+    taken = [_delivery(tx, row) for row in rows]
+    for each in taken:
         due_at = tx.after(for_seconds)
         tx.update(outbox, delivery_id=each.delivery_id, tries=each.tries, due_at=due_at)
-    return deliveries
+    return taken
 
 
 def settle(

@@ -1,17 +1,17 @@
 """Where a run of the Agent Server's API begins and ends: it is a stretch of an operation."""
 
-import secrets
 import uuid
 from typing import Any
 
 from sqlalchemy import func, select
 
+from holdover.ledger import deliveries, open_questions
 from holdover.ledger.sql.agent_server_tables import api_threads, runs
-from holdover.ledger.sql.tables import checkpoints, inputs, outbox, questions
+from holdover.ledger.sql.tables import checkpoints, inputs
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.records import Status
 
-# No webhook's name has a slash. A delivery's ID ends in " for " and the ID of its run.
+# No webhook's name has a slash.
 WEBHOOK_CHANNEL = "runs/"
 
 # The status of its runs, and of their thread, when an operation ends or asks.
@@ -70,27 +70,16 @@ def _end(tx: Transaction, operation: Locked) -> None:
         of_thread = "interrupted"  # A run without input would go on from there.
     ended = {"last_event": operation.event_count, "final_status": of_runs, "updated_at": tx.now}
     if operation.status is Status.WAITING:
-        ended["question_keys"] = _open_keys(tx, operation)
+        ended["question_keys"] = [row.key for row in open_questions.of(tx, operation)]
     for run_id, has_webhook in (operation.open_runs or {}).items():
         tx.update(runs, run_id=run_id, **ended)
         if has_webhook:
-            tx.insert(
-                outbox,
-                delivery_id=f"msg_{secrets.token_hex(16)} for {run_id}",
-                webhook=WEBHOOK_CHANNEL,
-                operation_id=operation.operation_id,
-                number=operation.event_count,
-                tries=0,
-                due_at=tx.now,
+            deliveries.add(
+                tx, WEBHOOK_CHANNEL, operation.operation_id, operation.event_count, run_id
             )
     tx.change(operation, open_runs={})
     times = {"updated_at": tx.now, "state_updated_at": tx.now}
     tx.update(api_threads, thread=operation.thread, resting_status=of_thread, **times)
-
-
-def _open_keys(tx: Transaction, operation: Locked) -> list[str]:
-    asked = select(*questions.c["key", "status"]).filter_by(operation_id=operation.operation_id)
-    return [row.key for row in tx.execute(asked) if row.status == "open"]
 
 
 def _last_checkpoint(tx: Transaction, operation: Locked) -> int:

@@ -8,7 +8,7 @@ from sqlalchemy import Select, case, func, select
 from holdover.ledger.fleet.workers import IS_ALIVE
 from holdover.ledger.limits.lines import USER
 from holdover.ledger.limits.tickets import ADMITTED
-from holdover.ledger.questions.asking import IS_OPEN
+from holdover.ledger.open_questions import IS_OPEN
 from holdover.ledger.sql.tables import operations, questions, tickets, workers
 from holdover.ledger.sql.transaction import Transaction
 

@@ -10,10 +10,9 @@ from sqlalchemy import Row, Select, bindparam, func, select, tuple_
 from holdover.labels import Labels, as_texts, from_texts
 from holdover.ledger import delays
 from holdover.ledger.calls import recorded
+from holdover.ledger.open_questions import IS_OPEN, IS_OPEN_UNINDEXED
 from holdover.ledger.questions import answers
 from holdover.ledger.questions.asking import (
-    HAPPENS_TO_BE_OPEN,
-    IS_OPEN,
     WITH_THEIR_OPERATIONS,
     to_question,
 )
@@ -230,7 +229,7 @@ def _questions_of(tx: Transaction, operation_ids: Sequence[str]) -> dict[str, li
     if operation_ids:
         questions = tables.questions
         wanted = WITH_THEIR_OPERATIONS.where(
-            questions.c.operation_id.in_(operation_ids), HAPPENS_TO_BE_OPEN
+            questions.c.operation_id.in_(operation_ids), IS_OPEN_UNINDEXED
         )
         for row in tx.execute(wanted.order_by(questions.c.number)):
             found[row.operation_id].append(to_question(row))

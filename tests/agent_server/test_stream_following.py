@@ -7,6 +7,9 @@ from itertools import takewhile
 
 import pytest
 
+from holdover.ledger.sql.agent_server_tables import runs
+from holdover.ledger.sql.tables import stream_batches
+from holdover.ledger.streams.batches import KEPT_SECONDS
 from tests.agent_server.deployment import echo, say, status_of_refusal
 from tests.agent_server.test_stream_modes import ALL, data, stream
 from tests.support.processes import until
@@ -60,6 +63,27 @@ def test_a_run_that_recorded_nothing_still_gives_its_last_state(server, sdk):
     run_id = sdk.runs.list(thread)[0]["run_id"]
     assert data(sdk.runs.join_stream(thread, run_id), "values") == [state]
     assert json.dumps(state) in server.http().get(f"/runs/{run_id}/stream").text
+
+
+@pytest.mark.parametrize("reason", ["too_large", "expired"])
+def test_a_stream_that_lacks_parts_says_why_and_still_gives_the_last_state(server, sdk, reason):
+    thread = str(uuid.uuid4())
+    whole = stream(sdk, "two_steps", {"log": []}, "values", thread)
+    run_id = whole[0].data["run_id"]
+
+    def lose_parts(tx):
+        batches = stream_batches.c.operation_id == run_id
+        if reason == "expired":
+            tx.execute(stream_batches.delete().where(batches))
+            tx.update(runs, run_id=run_id, updated_at=tx.after(-KEPT_SECONDS - 1))
+        else:
+            omitted = [{"type": "omitted", "reason": "too_fast"}]
+            tx.execute(stream_batches.update().where(batches).values(parts=omitted))
+
+    server.project.client.backend.database.write(lose_parts)
+    *gaps, state, end = sdk.runs.join_stream(thread, run_id, stream_mode="values")
+    assert {(gap.event, gap.data["reason"]) for gap in gaps} == {("gap", reason)}
+    assert (state.data, end.event) == (data(whole, "values")[-1], "end")
 
 
 def test_an_error_is_a_runs_last_event(server, sdk, ref):

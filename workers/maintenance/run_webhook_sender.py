@@ -31,7 +31,7 @@ class RunWebhookSender(HttpSender):
         self._headers = webhooks.headers_of(config.langgraph.webhooks)
 
     async def _send(self, delivery: Delivery) -> Failure | None:
-        message_id, _, run_id = delivery.delivery_id.partition(" for ")
+        message_id, run_id = delivery.message_id, delivery.recipient
         if (found := await run_on(self._server.loop, self._address_and_body(run_id))) is None:
             return None
         address, body = found

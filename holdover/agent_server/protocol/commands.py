@@ -6,7 +6,8 @@ from pydantic import Field, ValidationError
 
 from holdover.agent_server import run_requests
 from holdover.agent_server.access import Access
-from holdover.agent_server.run_requests import RunBody, as_uuid
+from holdover.agent_server.ids import as_uuid
+from holdover.agent_server.run_requests import RunBody
 from holdover.agent_server.server import Server
 from holdover.agent_server.wire import Body
 from holdover.errors import Conflict, InvalidInput, shortened

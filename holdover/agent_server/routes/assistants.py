@@ -8,9 +8,10 @@ from fastapi import APIRouter, Depends, HTTPException, Response
 from pydantic import Field
 
 from holdover.agent_server.access import Access, TheAccess
-from holdover.agent_server.listing import Limit, Offset, PageBody, check_uuid, selected
+from holdover.agent_server.ids import as_uuid, check_uuid
+from holdover.agent_server.listing import Limit, Offset, PageBody, selected
 from holdover.agent_server.routes import threads
-from holdover.agent_server.run_requests import ConfigBody, allowed_context, as_uuid
+from holdover.agent_server.run_requests import ConfigBody, allowed_context
 from holdover.agent_server.server import Server, TheServer
 from holdover.agent_server.visibility import context_for
 from holdover.agent_server.wire import Body, respond

@@ -3,10 +3,10 @@
 from fastapi import APIRouter, Response
 
 from holdover.agent_server.access import TheAccess
+from holdover.agent_server.ids import as_uuid
 from holdover.agent_server.protocol import commands, subscriptions
 from holdover.agent_server.protocol.commands import Command
 from holdover.agent_server.protocol.subscriptions import Subscription
-from holdover.agent_server.run_requests import as_uuid
 from holdover.agent_server.server import TheServer
 from holdover.agent_server.stream_guard import TheStreamGuard
 from holdover.agent_server.streams.sending import EventStream

@@ -10,16 +10,17 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from holdover.agent_server import reaching, run_requests
 from holdover.agent_server.access import Access, TheAccess
-from holdover.agent_server.listing import PageBody, check_uuid, selected
-from holdover.agent_server.run_requests import RunBody, as_uuid
+from holdover.agent_server.ids import as_uuid, check_uuid
+from holdover.agent_server.listing import PageBody, selected
+from holdover.agent_server.run_requests import RunBody
 from holdover.agent_server.server import Server, TheServer
 from holdover.agent_server.wire import Body, respond
 from holdover.errors import Conflict, Forbidden, InvalidInput
 from holdover.input_checks import check_given, check_value
 from holdover.ledger.agent_server import assistants, crons
 from holdover.ledger.agent_server.crons import Wanted
+from holdover.ledger.agent_server.new_run import RunRequest
 from holdover.ledger.agent_server.records import Cron
-from holdover.ledger.agent_server.starting import RunRequest
 from holdover.producers.web.problems import invalid
 from holdover.timetable import Timetable
 

@@ -8,8 +8,9 @@ from pydantic.alias_generators import to_snake
 
 from holdover.agent_server import joining, reaching, run_requests
 from holdover.agent_server.access import Access, TheAccess
+from holdover.agent_server.ids import as_uuid
 from holdover.agent_server.listing import selected
-from holdover.agent_server.run_requests import RunBody, as_uuid
+from holdover.agent_server.run_requests import RunBody
 from holdover.agent_server.run_views import Selectable, as_json, as_seen
 from holdover.agent_server.server import Server, TheServer
 from holdover.agent_server.stream_guard import StreamGuard, TheStreamGuard

@@ -9,7 +9,8 @@ from fastapi import APIRouter, Header, Query, Response
 
 from holdover.agent_server import joining, reaching, run_requests
 from holdover.agent_server.access import Access, TheAccess
-from holdover.agent_server.run_requests import RunBody, StreamMode, as_uuid
+from holdover.agent_server.ids import as_uuid
+from holdover.agent_server.run_requests import RunBody, StreamMode
 from holdover.agent_server.server import Server, TheServer
 from holdover.agent_server.stream_guard import StreamGuard, TheStreamGuard
 from holdover.agent_server.streams import frames

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from holdover.agent_server import thread_views
 from holdover.agent_server.access import Access, TheAccess
+from holdover.agent_server.ids import as_uuid
 from holdover.agent_server.listing import PageBody, selected
-from holdover.agent_server.run_requests import as_uuid
 from holdover.agent_server.server import Server, TheServer
 from holdover.agent_server.thread_views import as_json
 from holdover.agent_server.wire import Body, respond

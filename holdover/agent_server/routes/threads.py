@@ -11,8 +11,7 @@ from pydantic import Field
 from holdover.agent_server import editing, reaching
 from holdover.agent_server.access import Access, TheAccess
 from holdover.agent_server.editing import CommandBody
-from holdover.agent_server.listing import check_uuid
-from holdover.agent_server.run_requests import as_uuid
+from holdover.agent_server.ids import as_uuid, check_uuid
 from holdover.agent_server.server import Server, TheServer
 from holdover.agent_server.thread_views import as_json
 from holdover.agent_server.wire import Body, respond

@@ -1,20 +1,19 @@
 """Follows a run, or a thread's runs, through the process's listener on the ledger."""
 
-import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from holdover.agent_server import states
 from holdover.agent_server.access import Access
-from holdover.agent_server.server import Server
+from holdover.agent_server.server import Server, through_outages
 from holdover.agent_server.streams.endings import Ending, ending_of
 from holdover.agent_server.streams.parts import Part, Parts
 from holdover.agent_server.visibility import View
-from holdover.errors import NotFound, Unavailable
+from holdover.errors import NotFound
 from holdover.ledger.agent_server import following, runs, threads
 from holdover.ledger.agent_server.records import Run, Thread
 from holdover.ledger.agent_server.scopes import Scope
@@ -25,20 +24,11 @@ from holdover.ledger.streams.news import Batch, Place
 from holdover.records import Status
 from holdover.stream_parts import Cursor
 
-T = TypeVar("T")
-
-_OUTAGE_PAUSE_SECONDS = 1
-
 
 class Item(NamedTuple):
     # The event of the operation's history that it is or follows, and its number among the parts.
     position: tuple[int, int]
     what: Part | Ending
-
-
-def modes_of(run: Run) -> list[str]:
-    given = run.kwargs.get("stream_mode") or "values"
-    return [given] if isinstance(given, str) else given
 
 
 async def items_of(server: Server, access: Access, run: Run) -> AsyncIterator[list[Item]]:
@@ -47,7 +37,9 @@ async def items_of(server: Server, access: Access, run: Run) -> AsyncIterator[li
     Besides the stored parts, there is one of the type `attempt` wherever an attempt begins.
     """
     yield [Item((run.after_event, 0), {"type": "attempt", "number": 1})]
-    confined = await _patiently(partial(_view, server, access, run)) if access.is_confined else None
+    confined = (
+        await through_outages(partial(_view, server, access, run)) if access.is_confined else None
+    )
     parts, listener = Parts(run.thread_id, confined), _listener(server)
     cursor, status = Cursor(run.after_event, run.after_token + 1), Status.RUNNING
     attempts, has_batches, has_state = 0, False, False
@@ -71,9 +63,9 @@ async def items_of(server: Server, access: Access, run: Run) -> AsyncIterator[li
                 if not has_batches and _has_expired(run):
                     gap = {"type": "omitted", "reason": "expired"}
                     items.append(Item((found.number - 1, 1), gap))
-                lacks_state = not has_state and "values" in modes_of(run)
+                lacks_state = not has_state and "values" in run.stream_modes
                 read = partial(ending_of, server, access, run, status, lacks_state=lacks_state)
-                yield [*items, Item((found.number, 0), await _patiently(read))]
+                yield [*items, Item((found.number, 0), await through_outages(read))]
                 return
         yield items
 
@@ -92,7 +84,7 @@ async def runs_on(
 
     while True:
         try:
-            thread, run, changed_at = await _patiently(partial(server.read, look))
+            thread, run, changed_at = await through_outages(partial(server.read, look))
         except NotFound:
             return
         yield thread, run
@@ -120,12 +112,3 @@ def _has_expired(run: Run) -> bool:
 
 def _listener(server: Server) -> Listener:
     return listener_on(server.database.url, server.config)
-
-
-async def _patiently(read: Callable[[], Awaitable[T]]) -> T:
-    """A stream that has begun waits out an outage."""
-    while True:
-        try:
-            return await read()
-        except Unavailable:
-            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)

@@ -11,7 +11,7 @@ from holdover.agent_server.access import Access
 from holdover.agent_server.server import Server
 from holdover.agent_server.streams.endings import Ending
 from holdover.agent_server.streams.events import Event, Events
-from holdover.agent_server.streams.following import items_of, modes_of, runs_on
+from holdover.agent_server.streams.following import items_of, runs_on
 from holdover.agent_server.streams.sending import frame
 from holdover.errors import InvalidInput, shortened
 from holdover.ledger.agent_server import following
@@ -92,7 +92,7 @@ async def _events(
     server: Server, access: Access, run: Run, after: Position, *, in_thread: bool = False
 ) -> AsyncIterator[tuple[Position, Event | None]]:
     """None stands before each wait."""
-    events = Events(run, modes_of(run))
+    events = Events(run, run.stream_modes)
     async for items in items_of(server, access, run):
         for at, what in items:
             made = {Position(*at, number): each for number, each in enumerate(events.of(what))}

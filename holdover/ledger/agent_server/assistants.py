@@ -1,6 +1,5 @@
 """Assistants and their versions. Each graph has one of its own, which needs no row to be used."""
 
-import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -18,11 +17,10 @@ from holdover.ledger.agent_server.searching import Page, Search
 from holdover.ledger.metadata.containment import contains
 from holdover.ledger.metadata.terms import EVERYBODY, OF_ASSISTANTS
 from holdover.ledger.retention.api_threads import delete_crons
-from holdover.ledger.sql import bulk
+from holdover.ledger.sql import bulk, listings
 from holdover.ledger.sql.agent_server_tables import assistant_versions, assistants, crons
 from holdover.ledger.sql.project import Project
 from holdover.ledger.sql.transaction import Transaction
-from holdover.ledger.store.items import insert_into
 
 # The Agent Server derives the IDs from this, and clients have stored them.
 _NAMESPACE = uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
@@ -83,7 +81,7 @@ def create(
     """None if the ID exists."""
     times: dict[str, Any] = {"created_at": tx.now, "updated_at": tx.now}
     made = Assistant(assistant_id, **settings, version=1, user=user, **times)
-    insert = insert_into(tx, assistants).values(vars(made)).on_conflict_do_nothing()
+    insert = bulk.insert_into(tx, assistants).values(vars(made)).on_conflict_do_nothing()
     if not tx.execute(insert.returning(assistants.c.assistant_id)).first():
         return None
     OF_ASSISTANTS.add(tx, assistant_id, _found_by(made), made.metadata)
@@ -182,8 +180,7 @@ def _search(tx: Transaction, wanted: Wanted) -> Search:
     graphs = [wanted.graph_id] if wanted.graph_id else list(tx.extension(Project).graphs)
     where = [bulk.among(tx, assistants.c.graph_id, graphs)]
     if wanted.name:
-        pattern = "%" + re.sub("[%_/]", r"/\g<0>", wanted.name) + "%"
-        where.append(assistants.c.name.ilike(pattern, escape="/"))
+        where.append(assistants.c.name.ilike(listings.containing(wanted.name), escape="/"))
     return Search(tx, OF_ASSISTANTS, wanted.scope, wanted.metadata, where)
 
 

@@ -12,10 +12,10 @@ from holdover.digest import digest
 from holdover.errors import Conflict, NotFound, shortened
 from holdover.input_checks import check_name
 from holdover.ledger.agent_server import assistants, starting, threads
+from holdover.ledger.agent_server.new_run import RunRequest
 from holdover.ledger.agent_server.records import Cron, Run
 from holdover.ledger.agent_server.scopes import Scope
 from holdover.ledger.agent_server.searching import Page, Search
-from holdover.ledger.agent_server.starting import RunRequest
 from holdover.ledger.metadata.terms import OF_CRONS
 from holdover.ledger.requests.backlog import BacklogLimit
 from holdover.ledger.retention.api_threads import delete_crons

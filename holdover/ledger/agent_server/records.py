@@ -65,6 +65,11 @@ class Run:
     updated_at: datetime
     cancel_reason: str | None = None
 
+    @property
+    def stream_modes(self) -> list[str]:
+        given = self.kwargs.get("stream_mode") or "values"
+        return [given] if isinstance(given, str) else given
+
 
 @dataclass(frozen=True)
 class Cron:

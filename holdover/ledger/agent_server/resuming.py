@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, func, select
 
 from holdover.errors import Conflict
-from holdover.ledger import lifecycle
+from holdover.ledger import lifecycle, open_questions
 from holdover.ledger.agent_server.records import Run
 from holdover.ledger.questions import answers, asking
 from holdover.ledger.questions.asks import Ask
@@ -55,11 +55,11 @@ def asked_by(tx: Transaction, operation_id: str) -> list[Asked]:
     theirs = questions.c.operation_id == operation_id
     if tx.execute(_EDITS.filter_by(operation_id=operation_id)).first():
         return [replace(each, is_open=True) for each in _asked(tx, theirs)]
-    open_at = select(questions.c.checkpoint_id).where(theirs, asking.HAPPENS_TO_BE_OPEN)
+    open_at = select(questions.c.checkpoint_id).where(theirs, open_questions.IS_OPEN_UNINDEXED)
     is_beside_them = (questions.c.status.concat("") == "answered") & questions.c.checkpoint_id.in_(
         open_at.correlate(None)
     )
-    return _asked(tx, theirs & (asking.HAPPENS_TO_BE_OPEN | is_beside_them))
+    return _asked(tx, theirs & (open_questions.IS_OPEN_UNINDEXED | is_beside_them))
 
 
 def open_at_end_of(tx: Transaction, run: Run) -> list[Asked]:
@@ -126,14 +126,14 @@ def resume(
     tx: Transaction, operation: Locked, replies: Sequence[Reply], user: str | None, by: str
 ) -> None:
     """It also passes every pause. The questions that it leaves stay open while the job runs."""
-    still_open = {row.question_id: row for row in asking.open_of(tx, operation)}
+    still_open = {row.question_id: row for row in open_questions.of(tx, operation)}
     if replies and not any(each.question.question_id in still_open for each in replies):
         raise Conflict(NOTHING_TO_RESUME)
     for each in replies:
         if refusal := answers.answer(tx, each.question, each.action, each.content, user, by):
             raise refusal
     if user in (None, operation.user):
-        for row in asking.open_of(tx, operation):
+        for row in open_questions.of(tx, operation):
             if Ask(**row.ask).is_pause:
                 answers.store(tx, operation, row.question_id, "accept", {}, user, by)
     if operation.status is Status.WAITING:

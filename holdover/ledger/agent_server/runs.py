@@ -31,12 +31,11 @@ _ALL = (
 _SHOWN = _ALL.where(~runs.c.is_hidden)
 
 
-def get(tx: Transaction, thread_id: str | None, run_id: str, scope: Scope) -> Run:
-    """With no thread's ID, on whichever thread it is."""
+def get(tx: Transaction, thread_id: str, run_id: str, scope: Scope) -> Run:
     found = _listed(tx, _SHOWN.where(runs.c.run_id == run_id))
-    if not found or thread_id not in (None, found[0].thread_id):
+    if not found or found[0].thread_id != thread_id:
         raise NotFound(f"There is no run {shortened(run_id)!r} on this thread.")
-    threads.get(tx, found[0].thread_id, scope)
+    threads.get(tx, thread_id, scope)
     return found[0]
 
 
@@ -130,10 +129,6 @@ def delete(tx: Transaction, run_id: str, user: str | None, by: str) -> None:
     tx.update(runs, run_id=run_id, is_hidden=True)
 
 
-def _listed(tx: Transaction, found: Select[*tuple[Any, ...]]) -> list[Run]:
-    return [Run(*row) for row in tx.execute(found)]
-
-
 def end_state_of(tx: Transaction, run: Run) -> tuple[str | None, bool]:
     """The last checkpoint that it stored, if any, and whether the job is still parked there."""
     now = select(*operations.c["thread_id", "status"]).filter_by(operation_id=run.operation_id)
@@ -151,3 +146,7 @@ def end_state_of(tx: Transaction, run: Run) -> tuple[str | None, bool]:
         its = its.where(checkpoints.c.number <= next_began_at)
     last = tx.execute(its.order_by(checkpoints.c.number.desc()).limit(1)).scalar()
     return last, status == Status.WAITING and next_began_at is None
+
+
+def _listed(tx: Transaction, found: Select[*tuple[Any, ...]]) -> list[Run]:
+    return [Run(*row) for row in tx.execute(found)]

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import func, select
 
-from holdover.ledger import lifecycle
+from holdover.ledger import lifecycle, open_questions
 from holdover.ledger.questions import answers, asking
 from holdover.ledger.questions.asks import Ask
 from holdover.ledger.sql.tables import events, inputs, operations
@@ -28,7 +28,7 @@ def standing_questions(
     )
     if tx.execute(news.order_by(events.c.number.desc()).limit(1)).scalar() == EventKind.ANSWERED:
         return None
-    standing = {row.key for row in asking.open_of(tx, operation)}
+    standing = {row.key for row in open_questions.of(tx, operation)}
     asking.withdraw(tx, operation, list(standing - {ask.key for ask in asks}))
     return standing
 

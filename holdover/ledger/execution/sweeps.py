@@ -20,7 +20,7 @@ from sqlalchemy import (
     union_all,
 )
 
-from holdover.ledger import lifecycle
+from holdover.ledger import lifecycle, open_questions
 from holdover.ledger.execution.attempts import DEATHS_TO_FAIL
 from holdover.ledger.fleet import life_locks
 from holdover.ledger.fleet.workers import IS_ALIVE, REMEMBER_SECONDS, any_has
@@ -59,7 +59,7 @@ _NEXT_IN_RING = union_all(
 )
 _EXPIRED = (
     select(tables.questions.c.operation_id)
-    .where(asking.IS_OPEN, tables.questions.c.expires_at <= bindparam("now"))
+    .where(open_questions.IS_OPEN, tables.questions.c.expires_at <= bindparam("now"))
     .order_by(tables.questions.c.expires_at)
     .limit(literal_column(str(_ROWS_PER_SWEEP)))
 )

@@ -54,7 +54,7 @@ def of_operation(tx: Transaction, operation_id: str) -> dict[str, Ended | None]:
 
 def _outcome(tx: Transaction, operation: Locked, wait: Awaited, checkpoint_id: str) -> Ended | None:
     if wait.kind == "child":
-        if awaited.unfinished(tx, wait.children):
+        if not awaited.have_ended(tx, wait.children):
             return None
         # As their user sees them, since the graph may pass them on.
         return Ended(to_json(views.named(tx, wait.children, operation.user or "")))

@@ -6,6 +6,7 @@ from sqlalchemy import Row, select
 
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, NotFound
+from holdover.ledger import open_questions
 from holdover.ledger.calls import recorded
 from holdover.ledger.calls.records import value_result
 from holdover.ledger.questions import asking
@@ -84,7 +85,7 @@ def store(
         "user": user,
         "by": by,
     }
-    asking.close(tx, [question_id], "answered")
+    open_questions.close(tx, [question_id], "answered")
     tx.insert(tables.answers, **given, answered_at=tx.now)
     tx.record(operation, EventKind.ANSWERED, **given)
 
@@ -127,7 +128,7 @@ def _why_closed(tx: Transaction, operation: Locked, row: Row[*tuple[Any, ...]]) 
     if row.status == "closed":
         return f"takes no answer any more. {state}"
     expired = f"expired at {row.expires_at:%Y-%m-%d %H:%M:%S} UTC."
-    for successor in asking.open_of(tx, operation):
+    for successor in open_questions.of(tx, operation):
         if successor.key == row.key:
             return f"{expired} It was asked anew: holdover answer {successor.question_id} ..."
     return f"{expired} {state}"

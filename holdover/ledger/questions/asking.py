@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Row, literal_column, select
+from sqlalchemy import Row, select
 
-from holdover.ledger import lifecycle
+from holdover.ledger import lifecycle, open_questions
 from holdover.ledger.questions.asks import Answer, Ask
 from holdover.ledger.sql.tables import answers, inboxes, operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction
@@ -15,11 +15,6 @@ from holdover.records import EventKind, Question, Status
 
 TIMES_TO_ASK = 3
 
-# A literal, because a bound parameter would keep the planner from the partial indexes.
-IS_OPEN = questions.c.status == literal_column("'open'")
-# For the questions of one operation. With IS_OPEN, statistics from a time when few were open would
-# have PostgreSQL read a whole partial index instead.
-HAPPENS_TO_BE_OPEN = questions.c.status.concat("") == "open"
 WITH_THEIR_OPERATIONS = select(questions, operations.c.user, operations.c.agent).join(operations)
 
 
@@ -79,18 +74,15 @@ def who_may_answer(asked: Ask | Question, owner: str | None) -> set[str]:
     return set() if owner is None else {owner}
 
 
-def close(tx: Transaction, question_ids: Sequence[str], status: str) -> None:
-    for question_id in question_ids:
-        tx.update(questions, question_id=question_id, status=status)
-    if question_ids:
-        tx.execute(inboxes.delete().where(inboxes.c.question_id.in_(question_ids)))
-
-
 def expire_due(tx: Transaction, operation: Locked) -> None:
     """Ask anew what has waited too long. After the last time, the operation expires."""
     lifecycle.expire_if_overdue(tx, operation)
-    due = [row for row in open_of(tx, operation) if row.expires_at and row.expires_at <= tx.now]
-    close(tx, [row.question_id for row in due], "expired")
+    due = [
+        row
+        for row in open_questions.of(tx, operation)
+        if row.expires_at and row.expires_at <= tx.now
+    ]
+    open_questions.close(tx, [row.question_id for row in due], "expired")
     for row in due:
         tx.record(operation, EventKind.QUESTION_EXPIRED, question_id=row.question_id)
     tx.flush()  # Only one question with a key may be open, and inserts are written first.
@@ -106,9 +98,9 @@ def expire_due(tx: Transaction, operation: Locked) -> None:
 
 def withdraw(tx: Transaction, operation: Locked, keys: Sequence[str]) -> None:
     """Close questions that events have answered."""
-    for row in open_of(tx, operation):
+    for row in open_questions.of(tx, operation):
         if row.key in keys:
-            close(tx, [row.question_id], "closed")
+            open_questions.close(tx, [row.question_id], "closed")
             tx.record(operation, EventKind.QUESTION_WITHDRAWN, question_id=row.question_id)
     resume_if_answered(tx, operation)
 
@@ -127,20 +119,13 @@ def void_declines(tx: Transaction, operation: Locked, call_id: str) -> None:
 
 
 def resume_if_answered(tx: Transaction, operation: Locked) -> None:
-    if operation.status is Status.WAITING and not open_of(tx, operation):
+    if operation.status is Status.WAITING and not open_questions.of(tx, operation):
         resume(tx, operation)
 
 
 def resume(tx: Transaction, operation: Locked) -> None:
     tx.change(operation, resumed_token=operation.token)
     lifecycle.requeue(tx, operation, EventKind.RESUMED)
-
-
-def open_of(tx: Transaction, operation: Locked) -> Sequence[Row[*tuple[Any, ...]]]:
-    found = select(questions).where(
-        questions.c.operation_id == operation.operation_id, HAPPENS_TO_BE_OPEN
-    )
-    return tx.execute(found.order_by(questions.c.number)).all()
 
 
 def answers_in_force(tx: Transaction, operation_id: str) -> dict[str, Answer]:

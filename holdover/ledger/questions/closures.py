@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from sqlalchemy import select
 
-from holdover.ledger.questions.asking import IS_OPEN
+from holdover.ledger.open_questions import IS_OPEN
 from holdover.ledger.sql.tables import answers, questions
 from holdover.ledger.sql.transaction import Transaction
 

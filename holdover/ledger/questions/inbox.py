@@ -11,8 +11,9 @@ from sqlalchemy import Row, Select, Text, func, select, tuple_, type_coerce
 
 from holdover.digest import digest
 from holdover.errors import HoldoverError, InvalidInput
+from holdover.ledger.open_questions import IS_OPEN
 from holdover.ledger.questions import answers
-from holdover.ledger.questions.asking import IS_OPEN, WITH_THEIR_OPERATIONS, to_question
+from holdover.ledger.questions.asking import WITH_THEIR_OPERATIONS, to_question
 from holdover.ledger.sql import bulk, listings
 from holdover.ledger.sql.tables import inboxes, operations, questions
 from holdover.ledger.sql.transaction import Transaction

@@ -4,7 +4,7 @@ Binding each value costs several times as much, and on SQLite every writer waits
 """
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -30,6 +30,10 @@ Row = Sequence[str | None]
 
 _CHARACTERS_PER_STATEMENT = 2**22
 _FEW_NAMES = 3
+_INSERTS: dict[str, Callable[[Table], sqlite.Insert | postgresql.Insert]] = {
+    "sqlite": sqlite.insert,
+    "postgresql": postgresql.insert,
+}
 
 
 def insert_new(
@@ -68,6 +72,11 @@ def insert(
     insert_new(tx, table, columns, stored, shared)
 
 
+def insert_into(tx: Transaction, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """Return the dialect's own INSERT, which can have an ON CONFLICT clause."""
+    return _INSERTS[tx.connection.dialect.name](table)
+
+
 @cache
 def _inserting(
     dialect: str, table: Table, columns: tuple[str, ...], shared: tuple[str, ...]
@@ -76,7 +85,7 @@ def _inserting(
     cells += [bindparam(f"shared_{name}", type_=table.c[name].type) for name in shared]
     # Without a WHERE, SQLite would read ON CONFLICT as part of a join.
     values = select(*cells).select_from(source).where(position.is_not(None)).order_by(position)
-    into = sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
+    into = _INSERTS[dialect](table)
     statement = into.on_conflict_do_nothing().from_select([*columns, *shared], values)
     return statement.returning(table.c[columns[0]])
 

@@ -51,6 +51,11 @@ def distinct_values(tx: Transaction, step: Executable, after: str = "") -> Itera
         yield after
 
 
+def containing(part: str) -> str:
+    """Return a LIKE pattern for the texts that contain `part`. Its escape character is a slash."""
+    return "%" + re.sub("[%_/]", r"/\g<0>", part) + "%"
+
+
 def newest(
     tx: Transaction,
     filters: Mapping[str, str],
@@ -66,7 +71,7 @@ def newest(
     given = {name: value for name, value in given.items() if value is not None}
     given |= {f"label{at or ''}": label for at, label in enumerate(labelled)}
     if id_contains:
-        given["pattern"] = "%" + re.sub("[%_/]", r"/\g<0>", id_contains) + "%"
+        given["pattern"] = containing(id_contains)
     is_sqlite = tx.connection.dialect.name == "sqlite"
     if not is_sqlite:
         tx.execute(_PLAN_FOR_THESE_VALUES)

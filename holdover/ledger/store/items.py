@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Select, Table, case, or_, select, tuple_
-from sqlalchemy.dialects import postgresql, sqlite
 
 from holdover.input_checks import check_state
 from holdover.ledger.sql import bulk
@@ -89,7 +88,7 @@ def fence(tx: Transaction, lease: Lease | None) -> None:
 def put(tx: Transaction, lease: Lease | None, address: Address, content: Content) -> None:
     fence(tx, lease)
     row = row_of(tx, content) | {"is_seed": False}
-    insert = insert_into(tx, items).values(**address._asdict(), **row, created_at=tx.now)
+    insert = bulk.insert_into(tx, items).values(**address._asdict(), **row, created_at=tx.now)
     created_at = case((_is_live(tx), items.c.created_at), else_=insert.excluded.created_at)
     changes = {name: insert.excluded[name] for name in row} | {"created_at": created_at}
     tx.execute(insert.on_conflict_do_update(index_elements=list(items.primary_key), set_=changes))
@@ -196,11 +195,6 @@ def row_of(tx: Transaction, content: Content) -> dict[str, Any]:
 
 def read(tx: Transaction, statement: Select[*tuple[Any, ...]]) -> list[StoredItem]:
     return [_item(row) for row in tx.execute(statement)]
-
-
-def insert_into(tx: Transaction, table: Table) -> sqlite.Insert | postgresql.Insert:
-    is_sqlite = tx.connection.dialect.name == "sqlite"
-    return sqlite.insert(table) if is_sqlite else postgresql.insert(table)
 
 
 def among(tx: Transaction, table: Table, addresses: Sequence[Address]) -> Iterator[Condition]:

@@ -9,6 +9,7 @@ import math
 from sqlalchemy import select
 
 from holdover.digest import digest
+from holdover.ledger.sql import bulk
 from holdover.ledger.sql.tables import store_items, store_vectors
 from holdover.ledger.sql.transaction import Lease, Transaction
 from holdover.ledger.store import items
@@ -31,7 +32,7 @@ def identify(tx: Transaction, lease: Lease | None, declared: str, vector: Vector
     """
     items.fence(tx, lease)
     where = {"namespace": items.HIDDEN_NAMESPACE, "key": declared}
-    probe = items.insert_into(tx, store_items).values(
+    probe = bulk.insert_into(tx, store_items).values(
         **where, value=b"", terms={}, created_at=tx.now, updated_at=tx.now
     )
     # The update locks the row, so that workers which start together agree on one name.

@@ -33,7 +33,7 @@ def add(tx: Transaction, lease: Lease, seeds: Sequence[Seed]) -> None:
     tx.fence(lease)
     for seed in seeds:
         where, row = seed.address._asdict(), items.row_of(tx, seed.content)
-        note = items.insert_into(tx, store_seeds).values(**where, digest=seed.digest)
+        note = bulk.insert_into(tx, store_seeds).values(**where, digest=seed.digest)
         if tx.execute(note.on_conflict_do_nothing().returning(store_seeds.c.key)).first():
             item = where | row | {"created_at": tx.now, "is_seed": True}
             tx.insert(store_items, on_conflict="ignore", **item)

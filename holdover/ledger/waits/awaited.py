@@ -35,9 +35,7 @@ def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool
     """Record them for a park. True if one of them has come already."""
     has_come, joins, open_joins = False, 0, 0
     stored: list[dict[str, Any]] = []
-    children = [child for each in wanted for child in each.children]
-    _lock_those_of_others(tx, operation, children)
-    at_work = set(unfinished(tx, children))
+    at_work = _still_running(tx, operation, [child for each in wanted for child in each.children])
     for each in wanted:
         running = at_work.intersection(each.children)
         for child_id in running:
@@ -61,16 +59,6 @@ def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool
     if open_joins < joins and not has_come:
         return _is_worth_a_wake(tx, operation, joins, open_joins)
     return has_come
-
-
-def _lock_those_of_others(tx: Transaction, operation: Locked, children: Sequence[str]) -> None:
-    """A child that ends always tells its parent, but another only if it finds that one's row."""
-    if children:
-        theirs = select(operations.c.operation_id).where(
-            bulk.among(tx, operations.c.operation_id, children),
-            operations.c.parent != operation.operation_id,
-        )
-        tx.lock(tx.execute(theirs).scalars())
 
 
 def joiners_of(tx: Transaction, child_id: str) -> Sequence[str]:
@@ -137,10 +125,27 @@ def next_signal(tx: Transaction, operation: Locked, wait: Awaited) -> Row[*tuple
     return first if first and (wait.until is None or first.sent_at <= wait.until) else None
 
 
-def unfinished(tx: Transaction, operation_ids: Sequence[str]) -> list[str]:
-    if not operation_ids:
-        return []
-    found = select(*operations.c["operation_id", "status"]).where(
-        bulk.among(tx, operations.c.operation_id, operation_ids)
+def _still_running(tx: Transaction, operation: Locked, child_ids: Sequence[str]) -> set[str]:
+    """Return which of the children that the operation joins have not ended.
+
+    A child that ends always tells its own parent. It tells another joiner only if it finds that
+    joiner's row, so the children of other parents are locked here.
+    """
+    rows = _children(tx, child_ids)
+    locked = tx.lock(
+        row.operation_id for row in rows if row.parent not in (None, operation.operation_id)
     )
-    return [row.operation_id for row in tx.execute(found) if not Status(row.status).finished]
+    statuses = {row.operation_id: Status(row.status) for row in rows}
+    statuses |= {child.operation_id: child.status for child in locked}
+    return {name for name, status in statuses.items() if not status.finished}
+
+
+def have_ended(tx: Transaction, child_ids: Sequence[str]) -> bool:
+    return all(Status(row.status).finished for row in _children(tx, child_ids))
+
+
+def _children(tx: Transaction, child_ids: Sequence[str]) -> Sequence[Row[*tuple[Any, ...]]]:
+    if not child_ids:
+        return []
+    found = select(*operations.c["operation_id", "status", "parent"])
+    return tx.execute(found.where(bulk.among(tx, operations.c.operation_id, child_ids))).all()

@@ -4,7 +4,7 @@ import uuid
 import pytest
 
 from holdover.ledger.agent_server import assistants, starting
-from holdover.ledger.agent_server.starting import RunRequest
+from holdover.ledger.agent_server.new_run import RunRequest
 from tests.ledger.driver import Driver
 
 
