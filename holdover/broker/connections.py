@@ -1,4 +1,4 @@
-"""kombu's connection, mended."""
+"""kombu's connection, with fixes for lost connections, shown passwords and TLS host names."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ class Connection(HookedConnection):
         return channel
 
     def info(self) -> dict[str, Any]:
-        """Flower shows this, and Celery takes out only the main password."""
+        """Hides all secrets, as Flower shows this and Celery hides only the main password."""
         info: dict[str, Any] = super().info()
         return info | {
             "hostname": maybe_sanitize_url(info["hostname"]),

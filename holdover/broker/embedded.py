@@ -26,7 +26,7 @@ from holdover.broker.order import ResumedFirst
 _WORKER_WAIT_SECONDS = 0.25
 
 
-@lru_cache(1000)  # An idle worker spends more on making paths than on looking.
+@lru_cache(1000)  # Building these paths would cost an idle worker more than its polls do.
 def _folder(root: str, kind: str, name: str) -> Path:
     return Path(root, kind, "_" + quote(name, safe=""))
 
@@ -69,8 +69,8 @@ class Channel(virtual.Channel):  # type: ignore[misc]
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         for name in self._oldest_first(queue):
             path = self._folder("queues", queue) / name
-            # Of those who read a message, the one who removes it has it. A crash of the machine
-            # can leave an empty file.
+            # Several workers may read a message, and it belongs to the one that removes the file.
+            # A crash of the machine can leave an empty file.
             with contextlib.suppress(FileNotFoundError, ValueError):
                 body = path.read_bytes()
                 path.unlink()
@@ -78,7 +78,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         raise Empty
 
     def _oldest_first(self, queue: str) -> Iterator[str]:
-        """Lists the folder only when the last listing is used up, as that costs by its length."""
+        """Lists the folder only when the last listing is used up, as a long one is slow to list."""
         names = self.connection.listings.setdefault(queue, [])
         while names:
             yield names.pop()
@@ -119,7 +119,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         shutil.rmtree(self._folder("queues", queue), ignore_errors=True)
 
     def get_table(self, exchange: str) -> list[tuple[str, str, str]]:
-        """The bindings whose maker still holds their lock. The others go, with their queues."""
+        """The bindings whose maker still holds their lock. Others are deleted with their queues."""
         live, dead = set(), set()
         for path in self._folder("bindings", exchange).glob("[!.]*"):
             with contextlib.suppress(FileNotFoundError), path.open() as file:

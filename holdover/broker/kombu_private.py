@@ -23,7 +23,7 @@ class HookedConnection(kombu.Connection):  # type: ignore[misc]
     """kombu tells nobody when it fails over to another of its addresses."""
 
     def on_address_chosen(self, params: dict[str, Any]) -> None:
-        """Follows the first address, and each change."""
+        """Called when the first address is chosen, and after each failover."""
 
     def _init_params(self, **params: Any) -> None:
         super()._init_params(**params)

@@ -1,4 +1,4 @@
-"""Publishes operation IDs. A broker that is down fails nobody: sweepers publish again later."""
+"""Publishes operation IDs. A broker that is down raises no error: sweepers publish later."""
 
 import threading
 import time

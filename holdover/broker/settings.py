@@ -20,16 +20,16 @@ _LONGEST_QUEUE_NAME_BYTES = 255  # AMQP's limit.
 
 
 class App(Celery):  # type: ignore[misc]
-    """A guest beside the application's own Celery app, with which it shares nothing.
+    """Holdover's Celery app, which shares nothing with the application's own.
 
-    Its broker's address stays out of Celery's settings. There the application's variables come
-    first, and Flower shows what they hold.
+    The broker's address is kept out of Celery's settings, because the application's environment
+    variables would override it there, and Flower shows those settings.
     """
 
     address: Address
 
     def set_current(self) -> None:
-        """A starting worker calls this, and would then be sent the application's shared tasks."""
+        """Does nothing, or a starting worker's app would receive the application's shared tasks."""
 
     set_default = set_current
 

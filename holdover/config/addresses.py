@@ -1,4 +1,7 @@
-"""Addresses that Holdover sends requests to. One with an unset variable passes until required."""
+"""Checks of the addresses that Holdover sends requests to.
+
+An address with an unset variable passes here, and is refused by the process that needs it.
+"""
 
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -20,7 +23,7 @@ def is_web_address(address: str) -> bool:
 
 
 def is_protected(address: str) -> bool:
-    """Whether nobody on the way can read or change what is sent there."""
+    """Whether requests to this address are safe from eavesdroppers: by TLS, or on loopback."""
     if not is_web_address(address):
         return False
     parts = urlsplit(address)

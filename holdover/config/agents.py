@@ -9,16 +9,13 @@ from pydantic import (
 
 from holdover.config.local_tools import LocalToolConfig
 from holdover.config.store import StoreIndex, check_one_store
-from holdover.config.tables import Count, Seconds, Table, Text, invalid
-from holdover.errors import InvalidInput
+from holdover.config.tables import Count, Seconds, Table, Text, as_invalid, invalid
 from holdover.input_checks import check_context
 
 
 def _context(context: dict[str, Any]) -> dict[str, Any]:
-    try:
+    with as_invalid():
         check_context(context)
-    except InvalidInput as error:
-        raise invalid(str(error)) from None
     return context
 
 
@@ -53,5 +50,5 @@ class AgentConfig(Table):
         if (self.model is None) == (self.factory is None):
             raise invalid('set either model = "provider:name" or factory = "module:name"')
         if self.factory and (self.model_options or self.system_prompt):
-            raise invalid("a factory chooses its own model_options and system_prompt")
+            raise invalid("a factory chooses its own model_options and system_prompt. Remove them")
         return self

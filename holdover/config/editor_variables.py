@@ -18,7 +18,7 @@ _OF_AN_OPEN_EDITOR = re.compile(r"(file|relativeFile)([A-Z]\w*)?|lineNumber|sele
 
 
 class UnusableEntry(Exception):
-    """Its words follow the server's name. They quote no value, as any may be a secret."""
+    """The message is printed after the server's name. It quotes no value, as any may be secret."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class EditorVariables:
     input_defaults: Mapping[str, str]
 
     def translated(self, value: Any, read: Callable[[re.Match[str]], str] | None = None) -> Any:
-        """With the editors' variables filled in, or turned into the config's own `${NAME}`."""
+        """Fills in the editors' variables, or turns them into the config's own `${NAME}`."""
         if isinstance(value, dict):
             return {key: self.translated(item) for key, item in value.items() if item is not None}
         if isinstance(value, list):

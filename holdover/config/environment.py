@@ -1,4 +1,4 @@
-"""`${NAME}` in a config's strings."""
+"""Fills in `${NAME}` in a config's strings, and redacts those values from other text."""
 
 import os
 import re
@@ -21,7 +21,7 @@ LONGEST_TRACEBACK = 12_000
 
 
 class Environment:
-    """Fills variables in. One that is unset is an error only for a process that uses its key."""
+    """An unset variable is an error only for a process that uses the key which names it."""
 
     def __init__(self) -> None:
         self._unset: dict[KeyPath, str] = {}
@@ -76,7 +76,7 @@ class Environment:
                 )
 
     def hide(self, name: str, value: Any) -> None:
-        """Also redact a secret that a file holds as it is."""
+        """Also redact a secret that is written out in a file, and not read from a variable."""
         if isinstance(value, str) and not _VARIABLE.search(value):
             for form in (value, re.sub(r"^(Bearer|Basic) ", "", value)):
                 self._used.setdefault(form, name)
@@ -117,7 +117,7 @@ class Environment:
         return self.redact(value) if isinstance(value, str) else value
 
     def for_record(self, message: str, longest: int = _LONGEST_MESSAGE) -> str:
-        """Redacted, and then cut: cut first, half of a secret would pass."""
+        """Redacts and then shortens. In the other order, half of a secret could remain."""
         message, half = self.redact(message), longest // 2
         if len(message) <= longest:
             return message

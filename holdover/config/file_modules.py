@@ -41,7 +41,7 @@ def import_file(file: Path, roots: Sequence[Path]) -> ModuleType:
 def _likely_roots(file: Path, roots: Sequence[Path]) -> Iterator[Path]:
     """The folders that the file's name may start from, the likeliest first."""
     above = [folder for folder in file.parents if folder in roots]
-    # The project's own folder has another name on another machine, so it is no package by choice.
+    # The project's own folder has another name on another machine, so it is not made a package.
     inside = takewhile(lambda folder: folder != roots[0], file.parents)
     if packages := [folder for folder in inside if (folder / "__init__.py").is_file()]:
         yield from (root for root in above if root in packages[-1].parents)
@@ -51,7 +51,7 @@ def _likely_roots(file: Path, roots: Sequence[Path]) -> Iterator[Path]:
 
 
 def _packages_needed(file: Path) -> int:
-    """How many packages its relative imports climb through."""
+    """How many packages the file's relative imports climb through."""
     nodes = ast.walk(ast.parse(file.read_bytes(), file))
     return max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
 
@@ -60,7 +60,7 @@ def _leads_to(parts: Sequence[str], file: Path) -> bool:
     """Whether importing this name would give the file. Nothing is imported to find that out."""
     try:
         spec = importlib.util.find_spec(parts[0])
-    except ValueError:  # A module that has no spec, such as `__main__`, has the name.
+    except ValueError:  # The name is taken by a module with no spec, such as `__main__`.
         return False
     places = [] if spec is None else list(spec.submodule_search_locations or ())
     for part in parts[1:]:

@@ -7,7 +7,7 @@ from holdover.errors import ConfigError
 
 
 def make_state_folder(config: Config) -> Path:
-    """It holds prompts and answers, so it is private to its owner and hidden from git."""
+    """The folder holds prompts and answers, so it is private to its owner and hidden from git."""
     folder = config.state_folder
     try:
         if not folder.is_dir():

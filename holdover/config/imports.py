@@ -15,12 +15,12 @@ from holdover.config.langgraph.factories import marked
 from holdover.config.schema import Config
 from holdover.errors import ConfigError
 
-# By the path of each file that has been imported, as a config wrote it.
+# The module's name for each file that has been imported, by the path that the config gives.
 _module_names: dict[str, str] = {}
 
 
 def import_named(config: Config, reference: str) -> Any:
-    """With nothing after the colon, the module itself."""
+    """The object that `reference` names, or the module itself if nothing follows the colon."""
     source, colon, name = reference.partition(":")
     if not colon:
         raise ConfigError(
@@ -53,7 +53,7 @@ def enter_project(config: Config) -> list[Path]:
     if str(roots[0]) not in sys.path:
         sys.path.insert(0, str(roots[0]))
     if project := config.langgraph:
-        # They come last, as an editable install does, so that `src/openai.py` hides no library.
+        # These come last, as in an editable install, so that `src/openai.py` hides no library.
         roots += import_roots(project)
         sys.path += [path for path in dict.fromkeys(map(str, roots)) if path not in sys.path]
         for name, value in project.variables.items():
@@ -74,9 +74,9 @@ def _module(source: str, roots: list[Path]) -> ModuleType:
 def _advice(config: Config, reference: str, error: BaseException) -> str:
     project = config.langgraph
     if project is None or reference not in project.references:
-        return f"Mend that code, or its name in {config.path.name}."
+        return f"Fix that code, or its name in {config.path.name}."
     if not isinstance(error, ImportError):
-        return f"Mend that code, or its name in {project.path.name}."
+        return f"Fix that code, or its name in {project.path.name}."
     if "langchain_mcp_adapters" in f"{error} {_modules_behind(error)}":
         return (
             "langchain-mcp-adapters does not work with MCP 2, which Holdover needs. "
@@ -84,7 +84,7 @@ def _advice(config: Config, reference: str, error: BaseException) -> str:
         )
     return missing_dependencies(project) or (
         "Holdover installs nothing, so install the project's requirements beside it, "
-        "or mend that code."
+        "or fix that code."
     )
 
 

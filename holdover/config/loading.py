@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from holdover.config.environment import Environment, dotted
+from holdover.config.files import reading
 from holdover.config.langgraph.project import LANGGRAPH_FILE, LanggraphProject, read_project
 from holdover.config.langgraph.tables import with_project
 from holdover.config.schema import Config
@@ -25,7 +26,7 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     file = Path(path).absolute() if path else default_file()
     if file.suffix != ".json":
         return parse_config(_read(file), file)
-    # Naming the project's file must not switch off the approvals that stand beside it.
+    # Naming langgraph.json must not switch off the approvals in the holdover.toml beside it.
     if (beside := file.with_name(FILE_NAME)).exists():
         config = parse_config(_read(beside), beside)
         if config.langgraph and config.langgraph.path.resolve() == file.resolve():
@@ -41,19 +42,14 @@ def default_file() -> Path:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        raise ConfigError(
-            f"There is no config at {file}. Make one with `holdover init`, "
-            f"or name yours with --config or {CONFIG_VARIABLE}."
-        ) from None
-    except OSError as error:
-        raise ConfigError(f"Cannot read the config {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"{file} is not valid TOML: {error}. Mend that line.") from None
+    with reading(file, "the config"):
+        try:
+            return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        except FileNotFoundError:
+            raise ConfigError(
+                f"There is no config at {file}. Make one with `holdover init`, "
+                f"or name yours with --config or {CONFIG_VARIABLE}."
+            ) from None
 
 
 def parse_config(tables: Mapping[str, Any], file: Path) -> Config:
@@ -90,7 +86,7 @@ def _project(
 
 
 def _readable_variables(project: LanggraphProject) -> Mapping[str, str]:
-    """A process that needs them is told why it has none when it imports the project's code."""
+    """An unreadable env file is reported later, and only by a process that imports the code."""
     try:
         return project.variables
     except ConfigError:

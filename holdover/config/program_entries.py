@@ -61,7 +61,7 @@ class ProgramEntry:
         return path if is_whole else str(self._folder / path)
 
     def _words(self, command: Any, cwd: str) -> list[Any]:
-        """Cursor takes a whole command line. A path may have spaces too, so files decide."""
+        """Splits a whole command line, as Cursor allows, unless it is the path of a file."""
         if not isinstance(command, str):
             return command if isinstance(command, list) else [command]
 
@@ -139,7 +139,7 @@ def _on_this_machine(path: str) -> str:
 
 
 def _read_env_file(path: str) -> dict[str, str]:
-    """Only the process that starts the program needs the file, and it says what is wrong."""
+    """Errors are ignored here. The process that starts the program reports them."""
     try:
         values = dotenv_values(path, encoding="utf-8-sig")
     except (OSError, ValueError):

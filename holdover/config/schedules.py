@@ -6,18 +6,15 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, model_validator
 
-from holdover.config.tables import Table, Text, invalid
-from holdover.errors import InvalidInput
+from holdover.config.tables import Table, Text, as_invalid, invalid
 from holdover.input_checks import check_context, check_given, check_value
 from holdover.timetable import Timetable, checked_cron, checked_timezone
 
 
 def _validator(check: Callable[[str], str]) -> AfterValidator:
     def validate(given: str) -> str:
-        try:
+        with as_invalid():
             return check(given)
-        except InvalidInput as error:
-            raise invalid(str(error)) from None
 
     return AfterValidator(validate)
 
@@ -36,13 +33,11 @@ class ScheduleConfig(Table):
     def _is_a_job(self) -> Self:
         if (self.prompt is None) == (self.input is None):
             raise invalid("set either prompt or input")
-        try:
+        with as_invalid():
             check_given({"user": self.user, "thread": self.thread})
             check_value("input", self.graph_input)
             check_value("context", self.context)
             check_context(self.context)
-        except InvalidInput as error:
-            raise invalid(str(error)) from None
         return self
 
     @property

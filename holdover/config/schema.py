@@ -140,9 +140,10 @@ class Config(Table):
 
     @property
     def development_variables(self) -> dict[str, str]:
-        """Those of the project's that outrank the shell's under `up` and `drill`.
+        """The project's variables that override the shell's under `up` and `drill`.
 
-        That is how `langgraph dev` has it. But all commands must agree on what the config reads.
+        `langgraph dev` overrides them too. A variable that the config reads keeps the shell's
+        value, so that all commands agree on the config.
         """
         variables = self.langgraph.variables if self.langgraph else {}
         kept = self.environment.names_read & os.environ.keys()
@@ -177,7 +178,7 @@ class Config(Table):
             self.environment.require(key)
 
     def require_tokens(self, server: str) -> None:
-        """Raise if this config's ledger cannot hold users' OAuth tokens for the server."""
+        """Does nothing here. A scratch config raises, as its ledger holds no OAuth tokens."""
 
     def check_agent(self, name: str) -> None:
         if name not in self.agents:

@@ -28,7 +28,7 @@ _GOES_WITH = {
 
 
 def _header_value(value: str) -> str:
-    """A token that is read from a file ends in a newline. The value is a secret, and not shown."""
+    """Strips the newline of a token that came from a file. The error never shows the value."""
     if not re.fullmatch(r"[ -~]*", value := value.strip()):
         raise invalid("a header may hold only printable ASCII, on one line")
     return value
@@ -58,7 +58,7 @@ class ToolConfig(CallPolicy):
 
 
 def overridden(general: dict[str, Any], specific: dict[str, Any]) -> dict[str, Any]:
-    """Key by key. Naming approvers also overrides a more general `approval = false`."""
+    """Merges key by key. Naming approvers also overrides a more general `approval = false`."""
     return general | ({"approval": None} if specific.get("approvers") else {}) | specific
 
 
@@ -84,7 +84,7 @@ class OAuthConfig(Table):
     def _names_a_whole_client(self) -> Self:
         if self.client_secret and not self.client_id:
             raise invalid("client_secret goes with client_id")
-        if self.client_id and not self.issuer:  # Else the MCP server would say who gets the secret.
+        if self.client_id and not self.issuer:  # Or the MCP server would pick who gets it.
             raise invalid("client_id needs the issuer that it is registered with")
         return self
 
@@ -137,7 +137,7 @@ class ServerConfig(CallPolicy):
 
     @property
     def most_sessions(self) -> int:
-        """A session with anything but an address may be a process of its own."""
+        """The default is lower without a URL, as each session may then be a process."""
         return self.max_sessions or (128 if self.url else 8)
 
     def tool(self, name: str) -> ToolConfig:

@@ -9,6 +9,7 @@ from typing import Any
 
 from holdover.config.editor_variables import EditorVariables, UnusableEntry
 from holdover.config.environment import Environment
+from holdover.config.files import reading
 from holdover.config.program_entries import ProgramEntry
 from holdover.config.servers import ADDRESSES
 from holdover.errors import ConfigError, suggest
@@ -23,9 +24,9 @@ _EDITOR_FOLDERS = (".vscode", ".cursor")
 def with_servers_file(
     tables: Mapping[str, Any], config_file: Path, environment: Environment
 ) -> dict[str, Any]:
-    """`tables`, with the address of each server that they name and leave to the file.
+    """Adds to `tables` the file's address for each server that they name without one.
 
-    Other entries are passed over, so that what only another client understands does no harm.
+    The file's other entries are ignored, so that what only another client understands does no harm.
     """
     name, own = tables.get("servers_file"), tables.get("servers", {})
     if not (name and isinstance(name, str) and isinstance(own, dict)):
@@ -66,18 +67,12 @@ def with_servers_file(
 
 
 def _read(file: Path) -> Any:
-    try:
+    with reading(file, "the servers_file"):
         data = file.read_bytes()
         text = data.decode(json.detect_encoding(data)).replace("\r\n", "\n").replace("\r", "\n")
         for extra in (_COMMENT, _TRAILING_COMMA):  # VS Code allows both.
             text = extra.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
         return json.loads(text)
-    except OSError as error:
-        raise ConfigError(f"Cannot read the servers_file {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except ValueError as error:
-        raise ConfigError(f"{file} is not valid JSON: {error}. Mend that line.") from None
 
 
 def _entries(document: Any, file: Path) -> dict[str, Any]:
@@ -96,7 +91,7 @@ def _input_defaults(document: dict[str, Any]) -> dict[str, str]:
 
 
 def _used_by_agents(tables: Mapping[str, Any]) -> list[str]:
-    """The tables have not been validated yet."""
+    """The names of the agents' servers, from tables that have not been validated yet."""
     agents = tables.get("agents")
     names: list[object] = []
     for agent in agents.values() if isinstance(agents, dict) else ():

@@ -14,7 +14,7 @@ class StoreIndexConfig(Table):
 
 
 def _table_or_false(given: Any) -> Any:
-    """A union would report the errors of both its members."""
+    """Used in place of a union type, which would report the errors of both its members."""
     if given is False or given is None:
         return given
     if not isinstance(given, dict | StoreIndexConfig):
@@ -27,4 +27,6 @@ StoreIndex = Annotated[StoreIndexConfig | Literal[False] | None, PlainValidator(
 
 def check_one_store(store: str | None, store_index: StoreIndex) -> None:
     if store and store_index is not None:
-        raise invalid("store_index is for the ledger's store. Give your own store its index itself")
+        raise invalid(
+            "store_index is for the ledger's store. Give your own store an index in its code"
+        )

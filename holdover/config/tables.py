@@ -1,5 +1,7 @@
 """What all the tables of `holdover.toml` have in common."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,11 +16,20 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from holdover.config.environment import dotted
-from holdover.errors import ConfigError, suggest
+from holdover.errors import ConfigError, InvalidInput, suggest
 
 
 def invalid(message: str) -> PydanticCustomError:
     return PydanticCustomError("config", "{message}", {"message": message})
+
+
+@contextlib.contextmanager
+def as_invalid() -> Iterator[None]:
+    """Lets a validator use the checks of a job's input, which raise InvalidInput."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise invalid(str(error)) from None
 
 
 def refusal(file: Path, error: ValidationError) -> ConfigError:

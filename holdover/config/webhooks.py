@@ -18,7 +18,7 @@ _KINDS = {
     "failed": [EventKind.FAILED, EventKind.EXPIRED],
     "waiting": [EventKind.SUSPENDED],
 }
-# A job may wait many times, and needs nobody for it.
+# "waiting" is left out, because a job may wait many times and no person has to act.
 _USUAL_EVENTS = ["asked", "completed", "failed"]
 _SHORTEST_KEY_BYTES = 24
 

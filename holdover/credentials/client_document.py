@@ -8,8 +8,8 @@ CLIENT_NAME = "Holdover"
 DOCUMENT_PATH = "/oauth-client.json"
 # Each authorization server gets an address of its own, so that none can pose as another.
 CALLBACK_PATH = "/consent/callback/{issuer_hash}"
-# The document has one callback for all, which MCP's client names so. It uses the document only
-# with authorization servers that name themselves in the callback (RFC 9207).
+# The document lists one callback for all authorization servers, under the name that MCP's client
+# expects. The client uses it only with servers that name themselves in the callback (RFC 9207).
 _SHARED_CALLBACK = "cimd"
 
 

@@ -16,7 +16,7 @@ from holdover.credentials.store import TokenStore
 from holdover.errors import ConfigError, Conflict, Forbidden, HoldoverError, Unavailable
 from holdover.ledger.connection.database import Database
 
-_AGAIN = "Your jobs go on waiting. To try again, open the question in your inbox."
+_AGAIN = "Your jobs are still waiting. To try again, open the question in your inbox."
 
 
 class Declined(HoldoverError):
@@ -30,7 +30,7 @@ class Flow:
         self._oauth = OAuth(config, TokenStore(database, Keyring(config)))
 
     async def begin(self, server: str, user: str, session: str, scopes: Sequence[str]) -> str:
-        """The address at which the user decides."""
+        """Starts a flow, and returns the address of the page on which the user consents."""
         auth = self._oauth.of(server, user)
         try:
             request = await auth.start_authorization(session_id=session, additional_scopes=scopes)
@@ -55,9 +55,7 @@ class Flow:
         except OAuthError as error:
             raise own_cause(error) or Unavailable(f"OAuth: {explain(error)}") from None
         if result.repeated:
-            raise Conflict(
-                "This link has done its work, and works only once. The server is connected."
-            )
+            raise Conflict("This link works only once, and has been used. The server is connected.")
         return str(result.account)
 
 

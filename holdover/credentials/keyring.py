@@ -44,7 +44,7 @@ class Keyring:
         self._file = config.state_folder / "token-keys"
 
     def seal(self, name: str, value: str) -> bytes:
-        """Bound to `name`, so that a value which is moved to another user's row is of no use."""
+        """Encrypts for this `name` only, so a value that is moved to another row is unreadable."""
         nonce = secrets.token_bytes(_NONCE_BYTES)
         return nonce + _cipher(self._keys()[0]).encrypt(nonce, value.encode(), name.encode())
 
@@ -65,7 +65,7 @@ class Keyring:
             self._write([secrets.token_hex(32), *self._keys()], os.replace)
 
     def drop_old_generated_keys(self) -> None:
-        """The last but one stays: a worker may have been about to store what it sealed with it."""
+        """Keeps the previous key too, as a worker may be about to store a value sealed with it."""
         if not self._config.token_keys:
             self._write(self._keys()[:2], os.replace)
 

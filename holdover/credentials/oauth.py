@@ -1,4 +1,4 @@
-"""MCP's OAuth client, set up from the config. It does the protocol."""
+"""Sets up MCP's OAuth client, which implements the protocol, from the config."""
 
 from mcp.client.oauth import (
     AuthContext,
@@ -64,7 +64,7 @@ class OAuth:
 
 
 def own_cause(error: OAuthError) -> HoldoverError | None:
-    """The client wraps what the store or the settings raised, and hides its words."""
+    """Holdover's own error behind this one. The client wraps it, and hides its message."""
     cause = error.__cause__
     while isinstance(cause, OAuthError):
         cause = cause.__cause__
@@ -72,7 +72,7 @@ def own_cause(error: OAuthError) -> HoldoverError | None:
 
 
 def explain(error: OAuthError) -> str:
-    """In the config's words, where the client would name its own arguments."""
+    """The error's message, naming the config's keys in place of the client's arguments."""
     text = str(error).rstrip(". ")
     if error.reason == "insecure_server_url":
         return f"{text.partition('. ')[0]}. Use https, or set allow_http = true for the server."

@@ -1,4 +1,4 @@
-"""Encrypts the stored tokens again, while workers go on using them."""
+"""Encrypts the stored tokens again, while workers keep using them."""
 
 from dataclasses import dataclass
 

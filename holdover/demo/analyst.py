@@ -18,7 +18,7 @@ def build(tools: Sequence[BaseTool]) -> Any:
 
 
 class ScriptedModel(BaseChatModel):
-    """Like a real model it knows only the conversation, so it can go on in any process."""
+    """Like a real model it knows only the conversation, so it can continue in any process."""
 
     @property
     def _llm_type(self) -> str:

@@ -26,7 +26,7 @@ class Stack:
         self._workspace = workspace
         # A real model may read very little, and the script has finished two reads by the third.
         read_to_hold = 1 if model else 3
-        # Bound here and handed down, so that nobody can take the port in between.
+        # The socket is bound here and inherited, so that no other process can take the port.
         with socket.create_server((_HOST, 0)) as listener:
             self._port: int = listener.getsockname()[1]
             command = ["holdover.demo.server", str(listener.fileno()), str(read_to_hold)]

@@ -11,7 +11,7 @@ def approvals(events: Sequence[Event]) -> int:
 
 
 def find_fault(operation: Operation, events: Sequence[Event], publications: int) -> str | None:
-    """What kept the story from holding, if anything."""
+    """Says why the demo failed to show what it claims, or None if it succeeded."""
     kinds = {event.kind for event in events}
     recorded = sum(map(_is_publication, events))
     if operation.status is not Status.COMPLETED:

@@ -31,7 +31,7 @@ class Plan:
         return ScratchConfig.of(load_config(self.config_file), Path(self.folder))
 
     def note_send(self, call_id: str, tool: str) -> None:
-        """Kept apart from the ledger, which is what the drill puts to the test."""
+        """Records a send outside the ledger, because the ledger is what the drill tests."""
         with Path(self.folder, "sends").open("a") as sends:
             print(call_id, tool, file=sends)
 

@@ -27,8 +27,8 @@ def print_report(trials: Sequence[Trial]) -> None:
         say(f"In all runs, signals sent: {signals}, none lost or taken twice.")
         say(f"In all runs, children: {children}, none started twice.")
     if not all(trial.killed for trial in trials):
-        say("Not reached: the job never got there. The drill kills at the first tool that is not")
-        say("read-only, or at the one that --tool names.")
+        say("Not reached: the job never came to that point. The drill kills at the first tool that")
+        say("is not read-only, or at the one that --tool names.")
     if any(call.repeats for trial in trials for call in trial.calls):
         say("A repeat has the same call ID. `holdover check` says why each tool allows one.")
     if any(trial.person_needed for trial in trials):

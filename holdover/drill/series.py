@@ -1,4 +1,4 @@
-"""The trials, each aimed by what the earlier ones showed."""
+"""Runs a trial for each boundary. The earlier trials decide how the later ones are set up."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,13 +10,13 @@ from holdover.drill.trial import Job, Trial, run_trial
 from holdover.producers.terminal.output import say
 from holdover.tasks.attempt.fault_points import AT_A_WAIT, Boundary
 
-# The first of them shows in which round the tool has its effect.
+# The first of these trials shows in which round the tool has its effect.
 _AT_THE_CALL = (Boundary.AFTER_EFFECT, Boundary.BEFORE_REQUEST, Boundary.DURING_CALL)
 _AT_THE_QUESTION = (Boundary.DURING_QUESTION, Boundary.AFTER_ANSWER)
 
 
 def run_drill(config: Config, job: Job, tool: str | None, answers: Sequence[str]) -> list[Trial]:
-    """It stops at a job that fails."""
+    """Runs the trials in turn, and stops after one whose job fails."""
     trials: list[Trial] = []
     for number, boundary in enumerate([*_AT_THE_CALL, *_AT_THE_QUESTION, *AT_A_WAIT], 1):
         waits = any(trial.waited for trial in trials)

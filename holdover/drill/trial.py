@@ -39,7 +39,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Sends:
-    """`sends` counts every request. `repeats` counts those that followed one in doubt."""
+    """`sends` counts every request. `repeats` counts those after an unknown outcome."""
 
     tool: str
     call_id: str
@@ -75,7 +75,7 @@ def run_trial(
     round_number: int,
     approve_everything: bool,
 ) -> Trial:
-    """It ends at a `reconcile` question: the drill does not know the truth of the matter either."""
+    """Runs the job until it ends or asks a `reconcile` question, which the drill cannot answer."""
     with open_workspace("holdover-drill-") as workspace:
         plan = Plan(
             str(config.path),
@@ -126,7 +126,7 @@ def run_trial(
 
 
 def _at_rest(database: Database, operation_id: str, plan: Plan, workers: list[Child]) -> Family:
-    """Once nothing more happens without an answer, a signal or a skip."""
+    """Waits until nothing more can happen without an answer, a signal or a skip of time."""
 
     def look() -> Family | None:
         ended = [each for each in workers if each.ending()]

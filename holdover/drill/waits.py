@@ -13,7 +13,7 @@ def faults_of(
     signals_sent: Sequence[tuple[str, str]],
     calls_sent: Sequence[tuple[str, str]],
 ) -> Iterator[str]:
-    """A signal is only sent to a job that waits for it, so one that completes has taken all."""
+    """A signal is sent only to a job that waits for it, so a completed job must have taken all."""
     sent = Counter(signals_sent)
     taken = Counter(
         (e.operation_id, e.data["name"])

@@ -1,1 +1,1 @@
-"""Processes and folders that a command sets up for itself, and leaves nothing of."""
+"""Processes and folders that a command sets up for itself, and removes when it ends."""

@@ -18,13 +18,13 @@ from holdover.records import Operation, Question, Status, Wait
 
 @dataclass(frozen=True)
 class Family:
-    # The job, and then all below it in the order in which they were started.
+    # The job, and then its descendants in the order in which they were started.
     members: list[Operation]
     now: datetime
 
     @classmethod
     def read(cls, tx: Transaction, operation_id: str) -> Self:
-        """It reads every operation, of which a scratch ledger has few others."""
+        """Reads every operation, which is cheap because a scratch ledger has so few."""
         members: dict[str, Operation] = {}
         for each in reversed(views.newest_operations(tx, limit=sys.maxsize)):
             if each.operation_id == operation_id or each.parent in members:
@@ -43,7 +43,7 @@ class Family:
         return [each for each in self.members if each.status in statuses]
 
     def waits(self) -> Iterator[tuple[Operation, Wait]]:
-        """Those that can wake their job, which one beside an open question cannot."""
+        """The waits that can wake their job. A job with an open question is not woken."""
         for each in self.having(Status.SUSPENDED):
             yield from ((each, wait) for wait in each.waiting_for)
 
@@ -53,7 +53,7 @@ class Family:
 
     @property
     def awaits_a_task(self) -> bool:
-        """A server's clock cannot be put forward."""
+        """Whether a job waits for a server's task, whose time cannot be skipped."""
         return any(wait.kind == "task" for _, wait in self.waits())
 
     def why_it_is_stuck(self) -> str:
@@ -68,20 +68,20 @@ class Family:
 
 
 class Signals:
-    """Each is sent when a job waits for its name."""
+    """Scripted signals. Each is sent when a job waits for its name."""
 
     def __init__(self, script: Mapping[str, Sequence[Any]]) -> None:
         for name, data in script.items():
             check_name("signal's name", name)
             if not isinstance(data, list | tuple):
-                raise InvalidInput(f"Give the signal {name!r} a list, with the data of each.")
+                raise InvalidInput(f"Give the signal {name!r} a list, with one item for each send.")
             check_value("signal's data", list(data))
         self._script = script
-        # The operation and the name of each.
+        # The operation ID and the name of each signal that has been sent.
         self.sent: list[tuple[str, str]] = []
 
     def send_one(self, database: Database, family: Family) -> bool:
-        """False if nobody waits for any that is left."""
+        """Sends the next signal that a job waits for. False if there is none."""
         used = Counter(name for _, name in self.sent)
         for operation, wait in family.waits():
             name = wait.name or ""

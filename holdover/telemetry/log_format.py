@@ -37,7 +37,7 @@ def configure_logs(config: Config, *, debug: bool = False, file: str | None = No
     log.setLevel(logging.DEBUG if debug else logging.INFO)
     for name in _CELERY_CHATTER:
         logging.getLogger(name).setLevel(logging.ERROR)
-    # It reports each dropped call as an error. Holdover reports those that really are.
+    # This logger reports every dropped call as an error. Holdover reports the real errors itself.
     logging.getLogger("mcp.client.streamable_http").disabled = not debug
     if is_json:
         _capture_what_bypasses_logging()

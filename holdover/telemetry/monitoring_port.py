@@ -34,7 +34,7 @@ class MonitoringPort(socketserver.ThreadingTCPServer):
         *,
         adds_process: bool = True,
     ) -> None:
-        """It adds `holdover_ready` to the registry and, by default, this process's series."""
+        """Starts serving. Adds `holdover_ready` and, by default, the process's own metrics."""
         self.probed, self.registry = probed, registry
         self.address_family = socket.AF_INET6 if ":" in settings.address else socket.AF_INET
         try:

@@ -18,9 +18,9 @@ _PROTOCOL = "http/protobuf"
 
 @cache
 def provider() -> "TracerProvider | None":
-    """It is not made the global one, so it exports no library's spans, nor what those quote.
+    """Holdover's own provider. It is not global, as libraries' spans may quote private text.
 
-    What is amiss with tracing is a warning, and never keeps a job from running.
+    A fault in the tracing set-up is only a warning, and never keeps a job from running.
     """
     exporters = (os.environ.get("OTEL_TRACES_EXPORTER") or "otlp").lower()
     is_disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
@@ -31,12 +31,12 @@ def provider() -> "TracerProvider | None":
     except ImportError:
         log.warning("No traces are sent. Install Holdover with its extra `opentelemetry`.")
     except Exception as error:
-        log.warning("No traces are sent. Mend the OTEL_* variables: %s", error)
+        log.warning("No traces are sent. Fix the OTEL_* variables: %s", error)
     return None
 
 
 def flush(of: "TracerProvider") -> None:
-    """The SDK would go on trying a collector that is down, whatever timeout it is given."""
+    """Flushes on a thread, as the SDK keeps trying a dead collector past any timeout."""
     if force_flush := getattr(of, "force_flush", None):
         flushing = threading.Thread(target=force_flush, daemon=True)
         flushing.start()

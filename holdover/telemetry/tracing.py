@@ -47,7 +47,7 @@ class Span:
 
     @contextlib.contextmanager
     def as_current(self) -> Iterator["Span"]:
-        """It ends with the block."""
+        """Makes this the current span, and ends it with the block."""
         if self._span is None:
             yield self
             return
@@ -89,13 +89,13 @@ def continuing(parent: str | None) -> Iterator[None]:
 
 
 def flush() -> None:
-    """For a process that ends without running its exit handlers."""
+    """Sends the pending spans, for a process that ends without running its exit handlers."""
     if provider := _provider():
         trace_export.flush(provider)
 
 
 def _provider() -> "trace.TracerProvider | None":
-    """Looked for each time, as the application may set its own at any time."""
+    """The provider is looked up each time, as the application may set its own at any time."""
     if "opentelemetry.trace" in sys.modules:
         from opentelemetry.trace import ProxyTracerProvider, get_tracer_provider
 

@@ -1,1 +1,1 @@
-"""The MCP client: sessions, tool lists, and what each way of failing says about a request."""
+"""The MCP client: sessions, tool lists, and whether a request that failed may have run."""

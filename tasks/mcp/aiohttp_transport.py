@@ -21,7 +21,7 @@ from holdover.tasks.internals.aiohttp import take_buffered
 
 _LONGEST_HEADER_BYTES = 100 * 1024
 _MOST_HEADERS = 1000
-# The first that fits counts.
+# An error is translated by the first entry that matches it.
 _ERRORS: dict[type[Exception], type[httpx2.TransportError]] = {
     aiohttp.ConnectionTimeoutError: httpx2.ConnectTimeout,
     aiohttp.ClientConnectorError: httpx2.ConnectError,
@@ -35,7 +35,7 @@ _sending: ContextVar[httpx2.Request] = ContextVar("sending")
 
 
 class AiohttpTransport(httpx2.AsyncBaseTransport):
-    """Like httpx2's own, it tells a request's `trace` before the first byte leaves."""
+    """Like httpx2's own transport, this calls a request's `trace` before it sends a byte."""
 
     def __init__(self, tls: ssl.SSLContext, keepalive_seconds: float) -> None:
         self._tls = tls
@@ -111,11 +111,11 @@ class _Body(httpx2.AsyncByteStream):
             raise
 
     async def aclose(self) -> None:
-        self._response.close()  # One that has arrived whole has given its connection back.
+        self._response.close()  # A complete response has already released its connection.
 
 
 def _url_of(request: httpx2.Request) -> URL:
-    """Without a password, which httpx2 has put in a header."""
+    """The URL without its password, which httpx2 has put in a header."""
     url = request.url
     return URL(f"{url.scheme}://{url.netloc.decode()}{url.raw_path.decode()}", encoded=True)
 
@@ -130,7 +130,7 @@ def _is_readable(connection: Connection) -> bool:
 
 @contextlib.contextmanager
 def _as_httpx_errors(request: httpx2.Request) -> Iterator[None]:
-    """Any other error would end the session, for every call that shares it."""
+    """Translates errors, as any but httpx2's would end the session for every call on it."""
     try:
         yield
     except httpx2.TransportError:

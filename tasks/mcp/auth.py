@@ -1,4 +1,4 @@
-"""Puts a token on requests, and tells their delivery what follows if there is none that works."""
+"""Puts a token on requests. If no token works, it notes whether to park, back off or fail."""
 
 import contextlib
 from collections.abc import AsyncGenerator
@@ -16,7 +16,7 @@ _MOST_SCOPES = 50
 
 
 class Credential(httpx2.Auth):
-    """Around one of the MCP client's auth objects, which renew a token and send again."""
+    """Wraps one of the MCP client's auth objects, which renew a token and send again."""
 
     def __init__(self, server: str, auth: httpx2.Auth, *, asks_consent: bool = False) -> None:
         self._server = server
@@ -34,13 +34,13 @@ class Credential(httpx2.Auth):
                     response = yield request
                     if delivery and response.status_code in (401, 403):
                         if not delivery.was_turned_away:
-                            return  # As after a 303: this refusal is not the request's own.
+                            return  # The request may have run, as after a 303. Do not resend.
                         delivery.halt = BackOff("Its token was refused, and not renewed in time.")
                     try:
                         request = await flow.asend(response)
                     except StopAsyncIteration:
                         if delivery and response.status_code == 403:
-                            delivery.halt = None  # No token would mend it.
+                            delivery.halt = None  # A new token would not help.
                         return
         except OAuthError as error:
             if delivery:

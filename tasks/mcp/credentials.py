@@ -113,7 +113,7 @@ class _ProvidedToken:
                     await self._loop(), call_function(self._provider, *self._arguments)
                 )
         except Exception as error:
-            # Only its type: the words of code that handles tokens may hold one.
+            # Only the error's type is shown, as its message may hold a token.
             kind = OAuthUnavailableError if isinstance(halt_for(error), BackOff) else OAuthError
             raise kind(f"{self._name} raised {type(error).__name__}") from None
         if not (isinstance(token, str) and token.strip()):

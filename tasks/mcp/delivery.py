@@ -26,13 +26,13 @@ class Delivery:
     left: bool = False
     statuses: list[int] = field(default_factory=list)
     retry_after_seconds: float = 0
-    # What follows if no more is sent, for want of a token that works.
+    # What the attempt must do if the request stops here because no token works.
     halt: Park | BackOff | Fail | None = None
-    # Whether any of its requests ended so, even if a later one went through.
+    # Whether any try stopped for lack of a token, even if a later one went through.
     lacked_token: bool = False
     # The start of the last message or body that came in response.
     said: bytes = b""
-    # The credentials that it carried, which a server may quote back.
+    # The credentials that the request carried, which a server may quote back.
     secrets: set[str] = field(default_factory=set)
 
     @property
@@ -41,7 +41,7 @@ class Delivery:
 
     @property
     def an_earlier_try_may_have_run(self) -> bool:
-        """An auth object can send a request again. The last refusal speaks only for itself."""
+        """An auth object can resend a request, and a refusal says nothing of earlier tries."""
         return any(not 300 <= status < 500 for status in self.statuses[:-1])
 
     @property
@@ -98,7 +98,7 @@ def watch(http: httpx2.AsyncClient) -> None:
 
 
 def delivery_of(request: httpx2.Request) -> Delivery | None:
-    """Replies and notifications are posted in that context too, and do not count."""
+    """The current delivery, or None for a reply or a notification, which share its context."""
     kind = request.extensions.get("mcp.message_kind")
     # An auth object may send a copy of the request, which lacks the mark.
     may_be_copy = kind is None and "json" in request.headers.get("content-type", "")

@@ -62,7 +62,7 @@ async def over_sse(endpoint: Endpoint) -> AsyncIterator[Any]:
 
 @cache
 def _default_tls() -> ssl.SSLContext:
-    """Loading the certificates takes most of a megabyte, and each user has a client."""
+    """Shared, because the certificates take most of a megabyte and each user has a client."""
     return httpx2.create_ssl_context()
 
 
@@ -111,7 +111,7 @@ async def _read_within_limits(response: httpx2.Response) -> None:
 
 
 async def _keep_explanation(response: httpx2.Response, sent: delivery.Delivery) -> None:
-    """The client reads the body of a refusal only if that is a JSON-RPC error."""
+    """Saves a refusal's body, which the client reads only if it is a JSON-RPC error."""
     raw = httpx2.Response(200, headers=response.headers.copy(), stream=response.stream)
     body = b""
     with contextlib.suppress(TimeoutError, httpx2.HTTPError):
@@ -124,14 +124,14 @@ async def _keep_explanation(response: httpx2.Response, sent: delivery.Delivery) 
 
 
 def _start_of(message: bytes) -> bytes:
-    """Cut between words, as half of a secret would not be redacted."""
+    """Cuts between words, as half of a secret would not be redacted."""
     if len(message) <= _SAID_BYTES:
         return message
     return message[: max(message.rfind(each, 0, _SAID_BYTES) for each in b' ",\n') + 1]
 
 
 async def _raise_refusal(response: httpx2.Response, *, has_auth: bool) -> None:
-    """The SSE transport would only log it, and leave the call waiting for its timeout."""
+    """The SSE transport would only log a refusal, and leave the call waiting for its timeout."""
     is_message = "mcp.message_kind" in response.request.extensions
     is_for_auth = has_auth and Challenge.from_response(response, str(response.url)) is not None
     if is_message and response.is_error and not is_for_auth:

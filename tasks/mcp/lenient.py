@@ -1,4 +1,4 @@
-"""Mends results that are slightly off, which the MCP client would refuse whole."""
+"""Repairs slightly malformed results, which the MCP client would refuse whole."""
 
 import contextlib
 import json
@@ -26,7 +26,7 @@ def greeting(result: Json) -> Json:
 
 
 def page_of_tools(result: Json, left_out: dict[str, str]) -> Json:
-    """Adds the tools that are past mending to `left_out`, each with the reason."""
+    """Adds the tools that cannot be repaired to `left_out`, each with the reason."""
     if not isinstance(listed := result.get("tools") or [], list):
         raise Unusable("Its tools are not a list")
     tools = []
@@ -58,7 +58,7 @@ def call_result(result: Json, *, is_modern: bool) -> Json:
         return result | {"resultType": kind}
     content = result.get("content", [])
     given = content if isinstance(content, list) else [content]
-    mended: Json = {
+    repaired: Json = {
         "content": [_block(each) for each in given if each is not None],
         "isError": result.get("isError") not in (None, False, "false", ""),
         "resultType": "complete",
@@ -66,12 +66,12 @@ def call_result(result: Json, *, is_modern: bool) -> Json:
     others = {key: value for key, value in result.items() if key not in _RESULT_MEMBERS}
     if (structured := result.get("structuredContent")) is not None:
         is_allowed = is_modern or isinstance(structured, dict)
-        mended["structuredContent"] = structured if is_allowed else {"result": structured}
+        repaired["structuredContent"] = structured if is_allowed else {"result": structured}
     elif others and not given:  # The tool's value stands where the result should.
-        mended["content"] = [_as_text(others)]
+        repaired["content"] = [_as_text(others)]
     meta = _object(result.get("_meta"))
     own = {key: meta[key] for key in meta if not key.startswith("io.modelcontextprotocol/")}
-    return mended | ({"_meta": own} if own else {})
+    return repaired | ({"_meta": own} if own else {})
 
 
 def _input_schema(given: Any) -> Json | None:

@@ -27,12 +27,12 @@ class Caller:
 
     user: str | None
     thread_id: str
-    # What keeps the session from giving way, until it is released.
+    # The session is not closed to make room for another until this attempt is released.
     attempt: Hashable
     call_id: str
     # The IDs of the calls that its job has sent to this server so far.
     earlier_calls: Callable[[], set[str]]
-    # Is told that those were made in another session.
+    # Called if those calls were made in a session that has since been replaced.
     on_replaced: Callable[[], object]
     loop: asyncio.AbstractEventLoop
 
@@ -56,7 +56,7 @@ class _Seat:
 
 
 class OlderSessions:
-    """For use on one loop."""
+    """The pool of sessions with one server. All methods but `has_lost` must run on one loop."""
 
     def __init__(self, server: str, settings: ServerConfig) -> None:
         self._server = server
@@ -98,7 +98,7 @@ class OlderSessions:
             self._let_go(seat, attempt, keep_seconds=0 if is_last else None)
 
     def has_lost(self, user: str | None, thread_id: str, sent: Callable[[], set[str]]) -> bool:
-        """Whether any of a job's calls was made in a session that is gone. For any thread."""
+        """Whether any of a job's calls was made in a session that is gone. Thread-safe."""
         if self._is_shared or not (self.are_needed and (calls := sent())):
             return False
         for seat in list(self._seats):
@@ -132,7 +132,7 @@ class OlderSessions:
         return seat
 
     async def _take_turn(self, seat: _Seat, caller: Caller) -> None:
-        """The caller's code may be blocking the loop on which the call before it has to finish."""
+        """Waits for the session, but backs off if the call that has it is on a blocked loop."""
         try:
             async with until_blocked(
                 lambda: None if seat.turn_loop is caller.loop else seat.turn_loop

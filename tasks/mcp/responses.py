@@ -19,7 +19,7 @@ from holdover.tasks.mcp.wire import UNREAD_QUESTION
 
 _CODES_THAT_THE_CLIENT_USES = (types.PARSE_ERROR, types.INVALID_REQUEST, types.CONNECTION_CLOSED)
 _NOT_INITIALIZED = -32002
-_CODES_FOR_STRANGERS = (
+_CODES_FOR_A_LOST_SESSION = (
     types.UNSUPPORTED_PROTOCOL_VERSION,
     types.METHOD_NOT_FOUND,
     types.INVALID_REQUEST,
@@ -32,8 +32,11 @@ _CODES_ABOUT_THE_CALL = (
     types.HEADER_MISMATCH,
     types.MISSING_REQUIRED_CLIENT_CAPABILITY,
 )
-_NAMES_THE_GREETING = re.compile(r"initiali[sz]|handshake|session|protocol.?version", re.IGNORECASE)
-# In plain words, "request state" may be that of a refund request, unless it is said to be old.
+_NAMES_THE_HANDSHAKE = re.compile(
+    r"initiali[sz]|handshake|session|protocol.?version", re.IGNORECASE
+)
+# Written as two words, "request state" may be the tool's own subject, as in "refund request state".
+# So that form counts only beside "expired" or "stale".
 _NAMES_THE_STATE = re.compile(
     r"request_?state|(expired|stale) request.state|request.state (has |is )?(expired|stale)",
     re.IGNORECASE,
@@ -41,7 +44,7 @@ _NAMES_THE_STATE = re.compile(
 _REJECTS = re.compile(r"invalid|expired|stale|unknown|verif", re.IGNORECASE)
 # An SDK that refuses what a tool has returned lists the members that a result may have.
 _BLAMES_THE_RESULT = re.compile(r"result|output", re.IGNORECASE)
-# How every release of `holdover.servers` says what a 5xx would. It is not the tool's error.
+# Every release of `holdover.servers` reports an unknown outcome with these words, as a 5xx would.
 _ASKS_FOR_A_REPEAT = "Send the call again with the same call ID"
 _LONGEST_READ = 100_000
 
@@ -109,25 +112,28 @@ def servers_error(error: BaseException, delivery: Delivery) -> MCPError | None:
     return error
 
 
-def may_be_a_stranger(error: BaseException, delivery: Delivery) -> bool:
-    """Whether it was turned away as by a server that lost the session, or changed its protocol."""
+def may_have_lost_session(error: BaseException, delivery: Delivery) -> bool:
+    """Whether the refusal suggests that the server lost the session or changed its protocol."""
     if delivery.halt or _may_have_run_unseen(delivery):
         return False
     status, sent = delivery.status or 0, servers_error(error, delivery)
     if status >= 400:
         is_about_the_call = status == 400 and sent and sent.code == types.INVALID_PARAMS
         return not (is_passing(status) or is_about_the_call)
-    return sent is not None and sent.code in _CODES_FOR_STRANGERS
+    return sent is not None and sent.code in _CODES_FOR_A_LOST_SESSION
 
 
 def came_before_the_tool(error: BaseException, delivery: Delivery, *, is_modern: bool) -> bool:
-    """For a server that no longer knows us. That alone is no proof, as tools use the same codes."""
+    """Whether a server that has lost the session refused the call before its tool could run.
+
+    The lost session alone proves nothing, as tools use the same error codes.
+    """
     if (delivery.status or 0) >= 400:
         return True
     if not (is_modern and (sent := servers_error(error, delivery))):
         return False
     is_about_version = sent.code == types.UNSUPPORTED_PROTOCOL_VERSION
-    return is_about_version or bool(_NAMES_THE_GREETING.search(sent.message))
+    return is_about_version or bool(_NAMES_THE_HANDSHAKE.search(sent.message))
 
 
 def _may_have_run_unseen(delivery: Delivery) -> bool:
@@ -137,13 +143,13 @@ def _may_have_run_unseen(delivery: Delivery) -> bool:
 
 
 def not_run(message: str, retry_after_seconds: float | None) -> Response:
-    """With no time to wait, the error is final."""
+    """The call certainly did not run. With `retry_after_seconds=None` the error is permanent."""
     body = {"message": message, "retry_after_seconds": retry_after_seconds}
     return Response(Outcome.NOT_RUN, body)
 
 
 def unsendable(request: Request) -> Response | None:
-    """Text that is not Unicode would break the connection for every call that shares it."""
+    """Refuses text that is not valid Unicode, which would break a shared connection."""
     try:
         json.dumps([request.arguments, request.responses], ensure_ascii=False).encode()
     except UnicodeEncodeError:
@@ -195,7 +201,7 @@ def _of_protocol_error(error: MCPError, delivery: Delivery, has_state: bool) -> 
     data = error.data if isinstance(error.data, dict) else {}
     if error.code == types.INVALID_PARAMS and data.get("reason") == "invalid_request_state":
         return Response(Outcome.STATE_REJECTED)
-    if data.get("reason") == "call_id_in_use":  # An earlier request of this call has arrived, then.
+    if data.get("reason") == "call_id_in_use":  # So an earlier request of this call arrived.
         return Response(Outcome.REPORTED_UNKNOWN, {"message": error.message})
     if error.code == types.URL_ELICITATION_REQUIRED and data.get("elicitations"):
         pages = {str(index): each for index, each in enumerate(data["elicitations"])}

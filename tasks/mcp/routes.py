@@ -1,4 +1,4 @@
-"""The way to a server, from its table in the config or from the object that `target` names."""
+"""How to connect to a server, from its table in the config or the object that `target` names."""
 
 import os
 import re
@@ -29,9 +29,9 @@ class Route:
     # Each call makes a new connection, as a pair of message streams.
     open: Callable[[], AbstractAsyncContextManager[Any]]
     over_http: bool = False
-    # Whether it runs the user's own code: a server, or a transport.
+    # Whether the route runs the user's own code: a server, or a transport.
     is_in_process: bool = False
-    # What `mode = "auto"` comes to.
+    # The mode to use if the config says `mode = "auto"`.
     mode: str = "auto"
     callbacks: Mapping[str, Any] = field(default_factory=dict)
 
@@ -79,7 +79,7 @@ def _to_command(settings: ServerConfig, folder: Path) -> Route:
 
 
 def _to_object(target: Any, name: str, folder: Path) -> Route:
-    """Takes apart what `MCPAdapter` would connect to: its client cannot keep the promises."""
+    """Extracts the transport from a FastMCP object, whose own client could repeat a call."""
     # FastMCP is slow to import, and only a target needs it.
     from fastmcp import Client
     from fastmcp.client import transports

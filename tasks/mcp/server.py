@@ -31,7 +31,7 @@ _DISCOVERIES = 3
 # After this long the client gives a discovery up, and greets the server as an older one.
 DISCOVERY_SECONDS = 10
 _CANNOT_START = (FileNotFoundError, NotADirectoryError, PermissionError)
-_LASTING_CODES = (
+_PERMANENT_CODES = (
     types.PARSE_ERROR,
     types.INVALID_REQUEST,
     types.METHOD_NOT_FOUND,
@@ -43,7 +43,7 @@ _LASTING_CODES = (
 
 
 class Server:
-    """Its own session lists the tools. If that is modern, it also serves any number of calls."""
+    """Keeps one session to list the tools. With a modern server, all calls share that session."""
 
     def __init__(
         self, name: str, config: Config, auth: httpx2.Auth | None, older: OlderSessions
@@ -64,7 +64,7 @@ class Server:
         self.list_tools = SingleFlight(self._list_tools)
 
     async def tools(self) -> Listing:
-        """A recent list. Raises Halted."""
+        """The tools, from a cache while that is recent. Raises Halted."""
         if time.monotonic() - self._listed_at < LIST_AGAIN_AFTER_SECONDS:
             return self._listing
         return await self.list_tools()
@@ -80,7 +80,7 @@ class Server:
 
     @property
     def shared_session(self) -> Session | None:
-        """The open session that serves all calls, if there is one. For any thread to read."""
+        """The open session that serves all calls, if there is one. Any thread may read this."""
         own = self._open_own_session()
         return own if own and own.is_modern else None
 
@@ -113,7 +113,7 @@ class Server:
         if self._own:
             self._own.retire()
         session = await self._open()
-        if self._is_closed:  # This outlives the attempts that wanted it, and nobody would close it.
+        if self._is_closed:  # The server was closed meanwhile, so nothing else would close it.
             session.close()
             raise Halted(HandBack())
         self._own = session
@@ -126,7 +126,7 @@ class Server:
             if self._route.over_http or not (own := self._open_own_session()) or own.is_modern:
                 raise
             self._own, self._runs_alone = None, True
-            return own  # It has only listed tools, so it holds nobody's state.
+            return own  # This session has only listed tools, so it holds nobody's state.
         if self._open_own_session():
             self._runs_alone = False
         return session
@@ -149,7 +149,7 @@ class Server:
         except Halted as halted:
             if opening.halt or not isinstance(halted.halt, Fail):
                 raise
-        return await self._discover()  # It may have been upgraded.
+        return await self._discover()  # The server may have been upgraded.
 
     async def _discover(self) -> Session:
         for tries_left in reversed(range(_DISCOVERIES)):
@@ -173,7 +173,7 @@ class Server:
         return session
 
     def _has_timed_out(self, began: float) -> bool:
-        """Over HTTP, silence says nothing of the protocol: either side may have stalled."""
+        """Over HTTP a timeout does not show an older server, as either side may have stalled."""
         return self._route.over_http and time.monotonic() - began >= DISCOVERY_SECONDS
 
     async def _connect(self, mode: str, opening: Delivery) -> Session:
@@ -181,7 +181,7 @@ class Server:
         async with self._explaining(opening):
             await session.open(opening)
             try:
-                # It learns from the list which arguments travel as headers.
+                # The client learns from the list which arguments travel as headers.
                 if session.is_modern and self._listing.tools:
                     await session.list_tools(opening)
             except BaseException:
@@ -238,14 +238,14 @@ class Server:
                 raise Halted(Fail(f"{message} Check its command. {THEN_RETRY}")) from error
             if status >= 300 and not is_passing(status):
                 raise Halted(Fail(f"{message} {advice_for(status)}")) from error
-            if status < 300 and _will_last(cause):
+            if status < 300 and _is_permanent(cause):
                 raise Halted(Fail(f"{message} {THEN_RETRY}")) from error
             raise Halted(BackOff(message, sent.retry_after_seconds)) from error
 
 
-def _will_last(cause: BaseException) -> bool:
+def _is_permanent(cause: BaseException) -> bool:
     if isinstance(cause, MCPError):
-        return cause.code in _LASTING_CODES
+        return cause.code in _PERMANENT_CODES
     # The client has no class for a version that it does not speak.
     is_foreign = isinstance(cause, RuntimeError) and "protocol version" in str(cause)
     return is_foreign or isinstance(cause, ConfigError | Unusable | ValidationError)

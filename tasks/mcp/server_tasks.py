@@ -1,4 +1,4 @@
-"""MCP's tasks extension: its messages, and what a server's word on a task means for the call."""
+"""MCP's tasks extension: its messages, and what the state of a task means for the call."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
@@ -73,7 +73,7 @@ def of_state(task: Json) -> Response:
             return _unfinished(task, asked.body["requests"])
         case {"status": "working" | "input_required"}:
             return _unfinished(task, {})
-        case {"content": _} if "status" not in task:  # It stands in for one that is too large.
+        case {"content": _} if "status" not in task:  # A stand-in for an oversized result.
             return _of_result(task)
     raise ValueError("The state of the task cannot be read")
 
@@ -97,8 +97,8 @@ def lost(cause: str) -> Response:
 
 
 def _of_result(result: Json) -> Response:
-    mended = lenient.call_result(result | {"resultType": "complete"}, is_modern=True)
-    return responses.of_result(types.CallToolResult.model_validate(mended))
+    repaired = lenient.call_result(result | {"resultType": "complete"}, is_modern=True)
+    return responses.of_result(types.CallToolResult.model_validate(repaired))
 
 
 def _unfinished(task: Json, requests: Json) -> Response:

@@ -51,7 +51,7 @@ class ServerHandle:
         self.left_out: dict[str, str] = {}
 
     async def tools(self) -> list[types.Tool]:
-        """A recent list."""
+        """The tools, from a cache while that is recent."""
         return await run_on(self._loop, self._list(anew=False))
 
     async def list_tools(self) -> list[types.Tool]:
@@ -86,7 +86,7 @@ class ServerHandle:
     async def about_task(
         self, method: Method, task_id: str, params: dict[str, Any], may_send: Callable[[], bool]
     ) -> Response:
-        """`TASK` if the request was taken, or the polled task goes on. `NOT_RUN` if it failed."""
+        """The outcome is `TASK` while the task continues, and `NOT_RUN` if the request failed."""
 
         async def send() -> Response:
             request = TaskRequest(method=method, params={"taskId": task_id} | params)
@@ -128,7 +128,7 @@ class Servers:
         return contextlib.nullcontext(ServerHandle(loop, use, shared))
 
     def runs_in_process(self, name: str) -> bool:
-        """Such a server is the user's code, so it runs on the loop of its caller."""
+        """A server in this process is the user's code, so it runs on the loop of its caller."""
         if self._config.servers[name].target is None:
             return False
         if name not in self._is_in_process:
@@ -150,7 +150,7 @@ class Servers:
                 loop.call_soon_threadsafe(release, context=Context())
 
     def close(self) -> None:
-        """From a thread that is none of the loops'."""
+        """Closes all sessions. This blocks, so it must not run on one of their loops."""
         kept: list[tuple[Loop, Closable]] = [*self._per_user.items()]
         kept += [(loop, server) for (_, loop), server in self._shared.items()]
         kept += [(loop, older) for (_, loop), older in self._older.items()]

@@ -47,7 +47,7 @@ class Session:
             cache=None,
             # A program, or a server in this process, would take its tasks down with this worker.
             extensions=[server_tasks.TasksExtension()] if route.over_http else None,
-            middleware=[self._mend],
+            middleware=[self._repair],
             **route.callbacks,
         )
         self._closing = asyncio.Event()
@@ -93,7 +93,7 @@ class Session:
         return self._owner
 
     def retire(self) -> None:
-        """It takes no more calls, and closes when those in flight have ended."""
+        """Takes no more calls, and closes the session when those in flight have ended."""
         self._is_retired = True
         if not self._calls_in_flight:
             self.close()
@@ -112,14 +112,14 @@ class Session:
                     await session.send_ping()
             except Exception as error:
                 sent, status = responses.servers_error(error, probe), probe.status or 0
-                if self.is_modern:  # Only a refusal speaks against it, as it has no state to lose.
+                if self.is_modern:  # It has no state to lose, so only a refusal counts against it.
                     return is_passing(status) or not (sent or status >= 400)
                 lacks_ping = sent is not None and sent.code == types.METHOD_NOT_FOUND
                 return status == 429 or (lacks_ping and status < 300)
         return True
 
     async def offers_tasks(self, asking: Delivery) -> bool:
-        """It asks anew, as a session with a fixed protocol has made no discovery."""
+        """Asks the server each time, as a session with a fixed protocol has made no discovery."""
         with delivery.watching(asking):
             try:
                 found = await self._client.session.send_discover(self._client.protocol_version)
@@ -170,7 +170,7 @@ class Session:
             cursor = page.next_cursor
         return Listing([*tools.values()], {k: v for k, v in left_out.items() if k not in tools})
 
-    async def _mend(self, message: Any, call_next: Any) -> Any:
+    async def _repair(self, message: Any, call_next: Any) -> Any:
         result = await call_next(message)
         match message.method:
             case "initialize":
@@ -181,14 +181,14 @@ class Session:
                 return lenient.call_result(result, is_modern=self.is_modern)
             case "tools/list":
                 page = lenient.page_of_tools(result, self._left_out)
-                for tool in page["tools"]:  # This stays only for those that the client drops.
+                for tool in page["tools"]:  # `_all_pages` keeps this only for dropped tools.
                     self._left_out[tool["name"]] = "Its schema has an invalid x-mcp-header."
                 return page
         return result
 
     async def call(self, tool: str, request: Request) -> Response:
         if not (self.is_open and request.may_send()):
-            return responses.not_run("The connection or the lease lapsed first.", 0)
+            return responses.not_run("The connection or the lease ended before the send.", 0)
         if refusal := responses.unsendable(request):
             return refusal
         sending = Delivery(request.may_send, request.on_send)
@@ -210,7 +210,7 @@ class Session:
             sending.may_send = lambda: False  # The transport may not have seen the failure yet.
             self._listener, self.has_just_failed = None, True
             if not self.is_modern and limit.expired():
-                self.close()  # The call may go on, and its question be taken for the next call's.
+                self.close()  # A late question from this call could be taken for the next call's.
             if unanswered:
                 return responses.dropped(unanswered)
             return await self._of_error(error, sending, request)
@@ -241,7 +241,7 @@ class Session:
 
     async def _of_error(self, error: Exception, sending: Delivery, request: Request) -> Response:
         is_about_token = self.is_modern and sending.status in (401, 403)
-        is_suspect = responses.may_be_a_stranger(error, sending) and not is_about_token
+        is_suspect = responses.may_have_lost_session(error, sending) and not is_about_token
         if is_suspect and self.is_open and not await self.is_still_known():
             self.retire()
             if responses.came_before_the_tool(error, sending, is_modern=self.is_modern):

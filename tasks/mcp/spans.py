@@ -9,7 +9,7 @@ from holdover.tasks.internals.mcp import replace_tracer
 
 
 def silence() -> None:
-    """They record the texts of errors, which quote arguments.
+    """The libraries' spans record the texts of errors, which quote arguments.
 
     The SDK still puts the current span's `traceparent` in `_meta`, and that span is then ours.
     """

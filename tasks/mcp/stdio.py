@@ -46,7 +46,7 @@ class _Pipes(asyncio.subprocess.SubprocessStreamProtocol):
         super().pipe_connection_lost(fd, exc)
 
     def _log(self, data: bytes) -> None:
-        """Whole lines, or half of a secret would pass."""
+        """Logs only whole lines, as half of a secret would not be redacted."""
         *lines, rest = (self._unlogged + data).split(b"\n")
         self._unlogged = rest[:_CHUNK_BYTES]
         for line in filter(bytes.strip, lines):

@@ -1,7 +1,7 @@
 """Cuts a server's bytes into messages that the MCP client can parse, in bounded memory.
 
-The client would take a message that it cannot hold or read for no response at all, and so put a
-call in doubt whose result has arrived.
+The client would take a message that it cannot hold or read for no response at all, and so a call
+whose result has arrived would get an unknown outcome.
 """
 
 import contextlib
@@ -30,26 +30,26 @@ _ESCAPES = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re
 
 
 async def lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    """One message a line, as over stdio."""
+    """Reads one message a line, as over stdio."""
     async for line, is_cut in _frames(chunks, b"\n"):
         yield _stand_in(line) if is_cut else _well_formed(_readable(line))
 
 
 async def body(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    """One message in all."""
+    """Reads a whole body as one message."""
     async for whole, is_cut in _frames(chunks, None):
         yield _stand_in(whole) if is_cut else _well_formed(_readable(whole))
 
 
 async def events(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    """Server-sent events."""
+    """Reads one message from each server-sent event."""
     async for event, is_cut in _frames(_with_plain_newlines(chunks), b"\n\n"):
         if is_cut:
             yield b"data: %s\n\n" % _stand_in(data_of(event))
             continue
         event = _readable(event)
-        if (mended := _well_formed(data := data_of(event))) is not data:
-            event = b"data: %s" % mended
+        if (repaired := _well_formed(data := data_of(event))) is not data:
+            event = b"data: %s" % repaired
         yield event + b"\n\n"
 
 
@@ -102,7 +102,7 @@ def _stand_in(message: bytes) -> bytes:
 
 
 def _well_formed(message: bytes) -> bytes:
-    """A response whose envelope is slightly off, in a proper one. Anything else as it is."""
+    """Repairs a response's slightly malformed envelope. Any other message stays as it is."""
     try:
         types.jsonrpc_message_adapter.validate_json(message, by_name=False)
     except ValueError:
@@ -123,7 +123,7 @@ def _outcome(response: dict[str, Any]) -> dict[str, Any]:
 
 
 def _readable(message: bytes) -> bytes:
-    """JavaScript servers that cut text by length leave half of a character at its end."""
+    """Replaces broken characters, which JavaScript servers leave when they cut text by length."""
     if not message.isascii():
         message = message.decode(errors="replace").encode()
     if _SURROGATE.search(message):

@@ -1,6 +1,6 @@
 """Raises the error that a gateway sends to Anthropic's client under status 200.
 
-That client would take it for a reply with no content, and lose what it says in a TypeError.
+That client would take it for a reply with no content, and raise a TypeError without the message.
 """
 
 from typing import Any

@@ -18,7 +18,7 @@ _MALFORMED = "Your last tool call was malformed, and was not run. Make it again,
 
 
 class TellOfBrokenCalls(AgentMiddleware[Any, Any]):
-    """It adds no node, so the graph's stored checkpoints still fit."""
+    """This middleware adds no node, so the graph's stored checkpoints still fit."""
 
     async def awrap_model_call(
         self,

@@ -1,4 +1,4 @@
-"""Mends what a provider would refuse in a conversation. The stored messages stay as they are."""
+"""Repairs what a provider would refuse in a conversation. Stored messages stay as they are."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from holdover.tasks.models.image_blocks import has_images, with_images_fitted
 from holdover.tasks.models.providers import Limits
 
 
-def mended(messages: Sequence[BaseMessage], limits: Limits) -> list[BaseMessage]:
+def repaired(messages: Sequence[BaseMessage], limits: Limits) -> list[BaseMessage]:
     result: list[BaseMessage] = []
     for at, message in enumerate(messages):
         if isinstance(message, ToolMessage):
@@ -41,7 +41,7 @@ def _with_text(message: ToolMessage) -> ToolMessage:
 
 
 def _with_calls_closed(message: AIMessage, later: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Some providers parse the arguments of past calls, and all want a result for each."""
+    """Gives each unparsable call empty arguments and a result, as providers check past calls."""
     answered = set()
     for each in later:
         if not isinstance(each, ToolMessage):

@@ -1,4 +1,4 @@
-"""Fits a conversation's images to what one request may hold. The newest have the first claim."""
+"""Fits a conversation's images to what one request may hold. The oldest are dropped first."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,7 +33,7 @@ def with_images_fitted(messages: list[BaseMessage], limits: Limits) -> list[Base
     ]
     is_crowded = min(len(places), limits.most_images) > _MANY
     side = _LONGEST_SIDE_AMONG_MANY if is_crowded else _LONGEST_SIDE
-    mended, count, size = list(messages), 0, 0
+    repaired, count, size = list(messages), 0, 0
     for at, index, block in reversed(places):
         if getattr(messages[at], "status", None) == "error":
             new = _note("an error can hold only text")
@@ -45,10 +45,10 @@ def with_images_fitted(messages: list[BaseMessage], limits: Limits) -> list[Base
             if size > limits.all_images_base64:
                 new = _note("the conversation has more images than the model takes")
         if new is not block:
-            content = list(mended[at].content)
+            content = list(repaired[at].content)
             content[index] = new
-            mended[at] = mended[at].model_copy(update={"content": content})
-    return mended
+            repaired[at] = repaired[at].model_copy(update={"content": content})
+    return repaired
 
 
 def _fitted_block(block: Block, limits: Limits, side: int) -> tuple[Block, int]:

@@ -1,11 +1,11 @@
-"""Makes of an image one that a provider takes. Each is decoded once, and not at every turn."""
+"""Converts an image to a format and a size that a provider takes, and caches the result."""
 
 import base64
 import io
 import threading
-from collections import OrderedDict
 from dataclasses import dataclass
 
+from cachetools import LRUCache, cached
 from PIL import Image, ImageOps
 
 # The formats that are opened. Pillow knows many more, and hands some to other programs.
@@ -13,6 +13,8 @@ _TYPES = {name: f"image/{name.lower()}" for name in ("PNG", "JPEG", "GIF", "WEBP
 _LONGEST_BASE64 = 5_000_000
 _MOST_PIXELS = 80_000_000
 _CACHE_BYTES, _ENTRY_BYTES = 128 * 2**20, 1000
+# A decoded image can take hundreds of megabytes.
+_decoding = threading.Semaphore(2)
 
 
 @dataclass(frozen=True)
@@ -22,21 +24,23 @@ class Fitted:
     base64: str | None = None
 
 
-def fitted(data: str, types: frozenset[str], longest_side: int) -> Fitted | None:
-    """None if it is no image that can be read."""
-    # A string remembers its hash, which is salted. So this key is cheap, and holds no image.
-    key = len(data), hash(data), types, longest_side
-    try:
-        return _cache.get(key)
-    except KeyError:
-        pass
+def _size(entry: Fitted | None) -> int:
+    return _ENTRY_BYTES + len(entry.base64 or "" if entry else "")
+
+
+def _key(data: str, *limits: object) -> tuple[object, ...]:
+    """A string remembers its hash, which is salted. So this key is cheap, and holds no image."""
+    return len(data), hash(data), *limits
+
+
+@cached(LRUCache(_CACHE_BYTES, _size), _key, threading.Lock())
+def fitted(data: str, types: frozenset[str], longest_side: int, /) -> Fitted | None:
+    """None if the data is not an image that can be read."""
     try:
         with _decoding:
-            result = _fit(data, types, longest_side)
+            return _fit(data, types, longest_side)
     except Exception:  # Pillow's decoders raise errors of many kinds.
-        result = None
-    _cache.put(key, result)
-    return result
+        return None
 
 
 def _fit(data: str, types: frozenset[str], longest_side: int) -> Fitted | None:
@@ -69,33 +73,3 @@ def _redrawn(image: Image.Image, side: int, is_photo: bool) -> Fitted:
 def _encoded(image: Image.Image, kind: str) -> str:
     image.save(buffer := io.BytesIO(), kind)
     return base64.b64encode(buffer.getvalue()).decode()
-
-
-class _Cache:
-    """Drops the least recently used, by their size."""
-
-    def __init__(self) -> None:
-        self._entries: OrderedDict[object, Fitted | None] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
-
-    def get(self, key: object) -> Fitted | None:
-        with self._lock:
-            self._entries.move_to_end(key)
-            return self._entries[key]
-
-    def put(self, key: object, entry: Fitted | None) -> None:
-        with self._lock:
-            if key not in self._entries:
-                self._entries[key] = entry
-                self._bytes += _size(entry)
-            while self._bytes > _CACHE_BYTES:
-                self._bytes -= _size(self._entries.popitem(last=False)[1])
-
-
-def _size(entry: Fitted | None) -> int:
-    return _ENTRY_BYTES + len(entry.base64 or "" if entry else "")
-
-
-_cache = _Cache()
-# A decoded image can take hundreds of megabytes.
-_decoding = threading.Semaphore(2)

@@ -12,7 +12,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from holdover.tasks.attempt.positions import position_in
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 from holdover.tasks.endings.failures import blame_model
-from holdover.tasks.models import mended_requests
+from holdover.tasks.models import repaired_requests
 from holdover.tasks.replay.replies import ModelCall, Replies
 from holdover.telemetry.log import log
 
@@ -24,7 +24,8 @@ _NOT_PART_OF_THE_PROMPT = {"callbacks", "config", "metadata", "run_id", "run_nam
 
 @functools.cache
 def install() -> None:
-    mended_requests.install()  # Beneath these, so that a reply is found by its prompt as given.
+    # The repairs run inside these wrappers, so that a reply is found by its original prompt.
+    repaired_requests.install()
     wrappers = {"generate": _whole, "agenerate": _awhole, "stream": _stream, "astream": _astream}
     for base in (BaseChatModel, BaseLLM):
         for name, wrap in wrappers.items():
@@ -68,7 +69,7 @@ class _Watch:
 
     def replied(self, reply: Any) -> None:
         if self._replies:
-            body = _serialized(reply)  # Now, as the node may go on to change it.
+            body = _serialized(reply)  # At once, as the node may change the reply later.
             self._end(lambda: body)
 
     def streamed(self, chunks: list[Any]) -> None:

@@ -30,7 +30,7 @@ class ModelCalls(BaseCallbackHandler):
         self._attempt = attempt
         self._loop = attempt.services.loop
         self._made = attempt.claim.model_calls
-        # When each began, and its span.
+        # When each running call began, and its span.
         self._running: dict[UUID, tuple[float, tracing.Span]] = {}
         self._timers: dict[UUID, asyncio.TimerHandle] = {}
         self._breaker = attempt.services.breaker
@@ -81,7 +81,7 @@ class ModelCalls(BaseCallbackHandler):
         tokens = getattr(message, "usage_metadata", None) or {}
         usage = Usage(1, tokens.get("input_tokens", 0), tokens.get("output_tokens", 0))
         self._ended(run_id, "ok", usage)
-        # Not awaited: it is committed no later than the checkpoint that follows.
+        # This write is not awaited, as it is committed no later than the next checkpoint.
         self._attempt.services.writer.submit(attempts.record_model_call, self._attempt.lease, usage)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
@@ -90,7 +90,7 @@ class ModelCalls(BaseCallbackHandler):
         self._last_failure = halt if isinstance(halt := halt_for(error), BackOff) else None
 
     def note_outage(self) -> None:
-        """The attempt backs off. Only now is it known that no fallback has stepped in."""
+        """Tells the breaker when the attempt backs off. Until then a fallback may still step in."""
         if failure := self._last_failure:
             claim, seconds = self._attempt.claim, failure.at_least_seconds
             self._breaker.failed(self._model, claim, "The model is down or busy.", seconds)

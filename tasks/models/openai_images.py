@@ -1,7 +1,7 @@
 """Lets a tool's images reach OpenAI's chat API, which takes images only in a user's message.
 
 A tool cannot know which model will read its result, and a graph may build its models anywhere. So
-the request is mended where LangChain's OpenAI client makes it. The conversation stays as it is.
+the request is repaired where LangChain's OpenAI client makes it. The conversation stays as it is.
 """
 
 from itertools import groupby
@@ -23,7 +23,7 @@ def _move_images(payload: dict[str, Any]) -> None:
 
 def _with_images_moved(messages: list[Message]) -> list[Message]:
     """Nothing may come between the results of parallel calls, so images follow the last one."""
-    mended: list[Message] = []
+    repaired: list[Message] = []
     for role, run in groupby(messages, key=lambda message: message.get("role")):
         moved: list[Message] = []
         for message in run:
@@ -32,10 +32,10 @@ def _with_images_moved(messages: list[Message]) -> list[Message]:
                 note = _text("[An image, which follows in the next user message.]")
                 message = message | {"content": [note if _is_image(p) else p for p in parts]}
                 moved += [_text(f"[Returned by the tool call {message['tool_call_id']}:]"), *images]
-            mended.append(message)
+            repaired.append(message)
         if moved:
-            mended.append({"role": "user", "content": moved})
-    return mended
+            repaired.append({"role": "user", "content": moved})
+    return repaired
 
 
 def _is_image(part: object) -> bool:

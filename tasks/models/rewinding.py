@@ -1,4 +1,4 @@
-"""Takes a finished graph back to the step that gave a useless reply, so that a retry asks anew.
+"""Takes a finished graph back to the step that gave an unusable reply, so a retry asks again.
 
 The step runs again from its own checkpoint, as after a crash, and so finds the calls that it made.
 """
@@ -27,7 +27,8 @@ from holdover.tasks.endings.useless_replies import fault_of
 class WayBack:
     # The reply came with the job's input, or from an earlier job of the thread.
     is_inherited: bool = False
-    # For the graph, and for each subgraph that the reply came through. Empty if there is no way.
+    # The checkpoint to restart from, for the graph and for each subgraph that the reply came
+    # through. Empty if the graph cannot be rewound.
     starts: dict[Stream, CheckpointTuple] = field(default_factory=dict)
 
 
@@ -38,7 +39,7 @@ class RewindingSaver(AttemptSaver):
         self._starts: dict[Stream, CheckpointTuple] = {}
 
     def way_back(self, reply: AIMessage) -> WayBack:
-        """It reads the ledger, and blocks."""
+        """Finds the checkpoints from before the reply. This reads the ledger, and so blocks."""
         thread_id, operation_id = self.attempt.claim.thread_id, self._lease.operation_id
         namespaces = self._database.read(checkpoints.subgraphs_of, thread_id, operation_id)
         way, undone = WayBack(), set[str]()
@@ -75,7 +76,7 @@ class RewindingSaver(AttemptSaver):
         return row
 
     def _back_to_before(self, reply: AIMessage, stream: Stream) -> Iterable[CheckpointTuple]:
-        """Newest first, as far as one that plainly lacks the reply, or to where the run began."""
+        """Checkpoints, newest first, down to one without the reply or to the run's first."""
         where = {"thread_id": stream.thread_id, "checkpoint_ns": stream.namespace}
         config: RunnableConfig | None = {"configurable": where}
         fork_began_at = self.attempt.fork and self.attempt.fork.copy_id
@@ -98,7 +99,7 @@ def _step_that_gave(reply: AIMessage, line: list[CheckpointTuple]) -> int | None
 
 
 def _without(reply: AIMessage, start: CheckpointTuple) -> CheckpointTuple:
-    """The tasks beside the one that gave the reply stay finished."""
+    """Drops the writes of the task that gave the reply. Its parallel tasks stay finished."""
     writes = start.pending_writes or []
     givers = {task for task, _, value in writes if _holds(value, reply)}
     return start._replace(pending_writes=[each for each in writes if each[0] not in givers])

@@ -1,4 +1,4 @@
-"""Leaves out of a request the tools for which its provider would refuse all of it."""
+"""Leaves out of a request the tools that would make its provider refuse the whole request."""
 
 import functools
 import re

@@ -23,7 +23,7 @@ def import_roots(project: LanggraphProject) -> list[Path]:
 
 
 def missing_dependencies(project: LanggraphProject) -> str:
-    """Says which are missing and what to do about it. Empty if none is."""
+    """A message that names the missing dependencies and what to do. Empty if none is missing."""
     paths, packages = [], []
     for dependency in project.dependencies:
         if os.path.exists(project.folder / dependency):

@@ -6,7 +6,7 @@ from typing import Any
 
 
 class ProjectFactory(functools.partial[Any]):
-    """It has the function's signature, and is async if that is."""
+    """Wraps the function and keeps its signature. The wrapper is async if the function is."""
 
 
 def is_function(source: Any) -> bool:

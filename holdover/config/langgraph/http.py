@@ -77,6 +77,7 @@ class WebhookUrlPolicy(Section):
     allowed_domains: list[str] = []
     allowed_ports: list[int] = []
     max_url_length: Count | None = None
+    # It forbids relative addresses, which Holdover always refuses.
     disable_loopback: bool = False
 
 

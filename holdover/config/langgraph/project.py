@@ -8,27 +8,25 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, ValidationError
 
+from holdover.config.files import reading
 from holdover.config.langgraph.http import Auth, Http, Webhooks
 from holdover.config.langgraph.sections import Section, rebased
 from holdover.config.langgraph.storage import Checkpointer, Store
 from holdover.config.langgraph.variables import Env, read_variables
-from holdover.config.tables import Text, invalid, refusal
-from holdover.errors import ConfigError, InvalidInput
+from holdover.config.tables import Text, as_invalid, refusal
 from holdover.input_checks import check_name
 
 LANGGRAPH_FILE = "langgraph.json"
 
 
 def _with_colon(reference: str) -> str:
-    """With no name, it stands for the only graph of its module."""
+    """A reference with no name after its colon stands for the only graph of its module."""
     return reference if ":" in reference else f"{reference}:"
 
 
 def _usable_name(name: str) -> str:
-    try:
+    with as_invalid():
         check_name("graph's name", name)
-    except InvalidInput as error:
-        raise invalid(str(error)) from None
     return name
 
 
@@ -92,7 +90,7 @@ class LanggraphProject(Section):
 
     @property
     def references(self) -> list[str]:
-        """All the code that it names, as `import_named` takes it."""
+        """All the code that the file names, as `import_named` takes it."""
         embed = [self.store.index.embed] if self.store.index else []
         return [*(graph.path for graph in self.graphs.values()), *self.server_references, *embed]
 
@@ -102,19 +100,13 @@ class LanggraphProject(Section):
 
     @functools.cached_property
     def variables(self) -> dict[str, str]:
-        """Read when they are first needed, as a client may have no right to read the file."""
+        """The variables of `env`. They are read late, as a client may have no right to the file."""
         return read_variables(self.folder / self.env) if isinstance(self.env, str) else self.env
 
 
 def read_project(file: Path, config_folder: Path) -> LanggraphProject:
-    try:
+    with reading(file):
         document = json.loads(file.read_bytes())
-    except OSError as error:
-        raise ConfigError(f"Cannot read {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except ValueError as error:
-        raise ConfigError(f"{file} is not valid JSON: {error}. Mend that line.") from None
     context = {"from_config": os.path.relpath(file.parent, config_folder)}
     try:
         project = LanggraphProject.model_validate(document, context=context)

@@ -38,7 +38,7 @@ class Section(BaseModel):
 
 
 def rebased(reference: str, info: ValidationInfo) -> str:
-    """The file's paths start at its own folder, and `import_named`'s at the config's."""
+    """Makes a path in langgraph.json relative to the config's folder, as `import_named` wants."""
     if _JAVASCRIPT.search(reference):
         raise invalid(
             f"{reference!r} is JavaScript, and Holdover runs only Python. "

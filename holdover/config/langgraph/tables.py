@@ -11,7 +11,7 @@ _AGENT_DEFAULTS = {"max_model_calls": 10_000, "question_ttl_seconds": 365 * 8640
 
 
 def with_project(tables: dict[str, Any], project: LanggraphProject, file: Path) -> dict[str, Any]:
-    """`tables` have not been validated yet."""
+    """Adds the project's graphs and store index to `tables`, which are not validated yet."""
     own = tables.get("agents", {})
     if not (isinstance(own, dict) and all(isinstance(each, dict) for each in own.values())):
         return tables

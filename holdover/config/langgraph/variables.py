@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from dotenv import dotenv_values
 from pydantic import PlainValidator
 
+from holdover.config.files import reading
 from holdover.config.tables import invalid
 from holdover.errors import ConfigError
 
@@ -32,16 +33,13 @@ Env = Annotated[str | dict[str, str], PlainValidator(_file_or_variables)]
 
 
 def read_variables(file: Path) -> dict[str, str]:
-    """None if there is no such file: it is kept out of git, and a deployment sets its own."""
-    try:
-        data = file.read_bytes()
+    """A missing file is no error: it is kept out of git, and a deployment sets real variables."""
+    with reading(file, "the env file"):
+        try:
+            data = file.read_bytes()
+        except FileNotFoundError:
+            return {}
         text = data.decode(json.detect_encoding(data))
-    except FileNotFoundError:
-        return {}
-    except OSError as error:
-        raise ConfigError(f"Cannot read the env file {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     found = dotenv_values(stream=io.StringIO(text, newline=None))
     variables = {name: value for name, value in found.items() if value is not None}
     if fault := _fault_in(variables):

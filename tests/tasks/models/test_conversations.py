@@ -12,7 +12,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from PIL import Image
 
-from holdover.tasks.models.conversations import mended
+from holdover.tasks.models.conversations import repaired
 from holdover.tasks.models.providers import Limits
 from tests.support.project import call
 from tests.tasks.models.conftest import own_model
@@ -35,7 +35,7 @@ def block(data, stated="image/png"):
 def sent(content, limits=None, **fields):
     message = ToolMessage(content, tool_call_id="1", **fields)
     stored = copy.deepcopy(message)
-    (result,) = mended([message], limits or Limits())
+    (result,) = repaired([message], limits or Limits())
     assert message == stored
     return result.content
 
@@ -52,7 +52,7 @@ def test_a_sound_conversation_is_not_copied():
         AIMessage("b"),
         ToolMessage([block(picture())], tool_call_id="1"),
     ]
-    assert list(map(id, mended(messages, Limits()))) == list(map(id, messages))
+    assert list(map(id, repaired(messages, Limits()))) == list(map(id, messages))
 
 
 @pytest.mark.parametrize("content", ["", " \n", [], [{"type": "text", "text": ""}]])
@@ -61,7 +61,7 @@ def test_an_empty_error_gets_words(content):
 
 
 def test_an_empty_reply_in_the_past_gets_words():
-    assert mended([AIMessage([]), HumanMessage("And?")], Limits())[0].text
+    assert repaired([AIMessage([]), HumanMessage("And?")], Limits())[0].text
 
 
 @pytest.mark.parametrize(

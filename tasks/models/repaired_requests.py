@@ -1,4 +1,4 @@
-"""Passes every request of a chat model in a job through the mending for its provider."""
+"""Repairs each request of a chat model in a job, to fit what its provider accepts."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.prompt_values import PromptValue
 
 from holdover.tasks.attempt.positions import current_attempt
-from holdover.tasks.models.conversations import mended
+from holdover.tasks.models.conversations import repaired
 from holdover.tasks.models.image_blocks import has_images
 from holdover.tasks.models.providers import limits_of
 from holdover.tasks.models.tool_limits import within_limits
@@ -35,7 +35,7 @@ def install() -> None:
 def _generate(stock: Method) -> Method:
     def generate(model: Any, messages: Any, *args: Any, **options: Any) -> Any:
         if current_attempt.get():
-            messages, options = _mend(model, messages, options)
+            messages, options = _repair(model, messages, options)
         return stock(model, messages, *args, **options)
 
     return generate
@@ -44,7 +44,7 @@ def _generate(stock: Method) -> Method:
 def _agenerate(stock: Method) -> Method:
     async def agenerate(model: Any, messages: Any, *args: Any, **options: Any) -> Any:
         if current_attempt.get():
-            messages, options = await _amend(model, messages, options)
+            messages, options = await _arepair(model, messages, options)
         return await stock(model, messages, *args, **options)
 
     return agenerate
@@ -53,7 +53,7 @@ def _agenerate(stock: Method) -> Method:
 def _stream(stock: Method) -> Method:
     def stream(model: Any, input: Any, *args: Any, **options: Any) -> Any:
         if current_attempt.get():
-            (input,), options = _mend(model, [_as_messages(input)], options)
+            (input,), options = _repair(model, [_as_messages(input)], options)
         return stock(model, input, *args, **options)
 
     return stream
@@ -62,7 +62,7 @@ def _stream(stock: Method) -> Method:
 def _astream(stock: Method) -> Method:
     async def astream(model: Any, input: Any, *args: Any, **options: Any) -> AsyncIterator[Any]:
         if current_attempt.get():
-            (input,), options = await _amend(model, [_as_messages(input)], options)
+            (input,), options = await _arepair(model, [_as_messages(input)], options)
         async with contextlib.aclosing(stock(model, input, *args, **options)) as chunks:
             async for chunk in chunks:
                 yield chunk
@@ -76,12 +76,12 @@ def _as_messages(given: Any) -> list[BaseMessage]:
     return convert_to_messages([given] if isinstance(given, str) else given)
 
 
-def _mend(model: Any, batch: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _repair(model: Any, batch: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     limits = limits_of(model.__class__)
-    return [mended(each, limits) for each in batch], within_limits(options, limits)
+    return [repaired(each, limits) for each in batch], within_limits(options, limits)
 
 
-async def _amend(model: Any, batch: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    if any(map(has_images, batch)):  # Decoding one would hold up every job of the worker.
-        return await asyncio.to_thread(_mend, model, batch, options)
-    return _mend(model, batch, options)
+async def _arepair(model: Any, batch: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    if any(map(has_images, batch)):  # Decoding an image would hold up every job of the worker.
+        return await asyncio.to_thread(_repair, model, batch, options)
+    return _repair(model, batch, options)
