@@ -88,12 +88,13 @@ def start_serve(folder):
     return _start(folder, "serve", ["-m", "holdover", "serve", "--port", port], {}), port
 
 
-def start_studio(folder, **variables):
-    """Gives the process and its address."""
+def start_studio(folder, exits, **variables):
+    """The process is killed with `exits`. Gives its address."""
     port = free_port()
     process = _start(folder, "studio", ["studio.py", port], variables)
+    exits.callback(process.kill)
     process.wait_for_port(port)
-    return process, f"http://127.0.0.1:{port}/mcp"
+    return f"http://127.0.0.1:{port}/mcp"
 
 
 def _start(folder, name, arguments, variables):

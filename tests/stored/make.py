@@ -182,8 +182,7 @@ def main():
         with Client(folder / "holdover.toml") as client:
             client.list()  # Sets the ledger up.
             with contextlib.ExitStack() as exits:
-                studio, os.environ["STORED_STUDIO"] = dumps.start_studio(folder, **MAKING)
-                exits.callback(studio.kill)
+                os.environ["STORED_STUDIO"] = dumps.start_studio(folder, exits, **MAKING)
                 Maker(client, folder, exits).make()
             client.backend.database.write(forget_this_machine, folder)
         dumps.dump(url, STORED / "ledger.jsonl")

@@ -100,9 +100,7 @@ def test_a_stored_ledger_is_finished_with_no_effect_repeated(database_url, tmp_p
             exits.callback(lambda: print(process.output))
             exits.callback(process.kill)
 
-        studio, url = dumps.start_studio(tmp_path)
-        keep(studio)
-        monkeypatch.setenv("STORED_STUDIO", url)
+        monkeypatch.setenv("STORED_STUDIO", dumps.start_studio(tmp_path, exits))
         monkeypatch.setenv("STORED_DATABASE", database_url)
         config = load_config(tmp_path / "holdover.toml")
         with contextlib.closing(Database(config)) as database:
