@@ -10,7 +10,8 @@ from fastapi import Depends, Request
 from holdover.ledger.agent_server.scopes import Scope
 from holdover.ledger.requests.backlog import BacklogLimit
 
-# Where a request's scope has it. `request.state` is shared with the project's own middleware.
+# The key of the `Access` in a request's scope. `request.state` is not used, as the project's
+# middleware shares it.
 ACCESS = "holdover.access"
 
 # Given a resource, an action and a value, it refuses, or returns a filter on metadata.
@@ -23,18 +24,19 @@ class Access:
     user: str | None
     # How history names the caller.
     by: str
-    # A key that acts for one user. It reaches only that user's own, and obeys `user_context`.
+    # True for a key that acts for one user. It reaches only that user's rows, and obeys
+    # `user_context`.
     is_confined: bool = False
     # What the project's `Auth` gave for the user, as JSON.
     auth_user: dict[str, Any] | None = field(default=None, repr=False)
     limit: BacklogLimit | None = None
     # The request's headers that `http.configurable_headers` passes to a run's `configurable`.
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    # The project's, for this user.
+    # The handlers of the project's `Auth`, bound to this user.
     handlers: Handlers | None = None
     # Gives the ID of a new run or thread. A graph's request gets the same ones in a replay.
     new_id: Callable[[], str] = field(default=lambda: str(uuid.uuid4()))
-    # It comes from a graph, so what it creates under such an ID may exist already.
+    # True if the request comes from a graph, so what it creates under such an ID may exist already.
     may_be_replay: bool = False
     # Whether a confined caller may give a context this key and value, beyond `user_context`.
     may_set: Callable[[str, Any], bool] = field(default=lambda key, value: False)

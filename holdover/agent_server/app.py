@@ -1,4 +1,4 @@
-"""The API's application, put together. It does not ask who calls: it is told."""
+"""The API's application. It authenticates nobody: each request comes with its `Access`."""
 
 import asyncio
 import contextlib
@@ -66,7 +66,10 @@ class Api:
         return doors.leading_to(lambda _: door)
 
     def access_of_user(self, name: str, by: str, *, is_limited: bool = True) -> Access:
-        """One whom a key vouches for. The project's handlers can only narrow what they reach."""
+        """Return the rights of a key that acts for a user.
+
+        The project's handlers can only narrow them.
+        """
         handlers = self.auth.handlers_for(AuthUser({"identity": name})) if self.auth else None
         limit = self._limit(name) if is_limited else None
         return Access(name, by, is_confined=True, limit=limit, handlers=handlers)
@@ -80,7 +83,7 @@ class Api:
         return Access(name, name, auth_user=fields, limit=limit, handlers=handlers)
 
     def access_of_job(self, user: str | None, auth_user: dict[str, Any] | None, by: str) -> Access:
-        """No more than whoever began the job had."""
+        """Return a job's rights, which are no more than those of whoever began it."""
         if auth_user and self.auth:
             return dataclasses.replace(self.access_of_auth_user(AuthUser(auth_user)), by=by)
         name = auth_user["identity"] if auth_user else user

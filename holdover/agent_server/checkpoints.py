@@ -15,15 +15,15 @@ from holdover.tasks.replay.paths import parts, without_labels
 
 
 def shown_namespace(namespace: str) -> str:
-    """Without the labels that Holdover gives to the runs of subgraphs."""
+    """Return a namespace without the labels that Holdover gives to the runs of subgraphs."""
     return "|".join(without_labels(parts(namespace)))
 
 
 class ThreadReader(LedgerReader):
-    """It reads each row once, as the checkpoints of a history share their ancestors."""
+    """A reader that reads each row once, as the checkpoints of a history share their ancestors."""
 
     def __init__(self, database: Database, namespaces: Collection[str] = ()) -> None:
-        """Of those `namespaces` that are shown alike, the last one counts."""
+        """Where several of the `namespaces` are shown under one name, the last one counts."""
         super().__init__(database)
         self._stored_as = {shown_namespace(each): each for each in namespaces}
         self._rows = defaultdict[Stream, dict[str, CheckpointRow]](dict)
@@ -56,7 +56,7 @@ class ThreadReader(LedgerReader):
 
 
 class Draft(ThreadReader, CheckpointEncoder):
-    """It keeps what is written, and reads it back as if it had been stored."""
+    """A saver that keeps writes in memory, and reads them back as if they had been stored."""
 
     def __init__(self, database: Database, namespaces: Collection[str] = ()) -> None:
         super().__init__(database, namespaces)
@@ -69,7 +69,8 @@ class Draft(ThreadReader, CheckpointEncoder):
         stream = stream_of(config)
         own: dict[str, Any] = {FORMAT_KEY: 2}
         if stream.namespace and (parent := await self.aget_tuple(config)):
-            own[OWNER_KEY] = parent.metadata.get(OWNER_KEY)  # Or the subgraph would begin anew.
+            # Without its owner, the subgraph would start from the beginning.
+            own[OWNER_KEY] = parent.metadata.get(OWNER_KEY)
         row = self._encoded(config, checkpoint, metadata | own, new_versions, "")
         self.checkpoints.append(row)
         self._rows[stream][row.checkpoint_id] = row

@@ -39,7 +39,7 @@ class CommandBody(Body):
 
     @property
     def targets(self) -> list[str | SendBody]:
-        """Going to the end starts nothing."""
+        """The nodes to go to, without END, which starts nothing."""
         given = self.goto if isinstance(self.goto, list) else [self.goto]
         return [each for each in given if each is not None and each != END]
 
@@ -57,7 +57,10 @@ class CommandBody(Body):
 async def apply_supersteps(
     server: Server, access: Access, thread: Thread, supersteps: Sequence[Mapping[str, Any]]
 ) -> None:
-    """Each has `updates`, and each of those has `as_node`, and `values` or a `command`."""
+    """Apply a new thread's supersteps.
+
+    Each has `updates`, and each update has `as_node`, and `values` or a `command`.
+    """
     if supersteps:
         await edit(server, access, thread, [each["updates"] for each in supersteps], None)
 
@@ -70,7 +73,7 @@ async def edit(
     checkpoint_id: str | None,
     namespace: str = "",
 ) -> str:
-    """Returns the ID of the new checkpoint."""
+    """Edit a thread's state, and return the ID of the new checkpoint."""
     check_value("update", supersteps)
     async with states.graph_of(server, thread) as graph:
         if graph is None:
@@ -97,7 +100,9 @@ async def command_writes(
         draft = Draft(server.database)
         config = states.config_for(thread, draft, checkpoint_id=checkpoint_id)
         if (start := await draft.aget_tuple(config)) is None:
-            raise Conflict("The thread has no such state for a command. Give the run an input.")
+            raise Conflict(
+                "The thread has no state to apply the command to. Give the run an input."
+            )
         with _as_refusal(server):
             writes = writes_of_command(graph.channels, command.for_graph(graph))
             await draft.aput_writes(start.config, writes, NO_TASK)
@@ -126,7 +131,7 @@ async def _draft(
         raise InvalidInput("Only the latest checkpoint of a subgraph can be updated.")
     with _as_refusal(server):
         updates = [[_update(graph, each) for each in step] for step in supersteps]
-        # Read without its ID, the head is what the edit is stored as a change from.
+        # The head is read without its ID, so that the saver stores the edit as a change from it.
         start = at(checkpoint_id=None if start_id == head_id else start_id)
         planned = (await graph.aget_state(start)).next if namespace else None
         written = (await graph.abulk_update_state(start, updates))["configurable"]
@@ -145,7 +150,7 @@ def _update(graph: Graph, given: Mapping[str, Any]) -> StateUpdate:
 
 @contextlib.contextmanager
 def _as_refusal(server: Server) -> Iterator[None]:
-    """The graph's reducers and routers judge the values, and may raise anything."""
+    """Turn any error of the graph's reducers and routers into a refusal of the request."""
     try:
         yield
     except HoldoverError:

@@ -34,7 +34,7 @@ _PARTS = re.compile(
 )
 _OPEN_PARTS = ("ok", "meta")
 _STRANGER = Access("", "a stranger", is_confined=True)
-# The project may have these for itself.
+# The project's app may take these paths over.
 _PROBES = ("/health", "/ready")
 
 
@@ -92,7 +92,7 @@ class Front:
         return auth_first
 
     def notices(self) -> Iterator[str]:
-        """What whoever starts the server should know."""
+        """Yield the warnings to show when the server starts."""
         if self._project is None:
             return
         paths = [self._http.mount_prefix + path for path in self._project.paths]
@@ -105,7 +105,7 @@ class Front:
                 "To close them, set http.enable_custom_route_auth in langgraph.json."
             )
         if hidden := [path for path in paths if self._is_for_inbox(path)]:
-            yield f"Holdover has these paths, so give the project's others: {', '.join(hidden)}"
+            yield f"Holdover has these paths. Move the project's routes: {', '.join(hidden)}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or self._is_for_inbox(_raw_path(scope)):
@@ -125,7 +125,7 @@ class Front:
         return path not in self._given_up and bool(self._inbox_paths.fullmatch(path))
 
     def _without_session(self, headers: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
-        """The project's code may log or store its cookies, and the inbox's is a secret."""
+        """Remove the inbox's session cookie, a secret that the project's code might log."""
         ours = self._site.cookie.encode()
 
         def others(cookies: bytes) -> bytes:
@@ -170,6 +170,6 @@ async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 def _raw_path(scope: Scope) -> str:
-    """Routes are matched before escapes are undone."""
+    """Return the path with its escapes, which is the form that routes are matched in."""
     raw: bytes = scope["raw_path"]
     return raw.partition(b"?")[0].decode("latin-1")

@@ -27,7 +27,7 @@ USER_HEADER = "x-holdover-user"
 
 
 class Gate:
-    """It comes before routing, so no route can forget it. A request is asked only once."""
+    """Authenticates a request once. It comes before routing, so no route can forget it."""
 
     def __init__(self, app: ASGIApp, api: Api) -> None:
         self._app, self._api = app, api
@@ -58,7 +58,7 @@ class Gate:
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
 
     def _token(self, request: HTTPConnection) -> str | None:
-        """What Holdover itself may be able to vouch for.
+        """Return the request's Holdover key or OIDC token, if it should decide who calls.
 
         The SDKs send any LANGSMITH_API_KEY as x-api-key unasked, and so do the proxies of chat
         pages. A user's own token must then decide, or every user would have the key's rights.
@@ -104,7 +104,7 @@ class Gate:
 
 
 def _show(scope: Scope, user: AuthUser) -> None:
-    """As `request.user` and `request.auth`, for the project's routes and middleware."""
+    """Set `request.user` and `request.auth`, for the project's routes and middleware."""
     scope["user"], scope["auth"] = user, AuthCredentials(user.permissions)
 
 
@@ -116,7 +116,7 @@ def _refusal(scope: Scope, error: HoldoverError | HTTPException) -> Response:
 
 
 class _RereadableBody:
-    """The project's `Auth` may read the body before the route does."""
+    """Keeps what the project's `Auth` reads of a body, so that the route can read it again."""
 
     def __init__(self, receive: Receive) -> None:
         self._receive = receive

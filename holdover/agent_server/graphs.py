@@ -12,7 +12,7 @@ from holdover.tasks.agents.sources import leave
 
 
 class Graphs:
-    """None of them runs in this process."""
+    """Builds and caches the agents' graphs. None of them runs in this process."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -20,14 +20,17 @@ class Graphs:
         self._shared: dict[str, Graph] = {}
 
     def is_shared(self, agent: str) -> bool:
-        """Whether it has been built for good, so that no context matters."""
+        """Whether the agent's graph is cached, so that no context is needed to open it."""
         return agent in self._shared
 
     @contextlib.asynccontextmanager
     async def open(
         self, agent: str, context: dict[str, Any] | None = None, user: str | None = None
     ) -> AsyncIterator[Graph]:
-        """A factory that takes a config or a runtime gets this context and user."""
+        """Give the agent's graph.
+
+        A factory that takes a config or a runtime gets this context and user.
+        """
         if agent in self._shared:
             yield self._shared[agent]
             return

@@ -17,7 +17,7 @@ from holdover.records import Question
 class Interrupt:
     """One `interrupt()`, which may ask about several calls, or one of Holdover's questions."""
 
-    # It stays the same when a question is asked anew.
+    # The ID stays the same when an expired question is asked again.
     id: str
     asked: Sequence[Asked]
 
@@ -42,17 +42,17 @@ class Interrupt:
 
 
 def open_on(tx: Transaction, operation_id: str) -> list[Interrupt]:
-    """A static breakpoint is none."""
+    """Return an operation's open interrupts. A static breakpoint does not count as one."""
     return [each for each in of_step(tx, operation_id) if each.is_open]
 
 
 def of_step(tx: Transaction, operation_id: str) -> list[Interrupt]:
-    """The open ones, and those beside them that have been answered."""
+    """Return the open interrupts, and the answered ones of the same step."""
     return _grouped(resuming.asked_by(tx, operation_id))
 
 
 def at_end_of(tx: Transaction, run: Run) -> list[Interrupt]:
-    """Those that it stopped at, also if they have been answered since."""
+    """Return the interrupts at which a run stopped, even if they have been answered since."""
     return _grouped(resuming.open_at_end_of(tx, run))
 
 

@@ -31,7 +31,10 @@ def path_of(run: Run) -> str:
 
 
 class AtItsEnd(Response):
-    """The headers go at once, so that a client whose connection breaks knows where to go on."""
+    """A response whose body is sent when the run ends.
+
+    The headers go at once, so that a client whose connection breaks knows where to rejoin.
+    """
 
     def __init__(
         self, server: Server, access: Access, guard: StreamGuard, run: Run, *, cancels: bool
@@ -101,7 +104,10 @@ async def result_of(server: Server, access: Access, run_id: str) -> Any:
 
 
 def _ending(tx: Transaction, run_id: str) -> dict[str, str] | tuple[Thread, str | None, bool]:
-    """Its error, or else where its state is. The thread may have gone on with the next run."""
+    """Return a run's error, or else where its last state is.
+
+    The thread's next run may have started.
+    """
     if (run := runs.find(tx, run_id)) is None:
         return {"error": "NotFound", "message": "The run's thread has been deleted."}
     if run.status in ("error", "timeout"):

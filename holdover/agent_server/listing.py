@@ -19,7 +19,7 @@ class PageBody(Body):
     sort_order: Literal["asc", "desc"] | None = None
 
     def page(self, sort_by: str) -> Page:
-        """With one more than is asked for, which shows whether another page follows."""
+        """Return the page with one extra row, which shows whether another page follows."""
         return Page(sort_by, self.sort_order != "asc", self.offset, self.limit + 1)
 
     def respond(self, shown: Sequence[Any], found: int) -> Response:

@@ -45,7 +45,10 @@ class ProjectApp:
         return any(self._routes_for(path, method, self.app.routes))
 
     def has_own_route(self, path: str, method: str = "GET") -> bool:
-        """Not one that takes any path, as that of a single-page application does."""
+        """Whether the app has a route for this very path.
+
+        A catch-all route, as in a single-page application, does not count.
+        """
         elsewhere = "/\0" + "".join(path[1:].partition("/")[1:])
         routes = self._routes_for(path, method, self.app.routes)
         return len(routes) > len(self._routes_for(elsewhere, method, routes))
@@ -56,6 +59,6 @@ class ProjectApp:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[dict[str, Any]]:
-        """Its lifespan, which may give state for its requests."""
+        """Run the app's lifespan, which may give state for its requests."""
         async with self.app.router.lifespan_context(self.app) as state:
             yield dict(state or {})

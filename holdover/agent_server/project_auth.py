@@ -55,7 +55,7 @@ class ProjectAuth:
         if not isinstance(auth, Auth) or (authenticate := authenticator_of(auth)) is None:
             raise ConfigError(
                 f"{settings.path!r} must be a langgraph_sdk.Auth with an @auth.authenticate "
-                "function. Mend it, or take `auth` out of langgraph.json."
+                "function. Fix it, or take `auth` out of langgraph.json."
             )
         self._authenticate, self._handlers = authenticate, handlers_of(auth)
         self._as_project = as_project
@@ -118,7 +118,7 @@ def _parameters_of(authenticate: Callable[..., Any], path: str) -> set[str]:
 
 
 async def _body_of(request: HTTPConnection) -> Any:
-    """The route is the one to refuse a body that is not JSON."""
+    """Return the JSON body, or `{}` for any other, which is left to the route to refuse."""
     try:
         return json.loads(await request.body()) if isinstance(request, Request) else {}
     except (ValueError, RecursionError):
@@ -127,7 +127,7 @@ async def _body_of(request: HTTPConnection) -> Any:
 
 @contextlib.contextmanager
 def _refusing(status: int) -> Iterator[None]:
-    """However the project's code fails, the request is refused."""
+    """Refuse the request if the project's code raises anything."""
     try:
         yield
     except (HTTPException, ClientDisconnect):

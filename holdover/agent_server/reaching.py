@@ -15,7 +15,10 @@ from holdover.ledger.agent_server.scopes import Scope
 async def thread(
     server: Server, access: Access, thread_id: str, action: str, asked: dict[str, Any] | None = None
 ) -> Thread:
-    """The project's handler gets `asked`, and may change it."""
+    """Return the thread if the caller may act on it.
+
+    The project's handler gets `asked`, and may change it.
+    """
     check_given({"thread's ID": thread_id})
     asked = {} if asked is None else asked
     asked["thread_id"] = as_uuid(thread_id)
@@ -50,7 +53,7 @@ async def run_to_join(
 
 
 async def check_readable(server: Server, access: Access, thread_id: str | None) -> None:
-    """For a request that another handler decides, but that shows or follows a thread's content.
+    """Check `threads.read`, for a request that shows a thread's content under another handler.
 
     The Agent Server asks `threads.read` there too, so a project may have no other handler.
     A thread that does not exist is left to the request.

@@ -21,7 +21,10 @@ _Answer = tuple[str, Any]
 
 
 def replies_in(tx: Transaction, thread: Thread, resume: Any, user: str | None) -> list[Reply]:
-    """None if the thread has only paused at a static breakpoint, which any resume passes."""
+    """Return the answers in a resume.
+
+    The list is empty if the thread has only paused at a static breakpoint, which any resume passes.
+    """
     asker = resuming.asker_on(tx, thread.thread)
     found = interrupts.of_step(tx, asker) if asker else []
     if not any(each.is_open for each in found):
@@ -93,7 +96,7 @@ def _answers_in(interrupt: Interrupt, value: Any) -> list[_Answer]:
 
 
 def _answer_for(question: Question, decision: dict[str, Any]) -> _Answer:
-    """A decision is in the words of `HumanInTheLoopMiddleware`, or in those of Agent Inbox."""
+    """Translate a decision of `HumanInTheLoopMiddleware` or of Agent Inbox into an answer."""
     match decision:
         case {"type": "edit", "edited_action": {"name": tool, "args": dict(arguments)}}:
             return "accept", _edited(question, tool, arguments)
@@ -113,7 +116,10 @@ def _answer_for(question: Question, decision: dict[str, Any]) -> _Answer:
 
 
 def _edited(question: Question, tool: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """An answer holds changes to the arguments. Any other edit would not be what runs."""
+    """Return an edit's arguments.
+
+    An answer can only change arguments, so any other edit is refused: it would not be what runs.
+    """
     if tool != question.tool:
         raise InvalidInput(f"An edit cannot call another tool than {question.tool!r}. Reject it.")
     if missing := question.arguments.keys() - arguments.keys():

@@ -6,7 +6,7 @@ from holdover.ledger.sql.transaction import Transaction
 
 
 def error_of(tx: Transaction, run: Run) -> dict[str, str]:
-    """For a run that has ended as `error` or `timeout`. The message holds no secret."""
+    """Return the error of a run that ended as `error` or `timeout`. Its message holds no secret."""
     ending = runs.ending_of(tx, run)
     usual = "TimeoutError" if run.status == "timeout" else "RuntimeError"
     name, text = ending.get("exception", (usual, ""))

@@ -93,7 +93,7 @@ class RunBody(Body):
 async def start(
     server: Server, access: Access, thread_id: str | None, body: RunBody, *, streams: bool
 ) -> Run:
-    """Without `streams`, the run records nothing for a stream."""
+    """Start a run. Without `streams`, it records nothing for a stream."""
     return (await start_all(server, access, [(thread_id, body)], streams=streams))[0]
 
 
@@ -104,7 +104,7 @@ async def start_all(
     *,
     streams: bool = True,
 ) -> list[Run]:
-    """In one transaction. Each has the ID of its thread, if it has one."""
+    """Start runs in one transaction. Each body comes with the ID of its thread, if it has one."""
     prepared = []
     for thread_id, body in wanted:
         request, agent, scope = await _prepare(server, access, thread_id, body, streams)
@@ -129,7 +129,7 @@ async def start_all(
 async def prepare(
     server: Server, access: Access, thread_id: str | None, body: RunBody, *, streams: bool
 ) -> RunRequest:
-    """For a run that is started later, which can have no command."""
+    """Check and authorize a run that starts later, which can have no command."""
     if body.command:
         raise InvalidInput("A `command` is for a run that starts now.")
     request, _, scope = await _prepare(server, access, thread_id, body, streams)
@@ -212,7 +212,7 @@ def _check(server: Server, thread_id: str | None, body: RunBody, kwargs: dict[st
 
 
 async def _assistant(server: Server, access: Access, name: str) -> tuple[str, str]:
-    """Its ID and its graph. Anybody may run a graph's own."""
+    """Return an assistant's ID and graph. Anybody may run a graph's own assistant."""
     for graph in server.config.agents:
         if name in (graph, own := assistants.id_of(graph)):
             return own, graph

@@ -27,13 +27,13 @@ _NULL_UNLESS_GIVEN = ("command", "interrupt_before", "interrupt_after", "webhook
 
 
 def as_json(run: Run, given: Any = None) -> dict[str, Any]:
-    """`given` is its input, if it took one."""
+    """Return a run as JSON. `given` is its input, if it took one."""
     shown = {name: getattr(run, name) for name in get_args(Selectable)}
     return shown | {"kwargs": _kwargs_of(run, given)}
 
 
 def _kwargs_of(run: Run, given: Any) -> dict[str, Any]:
-    """In the Agent Server's shape, whatever the request has left out."""
+    """Return a run's `kwargs` in the Agent Server's shape, with defaults for what was left out."""
     kwargs = dict.fromkeys(_NULL_UNLESS_GIVEN) | {"input": given} | run.kwargs
     config = run.kwargs.get("config", {})
     context = config.get("configurable", {}) | run.kwargs.get("context", {})
@@ -48,7 +48,10 @@ def _kwargs_of(run: Run, given: Any) -> dict[str, Any]:
 
 
 async def as_seen(server: Server, access: Access, found: list[Run]) -> list[dict[str, Any]]:
-    """Runs of one thread, which somebody with more rights than the caller may have started."""
+    """Return runs of one thread as the caller may see them.
+
+    Somebody with more rights may have started them.
+    """
     if not found:
         return []
     given = await server.read(runs.inputs_of, found)
@@ -64,7 +67,7 @@ async def as_seen(server: Server, access: Access, found: list[Run]) -> list[dict
 
 
 def _for_user(server: Server, access: Access, view: View, run: Run) -> Run:
-    """With only what a user could have set, or could read in the state."""
+    """Return the run with only what a user could have set, or could read in the state."""
     agent, context = run.metadata.get("graph_id"), _kwargs_of(run, None)["context"]
     kept = {k: v for k, v in run.kwargs.items() if k not in ("config", "command", "webhook")}
     kept["context"] = context_for(server.config, access, agent, context)

@@ -33,7 +33,7 @@ Json = dict[str, Any]
 
 @contextlib.asynccontextmanager
 async def graph_of(server: Server, thread: Thread) -> AsyncIterator[Graph | None]:
-    """None if nothing has run on the thread, or its agent is no more."""
+    """Give the thread's graph, or None if nothing has run on it or its agent has been removed."""
     agent = agent_of(thread)
     if agent is None or agent not in server.config.agents:
         yield None
@@ -52,7 +52,7 @@ async def states_of(server: Server, access: Access, thread: Thread) -> AsyncIter
 
 
 async def summary(server: Server, access: Access, thread: Thread) -> tuple[Any, dict[str, Any]]:
-    """Its values, and its interrupts by the IDs of their tasks."""
+    """Return a thread's values, and its interrupts by the IDs of their tasks."""
     async with states_of(server, access, thread) as states:
         return await asyncio.to_thread(states.summary)
 
@@ -61,7 +61,7 @@ def graph_at(graph: Graph, namespace: str, access: Access) -> Graph:
     if not namespace:
         return graph
     if access.is_confined:
-        raise Forbidden("The state of a subgraph is not for a user's key.")
+        raise Forbidden("A user's key cannot read or update the state of a subgraph.")
     nodes = "|".join(part.partition(":")[0] for part in parts(shown_namespace(namespace)))
     for _, subgraph in graph.get_subgraphs(namespace=nodes, recurse=True):
         if isinstance(subgraph, Pregel):
@@ -76,7 +76,7 @@ def config_for(thread: Thread, saver: ThreadReader, **where: str | None) -> Runn
 
 
 class States:
-    """Its methods block."""
+    """Reads a thread's states as one caller may see them. Its methods block."""
 
     def __init__(self, server: Server, access: Access, thread: Thread, graph: Graph | None) -> None:
         self._database, self._config = server.database, server.config
@@ -152,7 +152,7 @@ class States:
         is_head = stored_id is not None and stored_id == self._history.heads.get("")
         tasks = [self._task(task, is_head=is_head) for task in state.tasks]
         asked = [each for task in tasks for each in task["interrupts"]]
-        if is_head:  # Some are asked before any task begins, such as for consent.
+        if is_head:  # Some questions, such as for consent, are asked before any task begins.
             loose = [each for each in self.interrupts() if each not in asked]
             for task in tasks[:1]:
                 task["interrupts"] += loose
@@ -229,7 +229,8 @@ class States:
             view = View.of(tx, self._config, self._access, self._thread, self._graph)
             asker = resuming.asker_on(tx, self._thread.thread)
             asked = interrupts.open_on(tx, asker) if asker else []
-            # Those that an update of the state has left behind may never be asked again.
+            # Interrupts from before an update of the state are left out, as they may never come
+            # again.
             head = checkpoints.last_of_thread(tx, self._thread.thread) if asked else None
             places = (None, head and head[0])
             return view, [each for each in asked if each.asked[0].question.checkpoint_id in places]

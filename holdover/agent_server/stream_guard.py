@@ -36,7 +36,7 @@ class _Irrevocable:
 async def _guard(
     request: Request, access: TheAccess, _: Annotated[None, Depends(count_as_stream)]
 ) -> AsyncIterator[StreamGuard]:
-    """FastAPI leaves it when the response has ended."""
+    """Give the request's guard, which lasts until the response has ended."""
     # A job has no key, and the project's `Auth` is asked only when a request begins.
     if request.state.caller is None or access.auth_user:
         yield _Irrevocable()

@@ -22,7 +22,7 @@ _PATH = re.compile(rf"(?:values|metadata|config|interrupts)(?:\.{_KEY}|{_POSITIO
 async def as_json(
     server: Server, access: Access, thread: Thread, needed: Collection[str] | None = None
 ) -> dict[str, Any]:
-    """What is costly to read is null, unless it is `needed`."""
+    """Return a thread as JSON. A field that is costly to read is null, unless it is `needed`."""
     values, interrupts, error = None, dict[str, Any](), None
     if thread.agent and (needed is None or OF_THE_STATE.intersection(needed)):
         values, interrupts = await states.summary(server, access, thread)
@@ -58,7 +58,7 @@ def parse_path(text: str) -> Path:
 
 
 def extract(whole: Mapping[str, Any], path: Path) -> Any:
-    """None where the path leads nowhere."""
+    """Return the value at a path, or None if there is none."""
     value: Any = whole
     for step in path:
         if isinstance(step, int):

@@ -15,7 +15,10 @@ from holdover.tasks.agents.building import Graph
 
 @dataclass(frozen=True)
 class View:
-    """Nobody sees secrets. A confined caller sees what they would of an operation."""
+    """What one caller may see.
+
+    Nobody sees secrets, and a confined caller sees only what they would of an operation.
+    """
 
     environment: Environment
     # The keys of the state that are shown, unless that is all of them.
@@ -25,7 +28,10 @@ class View:
     def of(
         cls, tx: Transaction, config: Config, access: Access, thread: Thread, graph: Graph | None
     ) -> "View":
-        """`graph` is that of the thread's agent, from `server.graphs.open`."""
+        """Return the caller's view of a thread.
+
+        `graph` is its agent's, from `server.graphs.open`.
+        """
         environment = config.environment.also_hiding(leaked_secrets.of_thread(tx, thread.thread))
         if not access.is_confined:
             return cls(environment, None)
@@ -36,7 +42,7 @@ class View:
         return cls(environment, {"messages", *([shown] if isinstance(shown, str) else shown or ())})
 
     def values(self, state: Any) -> Any:
-        """`state` is plain JSON, whole or an update."""
+        """Return the visible part of a state or an update, which is plain JSON."""
         if self.keys is not None and isinstance(state, dict) and "__end__" not in self.keys:
             state = state_access.for_user(state, self.keys)
         return self.redact(state)
@@ -48,7 +54,10 @@ class View:
 def context_for(
     config: Config, access: Access, agent: str | None, context: dict[str, Any]
 ) -> dict[str, Any]:
-    """A confined caller sees only what they may set, as an operator may have added a token."""
+    """Return the visible part of a context.
+
+    A confined caller sees only what they may set, as an operator may have added a token.
+    """
     if not access.is_confined:
         return context
     allowed = config.agents[agent].user_context if agent in config.agents else ()
@@ -56,6 +65,6 @@ def context_for(
 
 
 def agent_of(thread: Thread) -> str | None:
-    """The one whose graph reads and edits its state."""
+    """Return the agent whose graph reads and edits the thread's state."""
     named = thread.metadata.get("graph_id")
     return thread.agent or (named if isinstance(named, str) else None)

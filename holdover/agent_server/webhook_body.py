@@ -14,7 +14,10 @@ from holdover.tasks.endings.results import plain
 
 
 async def address_and_body(api: Api, run_id: str) -> tuple[str, bytes] | None:
-    """None if the run's thread has been deleted. The values are those that its user may see."""
+    """Return a webhook's address and body, or None if the run's thread has been deleted.
+
+    The body has only the values that the run's user may see.
+    """
     if (found := await api.server.read(_find, run_id)) is None:
         return None
     run, given, origin = found

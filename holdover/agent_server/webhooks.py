@@ -14,7 +14,7 @@ from holdover.errors import ConfigError, InvalidInput
 
 _LONGEST_ADDRESS = 4096
 _VARIABLE = re.compile(r"\$\{\{\s*env\.(\w+)\s*\}\}")
-# Some receiver would read each of these as a step out of the allowed path.
+# Some receivers would read each of these as a step out of the allowed path.
 _WAY_OUT = re.compile(r"/\.\.(?:[/;]|$)|\\|%")
 
 
@@ -38,7 +38,7 @@ def _fault_of(config: Config, address: str) -> str | None:
 
 
 def _parsed(address: str) -> URL | None:
-    """By the parser of the client that will send to it."""
+    """Parse an address with the parser of the client that will send to it."""
     try:
         return (
             URL(address) if len(address) <= _LONGEST_ADDRESS and is_web_address(address) else None
@@ -72,7 +72,7 @@ def _keeps_to(policy: WebhookUrlPolicy, url: URL) -> bool:
 
 
 def headers_of(settings: Webhooks) -> dict[str, str]:
-    """With `${{ env.NAME }}` filled in. Raises ConfigError."""
+    """Return the headers with `${{ env.NAME }}` filled in. Raises ConfigError."""
 
     def value_of(found: re.Match[str]) -> str:
         if not found[1].startswith(settings.env_prefix) or found[1] not in os.environ:

@@ -14,7 +14,7 @@ _ESCAPES = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 
 
 class Body(BaseModel):
-    """A field that Holdover does not honour is refused by name."""
+    """The body of a request. A field that Holdover does not honour is refused by name."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -26,5 +26,5 @@ def respond(value: Any, headers: dict[str, str] | None = None) -> Response:
 
 
 def readable(text: str) -> str:
-    """JSON text without lone surrogates, at which the Python SDK would give up all of it."""
+    """Replace the lone surrogates in JSON text, as the Python SDK would refuse the whole text."""
     return _ESCAPES.sub(lambda found: found[1] or "\ufffd", text) if "\\ud" in text else text

@@ -18,7 +18,7 @@ from holdover.records import Delay, DelayReason, EventKind, Status
 
 Rows = Sequence[Row[*tuple[Any, ...]]]
 
-# An operation's row must come with these, from the worker that holds it.
+# The rows given to `of` must include these columns of the worker that holds the operation.
 WORKER_COLUMNS = (
     tables.workers.c.name.label("worker"),
     *tables.workers.c["holds_lock", "seen_at", "lease_ends_at"],
@@ -28,7 +28,10 @@ _USUAL_WAIT = timedelta(seconds=5)
 
 
 def of(tx: Transaction, rows: Rows, user: str | None) -> dict[str, Delay]:
-    """By operation ID. Of several causes it gives the one that must end first."""
+    """Return each operation's delay by its ID.
+
+    Of several causes, it gives the one that must end first.
+    """
     found = _on_lost_workers(tx, [row for row in rows if row.status == Status.RUNNING])
     queued = [row for row in rows if row.status == Status.QUEUED]
 
@@ -51,7 +54,10 @@ def limit_holding(row: Row[*tuple[Any, ...]]) -> str | None:
 
 
 def _on_lost_workers(tx: Transaction, running: Rows) -> dict[str, Delay]:
-    """They stay `running` until a living worker sweeps, which is never if there is none."""
+    """Find the jobs of lost workers.
+
+    They stay `running` until a live worker sweeps, which never happens if there is none.
+    """
     dead = life_locks.freed(tx, {row.worker_id for row in running if row.holds_lock})
     return {
         row.operation_id: Delay(
@@ -91,7 +97,7 @@ def _backing_off(tx: Transaction, queued: Rows) -> dict[str, Delay]:
     due_at = {row.operation_id: row.due_at for row in queued if row.due_at and row.due_at > tx.now}
     if not due_at:
         return {}
-    # The event of its last change of status. A late result may have followed it.
+    # This finds the event of the last change of status. A late result may have followed it.
     backed_off = (
         select(events.c.data)
         .where(events.c.operation_id == operations.c.operation_id)

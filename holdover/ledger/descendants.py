@@ -1,4 +1,4 @@
-"""Views of an operation's descendants. They are its user's, so whoever sees it may see them."""
+"""Views of an operation's descendants. They have its user, so whoever sees it may see them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,12 +21,15 @@ class Descendant:
     agent: str
     status: Status
     children: list["Descendant"]
-    # It has children that the tree had no room for.
+    # True if it has children that the tree had no room for.
     has_more: bool
 
 
 def tree(tx: Transaction, operation_id: str, most: int) -> tuple[list[Descendant], bool]:
-    """Its children, oldest first, and whether it has more. Nearer generations get room first."""
+    """Return an operation's children, oldest first, and whether more were left out.
+
+    Nearer generations get room first.
+    """
     children, rows = defaultdict[str, list[str]](list), {}
     parents, room = [operation_id], most
     cut: set[str] = set()
@@ -53,7 +56,7 @@ def tree(tx: Transaction, operation_id: str, most: int) -> tuple[list[Descendant
 
 
 def open_questions(tx: Transaction, operation_id: str) -> list[Question] | None:
-    """Those of the nearest descendants that ask. None if no descendant is unfinished."""
+    """Return the questions of the nearest descendants that ask, or None if all have finished."""
     unfinished = list(_unfinished(tx, operation_id))
     asking = [name for name, status in unfinished if status is Status.WAITING][:_MOST_ASKING]
     found = views.named(tx, asking, None) if asking else []
@@ -61,7 +64,7 @@ def open_questions(tx: Transaction, operation_id: str) -> list[Question] | None:
 
 
 def _unfinished(tx: Transaction, operation_id: str) -> Iterator[tuple[str, Status]]:
-    """A child that has ended may have left children running."""
+    """Yield the unfinished descendants, also those below a child that has ended."""
     parents = [operation_id]
     while parents:
         wanted = select(*operations.c["operation_id", "status", "child_count"])

@@ -28,7 +28,7 @@ class DueTask:
     round: int
     server: str
     task_id: str
-    # Otherwise it is to be polled.
+    # True if the task is to be cancelled, and False if it is to be polled.
     is_unwanted: bool
 
 
@@ -39,7 +39,7 @@ def any_due(tx: Transaction, agents: Collection[str], busy: Collection[str] = ()
 def take_due(
     tx: Transaction, agents: Collection[str], most: int, busy: Collection[str] = ()
 ) -> list[DueTask]:
-    """Those to poll or cancel now. Each is due again later, in case this worker gets nowhere."""
+    """Return the tasks to poll or cancel now. Each becomes due again, in case this worker fails."""
     taken = []
     wanted = _due(tx, agents, busy).limit(most).with_for_update(of=server_tasks, skip_locked=True)
     for row in tx.execute(wanted).all():
@@ -48,7 +48,7 @@ def take_due(
             forget(tx, row.call_id, row.round)
             continue
         is_unwanted = is_polled = False
-        if status is Status.FAILED:  # A retry would go on with it.
+        if status is Status.FAILED:  # The task is kept, as a retry would continue with it.
             seconds = _FAILED_SECONDS
         elif status.finished and _a_fork_may_use_it(tx, row.operation_id):
             seconds = _SPARED_SECONDS
@@ -68,13 +68,13 @@ def take_due(
 
 
 def note_cancelled(tx: Transaction, operation_id: str, task: DueTask) -> None:
-    """A job that has been retried meanwhile may be parked on it, and has yet to be told."""
+    """Forget a cancelled task, unless its job was retried meanwhile and must still hear of it."""
     if tx.operation(operation_id).status.finished:
         forget(tx, task.call_id, task.round)
 
 
 def wake(tx: Transaction, operation_id: str, task: DueTask) -> None:
-    """The task is no longer simply at work, so its job has to see to it."""
+    """Wake the job that waits for a task which has ended or needs input."""
     operation = tx.operation(operation_id)
     if _awaits(operation.waiting_for, task.call_id):
         lifecycle.wake(tx, operation, "task")
@@ -83,7 +83,7 @@ def wake(tx: Transaction, operation_id: str, task: DueTask) -> None:
 def _due(
     tx: Transaction, agents: Collection[str], busy: Collection[str]
 ) -> Select[*tuple[Any, ...]]:
-    """The tasks of the `busy` servers are left out."""
+    """Select the due tasks, except those of the `busy` servers."""
     return (
         select(server_tasks, *operations.c["user", "status", "waiting_for", "pruned_at"])
         .join(operations, operations.c.operation_id == server_tasks.c.operation_id)
@@ -98,7 +98,10 @@ def _awaits(waiting_for: list[dict[str, Any]] | None, call_id: str) -> bool:
 
 
 def _a_fork_may_use_it(tx: Transaction, operation_id: str | None) -> bool:
-    """A fork inherits the calls of the operations that it replaces, and of their descendants."""
+    """Whether a fork may still need the operation's task.
+
+    A fork inherits the calls of the operations that it replaces, and of their descendants.
+    """
     about = select(*operations.c["number", "parent", "status"])
     while operation_id and (row := tx.execute(about.filter_by(operation_id=operation_id)).first()):
         if fork_id := forking.replacing(tx, [row.number]).get(row.number):

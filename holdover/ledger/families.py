@@ -21,7 +21,10 @@ MOST_CHILDREN = 10_000
 
 
 def start(tx: Transaction, lease: Lease, job: Submission) -> str | None:
-    """As the parent's user. Returns why not, if it is refused. The same ID again starts none."""
+    """Start a child as the parent's user, or return why that is refused.
+
+    The same ID again starts nothing.
+    """
     parent = tx.fence(lease)
     if tx.lock([job.operation_id]):
         return None
@@ -37,11 +40,11 @@ def start(tx: Transaction, lease: Lease, job: Submission) -> str | None:
 
 
 def follow(tx: Transaction, lease: Lease, child_ids: Sequence[str]) -> list[str | None]:
-    """The operation that stands for each child by now, or None for what is no child of this job.
+    """Return the operation that now stands for each child, or None for an ID that is no child.
 
-    That is its newest fork. A child of an earlier job on the thread, or of the job that this one
-    was forked from, becomes this one's. One that was cancelled along with its parent goes on.
-    On a copy of a thread, a child of the original stays the original's.
+    That operation is the child's newest fork. A child of an earlier job on the thread, or of the
+    job that this one was forked from, becomes this job's. A child that was cancelled with its
+    parent continues. On a copy of a thread, a child of the original stays the original's.
     """
     me = tx.fence(lease)
     child, parent = operations, operations.alias("parent")
@@ -74,7 +77,7 @@ def follow(tx: Transaction, lease: Lease, child_ids: Sequence[str]) -> list[str 
 
 
 def _of_the_original(tx: Transaction, me: Locked, child_ids: set[str]) -> dict[str, str]:
-    """The `thread_id` of each of these whose start this thread has copied or inherited."""
+    """Return the `thread_id` of each child whose start this thread has copied or inherited."""
     if not child_ids:
         return {}
     origins = select(calls.c.origin_call_id).select_from(calls.join(operations))
@@ -90,7 +93,7 @@ def _of_the_original(tx: Transaction, me: Locked, child_ids: set[str]) -> dict[s
 
 def _take_over(tx: Transaction, me: Locked, child: Locked) -> str:
     if child.status is Status.CANCELLED and child.ended_with_parent:
-        # From its last step, where it inherits the calls that it had made.
+        # The child is forked at its last step, where it inherits the calls that it had made.
         step = max(Tree(tx, child.thread_id).steps_of(child.operation_id), default=0)
         new_id = f"child_{digest(me.operation_id, child.operation_id)}"
         forking.fork(tx, Forking(child.operation_id, new_id, step), me.user, me.operation_id)

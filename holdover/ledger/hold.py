@@ -12,5 +12,5 @@ class Hold(StrEnum):
     FORK = "fork"
     WEBHOOK = "webhook"
     UNKNOWN_CALLS = "unknown_calls"
-    # It counts as pruned, and its checkpoints are being deleted.
+    # The operation counts as pruned, and its checkpoints are being deleted.
     CHECKPOINTS = "checkpoints"

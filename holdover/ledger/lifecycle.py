@@ -54,7 +54,7 @@ _LOCKING_THREAD = (
 
 
 class _Completions(Extension):
-    """The threads of the jobs that a worker completes in one transaction share two statements."""
+    """Releases the threads of all the jobs that complete in one transaction, in two statements."""
 
     def __init__(self) -> None:
         self.threads: list[str] = []
@@ -102,14 +102,17 @@ def move(tx: Transaction, operation: Locked, status: Status, event: EventKind, *
 
 
 def wake(tx: Transaction, operation: Locked, cause: WaitKind) -> None:
-    """Something that it waits for has come. With a question open, it goes on after the answer."""
+    """Queue an operation whose wait has ended. One with an open question waits for the answer."""
     if operation.status is Status.SUSPENDED:
         tx.change(operation, resumed_token=operation.token)
         requeue(tx, operation, EventKind.WOKEN, wait=cause)
 
 
 def tell_parent(tx: Transaction, parent_id: str, child_id: str) -> bool:
-    """False if the parent is locked. Its holder may be about to lock this child, to cancel it."""
+    """Tell a parent that its child has ended, or return False if the parent is locked.
+
+    Waiting could deadlock, as the lock's holder may be about to cancel this child.
+    """
     for parent in tx.lock([parent_id], skip_locked=True):
         if awaited.drop_child(tx, parent, child_id):
             wake(tx, parent, "child")
@@ -147,7 +150,7 @@ def requeue(
 def fail(
     tx: Transaction, operation: Locked, message: str, traceback: str | None = None, **data: Any
 ) -> None:
-    """The traceback stays out of the event, which users and webhooks get to see."""
+    """Fail an operation. The traceback stays out of the event, which users and webhooks see."""
     where = {"traceback": traceback} if traceback else {}
     tx.change(operation, error={"message": message} | where)
     move(tx, operation, Status.FAILED, EventKind.FAILED, message=message, **data)
@@ -161,7 +164,7 @@ def expire(tx: Transaction, operation: Locked, message: str) -> None:
 def expire_if_overdue(tx: Transaction, operation: Locked) -> None:
     if operation.is_overdue(tx.now):
         passed = f"The deadline passed at {operation.deadline:%Y-%m-%d %H:%M:%S} UTC."
-        expire(tx, operation, f"{passed} `holdover retry` goes on without one.")
+        expire(tx, operation, f"{passed} `holdover retry` continues the job with no deadline.")
 
 
 def make_due(tx: Transaction, operation: Locked, after_seconds: float = 0) -> None:
@@ -171,26 +174,35 @@ def make_due(tx: Transaction, operation: Locked, after_seconds: float = 0) -> No
 
 
 def set_due(tx: Transaction, operation: Locked, after_seconds: float = 0) -> bool:
-    """No sooner than its start, and unpublished. Returns whether that is now."""
+    """Make an operation due, no sooner than its start, without publishing it.
+
+    Returns whether it is due now.
+    """
     due_at = max(tx.after(after_seconds), operation.start_at or tx.now)
     tx.change(operation, due_at=due_at, published_at=None)
     return due_at <= tx.now
 
 
 def hold_back(tx: Transaction, operation: Locked) -> None:
-    """A queued operation is no longer first on its thread."""
+    """Make a queued operation wait, as it is no longer first on its thread."""
     tickets.give_up(tx, operation)
     tx.change(operation, due_at=None, published_at=None)
 
 
 def publish(tx: Transaction, operation: Locked) -> None:
-    """A job that a limit holds back gets no message, and so is in nobody's way."""
+    """Publish an operation if its limits admit it.
+
+    A job that is held back gets no message, and so is in nobody's way.
+    """
     if tickets.take(tx, operation):
         _send_message(tx, operation)
 
 
 def admit(tx: Transaction, lines: Sequence[str]) -> None:
-    """Let go on whoever these limits have room for. It needs a transaction of its own."""
+    """Admit the jobs and calls that these limits have room for.
+
+    It needs a transaction of its own.
+    """
     admission.admit(tx, lines, _make_due_if_held)
 
 
@@ -217,12 +229,12 @@ def note_progress(tx: Transaction, operation: Locked) -> None:
 
 
 def lock_thread(tx: Transaction, thread: str) -> None:
-    """Whoever decides which operation is first on a thread holds this lock."""
+    """Take the lock that is needed to decide which operation is first on a thread."""
     tx.execute(_LOCKING_THREAD, {"thread": thread}).first()
 
 
 def first_on_thread(tx: Transaction, thread: str) -> Row[*tuple[Any, ...]] | None:
-    """Of the unfinished operations."""
+    """Return the thread's oldest unfinished operation."""
     return tx.execute(_FIRST_ON_THREAD, {"thread": thread}).first()
 
 
@@ -231,7 +243,10 @@ def _has_been_resumed_by_a_run(operation: Locked) -> bool:
 
 
 def release_successor(tx: Transaction, thread: str) -> bool:
-    """False if the thread is locked. An application's transaction may keep it so for any time."""
+    """Make the thread's next operation due, or return False if the thread is locked.
+
+    An application's transaction may hold that lock for any length of time.
+    """
     return bool(_release_successors(tx, [thread]))
 
 
@@ -241,7 +256,7 @@ def _hand_over(tx: Transaction, names: list[str]) -> None:
 
 
 def _release_successors(tx: Transaction, names: list[str]) -> set[str]:
-    """Returns the threads that were not locked."""
+    """Make each thread's next operation due, and return the threads that were not locked."""
     locking, held_first = _releasing(tx.connection.dialect.name)
     if free := list(tx.execute(locking, {"names": json.dumps(names)}).scalars()):
         found = tx.execute(held_first, {"names": json.dumps(free)}).scalars()
@@ -253,7 +268,7 @@ def _release_successors(tx: Transaction, names: list[str]) -> set[str]:
 @cache
 def _releasing(dialect: str) -> tuple[Executable, Executable]:
     named = name_lists.in_json(dialect, threads.c.thread)
-    # One that is under way is not locked: its worker may hold it, and want the thread's lock.
+    # A running operation is not locked here: its worker may hold it and want the thread's lock.
     is_held = (operations.c.status == Status.QUEUED.value) & operations.c.due_at.is_(None)
     first = (
         select(case((is_held, operations.c.operation_id)))

@@ -23,7 +23,7 @@ from holdover.ledger.sql.tables import events, operations, outbox
 from holdover.ledger.sql.transaction import Extension, Locked, Transaction
 from holdover.records import Event, EventKind, Question
 
-# With these pauses, about three days.
+# With the pauses below, this many tries take about three days.
 MOST_TRIES = 90
 _FIRST_PAUSE_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 3600
@@ -36,7 +36,7 @@ class Delivery:
     """One event, on its way to one receiver."""
 
     delivery_id: str
-    # This one included.
+    # The count includes the present try.
     tries: int
     event: Event
     agent: str
@@ -105,7 +105,7 @@ def notification_channels(config: Config) -> dict[str, Audience]:
 
 
 def _recipients(question: Question, audience: Audience) -> Collection[str | None]:
-    """None stands for an audience that has one address."""
+    """Return the users to notify. None stands for an audience that has one address."""
     users = asking.who_may_answer(question, question.user)
     if audience is Audience.USERS:
         return users
@@ -130,7 +130,10 @@ def take(tx: Transaction, channel: str, most: int, for_seconds: float) -> list[D
 def settle(
     tx: Transaction, arrived: Sequence[Delivery], failed: Sequence[tuple[Delivery, float]]
 ) -> None:
-    """Each failure comes with the seconds that the receiver asked to be left alone for."""
+    """Remove the deliveries that are over, and schedule the next try of the others.
+
+    Each failure comes with the pause, in seconds, that the receiver asked for.
+    """
     over = [*arrived, *(delivery for delivery, _ in failed if delivery.tries >= MOST_TRIES)]
     _remove(tx, [delivery.delivery_id for delivery in over])
     for delivery, asked_seconds in failed:
@@ -140,7 +143,10 @@ def settle(
 
 
 def lock_undelivered(tx: Transaction, operation_ids: Collection[str]) -> set[str]:
-    """Those with events to deliver. With the lock, whoever removes a row sees the pruner's mark."""
+    """Return the operations that have events to deliver, and lock those rows.
+
+    Whoever removes a locked row then sees the pruner's mark.
+    """
     theirs = select(outbox.c.operation_id).where(
         bulk.among(tx, outbox.c.operation_id, operation_ids)
     )
@@ -148,7 +154,7 @@ def lock_undelivered(tx: Transaction, operation_ids: Collection[str]) -> set[str
 
 
 def drop_abandoned(tx: Transaction) -> bool:
-    """Some rows of a channel that has left the config, if no worker has tried them for days."""
+    """Delete a batch of rows of a channel that has left the config and was not tried for days."""
     configured = {*tx.extension(Subscriptions).kinds, *tx.extension(Notices).channels}
     for channel in listings.distinct_values(tx, listings.next_value(outbox.c.webhook)):
         if channel not in configured:
@@ -165,7 +171,7 @@ def _remove(tx: Transaction, delivery_ids: Sequence[str]) -> None:
         return
     removing = outbox.delete().where(outbox.c.delivery_id.in_(delivery_ids))
     names = set(tx.execute(removing.returning(outbox.c.operation_id)).scalars())
-    # An expression, so that the operations are found by ID and not among all that wait.
+    # An expression makes the planner find the operations by ID, and not among all that wait.
     waits = operations.c.pruning_waits_for.concat("") == Hold.WEBHOOK
     theirs = operations.update().where(bulk.among(tx, operations.c.operation_id, names), waits)
     tx.execute(theirs.values(pruning_waits_for=None))

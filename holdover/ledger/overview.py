@@ -44,10 +44,10 @@ class Day:
 
 
 def last_day(tx: Transaction) -> Day:
-    """It reads only operations that have changed in that time, or are unfinished."""
+    """Return the figures, reading only operations that changed in that time or are unfinished."""
     since = tx.now.replace(minute=0, second=0, microsecond=0) - timedelta(hours=HOURS - 1)
     is_recent = operations.c.updated_at >= since
-    # An expression, or SQLite would walk all operations in the order of their agents.
+    # Without an expression, SQLite would walk all operations in the order of their agents.
     agent = operations.c.agent.concat("").label("of")
     hours = (_seconds(tx, operations.c.updated_at) - since.timestamp()) / 3600
     hour = cast(hours if _is_sqlite(tx) else func.floor(hours), Integer).label("hour")

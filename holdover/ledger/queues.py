@@ -7,7 +7,7 @@ RUN, RESUME = SHARED = ("run", "resume")
 
 
 def of_agent(agent: str, shared: str) -> str:
-    """Where a worker that lacks the agent passes its jobs on to."""
+    """Return the queue to which a worker that lacks the agent passes its jobs on."""
     return f"for:{quote(agent, safe='')}.{shared}"
 
 
@@ -16,5 +16,5 @@ def served_by(agents: Iterable[str]) -> list[str]:
 
 
 def kind(queue: str) -> str:
-    """RUN or RESUME."""
+    """Return whether a queue is of the kind RUN or RESUME."""
     return queue.rpartition(".")[2]

@@ -26,15 +26,15 @@ _CARRIED_ON = ("assistant_id", "metadata", "kwargs", "multitask_strategy")
 
 
 def follow(tx: Transaction, operation: Locked) -> None:
-    """Follows each change of status of an operation that has runs."""
+    """End or begin an operation's runs after a change of its status."""
     if operation.status.settled:
         _end(tx, operation)
-    elif not operation.open_runs:  # It was answered or retried at another door.
+    elif not operation.open_runs:  # The operation was answered or retried outside this API.
         carry_on(tx, operation, operation.operation_id, str(uuid.uuid4()))
 
 
 def begin(tx: Transaction, operation: Locked, run_id: str, **details: Any) -> dict[str, Any]:
-    """`details` are those of `_CARRIED_ON`. Returns the run's row."""
+    """Add a run to an operation, and return its row. `details` has the keys of `_CARRIED_ON`."""
     is_first = run_id == operation.operation_id
     row: dict[str, Any] = details | {
         "run_id": run_id,
@@ -67,7 +67,7 @@ def carry_on(tx: Transaction, operation: Locked, earlier_id: str, run_id: str) -
 def _end(tx: Transaction, operation: Locked) -> None:
     of_runs, of_thread = _STATUSES[operation.status]
     if operation.status is Status.CANCELLED and operation.open_runs and operation.token:
-        of_thread = "interrupted"  # A run without input would go on from there.
+        of_thread = "interrupted"  # A run without input would continue from there.
     ended = {"last_event": operation.event_count, "final_status": of_runs, "updated_at": tx.now}
     if operation.status is Status.WAITING:
         ended["question_keys"] = [row.key for row in open_questions.of(tx, operation)]

@@ -12,7 +12,7 @@ from holdover.ledger.open_questions import IS_OPEN
 from holdover.ledger.sql.tables import operations, questions, tickets, workers
 from holdover.ledger.sql.transaction import Transaction
 
-# All users' lines count as one, as there is no end to them.
+# All users' lines count as one, as their number has no bound.
 ANY_USER = USER.strip()
 
 
@@ -42,11 +42,15 @@ def is_there(tx: Transaction) -> bool:
 
 
 def take(tx: Transaction) -> Statistics:
-    """Finished operations are counted in an index. All else is as large as what is waiting."""
+    """Return the figures.
+
+    Finished operations are counted in an index, and the other queries grow only with what is
+    waiting.
+    """
     groups = operations.c.agent, operations.c.status
     counted = tx.execute(select(*groups, func.count()).group_by(*groups))
     by_status = {(agent, status): count for agent, status, count in counted}
-    # Grouped by an expression, or SQLite would walk all operations in the order of their agents.
+    # Without an expression, SQLite would walk all operations in the order of their agents.
     agent = operations.c.agent.concat("").label("of")
     due = select(agent, func.count(), func.min(operations.c.due_at))
     asked = select(questions.c.request_type, func.count(), func.min(questions.c.asked_at))

@@ -91,7 +91,10 @@ def branch_of_thread(tx: Transaction, thread: str, user: str | None) -> Branch:
 
 
 def _branch(tx: Transaction, thread_id: str, in_order: Sequence[str]) -> Branch:
-    """Back from the last of these. A fork follows what its source followed, or part of that."""
+    """Walk back from the last of these operations.
+
+    A fork follows what its source followed, or part of that.
+    """
     tree, before = Tree(tx, thread_id), dict(zip(in_order[1:], in_order, strict=False))
     parts, part = [], Part(in_order[-1]) if in_order else None
     while part:
@@ -106,7 +109,7 @@ def _branch(tx: Transaction, thread_id: str, in_order: Sequence[str]) -> Branch:
 
 
 def progress_of(tx: Transaction, operation_id: str) -> tuple[str | None, bool]:
-    """Its latest checkpoint, with which its transcript grows, and whether it streams."""
+    """Return an operation's latest checkpoint, and whether it streams."""
     found = select(operations.c.thread_id, inputs.c.stream).outerjoin(inputs)
     row = tx.execute(found.where(operations.c.operation_id == operation_id)).one()
     checkpoint_id, owner = checkpoints.last_of_thread(tx, row.thread_id) or (None, None)

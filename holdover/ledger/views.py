@@ -51,7 +51,7 @@ _QUESTION_ORDER = ("asked_at", "number", "question_id")
 
 
 class Selection(TypedDict):
-    """Those operations that have all of what is not None."""
+    """A filter on operations. A key that is None matches all."""
 
     labels: Labels
     status: Status | None
@@ -81,7 +81,7 @@ def newest_operations(
     id_contains: str | None = None,
     parent: str | None = None,
 ) -> list[Operation]:
-    """`before` is the ID of the last operation of the page before."""
+    """Return a page of operations. `before` is the ID of the previous page's last one."""
     selection = Selection(labels=labels or {}, status=status, agent=agent, thread=thread, user=user)
     below = None if before is None else _number(tx, before, user)
     found = numbers(tx, selection, below, limit, changed_since, id_contains, parent)
@@ -97,7 +97,7 @@ def numbers(
     id_contains: str | None = None,
     parent: str | None = None,
 ) -> Sequence[int]:
-    """Newest first."""
+    """Return the numbers of a page of the selected operations, newest first."""
     given = {**selection, "parent": parent}
     columns = {name: value for name, value in given.items() if isinstance(value, str)}
     labelled = as_texts(selection["labels"])
@@ -113,13 +113,13 @@ def numbers(
 
 
 def numbered(tx: Transaction, wanted: Sequence[int], user: str | None) -> list[Operation]:
-    """Newest first."""
+    """Return the operations with these numbers, newest first."""
     found = _OPERATIONS.where(operations.c.number.in_(wanted))
     return _operations(tx, tx.execute(found.order_by(operations.c.number.desc())).all(), user)
 
 
 def named(tx: Transaction, operation_ids: Sequence[str], user: str | None) -> list[Operation]:
-    """In that order. The caller must be allowed to see them."""
+    """Return these operations in the order given. The caller must be allowed to see them."""
     found = _OPERATIONS.where(bulk.among(tx, operations.c.operation_id, operation_ids))
     by_id = {each.operation_id: each for each in _operations(tx, tx.execute(found).all(), user)}
     return [by_id[name] for name in operation_ids]

@@ -26,13 +26,13 @@ def find_class(
         with contextlib.suppress(ImportError):  # Libraries load their parts lazily.
             importlib.import_module(module)
     found = getattr(sys.modules.get(module), "__dict__", {}).get(name)
-    if found is None:  # It was defined within a function or a class, or it is generic.
+    if found is None:  # The class is generic, or was defined inside a function or another class.
         same = [k for k in _every_class() if k.__qualname__ == name and k.__module__ == module]
         found = same[-1] if same else None
     if not isinstance(found, type) or not is_allowed(found):
         raise HoldoverError(
             f"The job's stored state holds a {module}.{name}, and this worker has no such data "
-            "class. Put it back, and import it at the top of the agent's module."
+            "class. Restore the class, and import it at the top of the agent's module."
         )
     return found
 

@@ -1,4 +1,4 @@
-"""A defaultdict's factory. A row may name no function, so it holds a class or the one result."""
+"""Stores a defaultdict's factory as a class or a constant, since a row may name no function."""
 
 import builtins
 import collections
@@ -44,7 +44,10 @@ def _tree() -> defaultdict[Any, Any]:
 
 
 def describe(factory: Any) -> list[Any] | None:
-    """The first item says what the others are. It is stored, so it must never change."""
+    """Return the factory as a list whose first item is a tag.
+
+    Tags are stored, so they must never change.
+    """
     if factory is None:
         return None
     if factory in _BUILT_IN.values():
@@ -84,7 +87,7 @@ def _holds_data(kind: type) -> bool:
 
 
 def _is_constant(part: Any, within: tuple[Any, ...], may_recur: bool = False) -> bool:
-    """Whether it uses only literals and built-in types, so that a call has no other effect."""
+    """Whether `part` uses only literals and built-in types, so that calling it has no effect."""
     if isinstance(part, partial):
         used = [part.func, *part.args, *part.keywords.values()]
     elif isinstance(part, FunctionType):

@@ -24,7 +24,7 @@ from holdover.tasks.checkpoints.serializer import SERIALIZER
 
 class Rebuilt(NamedTuple):
     snapshot: deltas.Snapshot
-    # The rows that were read for it, which end in its own.
+    # The rows that were read to rebuild the checkpoint. The last one is its own.
     line: Sequence[CheckpointRow]
     writes: list[WritesRow]
 
@@ -59,7 +59,8 @@ class LedgerReader(BaseCheckpointSaver[int]):
         if wanted is None:
             self._latest[stream] = snapshot
         checkpoint, metadata = self.serde.loads_typed(snapshot.frame)
-        checkpoint["id"] = snapshot.checkpoint_id  # A fork's copy has the original's in its frame.
+        # The frame of a fork's copy still has the original's ID.
+        checkpoint["id"] = snapshot.checkpoint_id
         checkpoint["channel_values"] = {
             name: self.serde.loads_typed(value) for name, value in snapshot.channels.items()
         }
@@ -77,7 +78,7 @@ class LedgerReader(BaseCheckpointSaver[int]):
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        """Each channel's last stored value, and the writes since. It reads each ancestor once."""
+        """Return each channel's last stored value and later writes, reading each ancestor once."""
         stream, unseeded = self.stream_of(config), set(channels)
         history = {name: DeltaChannelHistory(writes=[]) for name in channels}
         line = self._lineage(stream, get_checkpoint_id(config))

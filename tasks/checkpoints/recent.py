@@ -11,9 +11,9 @@ from holdover.ledger.state.checkpoints import Stream
 from holdover.ledger.state.deltas import Snapshot
 
 _MOST_BYTES = 2**25
-# So that a thread that has been deleted does not linger in a busy worker's memory.
+# Entries expire so that a deleted thread does not linger in a busy worker's memory.
 _KEPT_SECONDS = 600
-# A shorter lineage is read again in no time.
+# A shorter lineage is quick to read again, and is not worth caching.
 _SHORTEST_LINEAGE_BYTES = 2**14
 _BYTES_PER_PART = 256
 
@@ -33,7 +33,10 @@ def of(stream: Stream) -> Snapshot | None:
 
 
 def keep(stream: Stream, snapshot: Snapshot) -> None:
-    """Only for one that was read from the ledger. What is being written may never be committed."""
+    """Cache a snapshot that was read from the ledger.
+
+    Never pass one that is being written, as it may not be committed.
+    """
     if snapshot.lineage_bytes >= _SHORTEST_LINEAGE_BYTES and _size_of(snapshot) <= _MOST_BYTES:
         with _lock:
             _snapshots[stream] = snapshot

@@ -34,7 +34,10 @@ Writes = Sequence[tuple[str, Any]]
 
 
 class CheckpointEncoder(LedgerReader):
-    """Unlike the stock savers it copies nothing from the config, where secrets may be."""
+    """Turns checkpoints and writes into rows.
+
+    Unlike LangGraph's savers it copies nothing from the config, where secrets may be.
+    """
 
     def _serialized(self, value: Any) -> deltas.Typed:
         return self.serde.dumps_typed(value)
@@ -72,7 +75,8 @@ class CheckpointEncoder(LedgerReader):
             return None
         sends = [value for name, value in writes if name == TASKS]
         together = []
-        if len(sends) >= MANY_SENDS:  # As one value, so that they can share.
+        # The Sends are packed as one value, so that an object which they share is stored once.
+        if len(sends) >= MANY_SENDS:
             together = [(TASKS, SEVERAL, self._serialized(sends)[1])]
             writes = [write for write in writes if write[0] != TASKS]
         apart = [(name, *self._serialized(value)) for name, value in writes]

@@ -42,7 +42,7 @@ from holdover.telemetry.log import log
 _CODES = {kind: code for code, kind in COLLECTIONS.items()}
 _OPTIONS = MSGPACK_OPTIONS | ormsgpack.OPT_PASSTHROUGH_BIG_INT | ormsgpack.OPT_PASSTHROUGH_TUPLE
 _OPTIONS |= ormsgpack.OPT_PASSTHROUGH_SUBCLASS
-# From this many on, what the branches share is looked for. Fewer are not worth the time.
+# A list of this many Sends is searched for shared objects. Fewer are not worth the time.
 MANY_SENDS = 8
 # The subclasses that are being packed, by ID. An attribute may lead back to one of them.
 _packing: ContextVar[tuple[int, ...]] = ContextVar("packing", default=())
@@ -68,7 +68,8 @@ class Serializer:
         return "msgpack", ormsgpack.packb(frame, _extension, _OPTIONS)
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        refusals: list[Exception] = []  # msgpack would put an error of its own in their place.
+        # Errors are collected here, because msgpack would replace them with one of its own.
+        refusals: list[Exception] = []
         find = cache(find_class)
 
         def restore(code: int, body: bytes, unpack: Unpacker) -> Any:
@@ -109,7 +110,8 @@ def _extension(value: Any) -> Any:
         return ormsgpack.Ext(DEQUE, _pack([list(value), value.maxlen]))
     if subclasses.base_of(kind):
         return _subclass(value)
-    if not is_data_class(kind) or kind is TranscriptWrite:  # LangGraph says what that one needs.
+    # LangGraph packs a TranscriptWrite in a way of its own.
+    if not is_data_class(kind) or kind is TranscriptWrite:
         return pack_extension(value)
     return _instance(value, _contents(value))
 
@@ -139,7 +141,7 @@ def _subclass(value: Any) -> Any:
             default_factories.describe(factory),
         ]
         return ormsgpack.Ext(SUBCLASS, _pack([kind.__module__, kind.__qualname__, *parts]))
-    except TypeError:  # Its items may still be fit to store.
+    except TypeError:  # The attributes cannot be stored, but the items may be.
         plain = ormsgpack.Ext(PLAIN, _pack(subclasses.as_plain(value)))
         _warn_of_plain(kind)
         return plain
@@ -169,7 +171,7 @@ def _contents(value: Any) -> Any:
 
 @lru_cache(1000)
 def _stored_fields(kind: type) -> list[str] | None:
-    """None unless it is a Pydantic model."""
+    """Return the fields to store of a Pydantic model, or None for any other class."""
     if not issubclass(kind, BaseModel) or subclasses.base_of(kind):
         return None
     return [name for name, field in kind.model_fields.items() if not field.exclude]
@@ -206,14 +208,15 @@ def _restore(code: int, stored: Any, find: Any) -> Any:
         return kind(**contents)
     given = [field.name for field in dataclasses.fields(kind) if field.init]
     value = kind(**{name: contents[name] for name in given if name in contents})
-    for name, item in contents.items():  # __post_init__ has had its say on these already.
+    # The stored values have been through __post_init__ once, so its changes are undone.
+    for name, item in contents.items():
         object.__setattr__(value, name, item)
     return value
 
 
 def _model(kind: type[BaseModel], contents: dict[str, Any]) -> BaseModel:
     fields = kind.__pydantic_fields__
-    contents = dict(contents)  # It may be shared.
+    contents = dict(contents)  # Other objects may share the given dict.
     stored = {name: contents.pop(name) for name in fields if name in contents}
     if kind.__private_attributes__ or len(stored) < len(fields):
         # What was not stored comes from defaults and validators.

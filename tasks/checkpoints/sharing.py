@@ -35,7 +35,7 @@ class _Sharing:
     def __init__(self, pack: Callable[[Any], bytes]) -> None:
         self._pack = pack
         self.is_counting = True
-        # It holds the objects, so that no other gets the ID of one.
+        # The objects are kept alive here, so that Python does not reuse their IDs.
         self._seen: dict[Hashable, Any] = {}
         self.repeated: set[Hashable] = set()
         self._stand_ins: dict[Hashable, Any] = {}
@@ -54,13 +54,17 @@ class _Sharing:
             self._seen[key] = value
         elif key in self.repeated:
             if key not in self._stand_ins:
-                self._stand_ins[key] = value  # For itself, and in case that it holds itself.
+                # The value stands for itself while it is packed, which also ends a cycle.
+                self._stand_ins[key] = value
                 self._stand_ins[key] = self._stand_in(value)
             return self._stand_ins[key]
         return self._within(value)
 
     def _within(self, value: Any) -> Any:
-        """Any other object gives its contents to `pack` in its turn."""
+        """Put references into a dict or a list.
+
+        Other objects pass their contents to `pack` later.
+        """
         if type(value) is dict:
             return {key: self.with_references(item) for key, item in value.items()}
         if type(value) is list:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-# Each comes before its own base.
+# A subclass is listed before its base, as the first match counts.
 _BASES = (OrderedDict, defaultdict, dict, list, deque, set)
 # These give the plain value, whatever the subclass has overridden.
 _IMMUTABLE_BASES: dict[type, Callable[[Any], Any]] = {
@@ -26,7 +26,10 @@ _OWN_ITEMS = "items"
 
 @lru_cache(1000)
 def base_of(kind: type) -> Any:
-    """The built-in that a class extends. None too for those that are stored by their fields."""
+    """Return the built-in that a class extends, if any.
+
+    Enums and named tuples give None, as they are stored by their fields.
+    """
     if issubclass(kind, Enum) or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
         return None
     return next((base for base in (*_BASES, *_IMMUTABLE_BASES) if issubclass(kind, base)), None)
@@ -44,13 +47,17 @@ def as_plain(value: Any) -> Any:
 
 
 def take_apart(value: Any) -> list[Any]:
-    """Raises TypeError for a class that keeps state of its own in C."""
+    """Return a value's items, attributes and slots.
+
+    Raises TypeError for a class that keeps state of its own in C.
+    """
     kind: type = type(value)
     base, plain = base_of(kind), as_plain(value)
     _new(kind, type(plain)())
     state: Any = object.__getstate__(value)
     attributes, slots = state if isinstance(state, tuple) else (state, None)
-    if getattr(value, "__dict__", None) is value:  # The usual way to read keys as attributes.
+    # This is the usual way to make keys readable as attributes.
+    if getattr(value, "__dict__", None) is value:
         attributes = _OWN_ITEMS
     # In a list, keys too keep their types.
     items = list(chain.from_iterable(plain.items())) if issubclass(base, dict) else plain

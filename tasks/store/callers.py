@@ -14,7 +14,7 @@ from holdover.tasks.concurrency.fair_share import FairShare
 class Caller:
     database: Database
     user: str | None
-    # Given one of the store's writes and its arguments after the lease, it commits that.
+    # Commits one of the store's ledger functions, given its arguments that follow the lease.
     write: Callable[..., Any]
     room_for_searches: FairShare
     # Gives a loop for async embeddings, which the calling thread may wait for.

@@ -43,7 +43,10 @@ class Index:
         self._model: str | None = None
 
     def name(self, caller: Caller, vector: Vector) -> str:
-        """Vectors are compared only with those of the same model, fields and length."""
+        """Return the name that the vector is stored under.
+
+        Vectors are compared only with those of the same model, fields and length.
+        """
         if self._model is None:
             self._model = self._identify(caller)
         return f"{self._model}:{len(vector)}"
@@ -103,7 +106,7 @@ class Index:
 
 
 def load_index(config: Config, settings: StoreIndexConfig) -> Index:
-    """`embed` is the user's code, or else LangChain's `provider:model`."""
+    """Build the index. Its `embed` names the user's code, or else LangChain's `provider:model`."""
     try:
         embed = import_named(config, settings.embed)
     except ConfigError as not_imported:

@@ -25,7 +25,7 @@ from holdover.tasks.store.search import Search
 from holdover.tasks.store.seeding import Seeding
 from holdover.tasks.store.values import content_of, value_of
 
-# False says that a query may be ignored, and None that nobody has said.
+# False is `store_index = false`, which ignores a query. None means that no index is set.
 IndexChoice = Index | Literal[False] | None
 
 

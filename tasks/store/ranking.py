@@ -13,7 +13,7 @@ from holdover.ledger.store.vectors import Page, Vector
 
 
 def unit_vectors(made: Any, count: int, dims: int | None) -> list[Vector]:
-    """Scaled to the length 1, so that a product of two is their cosine."""
+    """Check the model's vectors and scale them to length 1, so that a dot product is a cosine."""
     try:
         matrix = np.array(made, dtype=np.float64)
     except (TypeError, ValueError):
@@ -33,7 +33,7 @@ def unit_vectors(made: Any, count: int, dims: int | None) -> list[Vector]:
 
 
 def nearest(pages: Iterable[Page], query: Vector, count: int) -> list[tuple[Address, float | None]]:
-    """An item scores as its best vector does. Those without any come last."""
+    """Return the best items. Each scores as its best vector does, and those with none come last."""
     best: list[tuple[float, str, str]] = []
     for page in pages:
         scores = {(namespace, key): -math.inf for namespace, key, _ in page.rows}

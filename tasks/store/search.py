@@ -1,4 +1,7 @@
-"""A search of the ledger's store. Nothing is decoded, embedded or ranked on a connection's time."""
+"""Searches the ledger's store.
+
+No connection is held while items are decoded, embedded or ranked.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -42,7 +45,10 @@ class Search:
         return [(item, None) for item in found]
 
     def all_or_refuse(self) -> Found:
-        """With no index to rank them, any item that is left out might be the one that is wanted."""
+        """Return every match, or raise if there are too many.
+
+        With no index to rank them, an item that is left out might be the one that is wanted.
+        """
         if len(found := self.newest(extra=1)) > self._op.limit:
             raise ConfigError(
                 f"A search of the store has a query and more matches than its limit of "
@@ -90,11 +96,11 @@ class Search:
         return comparison._replace(passing_ties=passing)
 
     def _add_missing_vectors(self, index: Index, name: str) -> None:
-        """For items that were stored with no index, or under another."""
+        """Embed the items that were stored with no index, or under another one."""
         after: Address | None = None
         while lacking := self._read(vectors.missing, self._scope, name, after):
             after = lacking[-1].address
-            # A loop must not wait its turn, as the job whose turn it is may need that loop.
+            # An event loop must not wait for the lock, as the job that holds it may need that loop.
             with contextlib.nullcontext() if running_loop() else index.catching_up:
                 if lacking := self._read(vectors.still_missing, name, lacking):
                     values = [(value_of(item), item.indexed) for item in lacking]

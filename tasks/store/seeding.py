@@ -46,7 +46,7 @@ class Seeding:
             yield Seed(Address.of(item.namespace, item.key), identity, content)
 
     def _indexed(self, item: Item) -> Indexed:
-        """The `index` that the item was put with, which shows only in what was embedded."""
+        """Infer the `index` that the item was put with from the paths that were embedded."""
         if not self._source.index_config:
             return None
         # A path that gives several texts has each one's number after it.
@@ -57,7 +57,10 @@ class Seeding:
 
 
 def _news(given: list[Seed], known: dict[Address, str]) -> Iterator[Seed]:
-    """A key from `uuid4()` differs at each start, so such a seed is known by its value."""
+    """Yield the new and changed seeds.
+
+    A key from `uuid4()` differs at each start, so such a seed is known by its value.
+    """
     addresses = {seed.address for seed in given}
     earlier = Counter((at.namespace, each) for at, each in known.items() if at not in addresses)
     for seed in sorted(given, key=lambda seed: seed.address):

@@ -13,7 +13,10 @@ _stand_in: ContextVar[tuple[InMemoryStore, BaseStore] | None] = ContextVar("stan
 
 
 class _TakenOver(InMemoryStore):
-    """Nodes and tools often use the object itself, and not the store that they are given."""
+    """An InMemoryStore that passes a job's operations on to the ledger.
+
+    Nodes and tools often use the object itself, and not the store that they are given.
+    """
 
     __slots__ = ()
 
@@ -35,12 +38,12 @@ class _TakenOver(InMemoryStore):
 
 
 def is_in_memory(store: BaseStore | None) -> TypeGuard[InMemoryStore]:
-    """A subclass of the user's may well keep its items somewhere."""
+    """Whether it is a plain InMemoryStore. A user's subclass may keep its items elsewhere."""
     return type(store) in (InMemoryStore, _TakenOver)
 
 
 def index_of(store: InMemoryStore) -> Index | None:
-    """Its `dims` is left out, as an InMemoryStore works with a wrong one."""
+    """Return the store's index without its `dims`, as an InMemoryStore accepts a wrong one."""
     if not (store.index_config and store.embeddings):
         return None
     embed = store.index_config["embed"]
@@ -49,6 +52,6 @@ def index_of(store: InMemoryStore) -> Index | None:
 
 
 def redirect(store: InMemoryStore, to: BaseStore) -> None:
-    """For the rest of the current task, and for what that starts."""
+    """Send the store's operations to `to`, in the current task and in the tasks that it starts."""
     store.__class__ = _TakenOver
     _stand_in.set((store, to))

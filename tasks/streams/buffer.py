@@ -16,7 +16,7 @@ _FULL_BATCH = 2**16
 
 
 class Limits(NamedTuple):
-    """These count the characters of the parts as JSON."""
+    """A stream's size limits, in characters of its parts as JSON."""
 
     largest_part: int
     most_unwritten: int
@@ -62,7 +62,10 @@ _metronome = Metronome()
 
 
 class Buffer:
-    """For use on any thread. It never waits: past a limit it leaves parts out, and says so."""
+    """Gathers parts from any thread.
+
+    It never waits: past a limit it leaves parts out, and adds an `omitted` part.
+    """
 
     def __init__(self, writer: Writer, lease: Lease, limits: Limits) -> None:
         self.lock = threading.RLock()
@@ -74,7 +77,7 @@ class Buffer:
         self._added = self._sent = self._written = 0
         self._omitting: str | None = None
         self._is_closed = False
-        # So parts stand before the events that follow them, and are stored before a checkpoint.
+        # Flushing first keeps parts ahead of the events and checkpoints that follow them.
         writer.before_writes_of[lease] = self.flush
 
     def add(self, part: dict[str, Any], size: int) -> bool:
@@ -103,7 +106,7 @@ class Buffer:
                 self.flush()
 
     def omit(self, reason: str) -> None:
-        """One part stands for all that are left out in a row."""
+        """Mark a gap. One `omitted` part stands for all the parts that are left out in a row."""
         with self.lock:
             if self._omitting is None:
                 self._omitting = reason
@@ -113,11 +116,11 @@ class Buffer:
     def harmless(self) -> Iterator[None]:
         try:
             yield
-        except Exception:  # Not logged, as the error may quote the value.
+        except Exception:  # The error is not logged, as it may quote the value.
             self.omit("not_serializable")
 
     def note(self, reply_id: str, note: Any) -> None:
-        """It is stored with the next part."""
+        """Store a note on a reply with the next batch."""
         with self.lock:
             self._notes[reply_id] = note
 
@@ -142,5 +145,8 @@ class Buffer:
             self._writer.before_writes_of.pop(self._lease, None)
 
     def _room(self) -> int:
-        """Once it has overflowed, it drains by half, so that there is one gap and not many."""
+        """Return how much may be unwritten.
+
+        After an overflow the buffer drains by half, so that there is one gap and not many.
+        """
         return self._limits.most_unwritten // (2 if self._omitting == "too_fast" else 1)

@@ -13,22 +13,22 @@ _MOST_LISTS = 16
 
 
 class _Written(NamedTuple):
-    # Held, so that its ID is not used again.
+    # The message is kept alive here, so that Python does not reuse its ID.
     message: BaseMessage
-    # A copy, as a node may change a message in place.
+    # The fields are copied, as a node may change a message in place.
     fields: dict[str, Any]
     text: str
 
 
 class Conversations:
-    """For one thread at a time. It remembers only the latest version of each list."""
+    """Caches the JSON of the latest version of each list of messages. It is not thread-safe."""
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
         self._lists = LRUCache[str, dict[int, _Written]](_MOST_LISTS)
 
     def text_of(self, place: str, messages: Sequence[BaseMessage]) -> str:
-        """Without secrets. Raises PydanticSerializationError."""
+        """Return the messages as JSON, without secrets. Raises PydanticSerializationError."""
         before, now, texts = self._lists.get(place, {}), {}, []
         for message in messages:
             written, fields = before.get(id(message)), message.__dict__
@@ -44,7 +44,11 @@ class Conversations:
 
 
 def _copy(value: Any) -> Any:
-    """It shares the texts, which then compare at once. What is not plain JSON equals nothing."""
+    """Copy a value for later comparison.
+
+    Strings are shared, which makes comparing them quick. A value that is not plain JSON becomes one
+    that equals nothing.
+    """
     if type(value) is dict:
         return {key: _copy(each) for key, each in value.items()}
     if type(value) is list:

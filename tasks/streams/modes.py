@@ -25,12 +25,15 @@ _MADE_FROM = {
     "messages-tuple": ["token"],
     "debug": ["tasks", "checkpoints"],
 }
-# These tell of subgraphs even without `stream_subgraphs`.
+# These types are recorded for subgraphs even without `stream_subgraphs`.
 _AT_ANY_DEPTH = {"lifecycle", "events"}
 
 
 class Modes:
-    """For use on any thread. No method raises for what it is given."""
+    """Records parts from any thread.
+
+    A value that cannot be serialized is omitted, and never raises.
+    """
 
     def __init__(self, run: RunSettings, buffer: Buffer, secrets: Secrets) -> None:
         self._types = {each for mode in run.stream_modes for each in _MADE_FROM.get(mode, [mode])}
@@ -48,7 +51,10 @@ class Modes:
     def record(
         self, kind: str, namespace: Iterable[str], data: Any, state: Any = NO_STATE, **more: Any
     ) -> None:
-        """`state` is the part of the data that repeats from step to step."""
+        """Add a part.
+
+        `state` is the data that repeats from step to step, and is stored as a change.
+        """
         with self.harmless():
             shown = without_labels(namespace)
             part = {"type": kind, "namespace": shown, "data": self._plain(data), **more}

@@ -18,7 +18,7 @@ from holdover.tasks.streams.buffer import Buffer
 from holdover.tasks.streams.modes import Modes
 from holdover.tasks.streams.secrets import ChunkFilter, Secrets
 
-# About what a token's part has beside its text.
+# This is about the size of a token's part without its text.
 _TOKEN_CHARACTERS = 200
 # A longer text is sent in pieces. As JSON, a character can take twelve.
 _LONGEST_TEXT = 2**14
@@ -49,12 +49,15 @@ class Reply:
     namespace: list[str]
     metadata: Mapping[str, Any]
     filter: ChunkFilter
-    # Given with its first part.
+    # The ID is assigned when the reply's first part is added.
     reply_id: str | None = None
 
 
 class Recorder:
-    """For use on any thread. No method raises for what it is given."""
+    """Records parts from any thread.
+
+    A value that cannot be serialized is omitted, and never raises.
+    """
 
     def __init__(
         self,
@@ -77,7 +80,7 @@ class Recorder:
         return {name for origin in self._origins() for name in origin.message_ids}
 
     def withheld_ids(self) -> set[str]:
-        """Those of the messages that operators hold and the user does not."""
+        """Return the IDs of the messages that operators were sent and the user was not."""
         withheld, shown = set[str](), set[str]()
         for origin in self._origins():
             (withheld if origin.only_for == "operators" else shown).update(origin.message_ids)
@@ -116,7 +119,7 @@ class Recorder:
             self._drop(reply.origin.task, reply.reply_id)
 
     def start_task(self, task: str, stays: Callable[[Origin], bool]) -> set[str]:
-        """Returns the IDs of the messages that it takes back."""
+        """Drop the replies from the task's earlier runs, and return their messages' IDs."""
         earlier = list(self._standing.get(task, {}).items())
         void = {reply_id: origin for reply_id, origin in earlier if not stays(origin)}
         for reply_id in void:
@@ -144,7 +147,9 @@ class Recorder:
             self._buffer.note(reply.reply_id, asdict(reply.origin))
 
     def _tokens(self, reply: Reply, messages: list[dict[str, Any]]) -> None:
-        if not self.modes:  # To that API's clients, a message that is no chunk replaces its like.
+        # A run's texts are not split, as the Agent Server's clients replace a whole message with
+        # the next one that has its ID.
+        if not self.modes:
             messages = [piece for each in messages for piece in _pieces(each)]
         for message in messages:
             part = {
@@ -162,7 +167,8 @@ class Recorder:
                     self._note(reply)
                     part["metadata"] = self._secrets.redact(plain(dict(reply.metadata)))
                 elif reply.reply_id not in self._standing[reply.origin.task]:
-                    return  # It was dropped, and its thread runs on.
+                    # The reply was dropped, but the thread that produces it is still running.
+                    return
                 part["reply_id"] = reply.reply_id
                 self._buffer.add(part, _size_of(part))
 
@@ -200,5 +206,6 @@ def _size_of(token: dict[str, Any]) -> int:
     message = token["message"]
     is_text = message.keys() <= _TEXT_FIELDS and isinstance(message["content"], str)
     if is_text and "metadata" not in token and message["content"].isascii():
-        return _TOKEN_CHARACTERS + len(message["content"])  # Most are, and this saves time.
+        # Most tokens are plain ASCII, and this saves serializing them.
+        return _TOKEN_CHARACTERS + len(message["content"])
     return len(json.dumps(token))

@@ -29,7 +29,7 @@ class Secrets:
         return bool(self._forms)
 
     def redact(self, value: Any) -> Any:
-        """`value` is plain JSON."""
+        """Return plain JSON with each secret replaced."""
         if not self._forms:
             return value
         if isinstance(value, str):
@@ -47,7 +47,7 @@ class Secrets:
         return text
 
     def undecided_from(self, text: str) -> int:
-        """Where the end of `text` begins that more text could make into a secret."""
+        """Return where a suffix of `text` begins that more text could turn into a secret."""
         for first in self._first.finditer(text, max(0, len(text) - self._longest + 1)):
             end = text[first.start() :]
             if any(len(form) > len(end) and form.startswith(end) for form in self._forms):
@@ -59,7 +59,10 @@ class Secrets:
 
 
 class ChunkFilter:
-    """For the chunks of one reply. It holds back each text's end until it is known to be safe."""
+    """Redacts the chunks of one reply.
+
+    It holds back each text's end until that is known to be no part of a secret.
+    """
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
@@ -78,7 +81,7 @@ class ChunkFilter:
         return passed
 
     def rest(self) -> list[Chunk]:
-        """What is still held when the reply has ended."""
+        """Return the text that is still held back when the reply has ended."""
         held, self._held = self._held, {}
         return [self._secrets.redact(wrap(text)) for text, wrap in held.values()]
 

@@ -17,7 +17,10 @@ _MOST_SUBGRAPHS = 64
 
 
 class States:
-    """A subgraph's first state is a change from the root graph's, whose messages it often has."""
+    """The latest state of each graph.
+
+    A subgraph's first state is a change from the root graph's, whose messages it often has.
+    """
 
     def __init__(self) -> None:
         self._root: dict[str, str] = {}
@@ -54,7 +57,7 @@ def _change(old: str, new: str) -> tuple[int, int, str]:
 
 
 def _longest(most: int, is_shared: Callable[[int], bool]) -> int:
-    if most and is_shared(most - 1):  # As when a list has grown.
+    if most and is_shared(most - 1):  # This is the usual case, in which a list has grown.
         return most if is_shared(most) else most - 1
     return bisect_left(range(1, most + 1), True, key=lambda length: not is_shared(length))
 

@@ -117,7 +117,7 @@ def test_an_app_that_takes_every_path_moves_the_inbox_and_hides_nothing(serve, t
     app.mount("/", StaticFiles(directory=tmp_path / "site", html=True))
     client = serve(app)
     assert "/inbox" in client.notices
-    assert "give the project's others: /login" in client.notices
+    assert "Move the project's routes: /login" in client.notices
     for path in ("/", "/static/shop.css", "/health"):
         assert "the shop's" in client.get(path).text
     for path in ("/login", "/static/holdover.js", "/ok", "/info", "/ready"):

@@ -67,12 +67,15 @@ class JobRequests:
         return Door(self._server.loop, app)
 
     def _may_set(self, key: str, value: Any) -> bool:
-        """A job may pass its own context on."""
+        """Whether a run may get this key and value. A job may pass its own context on."""
         own = self._attempt.settings.context | self._attempt.claim.context
         return key == _PARENT_KEY or (key in own and own[key] == value)
 
     def _ids_for(self, request: httpx.Request) -> Callable[[], str]:
-        """As a call's ID does, they come from the place in the graph and from the request."""
+        """Return a source of IDs that repeats in a replay.
+
+        Like a call's ID, they come from the place in the graph and from the request.
+        """
         attempt = self._attempt
         position = position_in(ensure_config()) if request.method == "POST" else None
         if position is None:
@@ -84,7 +87,7 @@ class JobRequests:
 
 
 def _with_thread_id(body: bytes, new_id: Callable[[], str]) -> bytes:
-    """So that a replay finds the thread that it has made."""
+    """Give a new thread a repeatable ID, so that a replay finds the thread that it has made."""
     try:
         given = json.loads(body)
     except (ValueError, RecursionError):

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class OwnServer:
-    """It costs nothing until it is first used."""
+    """The API and its event loop, each started at its first use."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -22,14 +22,14 @@ class OwnServer:
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
-        """Its own, as a job's sync client may block the loop of the jobs."""
+        """The API's own event loop, as a job's sync client may block the loop of the jobs."""
         with self._lock:
             self._loop = self._loop or start_loop("holdover-own-server", runs_jobs=False)
             return self._loop
 
     @property
     def api(self) -> "Api":
-        """Only for code on `loop`."""
+        """The API, which only code on `loop` may use."""
         if self._api is None:
             from holdover.agent_server.app import Api
             from holdover.producers.web.site import Site

@@ -23,7 +23,10 @@ _find: ContextVar[Callable[[httpx.Request], Door]] = ContextVar("holdover_door")
 
 @contextlib.contextmanager
 def leading_to(find: Callable[[httpx.Request], Door]) -> Iterator[None]:
-    """`find` is called where the request is made, in its context."""
+    """Send the enclosed code's requests to the door that `find` gives.
+
+    `find` is called where a request is made, in its context.
+    """
     token = _find.set(find)
     try:
         yield

@@ -14,7 +14,10 @@ from holdover.tasks.internals.langgraph_sdk import use_loopback_transport
 
 @functools.cache
 def redirect_clients() -> None:
-    """Call it before the project's code is imported, as that may make clients."""
+    """Redirect the SDK's clients.
+
+    Call it before importing the project's code, which may make some.
+    """
     use_loopback_transport(Transport())
     original = langgraph_sdk.get_sync_client
 

@@ -28,7 +28,9 @@ class Transport(httpx.BaseTransport, httpx.AsyncBaseTransport):
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         door = door_for(request)
         if door.loop is running_loop():
-            raise HoldoverError("Async code in the server must use get_client(), not a sync one.")
+            raise HoldoverError(
+                "Async code in the server must use get_client(), not get_sync_client()."
+            )
         request.read()
         exchange = _Exchange(door, request)
         return exchange.response(exchange.next_message().result())
@@ -55,7 +57,7 @@ class _Exchange(httpx.SyncByteStream, httpx.AsyncByteStream):
         running.add_done_callback(_under_way.discard)
 
     def _start(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        """In an empty context, or LangChain would take the API's work for a part of the graph."""
+        """Run `work` in an empty context, or LangChain would take it for a part of the graph."""
         return Context().run(asyncio.run_coroutine_threadsafe, work, self._door.loop)
 
     async def _run(self, scope: Scope) -> None:

@@ -38,7 +38,10 @@ class _Response(Body):
 
 
 async def carry_out(server: Server, access: Access, thread_id: str, command: Command) -> Json:
-    """A refusal of the caller is raised. One of the command is in the reply."""
+    """Carry out a command.
+
+    A refusal of the caller is raised, and a refusal of the command is returned in the reply.
+    """
 
     def refusal(code: str, message: object) -> Json:
         return {"type": "error", "id": command.id, "error": code, "message": str(message)}

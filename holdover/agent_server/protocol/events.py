@@ -26,7 +26,7 @@ class Event(NamedTuple):
 
 
 class Events:
-    """It must be given all of a run's items, in order."""
+    """Translates a run's items into events. It must be given all of them, in order."""
 
     def __init__(self, run: Run) -> None:
         self._graph = run.metadata.get("graph_id")
@@ -76,7 +76,10 @@ class Events:
             yield Event.of("messages", part["namespace"], data, node=reply.node)
 
     def _drop(self, reply: Reply) -> Iterator[Event]:
-        """The client takes a message off its page only if one state has it and the next has not."""
+        """Take a reply back.
+
+        The client removes a message from its page only if one state has it and the next does not.
+        """
         state = json.loads(self._state)
         if isinstance(state, dict) and isinstance(messages := state.get("messages"), list):
             dropped = {"type": "ai", "content": "", "id": reply.message_id}

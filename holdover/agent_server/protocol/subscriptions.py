@@ -46,10 +46,10 @@ class Subscription(Body):
 
 
 def start_of(tx: Transaction, thread_id: str, scope: Scope) -> tuple[bool, Run | None]:
-    """Whether the thread exists yet, and the last of its runs that is not replayed.
+    """Return whether the thread exists yet, and the last of its runs that is not replayed.
 
-    Only the run under way is, or else the last one. A client subscribes after it has started a run,
-    and would take the end of an earlier one for that of its own.
+    Only the run under way is replayed, or else the last one. A client subscribes after it has
+    started a run, and would take the end of an earlier run for the end of its own.
     """
     try:
         threads.get(tx, thread_id, Scope())
@@ -88,10 +88,13 @@ async def frames_of(
 
 
 def _frame(event: Event, event_id: str, seq: int) -> str:
-    """A client that connects again gets the same IDs, and skips the events that it has had."""
+    """Return an event's frame.
+
+    A client that reconnects gets the same IDs, and skips known events.
+    """
     params = {"namespace": event.namespace, "timestamp": round(time.time() * 1000)}
     params |= {"node": event.node} if event.node else {}
-    # Later SDKs read the run's ID from an ID that begins so.
+    # Later SDKs read the run's ID from an event ID that begins with `synth:`.
     envelope = {
         "type": "event",
         "event_id": f"synth:{event_id}",

@@ -136,7 +136,8 @@ async def delete(
 ) -> None:
     assistant_id = _id_of(server, assistant_id)
     scope = await access.authorize("assistants", "delete", {"assistant_id": as_uuid(assistant_id)})
-    if delete_threads:  # First, so that the request can be made again if it is cut short.
+    # The threads go first, so that the request can be made again if it is cut short.
+    if delete_threads:
         await server.write(assistants.lock, assistant_id, scope)
         await _delete_threads(server, access, assistant_id)
     await server.write(lambda tx: assistants.delete(tx, assistants.lock(tx, assistant_id, scope)))
@@ -176,7 +177,7 @@ def _as_json(server: Server, access: Access, assistant: Assistant) -> dict[str, 
 
 
 def _as_seen(server: Server, access: Access, fields: dict[str, Any]) -> dict[str, Any]:
-    """`fields` are those of an assistant, or of one of its versions."""
+    """Return the fields of an assistant, or of one of its versions, as the caller may see them."""
     shown = {k: v.isoformat() if isinstance(v, datetime) else v for k, v in fields.items()}
     context = context_for(server.config, access, fields["graph_id"], fields["context"])
     return shown | {"context": context, "config": _with_context(fields["config"], context)}
@@ -197,7 +198,10 @@ def _id_of(server: Server, id_or_graph: str) -> str:
 def _settings(
     server: Server, access: Access, old: dict[str, Any], asked: dict[str, Any]
 ) -> dict[str, Any]:
-    """As on the Agent Server, the `context` and the config's `configurable` are one."""
+    """Merge changes into an assistant's settings.
+
+    As on the Agent Server, `context` and `config.configurable` are the same thing.
+    """
     new = {
         name: old[name] if asked.get(name) is None else asked[name]
         for name in ("graph_id", "name", "description", "config", "context")
@@ -235,7 +239,7 @@ async def _wanted(
 
 
 async def _delete_threads(server: Server, access: Access, assistant_id: str) -> None:
-    """Those on which it ran last, as far as the caller may delete them."""
+    """Delete the threads on which the assistant ran last, as far as the caller may."""
     reach = await access.authorize("threads", "search", {"metadata": {}, "limit": 0, "offset": 0})
     wanted = thread_searches.Wanted(reach, {"assistant_id": assistant_id})
     kept = 0

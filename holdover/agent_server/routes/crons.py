@@ -29,7 +29,7 @@ router = APIRouter()
 _TRIES = 3
 _UNSHOWN = ("request", "is_confidential")
 _TIMING = {"schedule", "timezone", "end_time", "enabled", "on_run_completed"}
-# These are for a run that starts now, and once.
+# These fields make sense only for a single run that starts now.
 _NOT_FOR_A_TICK = {"command", "checkpoint", "checkpoint_id", "if_not_exists", "on_completion"}
 
 
@@ -48,7 +48,7 @@ class UpdateBody(RunBody):
     on_run_completed: Literal["delete", "keep"] | None = None
 
     def as_payload(self) -> dict[str, Any]:
-        """What was given, as JSON. Only an `end_time` is taken back by a null."""
+        """Return the given fields as JSON. A null is left out, except that it clears `end_time`."""
         given = {name: value for name, value in self if name in self.model_fields_set}
         payload = {
             name: value.model_dump(exclude_none=True) if isinstance(value, Body) else value
@@ -197,7 +197,7 @@ def _timing(payload: dict[str, Any], thread_id: str | None) -> dict[str, Any]:
     try:
         Timetable.of_api(payload["schedule"], given["timezone"])
     except InvalidInput as error:
-        raise InvalidInput(f"Mend the `schedule` or the `timezone`: {error}") from None
+        raise InvalidInput(f"Fix the `schedule` or the `timezone`: {error}") from None
     if thread_id is not None and given["on_run_completed"] == "delete":
         raise InvalidInput("`on_run_completed` is for a cron that has no thread.")
     return given | {
@@ -210,8 +210,8 @@ def _timing(payload: dict[str, Any], thread_id: str | None) -> dict[str, Any]:
 async def _prepare(
     server: Server, access: Access, thread_id: str | None, payload: dict[str, Any]
 ) -> RunRequest:
-    """The caller must be allowed to start that run now."""
-    # With no input, a run would go on from its thread's state, and a new thread has none.
+    """Return the run that each tick starts. The caller must be allowed to start that run now."""
+    # With no input, a run would continue from its thread's state, and a new thread has none.
     of_the_run: dict[str, Any] = ({} if thread_id else {"input": {}}) | payload
     try:
         body = RunBody.model_validate({k: v for k, v in of_the_run.items() if k not in _TIMING})
@@ -225,7 +225,7 @@ async def _prepare(
 async def _renewed(
     server: Server, access: Access, cron: Cron, payload: dict[str, Any]
 ) -> dict[str, Any]:
-    """Only an operator may choose what runs in somebody else's name."""
+    """Return a cron's changed request. Only an operator may choose what runs in another's name."""
     if access.is_confined and cron.is_confidential:
         raise Forbidden(
             "An operator or a service has set what this cron runs. You may change its timing, "

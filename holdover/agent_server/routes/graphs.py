@@ -28,7 +28,7 @@ async def drawing(
         depth = int(xray) if xray.isdigit() else xray.lower() == "true"
         drawn = graph.get_graph(xray=depth).to_json()
         for node in drawn["nodes"]:
-            if isinstance(node.get("data"), dict):  # Its `id` is where the code is.
+            if isinstance(node.get("data"), dict):  # The `id` would reveal the code's module path.
                 node["data"].pop("id", None)
         return drawn
 
@@ -90,7 +90,7 @@ def _state_schema(graph: Graph) -> dict[str, Any]:
 
 
 def _or_none(make: Callable[..., Any], *arguments: Any) -> Any:
-    """A graph may use types that have no JSON schema, and libraries raise anything for those."""
+    """Return a schema, or None for types that have none, for which libraries raise anything."""
     try:
         return make(*arguments)
     except Exception:

@@ -34,7 +34,7 @@ class BatchedRun(RunBody):
     @model_validator(mode="before")
     @classmethod
     def _in_snake_case(cls, given: Any) -> Any:
-        """The JavaScript SDK sends these as its caller wrote them."""
+        """Convert the keys, which the JavaScript SDK sends as its caller wrote them."""
         return {to_snake(k): v for k, v in given.items()} if isinstance(given, dict) else given
 
 
@@ -62,7 +62,7 @@ async def create_runs(
     server: TheServer,
     access: TheAccess,
 ) -> Response:
-    """All of them are accepted, or none."""
+    """Create all the runs, or none."""
     started = await run_requests.start_all(server, access, [(b.thread_id, b) for b in bodies])
     return respond([as_json(run, body.input) for run, body in zip(started, bodies, strict=True)])
 
@@ -127,7 +127,7 @@ async def cancel_run(
     wait: bool = False,
     reason: str | None = None,
 ) -> Response:
-    """The run has ended by the time that this answers, so there is nothing to `wait` for."""
+    """Cancel a run. It has ended by the time of the response, so there is nothing to `wait` for."""
     check_given({"reason": reason})
     await reaching.run(server, access, thread_id, run_id, "update", action=action)
     how: dict[str, Any] = {"roll_back": action == "rollback", "reason": reason}

@@ -140,7 +140,7 @@ async def update_state(
 
 @router.patch(f"{_THREAD}/state", status_code=204)
 async def patch_state(thread_id: str, body: Patch, server: TheServer, access: TheAccess) -> None:
-    """It changes the thread's metadata."""
+    """Change the thread's metadata, which is all that this route does."""
     check_value("metadata", body.metadata)
     asked = {"metadata": body.metadata}
     thread = await reaching.thread(server, access, thread_id, "update", asked)

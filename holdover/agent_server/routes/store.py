@@ -114,7 +114,10 @@ async def namespaces(server: TheServer, access: TheAccess, body: NamespacesBody)
 
 
 async def _authorized(access: Access, action: str, asked: dict[str, Any]) -> dict[str, Any]:
-    """As a handler of the project's `Auth` has left it, which may be in another namespace."""
+    """Authorize a request, and return it as the project's handler has left it.
+
+    A handler may move it to another namespace.
+    """
     if access.is_confined:
         raise Forbidden("The store holds every user's items, so a user's key does not open it.")
     _check(asked)
@@ -158,7 +161,7 @@ async def _store(server: Server, access: Access) -> AsyncIterator[BaseStore]:
         raise HTTPException(400, str(error)) from error
     except Halted as error:
         raise Unavailable(f"The store's embedding model is not answering: {error}") from error
-    # So a store refuses a filter, a time to live, or a value that it cannot encode.
+    # A store raises these for a filter, a time to live or a value that it cannot take.
     except (ValueError, TypeError, NotImplementedError) as error:
         cause = server.config.environment.for_record(str(error))
         raise InvalidInput(f"The store refused the request. {cause}") from error

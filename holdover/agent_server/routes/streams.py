@@ -59,7 +59,7 @@ async def join_run(
     stream_mode: _Modes = None,
     cancel_on_disconnect: bool = False,
 ) -> Response:
-    """With no `Last-Event-ID` it replays all, as a run may have ended before its client joins."""
+    """Stream a run. With no `Last-Event-ID` it replays all, as the run may have ended already."""
     after, only = Position.parse(last_event_id), _modes_in(stream_mode, get_args(StreamMode))
     run = await reaching.run_to_join(server, access, thread_id, run_id, cancel_on_disconnect)
     return _respond(server, access, guard, run, after, only, cancels=cancel_on_disconnect)
@@ -77,7 +77,8 @@ async def join_stateless_run(
 ) -> Response:
     check_given({"run's ID": run_id})
     run = await server.read(runs.find, run_id)
-    thread_id = run.thread_id if run else run_id  # Then it is refused as on any other thread.
+    # An unknown run is then refused as on any other thread.
+    thread_id = run.thread_id if run else run_id
     return await join_run(
         thread_id, run_id, server, access, guard, last_event_id, stream_mode, cancel_on_disconnect
     )

@@ -87,7 +87,10 @@ async def _wanted(access: Access, body: CountBody, more: dict[str, Any]) -> Want
 async def _with_values(
     server: Server, access: Access, wanted: Wanted, values: dict[str, Any], page: Page
 ) -> list[Thread]:
-    """It compares what the caller would be shown, so that no search gives a hidden value away."""
+    """Return a page of the threads whose state contains `values`.
+
+    It compares what the caller would be shown, so that no search gives a hidden value away.
+    """
     first = replace(page, offset=0, limit=MOST_STATES_COMPARED + 1)
     found: list[Thread] = []
     for number, thread in enumerate(await server.read(thread_searches.search, wanted, first)):

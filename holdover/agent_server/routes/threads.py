@@ -91,7 +91,7 @@ async def create(server: TheServer, access: TheAccess, body: CreateBody | None =
 async def _with_state(
     server: Server, access: Access, thread: Thread, supersteps: list[SuperstepBody]
 ) -> Thread:
-    """If the state is refused, the thread does not stay."""
+    """Give a new thread its first state, and delete the thread if that is refused."""
     steps = [step.model_dump(exclude_unset=True) for step in supersteps]
     try:
         await editing.apply_supersteps(server, access, thread, steps)
@@ -152,7 +152,10 @@ async def delete(server: TheServer, access: TheAccess, thread_id: str) -> None:
 
 @router.post("/threads/prune")
 async def prune(server: TheServer, access: TheAccess, body: PruneBody) -> Response:
-    """It passes over a thread that does not exist. One that is out of reach stops all of it."""
+    """Prune threads, skipping any that does not exist.
+
+    One that is out of reach refuses them all.
+    """
     found = []
     for thread_id in dict.fromkeys(body.thread_ids):
         scope = await access.authorize("threads", "delete", {"thread_id": as_uuid(thread_id)})
@@ -170,7 +173,7 @@ async def prune(server: TheServer, access: TheAccess, body: PruneBody) -> Respon
 
 
 async def remove(server: Server, access: Access, thread: Thread) -> bool:
-    """False if another request has just deleted it."""
+    """Delete a thread. Returns False if another request has just deleted it."""
     try:
         await server.write(deleting.delete, thread, access.user, access.by)
     except NotFound:

@@ -28,7 +28,7 @@ class Asked(NamedTuple):
 class Ending:
     status: Status
     error: dict[str, str] | None = None
-    # A static breakpoint is none.
+    # This is empty at a static breakpoint.
     asked: Sequence[Asked] = ()
     # Its last state as JSON text, if the stream lacks that.
     state: str | None = None

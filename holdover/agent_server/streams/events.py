@@ -25,12 +25,12 @@ _OF_TOOLS = {
 
 
 class Events:
-    """It must be given all of a run's items, in order."""
+    """Translates a run's items into events. It must be given all of them, in order."""
 
     def __init__(self, run: Run, modes: Collection[str]) -> None:
         self._run, self._modes = run, modes
         self._messages = Messages(as_tuples="messages-tuple" in modes)
-        # What a park is told with: the last state of each graph, and the tasks under way.
+        # The events of a park need the last state of each graph, and the tasks under way.
         self._states: dict[str, str] = {}
         self._tasks: dict[str, Part] = {}
         self._tool_names: dict[str, str] = {}
@@ -102,7 +102,7 @@ class Events:
                 yield from self._task_event(begun, "task_result", json.dumps(result))
 
     def _keep_state(self, graph: str, state: str) -> None:
-        """A graph's subgraphs have ended by its next step."""
+        """Keep a graph's state, and forget its subgraphs, which have ended by its next step."""
         self._states = {k: v for k, v in self._states.items() if not is_within(k, graph)}
         self._states[graph] = state
 

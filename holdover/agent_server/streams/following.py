@@ -32,7 +32,7 @@ class Item(NamedTuple):
 
 
 async def items_of(server: Server, access: Access, run: Run) -> AsyncIterator[list[Item]]:
-    """From the run's start, whatever the caller has had, as states are stored as changes.
+    """Yield a run's items, always from its start, as states are stored as changes.
 
     Besides the stored parts, there is one of the type `attempt` wherever an attempt begins.
     """
@@ -73,7 +73,7 @@ async def items_of(server: Server, access: Access, run: Run) -> AsyncIterator[li
 async def runs_on(
     server: Server, thread_id: str, scope: Scope, after: Run | None
 ) -> AsyncIterator[tuple[Thread, Run | None]]:
-    """Each run when its turn has come, and None whenever there is none. It ends with the thread."""
+    """Yield each run in its turn, and None whenever there is none, until the thread is gone."""
     done = set[str]()
 
     def look(tx: Transaction) -> tuple[Thread, Run | None, datetime | None]:

@@ -1,4 +1,4 @@
-"""The server-sent events of a run or of a thread, each with an ID to go on from."""
+"""The server-sent events of a run or of a thread, each with an ID to resume from."""
 
 import asyncio
 import json
@@ -47,7 +47,7 @@ class Position(NamedTuple):
 async def of_run(
     server: Server, access: Access, run: Run, after: Position, only: Collection[str]
 ) -> AsyncIterator[str]:
-    """`only` narrows the run's own modes, unless it is empty."""
+    """Yield a run's frames. `only` narrows the run's own modes, unless it is empty."""
     async for position, event in _events(server, access, run, after):
         if event is None:
             yield ""
@@ -65,7 +65,11 @@ async def of_thread(
     after: Position | None,
     edit: int | None,
 ) -> AsyncIterator[str]:
-    """It begins with the rest of `last` if `after` is a position in that, or else with the next."""
+    """Yield the frames of a thread's runs.
+
+    If `after` is a position in the run `last`, they begin with the rest of that run, and otherwise
+    with the next.
+    """
 
     async def frames_of(run: Run, after: Position) -> AsyncIterator[str]:
         async for position, event in _events(server, access, run, after, in_thread=True):
@@ -91,7 +95,7 @@ async def of_thread(
 async def _events(
     server: Server, access: Access, run: Run, after: Position, *, in_thread: bool = False
 ) -> AsyncIterator[tuple[Position, Event | None]]:
-    """None stands before each wait."""
+    """Yield a run's events after a position, and None before each wait for more."""
     events = Events(run, run.stream_modes)
     async for items in items_of(server, access, run):
         for at, what in items:

@@ -30,7 +30,7 @@ class _Reply:
 
 
 class Messages:
-    """Its methods yield an event's name, namespace and data. Only tuples have a namespace."""
+    """Translates tokens into an event's name, namespace and data. Only tuples have a namespace."""
 
     def __init__(self, *, as_tuples: bool) -> None:
         self._as_tuples = as_tuples
@@ -56,7 +56,7 @@ class Messages:
         yield "messages/partial", [], [plain(message_chunk_to_message(reply.so_far))]
 
     def drop(self, part: Part) -> Iterator[tuple[str, list[str], Any]]:
-        """A reply is taken back as a node would do it, with a `RemoveMessage`."""
+        """Take a reply back as a node would, with a `RemoveMessage`."""
         if reply := self._replies.pop(part["reply_id"], None):
             for name in reply.message_ids:
                 removal = _whole({"type": "remove", "content": "", "id": name})

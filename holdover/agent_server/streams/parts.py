@@ -10,12 +10,12 @@ from holdover.ledger.streams.news import Batch
 from holdover.producers.client.following import user_view
 from holdover.tasks.streams.states import States, as_object
 
-# As it was stored. Its `state`, if it has one, is JSON text, so that it need not be parsed.
+# A part as it was stored. Its `state`, if it has one, is JSON text, so that it need not be parsed.
 Part = dict[str, Any]
 
 
 class Parts:
-    """It must be given all of a run's batches, in order."""
+    """Rebuilds a run's parts. It must be given all of the run's batches, in order."""
 
     def __init__(self, thread_id: str, confined: View | None) -> None:
         self._thread_id, self._confined = thread_id, confined
@@ -46,7 +46,7 @@ class Parts:
                 config["configurable"] = self._shown(config["configurable"])
 
     def _shown(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        """Without what only Holdover has a use for."""
+        """Return metadata without Holdover's internal keys and names."""
         shown = {key: value for key, value in metadata.items() if not key.startswith("holdover")}
         for key, value in shown.items():
             if key.endswith("checkpoint_ns") and isinstance(value, str):
@@ -59,7 +59,7 @@ class Parts:
 
 
 def _narrow(part: Part, view: View) -> bool:
-    """Takes out what is not for a user's key. False if none of it is."""
+    """Remove from a part what a user's key may not see. Returns False if that is all of it."""
     assert view.keys is not None
     kind, data = part["type"], part.get("data", {})
     if kind in ("events", "tools"):  # They tell of every call, also of those within a node.

@@ -16,16 +16,16 @@ _FULL_WRITE = 2**18
 
 
 def frame(name: str, data: str, event_id: object = None) -> str:
-    """`data` is JSON text. `name` may hold a node's name, which can be any text."""
+    """Return one server-sent event. `data` is JSON text, and `name` may hold any text."""
     name = name.replace("\r", " ").replace("\n", " ")
     last = "" if event_id is None else f"id: {event_id}\r\n"
     return f"event: {name}\r\ndata: {readable(data)}\r\n{last}\r\n"
 
 
 class EventStream(EventSourceResponse):
-    """If the server stops first, it breaks the connection.
+    """A stream of events, which breaks its connection if the server stops first.
 
-    The SDKs take a response that ends in order for whole, if by then its run has ended too.
+    The SDKs would take an orderly end for a complete stream, if its run has ended by then too.
     """
 
     def __init__(

@@ -24,7 +24,7 @@ from holdover.ledger.sql.transaction import Transaction
 
 # The Agent Server derives the IDs from this, and clients have stored them.
 _NAMESPACE = uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
-# What each version has of its own.
+# Each version has its own values for these columns.
 _SETTINGS = ("graph_id", "name", "description", "config", "context", "metadata")
 
 _ALL = select(*assistants.c[tuple(Assistant.__dataclass_fields__)])
@@ -42,7 +42,7 @@ class Wanted:
 
 @cache
 def id_of(graph: str) -> str:
-    """That of the graph's own assistant."""
+    """Return the ID of the graph's own assistant."""
     return str(uuid.uuid5(_NAMESPACE, graph))
 
 
@@ -51,7 +51,7 @@ def is_own(assistant: Assistant) -> bool:
 
 
 def get(tx: Transaction, id_or_graph: str, scope: Scope) -> Assistant:
-    """For a run, in which anybody may use a graph's own assistant."""
+    """Find an assistant for a run. Anybody may use a graph's own assistant."""
     check_name("assistant's ID", id_or_graph)
     graphs = tx.extension(Project).graphs
     assistant_id = id_of(id_or_graph) if id_or_graph in graphs else id_or_graph
@@ -68,7 +68,10 @@ def get(tx: Transaction, id_or_graph: str, scope: Scope) -> Assistant:
 
 
 def read(tx: Transaction, id_or_graph: str, scope: Scope) -> Assistant:
-    """As on the Agent Server, a filter of the project's `Auth` hides a graph's own as well."""
+    """Find an assistant to show.
+
+    As on the Agent Server, a filter of the project's `Auth` can hide a graph's own assistant too.
+    """
     found = get(tx, id_or_graph, scope)
     if not Scope(filters=scope.filters).admits(None, found.metadata):
         raise _not_found(tx, id_or_graph)
@@ -78,7 +81,7 @@ def read(tx: Transaction, id_or_graph: str, scope: Scope) -> Assistant:
 def create(
     tx: Transaction, assistant_id: str, user: str | None, settings: Mapping[str, Any]
 ) -> Assistant | None:
-    """None if the ID exists."""
+    """Create an assistant, or return None if the ID exists."""
     times: dict[str, Any] = {"created_at": tx.now, "updated_at": tx.now}
     made = Assistant(assistant_id, **settings, version=1, user=user, **times)
     insert = bulk.insert_into(tx, assistants).values(vars(made)).on_conflict_do_nothing()
@@ -90,7 +93,7 @@ def create(
 
 
 def lock(tx: Transaction, id_or_graph: str, scope: Scope) -> Assistant:
-    """Each change begins with this."""
+    """Lock an assistant that the caller may change. Every change begins with this."""
     assistant_id = read(tx, id_or_graph, scope).assistant_id
     if not tx.execute(_BY_ID.with_for_update(), {"assistant_id": assistant_id}).first():
         raise _not_found(tx, id_or_graph)
@@ -118,12 +121,14 @@ def set_latest(tx: Transaction, locked: Assistant, version: int) -> Assistant:
     if (row := tx.execute(wanted).first()) is None:
         raise NotFound(f"The assistant has no version {version}.")
     if row.graph_id not in tx.extension(Project).graphs:
-        raise NotFound(f"That version is for the graph {row.graph_id!r}, which is no more.")
+        raise NotFound(
+            f"That version is for the graph {row.graph_id!r}, which the project no longer has."
+        )
     return _change(tx, locked, row._asdict())
 
 
 def delete(tx: Transaction, locked: Assistant) -> None:
-    """With its crons. A graph's own assistant comes back as it first was."""
+    """Delete an assistant with its crons. A graph's own assistant comes back with its defaults."""
     delete_crons(tx, crons.c.assistant_id == locked.assistant_id)
     OF_ASSISTANTS.remove(tx, locked.assistant_id, _found_by(locked), locked.metadata)
     for table in (assistant_versions, assistants):
@@ -133,7 +138,7 @@ def delete(tx: Transaction, locked: Assistant) -> None:
 def versions(
     tx: Transaction, assistant: Assistant, metadata: Mapping[str, Any], offset: int, limit: int
 ) -> list[dict[str, Any]]:
-    """Newest first."""
+    """Return a page of the versions whose metadata matches, newest first."""
     its = select(assistant_versions).filter_by(assistant_id=assistant.assistant_id)
     with tx.execute(its.order_by(assistant_versions.c.version.desc())) as rows:
         fitting = (row._asdict() for row in rows if contains(row.metadata, metadata))
@@ -162,7 +167,7 @@ def unstored(tx: Transaction) -> list[str]:
 
 
 def store_own(tx: Transaction) -> None:
-    """So that searches find them, and they can be changed."""
+    """Give the graphs' own assistants rows, so that they can be searched for and changed."""
     for graph in unstored(tx):
         own = _own(tx, graph)
         row = tx.execute(_BY_ID.with_for_update(), {"assistant_id": own.assistant_id}).first()

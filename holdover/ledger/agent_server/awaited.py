@@ -1,4 +1,4 @@
-"""What has to run before the runs that a job is waiting for can end."""
+"""Finds the operations that must run before the runs that a job is waiting for can end."""
 
 from collections.abc import Collection
 
@@ -12,7 +12,7 @@ from holdover.ledger.sql.transaction import Transaction
 
 
 def due_before(tx: Transaction, run_ids: Collection[str], agents: Collection[str]) -> list[str]:
-    """The operations of these agents that are due on the threads of those runs still open."""
+    """Return these agents' due operations on the threads of those runs that have not ended."""
     threads = select(runs.c.thread).where(
         bulk.among(tx, runs.c.run_id, run_ids), runs.c.last_event.is_(None)
     )

@@ -31,11 +31,12 @@ _DONE = {
 def add_edit(
     tx: Transaction, thread: str, agent: str, user: str | None, by: str, kind: str, values: Any
 ) -> Locked:
-    """Nothing else on the thread may be unfinished."""
+    """Add an edit to a thread, which must have no unfinished operation."""
     name = str(uuid.uuid4())
     given = values if isinstance(values, dict) else {}
     job = Submission(name, agent, given, user, thread, labels={EDIT: kind}, by=by, open_runs={})
-    edit = submissions.append(tx, job, is_first=False)  # So it is never due.
+    # An operation that is not first on its thread never becomes due.
+    edit = submissions.append(tx, job, is_first=False)
     tx.change(edit, result=vars(Result(_DONE[kind], {})))
     lifecycle.move(tx, edit, Status.COMPLETED, EventKind.COMPLETED)
     return edit
@@ -54,7 +55,7 @@ def node_of(tree: Tree, checkpoint_id: str) -> Node:
 def branch_off(
     tx: Transaction, tree: Tree, start: Node, heir: Locked, *, takes_input: bool, **who: Any
 ) -> str:
-    """Have `heir` go on from a copy of this checkpoint. Returns the copy's ID."""
+    """Make `heir` continue from a copy of the checkpoint `start`, and return the copy's ID."""
     source = tx.operation(start.operation_id)
     line = takewhile(
         lambda n: n.operation_id == source.operation_id, tree.back_from(start.parent_id)
@@ -107,7 +108,11 @@ def roll_back(
 def _common(
     tx: Transaction, tree: Tree, source: Locked, heir: Locked, *, is_after_its_end: bool = False
 ) -> dict[str, Any]:
-    """What a source had inherited is settled once it has run to its end."""
+    """Return the fields that every kind of fork sets alike.
+
+    Once a source has run to its end, the calls that it inherited are settled, so the fork need not
+    reach back past it.
+    """
     return {
         "operation_id": heir.operation_id,
         "thread_id": heir.thread_id,
@@ -119,7 +124,10 @@ def _common(
 
 
 def _reach(tx: Transaction, tree: Tree, source: Locked) -> int:
-    """What was only handed down to the source counts as far as pruning has left it."""
+    """Return the number of the first operation whose calls the fork must know.
+
+    Operations that were only handed down to the source count unless they have been pruned.
+    """
     own = tree.forks.get(source.operation_id)
     first = own.reaches_back_to if own else source.number
     furthest = reach_of(tx, tree, source.thread_id, source.operation_id) or first

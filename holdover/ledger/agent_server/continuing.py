@@ -19,7 +19,7 @@ from holdover.run_settings import RunSettings
 
 
 def stopped_operation(new: NewRun) -> Locked | None:
-    """The operation that has parked or failed at the thread's head, if this run fits it."""
+    """Return the thread's last operation if it parked or failed, and this run may continue it."""
     tx, operations, thread = new.tx, tables.operations, new.thread.thread
     last = select(operations.c.operation_id).filter_by(thread=thread)
     found = tx.lock(tx.execute(last.order_by(operations.c.number.desc()).limit(1)).scalars())
@@ -32,6 +32,7 @@ def stopped_operation(new: NewRun) -> Locked | None:
 
 
 def answer(new: NewRun, busy: list[Locked]) -> dict[str, Any]:
+    """Resume the operation whose questions the run answers, and return the run's row."""
     tx, asker = new.tx, new.command.replies[0].question.operation_id
     operation = tx.operation(asker)
     if resuming.asker_on(tx, new.thread.thread) != asker:
@@ -39,8 +40,8 @@ def answer(new: NewRun, busy: list[Locked]) -> dict[str, Any]:
     if operation.agent != new.assistant.graph_id:
         raise Conflict(f"The interrupt is from {operation.agent!r}. Resume with that graph.")
     if new.request.checkpoint_id and not new.is_at_head(Tree(tx, new.thread.thread)):
-        raise Conflict("The thread has gone on from that checkpoint. Read its state again.")
-    if operation.status.finished:  # It is an edit.
+        raise Conflict("That checkpoint is no longer the thread's latest. Read its state again.")
+    if operation.status.finished:  # Only an edit is finished and still has questions.
         tree = Tree(tx, new.thread.thread)
         return submitting.fork(new, tree, branching.node_of(tree, str(tree.heads()[""])))
     if new.command.writes and not (new.is_own(operation) and operation not in busy):
@@ -60,6 +61,7 @@ def answer(new: NewRun, busy: list[Locked]) -> dict[str, Any]:
 
 
 def continue_operation(new: NewRun, operation: Locked) -> dict[str, Any]:
+    """Resume or retry an operation, and return the run's row."""
     tx, request = new.tx, new.request
     if request.after_seconds:
         tx.change(operation, start_at=tx.after(request.after_seconds))
@@ -77,7 +79,10 @@ def continue_operation(new: NewRun, operation: Locked) -> dict[str, Any]:
 
 
 def _renew_settings(new: NewRun, operation: Locked) -> None:
-    """Somebody else, such as an approver, chooses only what their stream shows."""
+    """Give the operation the new run's settings.
+
+    Another user, such as an approver, chooses only what their stream shows.
+    """
     given = select(tables.inputs).filter_by(operation_id=operation.operation_id)
     stored, settings = new.tx.execute(given).one(), new.settings
     old = RunSettings(**stored.run_settings) if stored.run_settings else None

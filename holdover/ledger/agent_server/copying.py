@@ -23,7 +23,7 @@ def copy(
     user: str | None,
     by: str,
 ) -> None:
-    """The copy needs nothing of the original, which may be deleted."""
+    """Copy a thread so that the copy needs nothing of the original, which may be deleted."""
     runs.lock_unfinished(tx, original.thread)
     owner = user or original.user
     made = threads.create(tx, thread_id, owner, metadata)
@@ -49,7 +49,7 @@ def copy(
     tx.insert(tables.forks, **vars(fork))
     _copy_state(tx, tree, original.thread, edit)
     _copy_calls(tx, original.thread, edit)
-    # What pruning or an old release has left unrecorded, a person must vouch for.
+    # Calls that were pruned or never recorded cannot be copied, so a repeat needs approval.
     details = select(tables.inputs.c.has_unrecorded_calls).join(tables.operations)
     unrecorded = tx.execute(details.where(tables.operations.c.thread == original.thread)).scalars()
     if any(unrecorded) or any(each.pruned_at for each in everything):
@@ -59,7 +59,10 @@ def copy(
 
 
 def _copy_state(tx: Transaction, tree: Tree, thread: str, edit: Locked) -> None:
-    """Without the subgraphs that are filed under a task, as a run on the copy gets new tasks."""
+    """Copy the live checkpoints and their writes.
+
+    Subgraphs that are filed under a task are left out, as a run on the copy gets new tasks.
+    """
     live = tree.live_branch()
     for table in (tables.checkpoints, tables.task_writes):
         columns = [column for column in table.c if column.name != "number"]
@@ -76,7 +79,7 @@ def _copy_state(tx: Transaction, tree: Tree, thread: str, edit: Locked) -> None:
 
 
 def _copy_calls(tx: Transaction, thread: str, edit: Locked) -> None:
-    """Each with its origin, as a fork inherits it."""
+    """Copy each call with its origin, as a fork inherits it."""
 
     def renamed(call_id: str) -> str:
         return f"c_{digest(edit.operation_id, call_id)}"

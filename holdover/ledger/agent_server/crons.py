@@ -26,10 +26,10 @@ from holdover.ledger.sql.project import Project
 from holdover.ledger.sql.transaction import Transaction
 from holdover.timetable import Timetable
 
-# For a caller who acts with a user's key.
+# This limit applies to a caller who acts with a user's key.
 MOST_OF_A_USER = 1000
 _AT_ONCE = 100
-# A tick that was missed is made up for only while the cron lasts. This much is not missed.
+# A missed tick is made up for only until the cron's end. A tick this late is not yet missed.
 _ON_TIME = timedelta(minutes=1)
 
 _ALL = select(*crons.c[tuple(Cron.__dataclass_fields__)])
@@ -48,12 +48,16 @@ def stored_request(run: RunRequest, limit: BacklogLimit | None) -> dict[str, Any
 
 
 def create(tx: Transaction, scope: Scope, /, **given: Any) -> Cron:
-    """`given` has the fields of a `Cron`, but for its times. The same ID again changes nothing."""
+    """Create a cron, or return the one that has this ID.
+
+    `given` has the fields of a `Cron` except its times.
+    """
     if row := tx.execute(_ALL.where(crons.c.cron_id == given["cron_id"])).first():
         return Cron(*row)
     made = Cron(**given, next_run_date=None, created_at=tx.now, updated_at=tx.now)
     made = replace(made, next_run_date=_next_tick(tx, made))
-    if made.thread_id is not None:  # So that it cannot be deleted without this cron.
+    # The lock keeps the thread from being deleted without this cron.
+    if made.thread_id is not None:
         threads.lock(tx, threads.get(tx, made.thread_id, Scope()))
     if scope.user is not None and count(tx, Wanted(Scope(scope.user))) >= MOST_OF_A_USER:
         raise Conflict(f"A user may have {MOST_OF_A_USER:,} crons. Delete one first.")
@@ -72,7 +76,7 @@ def get(tx: Transaction, cron_id: str, scope: Scope, *, lock: bool = False) -> C
 
 
 def update(tx: Transaction, seen: Cron, changes: Mapping[str, Any]) -> Cron | None:
-    """None if another request has changed it since it was `seen`."""
+    """Change a cron. Returns None if another request has changed it since it was `seen`."""
     cron = get(tx, seen.cron_id, Scope(), lock=True)
     if cron.updated_at != seen.updated_at:
         return None
@@ -99,7 +103,7 @@ def count(tx: Transaction, wanted: Wanted) -> int:
 
 
 def due(tx: Transaction) -> Sequence[tuple[str, datetime]]:
-    """Some crons with their ticks. Those of other graphs are left to the workers that have them."""
+    """Return a batch of due crons with their ticks, for the graphs that this worker has."""
     graphs, stored = list(tx.extension(Project).graphs), tables.assistants
     is_known = or_(
         bulk.among(tx, crons.c.assistant_id, list(map(assistants.id_of, graphs))),
@@ -115,7 +119,10 @@ def due(tx: Transaction) -> Sequence[tuple[str, datetime]]:
 
 
 def tick(tx: Transaction, cron_id: str, at: datetime) -> Run | None:
-    """None if another worker has it. However many ticks were missed, there is one run."""
+    """Start one run, however many ticks were missed.
+
+    Returns None if another worker has the tick, or the cron has ended.
+    """
     cron = spend(tx, cron_id, at)
     if cron is None or (cron.end_time and cron.end_time + _ON_TIME < tx.now):
         return None
@@ -134,7 +141,7 @@ def tick(tx: Transaction, cron_id: str, at: datetime) -> Run | None:
 
 
 def spend(tx: Transaction, cron_id: str, at: datetime) -> Cron | None:
-    """Move the cron on past this tick. None if that has been done, or is being done."""
+    """Move the cron past this tick. Returns None if another worker has done so, or is doing so."""
     its = _ALL.where(crons.c.cron_id == cron_id, crons.c.next_run_date == at, crons.c.enabled)
     if (row := tx.execute(its.with_for_update(skip_locked=True)).first()) is None:
         return None

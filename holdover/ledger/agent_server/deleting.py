@@ -22,9 +22,9 @@ from holdover.ledger.sql.tables import calls, forks, operations, server_tasks
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.ledger.state import checkpoints
 
-# What must stay for now is looked at again within these bounds.
+# A thread that cannot be deleted yet is checked again after a pause within these bounds.
 _SOONEST, _LATEST = timedelta(minutes=1), timedelta(hours=6)
-# Of a long thread's oldest operations, so many are looked at for each batch.
+# Each batch considers this many of a thread's oldest operations.
 _CANDIDATES = 500
 
 
@@ -46,7 +46,7 @@ def keep_latest(database: Database, thread: str) -> None:
 
 
 def due(tx: Transaction, most: int) -> Sequence[str]:
-    """The threads that `check` has something to do for."""
+    """Return the threads that are due for a `check`."""
     found = select(api_threads.c.thread).where(api_threads.c.check_at <= tx.now)
     return tx.execute(found.order_by(api_threads.c.check_at).limit(most)).scalars().all()
 
@@ -57,7 +57,10 @@ def check(database: Database, thread: str) -> None:
 
 
 def _expire(tx: Transaction, thread: str) -> str | None:
-    """Says how the thread is to be pruned now, if at all. One that is in use has not expired."""
+    """Return the strategy by which to prune the thread now, if any.
+
+    A thread in use never expires.
+    """
     lifecycle.lock_thread(tx, thread)
     its = select(api_threads).filter_by(thread=thread).where(api_threads.c.check_at <= tx.now)
     if (row := tx.execute(its.with_for_update(key_share=True)).first()) is None:
@@ -67,7 +70,7 @@ def _expire(tx: Transaction, thread: str) -> str | None:
         return "delete"
     ttl = timedelta(minutes=row.ttl_minutes)
     last = select(operations.c.updated_at).filter_by(thread=thread)
-    # A job from another door leaves the thread's own time as it is.
+    # A job that was submitted outside this API does not update the thread's own time.
     changed = tx.execute(last.order_by(operations.c.number.desc()).limit(1)).scalar()
     expires_at = max(row.updated_at, changed or row.updated_at) + ttl
     if expires_at > tx.now or lifecycle.first_on_thread(tx, thread):
@@ -86,7 +89,7 @@ def _pause(span: timedelta) -> timedelta:
 
 
 def _erase_some(tx: Transaction, thread: str) -> bool:
-    """False once nothing more can go for now."""
+    """Erase one batch of a deleted thread. Returns False once nothing more can go for now."""
     if _prune_some(tx, _oldest_unpruned(tx, thread)):
         return True
     family = _family(tx, thread)
@@ -114,7 +117,10 @@ def _erase_some(tx: Transaction, thread: str) -> bool:
 
 
 def _prune_some_earlier(tx: Transaction, thread: str) -> bool:
-    """The latest run stays, and those whose calls a fork or an edit since has to know of."""
+    """Prune one batch of a thread's earlier operations.
+
+    The latest run stays, and so do operations whose calls a later fork or edit must know.
+    """
     its = operations.c.thread == thread
     if (head := checkpoints.last_of_thread(tx, thread)) is None:
         return False
@@ -144,7 +150,7 @@ def _prune_some(tx: Transaction, names: Collection[str]) -> bool:
 
 
 def _lock_prunable(tx: Transaction, names: Collection[str]) -> list[Locked]:
-    """Some of those that have finished, and that nothing else needs."""
+    """Lock a batch of these operations that have finished, and that nothing else needs."""
 
     def free(among: Collection[str]) -> set[str]:
         its_tasks = bulk.among(tx, server_tasks.c.operation_id, among)
@@ -163,7 +169,7 @@ def _lock_prunable(tx: Transaction, names: Collection[str]) -> list[Locked]:
 
 
 def _mark_unknown_calls(tx: Transaction, pruned: Sequence[Locked]) -> Sequence[Locked]:
-    """With the mark, `erasing` spares those calls."""
+    """Mark the operations with calls of unknown outcome, so that `erasing` keeps those calls."""
     doubted = pruning.with_unknown_calls(tx, [each.operation_id for each in pruned])
     for each in pruned:
         hold = Hold.UNKNOWN_CALLS if each.operation_id in doubted else None
@@ -172,7 +178,7 @@ def _mark_unknown_calls(tx: Transaction, pruned: Sequence[Locked]) -> Sequence[L
 
 
 def _family(tx: Transaction, thread: str) -> dict[str, str]:
-    """Its operations and their descendants, each with what its checkpoints are filed under."""
+    """Return the thread's operations and their descendants, each with its `thread_id`."""
     found = select(*operations.c["operation_id", "thread_id", "child_count"])
     level = tx.execute(found.where(operations.c.thread == thread)).all()
     family = {row.operation_id: row.thread_id for row in level}
@@ -186,6 +192,9 @@ def _family(tx: Transaction, thread: str) -> dict[str, str]:
 
 
 def _has_a_copy(tx: Transaction, thread: str, its_operations: Collection[str]) -> bool:
-    """A copy must know of the children's calls, so these are left to the usual pruning."""
+    """Whether the thread has been copied.
+
+    A copy must know the children's calls, so the children are then left to ordinary pruning.
+    """
     from_it = bulk.among(tx, forks.c.source_id, its_operations), forks.c.thread_id != thread
     return bool(tx.execute(select(exists().where(*from_it))).scalar())

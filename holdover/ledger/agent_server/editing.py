@@ -31,12 +31,15 @@ class Edit:
     checkpoints: Sequence[CheckpointRow]
     writes: Sequence[WritesRow]
     leaves_work: bool
-    # It has a subgraph go on with another node, which may be one that has run.
+    # True if the edit sends a subgraph to another node, which may have run already.
     steers: bool
 
 
 def store(tx: Transaction, thread: Thread, edit: Edit, user: str | None, by: str) -> bool:
-    """False if the thread has gone on meanwhile. It cancels an operation that is parked."""
+    """Store an edit, cancelling any parked operation.
+
+    Returns False if the thread has a newer checkpoint by now.
+    """
     thread, unfinished = runs.lock_to_change(tx, thread)
     if any(operation.status is not Status.WAITING for operation in unfinished):
         raise Conflict("The thread has a run that has not ended. Wait for it, or cancel it.")
@@ -50,7 +53,7 @@ def store(tx: Transaction, thread: Thread, edit: Edit, user: str | None, by: str
         tx, thread.thread, edit.agent, user or thread.user, by, "state", edit.values
     )
     resuming.leave_to(tx, made, asked)
-    # It builds on a copy, so that the calls of the original's step count as abandoned.
+    # The edit builds on a copy, so that the calls of the original's step count as abandoned.
     copied: dict[str | None, str] = {}
     if edit.start_id:
         start = branching.node_of(tree, edit.start_id)
@@ -65,7 +68,10 @@ def store(tx: Transaction, thread: Thread, edit: Edit, user: str | None, by: str
 
 
 def store_in_subgraph(tx: Transaction, thread: Thread, edit: Edit, user: str | None) -> bool:
-    """The parked operation stays, and goes on from the edit. False if it has gone on meanwhile."""
+    """Store an edit of a subgraph, from which the parked operation will continue.
+
+    Returns False if the subgraph has a newer checkpoint by now.
+    """
     _, unfinished = runs.lock_to_change(tx, thread)
     parked = next((each for each in unfinished if each.status is Status.WAITING), None)
     tree = Tree(tx, thread.thread)

@@ -21,7 +21,10 @@ _RUNS = select(runs.c.run_id).join(operations).where(~runs.c.is_hidden)
 
 
 def changes(tx: Transaction, places: Sequence[Seen]) -> dict[int, datetime | None]:
-    """For the listener. Each run that begins or ends changes its thread, and so does an edit."""
+    """Return the new time of change of each thread that has one, for the listener.
+
+    A thread changes with each edit, and whenever a run begins or ends.
+    """
     named = bulk.among(tx, api_threads.c.thread_id, {thread_id for thread_id, _ in places})
     rows = tx.execute(select(*api_threads.c["thread_id", "updated_at"]).where(named))
     now = {row.thread_id: row.updated_at for row in rows}
@@ -29,7 +32,7 @@ def changes(tx: Transaction, places: Sequence[Seen]) -> dict[int, datetime | Non
 
 
 def next_run(tx: Transaction, thread: str, after: Run | None, done: Collection[str]) -> str | None:
-    """The first in turn that is not done, unless it still waits for its turn."""
+    """Return the next run after `after` that is not `done`, unless it still waits for its turn."""
     found = _RUNS.add_columns(*runs.c["operation_id", "last_event"]).filter(runs.c.thread == thread)
     first = lifecycle.first_on_thread(tx, thread)
     for run in tx.execute(found.where(_follows(after)).order_by(*_IN_TURN)).all():
@@ -41,7 +44,7 @@ def next_run(tx: Transaction, thread: str, after: Run | None, done: Collection[s
 
 def last_ended(tx: Transaction, thread: str, skipping: int = 0) -> str | None:
     ended = _RUNS.where(runs.c.thread == thread, runs.c.last_event.is_not(None))
-    # One that was cancelled while it waited for its turn has ended ahead of that.
+    # A run that was cancelled while it waited has ended before its turn, and does not count yet.
     if first := lifecycle.first_on_thread(tx, thread):
         ended = ended.where(operations.c.number <= first.number)
     newest_first = ended.order_by(*(each.desc() for each in _IN_TURN))
@@ -67,7 +70,7 @@ def _follows(run: Run | None) -> ColumnElement[bool]:
     if run is None:
         return true()
     later = [tuple_(*_IN_TURN) > _turn_of(run)]
-    if run.last_event is not None:  # The retry of an old operation.
+    if run.last_event is not None:  # A retry of an older operation follows this run too.
         later.append(runs.c.created_at > run.updated_at)
     return or_(*later) & or_(runs.c.last_event.is_(None), runs.c.updated_at >= run.created_at)
 

@@ -34,12 +34,12 @@ class History:
         return node is not None and self._is_shown(node)
 
     def stored_as(self, checkpoint_id: str) -> str:
-        """The copy that stands for it, if that is the thread's latest."""
+        """Return the ID of the checkpoint's copy if that is the latest, or else its own ID."""
         head = self.heads.get("")
         return head if head and self.tree.original_of(head) == checkpoint_id else checkpoint_id
 
     def newest_first(self, namespace: str) -> list[str]:
-        """The IDs as they are stored. The present state is first, wherever it has come from."""
+        """Return the checkpoints' stored IDs. The present state comes first, whatever its age."""
         head = self.heads.get(namespace)
         others = (
             node.checkpoint_id
@@ -52,7 +52,7 @@ class History:
         return [head, *others] if head else list(others)
 
     def metadata_of(self, checkpoint_id: str) -> dict[str, Any]:
-        """That of the run that stored it."""
+        """Return the metadata of the run that stored the checkpoint."""
         node = self._nodes.get(str(self.tree.original_of(checkpoint_id)))
         run = self._run_of(node) if node else None
         return run.metadata | {"run_id": run.run_id} if run else {}
@@ -67,7 +67,7 @@ class History:
 
 
 def last_job(tx: Transaction, thread: str) -> tuple[dict[str, Any], str | None]:
-    """The context that its graph was built with, and its error if it has failed."""
+    """Return the context of the last job that ran on the thread, and its error if it failed."""
     found = select(inputs.c.context, operations.c.error).select_from(operations.outerjoin(inputs))
     ran = found.where(operations.c.thread == thread, operations.c.token > 0)
     row = tx.execute(ran.order_by(operations.c.number.desc()).limit(1)).first()

@@ -17,7 +17,10 @@ from holdover.run_settings import RunSettings
 
 @dataclass(frozen=True)
 class RunRequest:
-    """It is plain JSON, so that a cron can keep it. Its assistant's settings go under its own."""
+    """A request for a run, as plain JSON so that a cron can store it.
+
+    Its settings override its assistant's.
+    """
 
     run_id: str
     thread_id: str
@@ -25,7 +28,7 @@ class RunRequest:
     # None is the operator, who acts for the thread's user.
     user: str | None
     by: str
-    # None goes on from the thread's state.
+    # With None, the run continues from the thread's state.
     input: Any = None
     context: dict[str, Any] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -44,19 +47,19 @@ class RunRequest:
 @dataclass(frozen=True)
 class Command:
     replies: Sequence[Reply] = ()
-    # Its `update` and its `goto`, as the saver stores a task's writes.
+    # The command's `update` and `goto`, in the form in which the saver stores a task's writes.
     writes: Sequence[Any] = ()
     has_goto: bool = False
 
 
 def metadata_of(assistant: Assistant) -> dict[str, str]:
-    """What a run and its thread get in their metadata."""
+    """Return the metadata that a run and its thread get from the assistant."""
     return {"graph_id": assistant.graph_id, "assistant_id": assistant.assistant_id}
 
 
 @dataclass
 class NewRun:
-    """The thread and its unfinished operations are locked."""
+    """A run that is being started. Its thread and the thread's unfinished operations are locked."""
 
     tx: Transaction
     request: RunRequest
@@ -94,6 +97,7 @@ class NewRun:
         return self.request.checkpoint_id in (None, head, tree.original_of(head), *inner)
 
     def make_way(self, busy: list[Locked], heir: Locked | None) -> None:
+        """Cancel or roll back the operations that are in the run's way, as its strategy says."""
         if self.request.multitask_strategy == "rollback":
             for operation in reversed(busy):
                 branching.roll_back(self.tx, operation, heir, **self.who)

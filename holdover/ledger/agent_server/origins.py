@@ -20,7 +20,7 @@ class Origin:
 
 
 def of_run(tx: Transaction, run: Run) -> Origin:
-    """For a run that has ended."""
+    """Return the user and the start time of a run that has ended."""
     first_claim = (
         select(func.min(events.c.at))
         .filter_by(operation_id=run.operation_id, kind=EventKind.CLAIMED.value)

@@ -29,7 +29,8 @@ class Assistant:
 @dataclass(frozen=True)
 class Thread:
     thread_id: str
-    # Its name in the rest of the ledger. They differ only where that name was taken.
+    # The thread's name in the rest of the ledger. It differs from `thread_id` only if that name was
+    # taken.
     thread: str
     user: str | None
     # The agent that ran on it last, if any has.
@@ -40,9 +41,9 @@ class Thread:
     updated_at: datetime
     # When a run last began or ended on it, or its state was edited.
     state_updated_at: datetime
-    # It was made for a run without a thread.
+    # True if the thread was made for a run that had none.
     is_temporary: bool = False
-    # It was begun at another door, and has no row of the API's until `threads.adopt` makes one.
+    # True if the thread was begun outside this API. It has no row here until `threads.adopt`.
     is_native: bool = False
 
 
@@ -56,8 +57,8 @@ class Run:
     metadata: dict[str, Any]
     kwargs: dict[str, Any]
     multitask_strategy: MultitaskStrategy
-    # Its stretch of the operation: the events after the first, up to the last if it has ended,
-    # and the attempts after this lease token.
+    # The run covers the events after `after_event`, up to `last_event` once it has ended, and the
+    # attempts after the lease token `after_token`.
     after_event: int
     last_event: int | None
     after_token: int

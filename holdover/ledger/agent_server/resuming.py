@@ -1,4 +1,4 @@
-"""Lets a parked operation go on with the answers that a run brings, which may be only some."""
+"""Resumes a parked operation with a run's answers, which may cover only some of its questions."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -48,9 +48,9 @@ class Asked:
 
 
 def asked_by(tx: Transaction, operation_id: str) -> list[Asked]:
-    """Its open questions, and all that it asked at their checkpoint and has had an answer to.
+    """Return an operation's open questions, and the answered ones at the same checkpoint.
 
-    For an edit, those that were open before it.
+    For an edit, it returns the questions that were open before the edit.
     """
     theirs = questions.c.operation_id == operation_id
     if tx.execute(_EDITS.filter_by(operation_id=operation_id)).first():
@@ -63,7 +63,10 @@ def asked_by(tx: Transaction, operation_id: str) -> list[Asked]:
 
 
 def open_at_end_of(tx: Transaction, run: Run) -> list[Asked]:
-    """Whatever has become of them since. An earlier run may have asked some of them."""
+    """Return the questions that were open when the run ended, whatever has become of them.
+
+    An earlier run may have asked some of them.
+    """
     keys = tx.execute(select(runs.c.question_keys).filter_by(run_id=run.run_id)).scalar()
     among = bulk.among(tx, questions.c.key, keys or [])
     return _asked(tx, (questions.c.operation_id == run.operation_id) & among)
@@ -79,14 +82,20 @@ def _asked(tx: Transaction, which: ColumnElement[bool]) -> list[Asked]:
 
 
 def asker_on(tx: Transaction, thread: str) -> str | None:
-    """The first of its unfinished operations, or else an edit that nothing has followed."""
+    """Return the operation that a resume would answer.
+
+    That is the thread's first unfinished one, or else an edit that nothing has followed.
+    """
     if first := lifecycle.first_on_thread(tx, thread):
         return str(first.operation_id)
     return tx.execute(_LAST_EDIT, {"thread": thread}).scalar()
 
 
 def open_before_edit(tx: Transaction, thread: str) -> list[Asked]:
-    """With the answered questions of an `interrupt()` that also has an open one."""
+    """Return the questions that an edit takes over.
+
+    These are the open ones, and the answered ones of an `interrupt()` that also has an open one.
+    """
     asked = asked_by(tx, asker) if (asker := asker_on(tx, thread)) else []
     still_open = {each.ask.key.rpartition("/")[0] for each in asked if each.is_open}
     return [
@@ -101,7 +110,10 @@ def open_before_edit(tx: Transaction, thread: str) -> list[Asked]:
 
 
 def leave_to(tx: Transaction, edit: Locked, asked: Sequence[Asked]) -> None:
-    """No inbox shows them. A resume answers them in advance, for when they are asked again."""
+    """Copy questions to an edit, where no inbox shows them.
+
+    A resume answers them in advance, for when the graph asks them again.
+    """
     for number, each in enumerate(asked):
         tx.insert(
             questions,
@@ -125,7 +137,10 @@ def has_paused(tx: Transaction, operation_id: str) -> bool:
 def resume(
     tx: Transaction, operation: Locked, replies: Sequence[Reply], user: str | None, by: str
 ) -> None:
-    """It also passes every pause. The questions that it leaves stay open while the job runs."""
+    """Store the answers, pass every pause, and queue the operation.
+
+    Unanswered questions stay open while the job runs.
+    """
     still_open = {row.question_id: row for row in open_questions.of(tx, operation)}
     if replies and not any(each.question.question_id in still_open for each in replies):
         raise Conflict(NOTHING_TO_RESUME)

@@ -40,21 +40,21 @@ def get(tx: Transaction, thread_id: str, run_id: str, scope: Scope) -> Run:
 
 
 def find(tx: Transaction, run_id: str) -> Run | None:
-    """Also one that is hidden."""
+    """Return a run by its ID, even a hidden one."""
     return next(iter(_listed(tx, _ALL.where(runs.c.run_id == run_id))), None)
 
 
 def of_thread(
     tx: Transaction, thread: str, limit: int, offset: int = 0, status: RunStatus | None = None
 ) -> list[Run]:
-    """Newest first."""
+    """Return a page of a thread's runs, newest first."""
     found = _SHOWN.where(runs.c.thread == thread, *([_STATUS.in_([status])] if status else []))
     order = runs.c.created_at.desc(), operations.c.number.desc(), runs.c.after_event.desc()
     return _listed(tx, found.order_by(*order).limit(limit).offset(offset))
 
 
 def unfinished(tx: Transaction, thread: str | None, scope: Scope) -> list[Run]:
-    """Those that are pending or running, on one thread or on any, newest first."""
+    """Return the pending and running runs of one thread or of all, newest first."""
     which: list[ColumnElement[bool]] = [runs.c.last_event.is_(None)]
     which.append(operations.c.status.in_([each.value for each in Status if not each.settled]))
     which += [operations.c.thread == thread] if thread else []
@@ -65,14 +65,14 @@ def unfinished(tx: Transaction, thread: str | None, scope: Scope) -> list[Run]:
 
 
 def inputs_of(tx: Transaction, found: Sequence[Run]) -> Mapping[str, Any]:
-    """By the IDs of those runs that took one."""
+    """Return the input of each run that took one, by the run's ID."""
     took_one = [run.run_id for run in found if "input" not in run.kwargs]
     given = select(*inputs.c["operation_id", "input"]).where(inputs.c.operation_id.in_(took_one))
     return {row.operation_id: row.input for row in tx.execute(given)} if took_one else {}
 
 
 def ending_of(tx: Transaction, run: Run) -> Mapping[str, Any]:
-    """The data of the event that ended it."""
+    """Return the data of the event that ended the run."""
     its = select(events.c.data).filter_by(operation_id=run.operation_id, number=run.last_event)
     return tx.execute(its).scalar() or {}
 
@@ -86,7 +86,7 @@ def cancel(
     roll_back: bool = False,
     reason: str | None = None,
 ) -> bool:
-    """False if it had ended already. The caller has checked who may reach it."""
+    """Cancel a run, or return False if it has ended. The caller has checked who may reach it."""
     its = select(runs.c.operation_id).filter_by(run_id=run_id)
     operation = tx.operation(tx.execute(its).scalar_one())
     if run_id not in (operation.open_runs or {}):
@@ -106,31 +106,36 @@ def cancel_all(tx: Transaction, thread: str, user: str | None, by: str | None) -
 
 
 def lock_to_change(tx: Transaction, thread: Thread) -> tuple[Thread, list[Locked]]:
-    """As `lock_unfinished`, with the thread as it is now. Raises NotFound if it is gone."""
+    """Lock as `lock_unfinished` does, and also return the thread as it is now.
+
+    Raises NotFound if the thread has been deleted.
+    """
     unfinished = lock_unfinished(tx, thread.thread, seems_idle=thread.status == "idle")
     return replace(thread, metadata=threads.lock(tx, thread).metadata, is_native=False), unfinished
 
 
 def lock_unfinished(tx: Transaction, thread: str, *, seems_idle: bool = False) -> list[Locked]:
-    """A thread and its unfinished operations, oldest first."""
+    """Lock a thread and its unfinished operations, and return these, oldest first."""
 
     def lock() -> list[Locked]:
         return tx.lock(tx.execute(lifecycle.UNFINISHED_ON_THREAD, {"thread": thread}).scalars())
 
-    if not seems_idle:  # Operations before their thread, as a worker that ends one locks them.
+    # Operations are locked before their thread, as a worker does, to avoid a deadlock.
+    if not seems_idle:
         lock()
     lifecycle.lock_thread(tx, thread)
-    return [each for each in lock() if not each.status.finished]  # Only now is the list whole.
+    # The list is read again, as it is complete only under the thread's lock.
+    return [each for each in lock() if not each.status.finished]
 
 
 def delete(tx: Transaction, run_id: str, user: str | None, by: str) -> None:
-    """Cancel and hide it. Its operation stays, with the record of its calls."""
+    """Cancel and hide a run. Its operation stays, with the record of its calls."""
     cancel(tx, run_id, user, by)
     tx.update(runs, run_id=run_id, is_hidden=True)
 
 
 def end_state_of(tx: Transaction, run: Run) -> tuple[str | None, bool]:
-    """The last checkpoint that it stored, if any, and whether the job is still parked there."""
+    """Return the run's last checkpoint, if any, and whether the job is still parked there."""
     now = select(*operations.c["thread_id", "status"]).filter_by(operation_id=run.operation_id)
     thread, status = tx.execute(now).one()
     later = select(func.min(runs.c.after_checkpoint)).where(

@@ -28,11 +28,12 @@ Conditions = list[Field | AnyOf]
 
 @dataclass(frozen=True)
 class Scope:
-    # Only those of this user.
+    # If set, the caller reaches only this user's rows.
     user: str | None = None
-    # Only those whose metadata passes the filter that the project's `Auth` has returned.
+    # The project's `Auth` returned this filter, which a row's metadata must pass.
     filters: Mapping[str, Any] = field(default_factory=dict)
-    # The project's `Auth` has let the caller in. It knows nothing of the threads of other doors.
+    # True if the project's `Auth` let the caller in. Its filters know nothing of threads that were
+    # begun outside this API, so those are out of reach.
     is_from_auth: bool = False
 
     def admits(self, user: str | None, metadata: Mapping[str, Any]) -> bool:

@@ -49,8 +49,8 @@ class Search:
     where: Sequence[Condition] = ()
     # True if `where` leaves few rows, which an index finds.
     is_narrow: bool = False
-    # Which rows a search may find at all: in the words of the partial indexes that give them in
-    # order, and in words that let no planner take those.
+    # Two forms of the condition for the rows that a search may find. The first matches the partial
+    # indexes that give rows in order, and the second keeps the planner from using them.
     listed: tuple[Any, Any] = (true(), true())
 
     def __post_init__(self) -> None:
@@ -103,7 +103,7 @@ class Search:
         if by_terms:
             rarest, *clauses = clauses
             found = found.where(bulk.among_found(self.tx, key, self._owners(rarest)))
-        for clause in clauses:  # Not EXISTS, which PostgreSQL would turn into a join.
+        for clause in clauses:  # EXISTS is avoided here, as PostgreSQL would turn it into a join.
             its = self._owners(clause).where(terms.c.owner == key).limit(_ONE)
             found = found.where(its.scalar_subquery().is_not(None))
         return found
@@ -141,7 +141,7 @@ class Search:
 
 
 def _is_exact(condition: Field | AnyOf) -> bool:
-    """Whether the rows that have its clauses are just those for which it holds."""
+    """Whether the index alone decides the condition, with no need to compare metadata."""
     if isinstance(condition, AnyOf):
         return all(map(_is_one_clause, condition.choices))
     if condition.is_whole:

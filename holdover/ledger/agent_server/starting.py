@@ -1,4 +1,4 @@
-"""Starts a run: as a new operation, as a fork, or by letting one go on that is parked or failed."""
+"""Starts a run: as a new operation, as a fork, or by continuing a parked or failed operation."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -30,7 +30,7 @@ def start(
     command: Command | None = None,
     limit: BacklogLimit | None = None,
 ) -> Run:
-    """The `run_id` is new. `scope` says which threads the caller reaches."""
+    """Start a run whose `run_id` is new. `scope` says which threads the caller may reach."""
     assistant = assistants.get(tx, request.assistant_id, Scope())
     about = metadata_of(assistant)
     thread, is_new = _thread_for(tx, request, scope or Scope(), about)
@@ -58,7 +58,7 @@ def _thread_for(
 
 
 def _begin(new: NewRun) -> dict[str, Any]:
-    """Returns the run's row."""
+    """Decide what the run becomes, and return its row."""
     tx, request = new.tx, new.request
     busy = [each for each in new.unfinished if each.status is not Status.WAITING]
     if busy and request.multitask_strategy == "reject":
@@ -76,7 +76,7 @@ def _begin(new: NewRun) -> dict[str, Any]:
         return submitting.add(new, busy)
     if busy and waits:
         raise Conflict(
-            "A run that goes on from a checkpoint cannot wait behind another. Wait until "
+            "A run that continues from a checkpoint cannot wait behind another. Wait until "
             "that has ended, or choose the multitask_strategy 'interrupt'."
         )
     if busy:
@@ -90,5 +90,5 @@ def _begin(new: NewRun) -> dict[str, Any]:
         return continuing.continue_operation(new, stopped)
     start_id = request.checkpoint_id or tree.heads().get("")
     if start_id is None:
-        raise InvalidInput("The thread has no state to go on from. Give the run an input.")
+        raise InvalidInput("The thread has no state to continue from. Give the run an input.")
     return submitting.fork(new, tree, branching.node_of(tree, start_id))

@@ -19,6 +19,7 @@ from holdover.records import Status
 
 
 def add(new: NewRun, busy: list[Locked]) -> dict[str, Any]:
+    """Submit the run as a new operation, and return the run's row."""
     overtaken = not_yet_due(new) if new.request.multitask_strategy == "enqueue" else []
     new.unfinished = [each for each in new.unfinished if each not in overtaken]
     for each in overtaken:
@@ -36,7 +37,7 @@ def add(new: NewRun, busy: list[Locked]) -> dict[str, Any]:
 
 
 def not_yet_due(new: NewRun) -> list[Locked]:
-    """Delayed runs that would start later than this one, and so let it go first."""
+    """Return the delayed runs that would start later than this one, which it overtakes."""
     tx, own_start = new.tx, new.tx.after(new.request.after_seconds)
     return [
         each
@@ -45,19 +46,21 @@ def not_yet_due(new: NewRun) -> list[Locked]:
         and not each.token
         and each.start_at
         and each.start_at > own_start
-        # Forks and restores know an operation by its number.
+        # Overtaking renumbers an operation, and forks and restores know it by its number.
         and each.operation_id not in forks_on(tx, each.thread_id)
         and restores.affecting(tx, each.operation_id) is None
     ]
 
 
 def fork(new: NewRun, tree: Tree, start: Node) -> dict[str, Any]:
+    """Submit the run as a fork from the checkpoint `start`, and return the run's row."""
     tx, takes_input = new.tx, new.request.input is not None
     given = new.request.input if takes_input else forking.input_of(tx, start.operation_id)
     operation = _submit(new, given)
     lifecycle.cancel_each(tx, new.unfinished, **new.who, replaced_by=operation.operation_id)
     copy_id = branching.branch_off(tx, tree, start, operation, takes_input=takes_input, **new.who)
-    if not takes_input:  # As in LangGraph, it does not pause where it goes on from.
+    # As in LangGraph, a run does not pause at the checkpoint that it continues from.
+    if not takes_input:
         early = {
             each.ask.content_digest: [each.action, each.content, *new.who.values()]
             for each in new.command.replies

@@ -24,7 +24,7 @@ from holdover.records import Status
 
 
 def _status(thread: ColumnElement[str], resting: Any) -> Any:
-    """Only the first of a thread's unfinished operations can have started."""
+    """Return a thread's status as SQL. Only its first unfinished operation can have started."""
     unfinished = select(operations.c.status).where(
         operations.c.thread == thread, lifecycle.IS_UNFINISHED
     )
@@ -51,7 +51,10 @@ _LOCKING = (
 
 
 def get(tx: Transaction, thread_id: str, scope: Scope) -> Thread:
-    """Also one that `holdover submit --thread` has begun. `adopt` that before writing to it."""
+    """Find a thread, even one that `holdover submit --thread` began.
+
+    Call `adopt` before writing to such a thread.
+    """
     check_name("thread's ID", thread_id)
     row = tx.execute(_BY_ID, {"thread_id": thread_id}).first()
     thread = Thread(*row) if row else None if scope.is_from_auth else _native(tx, thread_id)
@@ -73,10 +76,10 @@ def create(
     is_temporary: bool = False,
     ttl: Ttl | None = None,
 ) -> Thread | None:
-    """None if the ID exists."""
+    """Create a thread, or return None if the ID exists."""
     check_name("thread's ID", thread_id)
     name = thread_id
-    # Under a name that has been used, it would inherit that thread's state and calls.
+    # Under a name that was used before, the thread would inherit the old state and calls.
     while not bulk.insert_new(tx, threads, ["thread", "user"], [(name, user)], {"agent": ""}):
         if tx.execute(select(api_threads.c.thread).filter_by(thread_id=thread_id)).first():
             return None
@@ -90,13 +93,13 @@ def create(
 
 
 def adopt(tx: Transaction, thread: Thread) -> None:
-    """Make a thread of another door one of the API's too, which runs need and searches find."""
+    """Give a thread that was begun outside this API the row that runs and searches need."""
     if thread.is_native:
         _insert(tx, thread, ttl=None)
 
 
 def merge_metadata(tx: Transaction, thread: Thread, metadata: Mapping[str, Any]) -> None:
-    """The given keys replace those that it has. If none differs, nothing is written."""
+    """Set the given keys of the metadata. Nothing is written if none of them differs."""
     if equals(thread.metadata, {**thread.metadata, **metadata}):
         return
     merge_into_locked(tx, replace(thread, metadata=lock(tx, thread).metadata), metadata)
@@ -116,7 +119,7 @@ def set_ttl(tx: Transaction, thread: Thread, ttl: Ttl) -> None:
 
 
 def ttl_of(tx: Transaction, thread: Thread) -> tuple[Ttl, datetime] | None:
-    """With when it ends, unless the thread is used again."""
+    """Return the thread's time to live, and when it expires unless it is used again."""
     its = select(*api_threads.c["ttl_minutes", "ttl_strategy"]).filter_by(thread=thread.thread)
     if (row := tx.execute(its).first()) is None or row.ttl_minutes is None:
         return None
@@ -124,7 +127,7 @@ def ttl_of(tx: Transaction, thread: Thread) -> tuple[Ttl, datetime] | None:
 
 
 def lock(tx: Transaction, thread: Thread) -> Any:
-    """Its row as it is now. Raises NotFound if it has been deleted meanwhile."""
+    """Lock the thread, and return its row. Raises NotFound if it has been deleted meanwhile."""
     adopt(tx, thread)
     names = {"thread": thread.thread, "thread_id": thread.thread_id}
     if (row := tx.execute(_LOCKING, names).first()) is None:

@@ -24,7 +24,7 @@ SESSION_SECONDS = 12 * 3600
 
 @dataclass(frozen=True)
 class Principal:
-    """Who has proved themselves. An operator may be a user too; a service is none."""
+    """An authenticated caller. An operator may also be a user, and a service never is."""
 
     role: Role
     user: str | None
@@ -52,7 +52,7 @@ _LIVE_KEY = _KEYS.where(keys.c.hash == bindparam("hash"), keys.c.revoked_at.is_(
 
 
 def create_key(tx: Transaction, role: Role, user: str | None, name: str | None) -> tuple[Key, str]:
-    """The key's record, and the key itself, which cannot be had again."""
+    """Return a new key's record and its secret, which cannot be read again."""
     key_id, secret = f"k_{secrets.token_hex(6)}", f"{KEY_PREFIX}{secrets.token_urlsafe(32)}"
     key = Key(key_id, role, user, name or user or f"{role} {key_id}", tx.now, None)
     tx.insert(keys, **vars(key), hash=hash_of(secret))
@@ -64,7 +64,7 @@ def all_keys(tx: Transaction) -> list[Key]:
 
 
 def revoke_key(tx: Transaction, key_id: str) -> None:
-    """Its sessions end too. Servers may accept it until `KEY_CACHE_SECONDS` after the commit."""
+    """Revoke a key and its sessions. Servers may accept it for `KEY_CACHE_SECONDS` more."""
     if (row := tx.execute(_KEYS.where(keys.c.key_id == key_id)).first()) is None:
         raise NotFound(f"There is no key {key_id!r}. See the keys' IDs: holdover keys list")
     tx.update(keys, key_id=key_id, revoked_at=row.revoked_at or tx.now)
@@ -102,7 +102,7 @@ def holder_of_session(tx: Transaction, secret: str) -> Principal | None:
 
 
 def ended_among(tx: Transaction, key_ids: set[str], session_secrets: set[str]) -> set[str]:
-    """Those of the keys and sessions that are no longer valid."""
+    """Return those of the keys and sessions that are no longer valid."""
     by_hash = {hash_of(secret): secret for secret in session_secrets}
     live_keys = select(keys.c.key_id).where(
         bulk.among(tx, keys.c.key_id, key_ids), keys.c.revoked_at.is_(None)
@@ -122,7 +122,7 @@ def end_session(tx: Transaction, secret: str) -> None:
 
 
 def end_sessions(tx: Transaction, user: str | None) -> int:
-    """A user's or, with none, everyone's. Links that have not been used end too."""
+    """End a user's sessions and unused login links. With no user, end everyone's."""
     whose = {} if user is None else {"user": user}
     return tx.execute(sessions.delete().filter_by(**whose)).rowcount
 
@@ -136,5 +136,5 @@ def _issue(tx: Transaction, kind: str, principal: Principal, seconds: float) -> 
 
 
 def hash_of(secret: str) -> str:
-    """A secret is 256 random bits, so a slow hash would add nothing."""
+    """Hash a secret with SHA-256. A secret is 256 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

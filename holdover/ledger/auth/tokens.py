@@ -38,7 +38,7 @@ def swap(
 
 
 def reseal(tx: Transaction, name: str, seen: bytes, sealed: bytes) -> bool:
-    """The same value under another key, unless it has changed since it was `seen`."""
+    """Store the same value under another encryption key, unless it changed since it was `seen`."""
     change = tokens.update().filter_by(name=name, sealed=seen).values(sealed=sealed)
     return tx.execute(change).rowcount == 1
 

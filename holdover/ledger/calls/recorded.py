@@ -49,7 +49,9 @@ def store_result(
     tx: Transaction, operation: Locked, call: CallRecord, result: dict[str, Any]
 ) -> CallRecord:
     tx.update(calls, call_id=call.call_id, result=result)
-    if not result.get("is_passing"):  # Or a read that is down would be tried for ever.
+    # A transient error is no progress, or a read from a server that is down would be retried for
+    # ever.
+    if not result.get("is_passing"):
         lifecycle.note_progress(tx, operation)
     return replace(call, result=result)
 

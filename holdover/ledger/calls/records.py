@@ -20,7 +20,7 @@ class Outcome(StrEnum):
     REPORTED_UNKNOWN = "reported_unknown"
     # A local tool stopped at a question, a call or a subgraph inside it, and is entered again.
     INTERRUPTED = "interrupted"
-    # Its result, usually an error, has been set aside so that the tool can run once more.
+    # The round's result, usually an error, was set aside so that the tool can run once more.
     SET_ASIDE = "set_aside"
     # Stands for a request that may have been sent between a backup and its restore.
     FORGOTTEN = "forgotten"
@@ -88,7 +88,10 @@ class Origin:
 
 @dataclass(frozen=True)
 class CallRecord:
-    """`result` has the form of MCP's CallToolResult. `safety` is as it was at the first send."""
+    """A recorded call.
+
+    `result` has the form of MCP's CallToolResult. `safety` is as it was at the first send.
+    """
 
     call_id: str
     place: Place

@@ -10,7 +10,7 @@ _SHORTEST_PAUSE_SECONDS = 1
 def watch(
     tx: Transaction, operation_id: str, call_id: str, begun: Round, poll_seconds: float
 ) -> None:
-    """Have the task that this round has begun looked after. It needs no live lease."""
+    """Register the task that this round began, for workers to poll. It needs no live lease."""
     assert begun.response is not None
     poll_seconds = max(poll_seconds, _SHORTEST_PAUSE_SECONDS)
     has_ended = tx.operation(operation_id).status.finished

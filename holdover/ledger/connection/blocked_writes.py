@@ -1,4 +1,4 @@
-"""The writes of jobs whose rows someone else has locked. They wait here, and the others go on."""
+"""Holds the writes of jobs whose rows someone else has locked, so that other jobs continue."""
 
 import threading
 import time
@@ -17,13 +17,15 @@ _WORTH_A_WARNING_SECONDS = 5
 
 
 class BlockedWrites(Generic[W]):
-    """Each operation's writes stay in their order. They have a thread while there are any."""
+    """Retries blocked writes on a thread of its own, keeping each operation's writes in order."""
 
     def __init__(
         self, settle: Callable[[list[W]], int], locked_among: Callable[[list[str]], set[str]]
     ) -> None:
-        """`settle` tries writes in order, and says how many it has settled. Finding them still
-        blocked takes a while, so it is spared the operations that `locked_among` finds.
+        """`settle` tries writes in order, and returns how many it has settled.
+
+        Finding a write still blocked takes a while, so operations that `locked_among` reports as
+        locked are skipped.
         """
         self._settle, self._locked_among = settle, locked_among
         self._lock = threading.Lock()
@@ -42,7 +44,7 @@ class BlockedWrites(Generic[W]):
                 threading.Thread(target=self._serve, name="holdover-blocked", daemon=True).start()
 
     def add_behind_others(self, operation_id: str, write: W) -> bool:
-        """False if none of the operation's writes is waiting."""
+        """Queue a write behind the operation's blocked ones. Returns False if it has none."""
         with self._lock:
             if is_waiting := operation_id in self._waiting:
                 self._waiting[operation_id].append(write)
@@ -63,7 +65,10 @@ class BlockedWrites(Generic[W]):
             return list(islice(writes, LARGEST_BATCH))
 
     def _drain(self, operation_id: str, is_locked: bool) -> bool:
-        """One batch only, so that the other jobs get their turn. False if it settled none."""
+        """Try one batch, so that other jobs get their turn.
+
+        Returns whether any write was settled.
+        """
         writes = self._waiting[operation_id]
         if not is_locked and (settled := self._settle(self._first_of(writes))):
             with self._lock:

@@ -30,7 +30,7 @@ T = TypeVar("T")
 Work = Callable[Concatenate[Transaction, P], T]
 Publish = Callable[[Sequence[Message]], None]
 
-# Longer than an idle transaction lasts, so that a frozen process's locks are waited out.
+# This is longer than an idle transaction may last, so a frozen process's locks are outwaited.
 _LOCK_SECONDS = 10
 _DEADLOCK, _LOCK_TIMEOUT = "40P01", "55P03"
 _DEADLOCK_PAUSE_SECONDS = 0.1
@@ -86,7 +86,7 @@ class Database:
 
     @contextlib.contextmanager
     def serving(self, *, lock_seconds: float = _LOCK_SECONDS) -> Iterator[None]:
-        """This thread's writes get a connection of their own, which no crowd of reads can take."""
+        """Give this thread's writes a connection of their own, which reads cannot take away."""
         habits = self._habits
         habits.keeps_connection, habits.lock_seconds = True, lock_seconds
         try:
@@ -110,7 +110,7 @@ class Database:
         return value
 
     def follow_up(self, committed: Transaction) -> None:
-        """Publish, and admit who is next in line. What is left undone, a sweep does later."""
+        """Publish a commit's messages and admit the next jobs. If that fails, a sweep does it."""
         try:
             changed = self._announce(committed)
             for _ in range(_ROUNDS_OF_ADMITTING):
@@ -124,7 +124,7 @@ class Database:
             log.warning("The next jobs wait for a sweep. %s", error)
 
     def _announce(self, committed: Transaction) -> set[str]:
-        """Publishes its messages, and gives the lines that it has changed."""
+        """Publish a transaction's messages, and return the limits' lines that it has changed."""
         if committed.messages:
             self._publish(committed.messages)
         return set(filter(self._lines.limit, committed.extension(Limits).changed_lines))
@@ -207,11 +207,13 @@ class Database:
                     return once()
                 except DBAPIError as error:
                     deadlock = getattr(error.orig, "sqlstate", None) == _DEADLOCK
-                    # A thread that serves the worker tries again by itself, and must know of this.
+                    # A thread inside `serving` retries by itself, and must learn of the silence.
                     is_told = _is_silence(error) and self._habits.keeps_connection
                     if is_told or not (deadlock or error.connection_invalidated):
                         raise
-                    if deadlock:  # Or this one may take its first lock back before the other wakes.
+                    # Without a pause, this transaction may retake its first lock before the other
+                    # one wakes.
+                    if deadlock:
                         time.sleep(_DEADLOCK_PAUSE_SECONDS)
             return once()
 
@@ -247,6 +249,6 @@ def _is_damage(error: DBAPIError | PoolTimeout) -> bool:
 def _means_unavailable(error: DBAPIError | PoolTimeout) -> bool:
     if isinstance(error, PoolTimeout) or error.connection_invalidated or _is_damage(error):
         return True
-    # Class 54 is a row past one of PostgreSQL's limits, which no amount of waiting mends.
+    # Class 54 is a row past one of PostgreSQL's limits, which no amount of waiting fixes.
     past_limit = str(getattr(error.orig, "sqlstate", "")).startswith("54")
     return isinstance(error, OperationalError | InterfaceError) and not past_limit

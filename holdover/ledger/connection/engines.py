@@ -26,13 +26,13 @@ _POSTGRESQL_OPTIONS = {
 }
 _READ_ONLY = "25006"
 _SQLITE_WAIT_SECONDS = 30
-_OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
+_OLDEST_SQLITE = (3, 35)  # This is the first version with RETURNING.
 
 _postgresql_engines = weakref.WeakSet[Engine]()
 
 
 def _leave_connections_to_parent() -> None:
-    """Two processes that spoke on one socket would get each other's answers."""
+    """Drop inherited connections, as two processes on one socket would get mixed answers."""
     for engine in _postgresql_engines:
         engine.dispose(close=False)
 
@@ -63,7 +63,8 @@ def database_url(config: Config) -> URL:
 def open_engine(url: URL) -> Engine:
     # Parameters hold prompts and answers, which must stay out of error messages.
     options: dict[str, Any] = {"hide_parameters": True, "pool_size": 8, "max_overflow": 0}
-    options["pool_use_lifo"] = True  # The last one used has its statements prepared.
+    # The connection that was used last has its statements prepared.
+    options["pool_use_lifo"] = True
     if url.get_backend_name() == "sqlite":
         _require_recent_sqlite()
         engine = create_engine(url, connect_args={"timeout": _SQLITE_WAIT_SECONDS}, **options)
@@ -73,7 +74,7 @@ def open_engine(url: URL) -> Engine:
         event.listen(engine, "connect", _prepare_sqlite)
         event.listen(engine, "begin", _begin_sqlite)
     else:
-        # The locks are what orders writes. A database's stricter default would only refuse them.
+        # Row locks order the writes. A stricter default isolation would only make them fail.
         options["isolation_level"] = "READ COMMITTED"
         engine = create_engine(url.set(query=_POSTGRESQL_OPTIONS | dict(url.query)), **options)
         event.listen(engine, "do_connect", _connect_to_postgresql)
@@ -117,13 +118,14 @@ def _begin_sqlite(connection: Connection) -> None:
 
 
 def _connect_to_postgresql(_dialect: Any, _record: Any, args: Any, options: Any) -> Any:
-    from holdover.ledger.connection.watched_connection import WatchedConnection  # Slow to load.
+    # psycopg is slow to load.
+    from holdover.ledger.connection.watched_connection import WatchedConnection
 
     return WatchedConnection.connect(*args, **options)
 
 
 def _drop_if_read_only(context: ExceptionContext) -> None:
-    """After a failover, the pool's connections may all lead to what is now a standby."""
+    """Drop the pool's connections, which after a failover may all lead to a standby."""
     if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
         context.is_disconnect = True
 

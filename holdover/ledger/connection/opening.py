@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-# Set for each transaction, because a pooler does not keep a session's settings.
+# These are set for each transaction, because a pooler does not keep a session's settings.
 _SETTINGS = {
     # Frees the rows that a frozen process has locked.
     "idle_in_transaction_session_timeout": "5s",
     # Rows are found by an index. A plan that was made while a table was small would read all of
-    # it, and go on doing so as it grows.
+    # it, and keep doing so as it grows.
     **dict.fromkeys(["enable_seqscan", "enable_hashjoin", "enable_mergejoin", "jit"], "off"),
 }
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -20,7 +20,7 @@ _CLOCK = "SELECT CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS bigint)
 
 
 def open_transaction(connection: Connection, lock_seconds: float) -> datetime:
-    """Returns the database's time."""
+    """Begin a transaction, and return the database's time."""
     is_reading = "reading" in connection.get_execution_options()
     notes = connection.info
     notes["opening"] = _statements(is_reading, lock_seconds)
@@ -29,7 +29,7 @@ def open_transaction(connection: Connection, lock_seconds: float) -> datetime:
 
 
 def do_begin(dbapi_connection: Any) -> None:
-    """Stands in for the dialect's, so that SQLAlchemy treats its errors as any statement's."""
+    """Replace the dialect's `do_begin`, so that SQLAlchemy handles its errors as usual."""
     notes = dbapi_connection.info
     if statements := notes.pop("opening", None):
         notes["microseconds"] = dbapi_connection.driver_connection.run_script(statements)

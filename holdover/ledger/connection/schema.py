@@ -39,7 +39,7 @@ def open_current(config: Config) -> Iterator[Database]:
 
 
 def migrate(database: Database) -> bool:
-    """Bring the schema up to date. False if it was already."""
+    """Bring the schema up to date. Returns False if it was up to date already."""
     from alembic import command
     from alembic.config import Config as AlembicConfig
 
@@ -77,7 +77,7 @@ def _revision(connection: Connection) -> str | None:
 
 @contextlib.contextmanager
 def _alone(database: Database) -> Iterator[Connection]:
-    """A transaction that no other migration runs beside."""
+    """Open a transaction that excludes other migrations."""
     with contextlib.ExitStack() as stack:
         if database.engine.dialect.name == "sqlite":
             # The switch to WAL cannot be made in a transaction, and does not wait for others.

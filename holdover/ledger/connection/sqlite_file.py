@@ -1,4 +1,4 @@
-"""Notices that a SQLite ledger's file is gone. SQLite would go on writing to it, unseen by all."""
+"""Notices that a SQLite ledger's file is gone. SQLite would keep writing to the deleted file."""
 
 import os
 
@@ -11,7 +11,7 @@ class SqliteFile:
         self._identity: tuple[int, int] | None = None
 
     def require_same(self, *_: object) -> None:
-        """Raises Unavailable unless it is the file that was there the first time."""
+        """Raise Unavailable if the file has been deleted or replaced since it was first opened."""
         try:
             found = os.stat(self._path)
         except FileNotFoundError:

@@ -17,7 +17,8 @@ from psycopg import generators
 SILENT_SECONDS = 3
 # No statement but a migration's has a reason to take this long.
 LONGEST_STATEMENT_SECONDS = 120
-# For a server that cannot say: it is full, or behind a pooler, or tracks no activities.
+# This limit applies when the server cannot say whether it is at work: it is full, behind a pooler,
+# or tracks no activities.
 LONGEST_UNSEEN_STATEMENT_SECONDS = 20
 
 _IS_AT_WORK = (
@@ -33,7 +34,7 @@ class _Silence(psycopg.OperationalError):
 class _Cursor(psycopg.Cursor[Any]):
     @property
     def description(self) -> Any:
-        """Only what SQLAlchemy reads. psycopg's own costs more than fetching a row does."""
+        """Return only what SQLAlchemy reads, as psycopg's own costs more than fetching a row."""
         result = self.pgresult
         if result is None or result.status != psycopg.pq.ExecStatus.TUPLES_OK:
             return None
@@ -54,7 +55,10 @@ class WatchedConnection(psycopg.Connection[Any]):
         return made
 
     def run_script(self, statements: bytes) -> bytes | None:
-        """The last statement's first cell. A cursor would send a BEGIN of its own ahead."""
+        """Run statements, and return the last one's first cell.
+
+        A cursor would send a BEGIN first.
+        """
         self.pgconn.send_query(statements)
         last = self.wait(generators.execute(self.pgconn))[-1]
         if last.status != psycopg.pq.ExecStatus.TUPLES_OK:
@@ -66,7 +70,7 @@ class WatchedConnection(psycopg.Connection[Any]):
         return super().wait(self._watching(gen), *args, **options)
 
     def _watching(self, work: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        """psycopg resumes `work` ten times a second, whether or not the socket is ready."""
+        """Run `work`, checking for silence. psycopg resumes it ten times a second in any case."""
         began = heard_at = time.monotonic()
         try:
             wanted = next(work)
@@ -92,7 +96,7 @@ class WatchedConnection(psycopg.Connection[Any]):
         raise _Silence(f"it has not answered in {seconds:.0f} s")
 
     def _is_at_work(self) -> bool | None:
-        """None if the server answers, but cannot say."""
+        """Ask the server whether it is running this statement. Returns None if it cannot say."""
         if self._connect_again is None:  # This is the connection that asks.
             return False
         try:

@@ -48,11 +48,12 @@ class Writer:
         self._database = database
         self._queue: queue.SimpleQueue[_Write | None] = queue.SimpleQueue()
         self._closed = False
-        # Called ahead of each write under that lease, to queue what must be stored before it.
+        # Each function is called before a write under its lease, to queue what must be stored
+        # first.
         self.before_writes_of: dict[Lease | str, Callable[[], None]] = {}
         self._busy_since = self._batch_began = self._batch_ended = 0.0
         self._writing_since: float | None = None
-        # By operation, when its writes first and last met silence.
+        # By operation, the first and the last time that the server did not answer its writes.
         self._silences: dict[str, tuple[float, float]] = {}
         self._silent_again_at = -math.inf
         self._blocked = BlockedWrites(self._settle_blocked, self._locked_among)
@@ -87,9 +88,13 @@ class Writer:
 
     @property
     def stuck_seconds(self) -> float:
-        """For how long its current writes have been under way. Blocked ones do not count."""
+        """How long the current writes have been under way.
+
+        Writes blocked by a lock do not count.
+        """
         now = time.monotonic()
-        # A write that meets silence is then blocked by its own lost transaction, and so on.
+        # An unanswered write is next blocked by its own lost transaction, so it counts from its
+        # first silence.
         silent = [
             first
             for first, last in list(self._silences.values())
@@ -102,7 +107,7 @@ class Writer:
         return time.monotonic() - self._silent_again_at < _SILENCE_COUNTS_FOR_SECONDS
 
     def close(self) -> None:
-        """What is queued is still written. What comes later gets LeaseLost."""
+        """Write what is queued, and refuse later writes with LeaseLost."""
         self._closed = True
         self._queue.put(None)
 
@@ -172,11 +177,14 @@ class Writer:
     def _locked_among(self, operation_ids: list[str]) -> set[str]:
         try:
             return self._database.write(Transaction.locked_by_others, operation_ids)
-        except Exception:  # The writes meet it too, and know what to do.
+        except Exception:  # The writes will meet the same error, and handle it.
             return set()
 
     def _settle_blocked(self, writes: list[_Write]) -> int:
-        """They share a commit too. A job with many branches may stay on this path for long."""
+        """Try one job's blocked writes, and return how many were settled.
+
+        They share a commit, as a job with many branches may stay on this path for long.
+        """
         try:
             with self._database.serving(lock_seconds=_LOCK_SECONDS):
                 outcomes = self._commit(writes, skip_locked=False)
@@ -215,7 +223,10 @@ class Writer:
                 time.sleep(_SILENCE_PAUSE_SECONDS if is_again else _OUTAGE_PAUSE_SECONDS)
 
     def _note_silence(self, batch: list[_Write]) -> bool:
-        """Whether any of these writes has met it before."""
+        """Record that the server did not answer.
+
+        Returns whether that happened to these writes before.
+        """
         now, known = time.monotonic(), set(self._silences)
         for write in batch:
             first, _ = self._silences.get(write.operation_id, (now, now))
@@ -230,13 +241,13 @@ def _announce(settled: list[tuple[_Promise, Any]]) -> None:
     for promise, outcome in settled:
         loop = promise.get_loop() if isinstance(promise, asyncio.Future) else None
         by_loop[loop].append((promise, outcome))
-    _keep(by_loop.pop(None, []))
+    _resolve(by_loop.pop(None, []))
     for loop, theirs in by_loop.items():  # Each loop is woken once.
-        with contextlib.suppress(RuntimeError):  # It has been closed.
-            loop.call_soon_threadsafe(_keep, theirs)
+        with contextlib.suppress(RuntimeError):  # The loop has been closed.
+            loop.call_soon_threadsafe(_resolve, theirs)
 
 
-def _keep(settled: list[tuple[_Promise, Any]]) -> None:
+def _resolve(settled: list[tuple[_Promise, Any]]) -> None:
     for promise, outcome in settled:
         if promise.cancelled():
             continue
@@ -257,6 +268,7 @@ def _run(tx: Transaction, batch: list[_Write], skip_locked: bool) -> list[Any]:
             continue
         try:
             outcomes.append(write.work(tx))
-        except (LeaseLost, NotFound) as refusal:  # Both come before the work changes anything.
+        except (LeaseLost, NotFound) as refusal:
+            # Both errors are raised before the work changes anything.
             outcomes.append(refusal)
     return outcomes

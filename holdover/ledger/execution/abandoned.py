@@ -37,9 +37,9 @@ class AbandonedCall:
 class Abandoned:
     # Set if the operation is itself a fork.
     fork: Fork | None = None
-    # Those that this fork has left behind, in the order in which it inherits them.
+    # The calls that this fork has abandoned, in the order in which it inherits them.
     calls: Sequence[AbandonedCall] = ()
-    # Those that earlier forks on the thread have left behind, or that an edit may lead back to.
+    # The calls that earlier forks on the thread abandoned, or that an edit may lead back to.
     older_calls: Sequence[AbandonedCall] = ()
     # 0.1.0 has run some of the steps, and it recorded no call of a plain tool.
     is_from_first_release: bool = False
@@ -47,7 +47,7 @@ class Abandoned:
     has_unrecorded_calls: bool = False
     # Set if a restore may have erased some of the calls.
     restore: Restore | None = None
-    # Those that were started in the steps that this fork has kept.
+    # The children that were started in the steps that this fork has kept.
     kept_children: Sequence[str] = ()
     # On a copy of a thread: the original's operation, if it may take or have taken the same
     # step without this one knowing.
@@ -55,7 +55,11 @@ class Abandoned:
 
 
 def known_to(tx: Transaction, thread_id: str, operation_id: str) -> Abandoned:
-    """A child must not repeat what its ancestors' forks have abandoned, or a restore has erased."""
+    """Return the abandoned calls that an operation must know.
+
+    A child also gets its ancestors', so that it repeats nothing that their forks abandoned or a
+    restore erased.
+    """
     known = _on_its_thread(tx, thread_id, operation_id)
     above = operations.alias("above")
     parent_of = select(above.c.operation_id, above.c.thread_id).where(
@@ -101,7 +105,7 @@ def _on_its_thread(tx: Transaction, thread_id: str, operation_id: str) -> Abando
     left = _left_behind(tx, [row.operation_id for row in in_order], live, operation_id)
     left_by = [row for name, row in own.items() if name in has_left_steps]
     cut_short = (row.operation_id for row in left_by if row.status != Status.COMPLETED)
-    # Another run may go on from one that has not ended. One that has been pruned has no row here.
+    # Another run may continue an original that has not ended. A pruned one has no row here.
     in_doubt = (name for name in originals if name not in own or not own[name].has_ended)
     goes_on = fork is not None and not fork.takes_input
     kept = _before_an_edit(tx, tree.line_of(operation_id), left) if goes_on else []
@@ -156,7 +160,10 @@ def _before_an_edit(
 def _left_behind(
     tx: Transaction, owners: Sequence[str], live: Collection[str], asker: str
 ) -> list[AbandonedCall]:
-    """Each call once, however many forks have inherited it. None that the live branch has had."""
+    """Return the calls that these operations and their children sent, off the live branch.
+
+    Each call comes once, however many forks have inherited it.
+    """
     found: dict[str, AbandonedCall] = {}
     waiting = deque((owner, owner, frozenset[str]()) for owner in owners)
     while waiting:

@@ -58,7 +58,7 @@ class Claim:
     stream_notes: batches.Notes
     # For a streaming job: secrets in its state, which this worker's variables may no longer have.
     leaked_secrets: Mapping[str, str]
-    # It is a fork, or shares its thread with one.
+    # True if the job is a fork, or shares its thread with one.
     has_forks: bool
     parent: str | None
     calls: Mapping[str, CallRecord]
@@ -67,7 +67,7 @@ class Claim:
     resumed_token: int
     model_calls: int
     claimed_at: datetime
-    # One more death fails it, so it runs alone: only then is the death known to be its doing.
+    # True if one more death fails the job. It then runs alone, so that a death is surely its doing.
     is_last_try: bool
     # Set if the job may have made calls that a restore from a backup has erased.
     restore: restores.Restore | None = None
@@ -79,7 +79,10 @@ class Claim:
 def claim(
     tx: Transaction, operation_id: str, worker: Identity, task_id: str | None = None
 ) -> Claim | None:
-    """None unless the operation is due and this worker can run it. Messages may come twice."""
+    """Claim an operation, or return None if it is not due or this worker cannot run it.
+
+    A message may come twice.
+    """
     operation = tx.operation(operation_id)
     lifecycle.expire_if_overdue(tx, operation)
     if operation.due_at is None or operation.due_at > tx.now:
@@ -87,7 +90,8 @@ def claim(
     if operation.agent not in worker.agents:
         lifecycle.pass_on(tx, operation)
         if operation.tickets and not workers.any_has(tx, operation.agent):
-            tickets.give_up(tx, operation)  # Or it would keep its user's other jobs waiting.
+            # A job that no worker can run must not keep its user's other jobs waiting.
+            tickets.give_up(tx, operation)
         return None
     given = tx.connection.execute(
         _INPUT, {"id": operation_id, "thread_id": operation.thread_id}
@@ -141,7 +145,7 @@ def claim(
 
 
 def begin_trace(tx: Transaction, lease: Lease, traceparent: str) -> None:
-    """For a job that was submitted outside of any trace. Later attempts join this one."""
+    """Store the trace of a job that was submitted outside of any, for later attempts to join."""
     tx.fence(lease)
     tx.update(inputs, operation_id=lease.operation_id, traceparent=traceparent)
 
@@ -175,7 +179,10 @@ def fail(
     traceback: str | None = None,
     exception: tuple[str, str] | None = None,
 ) -> None:
-    """`exception` is its name and its text, which the clients of a run are told."""
+    """Fail the job.
+
+    `exception` has the error's name and text, which the clients of a run are told.
+    """
     operation = tx.fence(lease)
     named = {"exception": exception} if exception and operation.open_runs else {}
     lifecycle.fail(tx, operation, message, traceback, **named)
@@ -200,7 +207,7 @@ def park(
         for ask in unanswered:
             if ask.key not in standing:
                 asking.put(tx, operation, ask, checkpoint_id, ttl_seconds)
-        if operation.wake_at:  # Only an answer lets it go on.
+        if operation.wake_at:  # Only an answer can resume the job now.
             tx.change(operation, wake_at=None)
         lifecycle.move(tx, operation, Status.WAITING, EventKind.PARKED)
         parked_runs.give_way(tx, operation)
@@ -219,15 +226,18 @@ def hand_back(tx: Transaction, lease: Lease) -> None:
 def back_off(
     tx: Transaction, lease: Lease, message: str, at_least_seconds: float, retry_for_seconds: float
 ) -> bool:
-    """Try again after a passing error. False if it has lasted so long that the job failed."""
+    """Queue the job again after a transient error.
+
+    Returns False if the errors have lasted so long that the job failed.
+    """
     operation = tx.fence(lease)
     since = operation.failing_since or tx.now
     if (tx.now - since).total_seconds() >= retry_for_seconds:
         lifecycle.fail(
             tx,
             operation,
-            f"Gave up after {retry_for_seconds:g} s of passing errors. The last: {message} "
-            "When that is mended, `holdover retry` goes on from here.",
+            f"Gave up after {retry_for_seconds:g} s of transient errors. The last one: {message} "
+            "When that is fixed, `holdover retry` continues the job.",
         )
         return False
     seconds = min(max(_backoff_seconds(operation), at_least_seconds), _LONGEST_WAIT_SECONDS)
@@ -246,7 +256,7 @@ def back_off(
 
 
 def _is_answered_by_now(tx: Transaction, lease: Lease, ask: Ask) -> bool:
-    """A lost worker's result, or a user's consent, may have arrived since the attempt looked."""
+    """Whether a lost worker's result, or a user's consent, has arrived since the attempt looked."""
     if ask.request_type == "consent":
         return consents.was_given_during(tx, lease, ask)
     return calls.has_been_settled(tx, ask)

@@ -28,7 +28,11 @@ from holdover.records import EventKind
 def begin_round(
     tx: Transaction, lease: Lease, seen: CallRecord, request: dict[str, Any], timeout_seconds: float
 ) -> tuple[CallRecord, bool]:
-    """Record the intent to send. False, with the call as it is now, if it has changed."""
+    """Record the intent to send, and return the call and True.
+
+    If the call has changed since it was `seen`, record nothing, and return it as it is now with
+    False.
+    """
     operation = tx.fence(lease)
     if (current := _refresh(tx, seen)) != seen:
         return current, False
@@ -55,10 +59,10 @@ def presume_sent(
 def inherit(
     tx: Transaction, lease: Lease, new: CallRecord, owner: str, earlier_id: str
 ) -> CallRecord:
-    """A fork's call goes on from wherever an abandoned one stands, which `owner` has made."""
+    """Copy the state of `owner`'s abandoned call to a fork's new call."""
     operation, earlier = tx.fence(lease), recorded.get(tx, earlier_id)
     origin = earlier.origin or Origin(owner, earlier_id)
-    # No attempt of the fork has sent them.
+    # The token is 0, as no attempt of the fork has sent these rounds.
     sent = tuple(replace(each, token=0) for each in earlier.rounds)
     call = replace(
         new, arguments=earlier.arguments, safety=earlier.safety, rounds=sent, origin=origin
@@ -105,19 +109,22 @@ def begin_reply(tx: Transaction, lease: Lease, call: CallRecord) -> None:
 
 
 def record_progress(tx: Transaction, lease: Lease, report: dict[str, Any]) -> None:
-    """Only the history shows it: a tool that reports for ever has not moved its job on."""
+    """Add a tool's progress report to the history.
+
+    It does not count as the job's progress, since a tool may report for ever.
+    """
     tx.record(tx.fence(lease), EventKind.CALL_PROGRESS, **report)
 
 
 def record_new_session(tx: Transaction, lease: Lease, server: str) -> None:
-    """The job's earlier calls to this server were made in a session that is gone."""
+    """Record that the session in which the job made its earlier calls to this server is gone."""
     tx.record(tx.fence(lease), EventKind.SESSION_REPLACED, server=server)
 
 
 def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Response) -> CallRecord:
     """Record the response to the last round of `seen`. It is a fact, so it needs no live lease."""
     operation = tx.operation(lease.operation_id)
-    # Of a deleted thread's operation, the calls of unknown outcome are left.
+    # A deleted thread's operation keeps its calls of unknown outcome, which may still get one.
     if operation.pruned_at and operation.pruning_waits_for != Hold.UNKNOWN_CALLS:
         raise LeaseLost(lease.operation_id)
     late = not operation.is_under(lease)
@@ -133,14 +140,14 @@ def end_round(tx: Transaction, lease: Lease, seen: CallRecord, response: Respons
 
 
 def end_task(tx: Transaction, lease: Lease, call_id: str, number: int, end: Response) -> CallRecord:
-    """Record how the task of this round has ended. Without the lease, the next poll finds that."""
+    """Record how a round's task has ended. If the lease is lost, the next poll finds the ending."""
     operation, call = tx.fence(lease), recorded.get(tx, call_id)
     server_tasks.forget(tx, call_id, number)
     return _store_response(tx, operation, call, number, end, late=False)
 
 
 def _tell_forks(tx: Transaction, call: CallRecord, sent: Round, response: Response) -> None:
-    """Those that have inherited the call while this request was on its way."""
+    """Give a late response to the forks that inherited the call while its request was under way."""
     heirs = select(calls.c.operation_id, calls.c.call_id).where(
         calls.c.origin_call_id == call.sent_as, calls.c.call_id != call.call_id
     )
@@ -164,7 +171,8 @@ def _end_round(
     response: Response,
     late: bool,
 ) -> CallRecord:
-    if not operation.pruned_at:  # Or it keeps its mark, for the responses to its other calls.
+    # A pruned operation keeps its mark, for the responses to its other calls.
+    if not operation.pruned_at:
         holds.release(tx, operation, Hold.UNKNOWN_CALLS)
     if not call.rounds[number - 1].in_doubt:
         return call
@@ -224,13 +232,16 @@ def settle(
 
 
 def reopen(tx: Transaction, lease: Lease, call_id: str) -> CallRecord | None:
-    """Set a call's error aside, or its decline. None for a call that was never sent."""
+    """Set aside a call's error or decline, so that it can run again.
+
+    Returns None for a call that was never sent.
+    """
     asking.void_declines(tx, tx.fence(lease), call_id)
     call = recorded.find(tx, call_id)
     if call is None or call.result is None:
         return call
     tx.update(calls, call_id=call_id, result=None)
-    # After any other outcome, the result was a person's decline to go on.
+    # After any other outcome, the result was a person's refusal to continue.
     if (last := call.delivered[-1]).outcome in (Outcome.RESULT, Outcome.REFUSED, *IN_DOUBT):
         tx.update(
             rounds,
@@ -243,13 +254,13 @@ def reopen(tx: Transaction, lease: Lease, call_id: str) -> CallRecord | None:
 
 
 def mark_unsafe(tx: Transaction, lease: Lease, call_id: str) -> None:
-    """A call that was taken to be safe to repeat is about to have an effect."""
+    """Record that a call which was taken to be safe to repeat is about to have an effect."""
     tx.fence(lease)
     tx.update(calls, call_id=call_id, safety=vars(Safety()))
 
 
 def note_unrecorded(tx: Transaction, operation_id: str) -> None:
-    """A tool has run with no record. It is a fact, so it needs no live lease."""
+    """Note that a tool has run with no record. That is a fact, so it needs no live lease."""
     tx.update(inputs, operation_id=operation_id, has_unrecorded_calls=True)
 
 
@@ -263,5 +274,5 @@ def has_been_settled(tx: Transaction, ask: Ask) -> bool:
 
 
 def _refresh(tx: Transaction, seen: CallRecord) -> CallRecord:
-    """Only a round that has no response yet can change behind the lease holder's back."""
+    """Read the call again if a round has no response, as only that changes without the lease."""
     return recorded.get(tx, seen.call_id) if any(r.outcome is None for r in seen.rounds) else seen

@@ -19,7 +19,10 @@ from holdover.records import EventKind, Status
 def standing_questions(
     tx: Transaction, operation: Locked, asks: Sequence[Ask]
 ) -> Collection[str] | None:
-    """The keys of those that are open already. None if the attempt has missed an answer."""
+    """Return the keys of the questions that are open already.
+
+    Returns None if an answer arrived after the attempt began.
+    """
     if operation.open_runs is None or not operation.resumed_token:
         return ()
     news = select(events.c.kind).where(
@@ -61,7 +64,7 @@ def answer_early(
 
 
 def give_way(tx: Transaction, parked: Locked) -> None:
-    """New input drops an interrupt, also if it was in line before the interrupt came."""
+    """Cancel a parked operation if a run with new input is already waiting behind it."""
     if parked.open_runs is None:
         return
     behind = select(operations.c.operation_id).where(

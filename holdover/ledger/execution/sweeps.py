@@ -38,7 +38,7 @@ CUT_LEASE_SECONDS = 0.6
 _TRANSIT_SECONDS = 2
 _FULL_QUEUE = 1000
 _ROWS_PER_SWEEP = 500
-# More than one, because the worker that watches may be frozen.
+# Each worker watches several, because a watcher may itself be frozen.
 _NEIGHBOURS = 3
 
 _HAS_JOBS = (
@@ -87,7 +87,7 @@ _TO_WAKE = union_all(
     )
 )
 _NEXT_QUEUE = listings.next_value(operations.c.queue, operations.c.due_at.is_not(None))
-# In the order of the index. With a limit and no order, PostgreSQL would try its luck in the table.
+# The order is the index's. With a limit and no order, PostgreSQL would scan the table.
 _DUE = (
     select(operations.c.due_at)
     .where(operations.c.queue == bindparam("queue"), operations.c.due_at <= bindparam("now"))
@@ -95,7 +95,7 @@ _DUE = (
 )
 _PUBLISHED = _DUE.where(operations.c.published_at.is_not(None))
 _UNPUBLISHED = _DUE.where(operations.c.published_at.is_(None))
-# Asked apart, so that neither walks past the retries that are not due yet.
+# The two kinds are queried apart, so that neither walks past retries that are not due yet.
 _HAS_DUE = select(
     func.coalesce(
         *(due.limit(literal_column("1")).scalar_subquery() for due in (_PUBLISHED, _UNPUBLISHED))
@@ -148,6 +148,7 @@ def count_living(tx: Transaction) -> int:
 
 
 def missing_among(tx: Transaction, rows: Sequence[SignsOfLife]) -> list[str]:
+    """Return those of the workers whose leases have ended, or whose lock has been freed."""
     freed = life_locks.freed(tx, [row.worker_id for row in rows if row.holds_lock])
     return [row.worker_id for row in rows if row.lease_ends_at <= tx.now or row.worker_id in freed]
 
@@ -195,7 +196,7 @@ def _recover(tx: Transaction, operation: Locked, worker: str, *, ran_alone: bool
             tx,
             operation,
             f"{DEATHS_TO_FAIL} workers in a row died while running this job, the last of them "
-            f"{worker}. It may crash them or use up their memory: read their logs, mend the "
+            f"{worker}. It may crash them or use up their memory: read their logs, fix the "
             "cause, then run `holdover retry`.",
         )
     return lost
@@ -252,7 +253,10 @@ def stranded(tx: Transaction, lines: Sequence[str]) -> list[str]:
 
 
 def set_aside(tx: Transaction, operation_ids: Sequence[str]) -> None:
-    """They stay due, and line up again when a worker takes them."""
+    """Take the operations out of their lines.
+
+    They stay due, and line up when a worker takes them.
+    """
     for operation in tx.lock(operation_ids, skip_locked=True):
         if operation.due_at is not None:
             tickets.give_up(tx, operation)
@@ -288,7 +292,7 @@ def unpublished(tx: Transaction, queue: str, length: int) -> list[str]:
 
 
 def sweeps_between_counts(length: int) -> int:
-    """`unpublished` counts a whole queue, so a long one is counted seldom.
+    """Return how many sweeps to skip, as `unpublished` is costly on a long queue.
 
     That costs no job much time: a full queue gets no new messages, and one that replaces a lost
     one has the whole queue ahead of it.
@@ -297,7 +301,10 @@ def sweeps_between_counts(length: int) -> int:
 
 
 def publish_again(tx: Transaction, operation_ids: Sequence[str]) -> bool:
-    """Whether limits held back so many that jobs with room may be waiting behind them."""
+    """Publish the operations that are still due.
+
+    Returns whether limits held back so many that jobs with room may be waiting behind them.
+    """
     for operation in (locked := tx.lock(operation_ids, skip_locked=True)):
         due = operation.due_at is not None and operation.due_at <= tx.now
         published_at = operation.published_at

@@ -28,7 +28,10 @@ def reach(
     end: datetime | timedelta | None,
     checkpoint_id: str,
 ) -> Ended | Awaited:
-    """What came of it, which never changes, or else what to park on."""
+    """Record that the graph has reached a wait.
+
+    Returns the wait's outcome, which never changes, or else what to park on.
+    """
     operation = tx.fence(lease)
     where: dict[str, Any] = {"operation_id": lease.operation_id, "key": wait.key}
     row = tx.execute(select(waits).filter_by(**where)).first()
@@ -56,7 +59,7 @@ def _outcome(tx: Transaction, operation: Locked, wait: Awaited, checkpoint_id: s
     if wait.kind == "child":
         if not awaited.have_ended(tx, wait.children):
             return None
-        # As their user sees them, since the graph may pass them on.
+        # The children are read as their user sees them, since the graph may pass them on.
         return Ended(to_json(views.named(tx, wait.children, operation.user or "")))
     if wait.kind == "signal" and (signal := awaited.next_signal(tx, operation, wait)):
         tx.update(

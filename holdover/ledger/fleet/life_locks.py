@@ -30,9 +30,9 @@ _held: set[int] = set()
 
 
 def _leave_locks_to_parent() -> None:
-    """A job's forked child would keep the lock after the worker's death."""
+    """Give up the locks in a forked child, which would hold them after the worker's death."""
     while _held:
-        # Replaced and not closed, as an object that the child inherited still owns the number.
+        # The descriptor is replaced and not closed, as an inherited object still owns its number.
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), _held.pop(), inheritable=False)
 
@@ -42,10 +42,10 @@ os.register_at_fork(after_in_child=_leave_locks_to_parent)
 
 class LifeLock(Protocol):
     def hold(self) -> bool:
-        """Take the lock unless it is held. False where such a lock cannot work."""
+        """Take the lock unless it is held already. Returns False where such a lock cannot work."""
 
     def watch(self, seconds: float) -> bool:
-        """Wait. True, and at once, if the lock is lost meanwhile."""
+        """Wait for this long, or return True as soon as the lock is lost."""
 
     def release(self) -> None: ...
 
@@ -57,7 +57,7 @@ def life_lock(database: Database, worker_id: str) -> LifeLock:
 
 
 def freed(tx: Transaction, worker_ids: Collection[str]) -> set[str]:
-    """Those of the workers whose lock nobody holds."""
+    """Return those of the workers whose lock nobody holds."""
     if not worker_ids:
         return set()
     if tx.connection.dialect.name == "sqlite":
@@ -68,7 +68,10 @@ def freed(tx: Transaction, worker_ids: Collection[str]) -> set[str]:
 
 
 def freed_means_dead(tx: Transaction) -> bool:
-    """A live worker keeps its file lock. It loses an advisory lock when a connection breaks."""
+    """Whether a freed lock proves death.
+
+    A live worker keeps its file lock, but loses an advisory lock when a connection breaks.
+    """
     return tx.connection.dialect.name == "sqlite"
 
 
@@ -86,7 +89,7 @@ class _FileLock:
         if self._file is None or not self._path.exists():
             self.release()
             self._path.parent.mkdir(exist_ok=True)
-            # It gets its name once it is locked, so that nobody ever finds it free.
+            # The file gets its name only once it is locked, so that nobody ever finds it free.
             draft = self._path.with_suffix(".new")
             self._file = draft.open("wb")
             _held.add(self._file.fileno())
@@ -155,9 +158,10 @@ def _lock_file(database_path: str | None, worker_id: str) -> Path:
 
 
 def _is_free(path: Path) -> bool:
-    """A file that is missing or unreadable proves nothing, and then the lease decides.
+    """Whether the lock file exists and is unlocked.
 
-    It may have been deleted, or lie in a folder that only another container sees.
+    A missing or unreadable file proves nothing, and the lease then decides. The file may have been
+    deleted, or lie in a folder that only another container sees.
     """
     try:
         with path.open("rb") as file:

@@ -34,7 +34,7 @@ class Outcome:
     word: str
     # A worker whose lease has ended may still renew it, until a sweep takes its jobs.
     is_final: bool = True
-    # These two are not for everybody's eyes.
+    # These two may be private, so not every viewer is shown them.
     message: str | None = None
     by: str | None = None
 
@@ -64,7 +64,10 @@ def running_tasks(tx: Transaction) -> list[RunningTask]:
 
 
 def of_tasks(tx: Transaction, operation_of: Mapping[str, str]) -> dict[str, Outcome]:
-    """By task ID. A task that has claimed nothing, or whose operation was pruned, is left out."""
+    """Return each Celery task's outcome by its ID.
+
+    A task that has claimed nothing, or whose operation was pruned, is left out.
+    """
     ids = sorted(set(operation_of.values()))
     found: dict[str, Outcome] = {}
     for start in range(0, len(ids), _IDS_PER_QUERY):
@@ -101,7 +104,7 @@ def _is_running(attempt: Row[*tuple[Any, ...]]) -> bool:
 
 
 def _endings(tx: Transaction, ids: Collection[str]) -> dict[tuple[str, int], Outcome]:
-    """By operation ID and token. An attempt's ending is the first that follows its claim."""
+    """Return each attempt's ending, the first after its claim, by operation ID and token."""
     history = (
         select(*events.c["operation_id", "kind", "data"])
         .where(events.c.operation_id.in_(ids), events.c.kind.in_([EventKind.CLAIMED, *_ENDINGS]))

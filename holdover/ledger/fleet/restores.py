@@ -11,7 +11,7 @@ from holdover.ledger.sql.transaction import Transaction
 
 @dataclass(frozen=True)
 class Restore:
-    # Random, as one backup can be restored twice.
+    # The ID is random, as one backup can be restored twice.
     restore_id: str
     at: datetime
     # The number of the newest operation that the backup held.

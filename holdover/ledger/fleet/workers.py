@@ -15,7 +15,7 @@ from holdover.ledger.sql.tables import operations, workers
 from holdover.ledger.sql.transaction import Lease, Transaction
 from holdover.records import Worker
 
-# A literal, because a bound parameter would keep the planner from the partial index.
+# The status is a literal, as a bound parameter would keep the planner from the partial index.
 IS_ALIVE = workers.c.status == literal_column("'alive'")
 _LEASED = select(*workers.c["worker_id", "holds_lock", "agents"]).where(
     IS_ALIVE, workers.c.lease_ends_at > bindparam("now")
@@ -26,7 +26,7 @@ _NOTICEABLE_WAIT = timedelta(seconds=0.5)
 
 @dataclass(frozen=True)
 class Identity:
-    """A worker is a new identity at every start, whatever its name."""
+    """One start of a worker. Every start is a new identity, whatever the worker's name."""
 
     name: str
     agents: frozenset[str]
@@ -70,7 +70,10 @@ def beat(tx: Transaction, worker: Identity, lease_seconds: float, holds_lock: bo
 
 
 def make_up_for_wait(tx: Transaction) -> None:
-    """On SQLite no heartbeat gets past a long write, so the write gives the leases that time."""
+    """Extend the leases by this write's duration.
+
+    On SQLite, no heartbeat gets past a long write.
+    """
     if tx.connection.dialect.name != "sqlite":
         return
     if (waited := datetime.now(UTC) - tx.now) < _NOTICEABLE_WAIT:
@@ -83,7 +86,11 @@ def make_up_for_wait(tx: Transaction) -> None:
 
 
 def stop(tx: Transaction, worker: Identity) -> None:
-    """One that leaves jobs behind stays among the living, where its neighbours will miss it."""
+    """Record a worker's exit.
+
+    One that leaves jobs behind stays `alive`, so that its neighbours find it missing and recover
+    them.
+    """
     tx.update(workers, worker_id=worker.worker_id, seen_at=tx.now, lease_ends_at=tx.now)
     tickets.give_up_for_worker(tx, worker.worker_id)
     held = select(operations.c.number).where(operations.c.worker_id == worker.worker_id)
@@ -102,7 +109,7 @@ def any_has(tx: Transaction, agent: str) -> bool:
 
 
 def agents_served(tx: Transaction) -> set[str]:
-    """Unlike `any_has`, it leaves out the dead whom no sweep has found yet."""
+    """Return the agents of live workers. Unlike `any_has`, it ignores the dead not yet swept."""
     return {agent for row in _living(tx) for agent in row.agents}
 
 
@@ -117,7 +124,7 @@ def _living(tx: Transaction) -> list[Row[*tuple[Any, ...]]]:
 
 
 def everyone(tx: Transaction) -> list[Worker]:
-    """The living, and those that ended within the last day, oldest first."""
+    """Return the live workers and those that ended within the last day, oldest first."""
     running = select(func.count()).where(operations.c.worker_id == workers.c.worker_id)
     found = select(workers, running.scalar_subquery().label("running"))
     rows = tx.execute(found.order_by(workers.c.started_at)).all()

@@ -13,8 +13,8 @@ from holdover.ledger.sql import listings, tables
 from holdover.ledger.sql.tables import operations
 from holdover.ledger.sql.transaction import Locked, Transaction
 
-# Is given each job that no longer waits in the line.
-GoOn = Callable[[Transaction, Locked], None]
+# It is called with each job that no longer waits in the line.
+OnLeaving = Callable[[Transaction, Locked], None]
 
 # PostgreSQL has room for only so many locks.
 LINES_AT_ONCE = 100
@@ -32,7 +32,7 @@ _WAITING = (
     .limit(bindparam("most"))
 )
 _NEXT_LINE = listings.next_value(_TICKET.line, _TICKET.rank > literal_column(str(ADMITTED)))
-# Looked up one by one: a join would leave the planner free to begin with all operations.
+# Operations are looked up one by one, as with a join the planner might begin with them all.
 _ADMITTED_AND_PASSED_ON = select(
     _TICKET.operation_id,
     select(operations.c.agent)
@@ -44,32 +44,38 @@ _ADMITTED_AND_PASSED_ON = select(
 ).where(_IN_LINE, _TICKET.rank == ADMITTED)
 
 
-def admit(tx: Transaction, lines: Sequence[str], go_on: GoOn) -> None:
-    """Needs a transaction of its own. It then waits for no lock but the lines', in one order."""
+def admit(tx: Transaction, lines: Sequence[str], on_leaving: OnLeaving) -> None:
+    """Admit the first in these lines, in a transaction of its own.
+
+    It then waits for no lock but the lines', which it takes in one order.
+    """
     if tx.connection.dialect.name == "postgresql":
         for line in sorted(lines):
             tx.execute(select(func.pg_advisory_xact_lock(_LOCK_CLASS, func.hashtext(line))))
     for line in sorted(lines):
         jobs, names = _first_in(tx, line, _room(tx, line))
         if any(tickets.is_out_of_order(tx, each) for each in jobs):
-            _line_up_anew(tx, line, go_on)
+            _line_up_anew(tx, line, on_leaving)
             continue
         for operation in jobs:
             names.append(tickets.name_of(operation, line))
             tx.change(operation, tickets=(operation.tickets or {}) | {line: True})
-            go_on(tx, operation)
+            on_leaving(tx, operation)
         if names:
             tx.execute(tables.tickets.update().where(_TICKET.name.in_(names)).values(rank=ADMITTED))
 
 
 def next_lines(tx: Transaction, after: str) -> tuple[list[str], str]:
-    """The next few lines in which somebody waits, and where to go on from."""
+    """Return the next few lines in which somebody waits, and the position to continue from."""
     found = list(islice(listings.distinct_values(tx, _NEXT_LINE, after), _LINES_PER_SWEEP))
     return found, found[-1] if len(found) == _LINES_PER_SWEEP else ""
 
 
 def with_room(tx: Transaction, lines: Sequence[str]) -> list[str]:
-    """That follows a crash between two transactions, a row that was locked, or a raised limit."""
+    """Return the lines that have room although somebody waits.
+
+    That follows a crash between two transactions, a locked row, or a raised limit.
+    """
     return [line for line in lines if lines_of(tx).knows(line) and _room(tx, line)]
 
 
@@ -80,19 +86,22 @@ def passed_on(tx: Transaction, lines: Sequence[str]) -> dict[str, str]:
 
 
 def _first_in(tx: Transaction, line: str, most: int) -> tuple[list[Locked], list[str]]:
-    """The jobs, which are locked, and the names of the calls' tickets."""
+    """Return the first in a line: the jobs, locked, and the names of the calls' tickets."""
     first = tx.execute(_WAITING, {"line": line, "most": most}).all()
     jobs = tx.lock([row.operation_id for row in first if row.operation_id], skip_locked=True)
     still_waiting = [each for each in jobs if (each.tickets or {}).get(line) is False]
     return still_waiting, [row.name for row in first if not row.operation_id]
 
 
-def _line_up_anew(tx: Transaction, line: str, go_on: GoOn) -> None:
-    """Many at a time, as all who joined before a limit was added are alike."""
+def _line_up_anew(tx: Transaction, line: str, on_leaving: OnLeaving) -> None:
+    """Have the jobs that skipped a newer limit's line queue again.
+
+    It takes many at once, as all who joined before that limit was added have the same fault.
+    """
     for operation in _first_in(tx, line, _TICKETS_AT_ONCE)[0]:
         if tickets.is_out_of_order(tx, operation):
             tickets.give_up(tx, operation)
-            go_on(tx, operation)
+            on_leaving(tx, operation)
 
 
 def _room(tx: Transaction, line: str) -> int:

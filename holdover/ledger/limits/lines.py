@@ -21,7 +21,7 @@ USER = "user "
 
 @dataclass(frozen=True)
 class Lines:
-    """As one process's config has them."""
+    """The limits, as one process's config has them."""
 
     per_user: int | None = None
     # For each agent and server, with None where it has no limit.
@@ -34,7 +34,10 @@ class Lines:
         return cls(config.max_running_per_user, agents | servers)
 
     def of_job(self, agent: str, user: str | None) -> list[str]:
-        """The user's comes first, so that nobody has more than their share of the agent's."""
+        """Return a job's lines.
+
+        The user's comes first, so that no user exceeds their share of the agent's.
+        """
         wanted = [_of_agent(agent)] if user is None else [USER + user, _of_agent(agent)]
         return [line for line in wanted if self.limit(line)]
 

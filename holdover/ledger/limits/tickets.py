@@ -18,7 +18,10 @@ def name_of(operation: Locked, line: str) -> str:
 
 
 def take(tx: Transaction, operation: Locked) -> bool:
-    """Whether every limit has admitted a due job. If not, it waits in line, and is not due."""
+    """Return whether every limit has admitted a due job.
+
+    If not, it waits in line and is not due.
+    """
     if is_out_of_order(tx, operation):
         give_up(tx, operation)
     held = operation.tickets or {}
@@ -37,9 +40,9 @@ def take(tx: Transaction, operation: Locked) -> bool:
 
 
 def is_out_of_order(tx: Transaction, operation: Locked) -> bool:
-    """Whether it has passed over a line, whose limit is newer than its tickets.
+    """Whether the job has skipped a line, because that limit is newer than its tickets.
 
-    It could then wait for a job that waits for it.
+    Such a job could wait for another job that waits for it.
     """
     if not (held := operation.tickets):
         return False
@@ -54,14 +57,14 @@ def give_up(tx: Transaction, operation: Locked) -> None:
 
 
 def take_for_call(tx: Transaction, lease: Lease, line: str, name: str) -> None:
-    """The ticket is the worker's, as a call in flight outlasts the cancelling of its job."""
+    """Put a call in line. The worker owns the ticket, as a call outlasts its job's cancelling."""
     worker_id = tx.fence(lease).worker_id
     tx.insert(tickets, on_conflict="ignore", line=line, name=name, rank=_BEGUN, worker_id=worker_id)
     tx.extension(Limits).changed_lines.add(line)
 
 
 def is_admitted(tx: Transaction, name: str) -> bool | None:
-    """None if the ticket is gone."""
+    """Whether a ticket has been admitted, or None if it is gone."""
     rank = tx.execute(select(tickets.c.rank).filter_by(name=name)).scalar()
     return None if rank is None else rank == ADMITTED
 

@@ -23,7 +23,7 @@ def contains(whole: Any, part: Any) -> bool:
 
 
 def equals(one: Any, other: Any) -> bool:
-    """In JSON, `true` is not 1."""
+    """Compare as JSON does, where `true` is not 1."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(equals(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
@@ -32,18 +32,27 @@ def equals(one: Any, other: Any) -> bool:
 
 
 def terms_of(metadata: Mapping[str, Any]) -> set[str]:
-    """They are stored, so the recipe must never change."""
+    """Return the index terms of the metadata.
+
+    They are stored, so their recipe must never change.
+    """
     return {term for key, value in metadata.items() for term, _ in _terms((key,), value)}
 
 
 def needed_for(part: Mapping[str, Any]) -> list[str]:
-    """Whatever contains `part` has these terms. They imply those of the objects around them."""
+    """Return the terms that any metadata containing `part` has.
+
+    Only the innermost are needed, as they imply those of the objects around them.
+    """
     found = (each for key, value in part.items() for each in _terms((key,), value))
     return list(dict.fromkeys(term for term, is_innermost in found if is_innermost))
 
 
 def is_decided_by_terms(part: Any) -> bool:
-    """Terms do not say in which of a list's objects or lists a value is."""
+    """Whether terms alone can prove a match.
+
+    They do not say which of a list's objects or lists holds a value.
+    """
     if isinstance(part, dict):
         return all(map(is_decided_by_terms, part.values()))
     return not isinstance(part, list) or not any(isinstance(each, dict | list) for each in part)
@@ -55,7 +64,7 @@ def count_values(value: dict[str, Any] | list[Any]) -> int:
 
 
 def _terms(path: Path, value: Any) -> Iterator[tuple[str, bool]]:
-    """Each with whether nothing is inside it."""
+    """Yield each term, and whether its value has nothing inside it."""
     if isinstance(value, dict):
         yield digest(path, {}), not value
         for key, each in value.items():

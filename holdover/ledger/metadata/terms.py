@@ -16,7 +16,7 @@ from holdover.ledger.sql.transaction import Transaction
 
 # Each value is a row of the index.
 MOST_VALUES = 10_000
-# In place of a user, for a row that every user finds. No user's name is empty.
+# This stands in place of a user for a row that every user finds. No user's name is empty.
 EVERYBODY = ""
 
 
@@ -47,7 +47,7 @@ class Index:
     def change(
         self, tx: Transaction, owner: str, old: Mapping[str, Any], new: Mapping[str, Any]
     ) -> None:
-        """The caller holds the row's lock."""
+        """Replace a row's terms. The caller holds the row's lock."""
         before, after = self.of_metadata(old), self._checked(new)
         self._delete(tx, owner, before - after)
         self._insert(tx, owner, after - before)

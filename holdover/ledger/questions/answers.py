@@ -26,7 +26,7 @@ def question_for(tx: Transaction, question_id: str, user: str | None) -> Questio
         raise _pruned(question_id, row.operation_id)
     question = asking.to_question(row)
     if not may_answer(question, row.user, user):
-        if user != row.user:  # That it exists is no business of a stranger's.
+        if user != row.user:  # Another user must not learn that the question exists.
             raise _no_such_question(question_id)
         raise Forbidden(f"{user!r} may not answer question {question_id}. {_who_may(question)}")
     return question
@@ -91,7 +91,7 @@ def store(
 
 
 def refuse_consent(question: Question) -> None:
-    """Only the OAuth callback answers it."""
+    """Refuse an answer to a `consent` question, which only the OAuth callback answers."""
     if question.request_type == "consent":
         raise Forbidden(
             f"Question {question.question_id} asks for consent, which takes no answer here. Only "

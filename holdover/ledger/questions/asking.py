@@ -68,7 +68,7 @@ def new_id() -> str:
 
 
 def who_may_answer(asked: Ask | Question, owner: str | None) -> set[str]:
-    """Apart from operators."""
+    """Return the users who may answer, besides operators."""
     if asked.approvers or asked.request_type == "reconcile":
         return {user for user in asked.approvers if user != owner}
     return set() if owner is None else {owner}
@@ -106,7 +106,7 @@ def withdraw(tx: Transaction, operation: Locked, keys: Sequence[str]) -> None:
 
 
 def void_declines(tx: Transaction, operation: Locked, call_id: str) -> None:
-    """The approvals that were declined for this call are asked for again, should it go on."""
+    """Close a call's declined approvals, so that they are asked again if the call continues."""
     declined = select(answers).where(
         answers.c.question_id == questions.c.question_id, answers.c.action == "decline"
     )
@@ -143,7 +143,7 @@ def answers_in_force(tx: Transaction, operation_id: str) -> dict[str, Answer]:
 
 
 def to_question(row: Row[*tuple[Any, ...]]) -> Question:
-    """`row` is one of `WITH_THEIR_OPERATIONS`."""
+    """Make a `Question` of a row of `WITH_THEIR_OPERATIONS`."""
     ask = Ask(**row.ask)
     return Question(
         question_id=row.question_id,

@@ -35,7 +35,7 @@ class Ask:
 
     @property
     def content_digest(self) -> str:
-        """The same where the same node shows the same, at whichever checkpoint."""
+        """A digest that is equal whenever the same node asks the same thing, at any checkpoint."""
         nodes = [part.partition(":")[0] for part in self.task.split("|") if ":" in part]
         return digest(nodes, vars(self) | dict.fromkeys(("key", "call_id", "task")))
 
@@ -53,5 +53,5 @@ class Answer:
 
 
 def reconcile_key(call_id: str, round_number: int) -> str:
-    """Each round in doubt has its own question, so one `retry` permits one send."""
+    """Return a round's key. Each round has its own question, so one `retry` permits one send."""
     return f"{call_id}/reconcile/{round_number}"

@@ -24,7 +24,10 @@ class Closure:
 
 
 def closure_of(tx: Transaction, question_id: str) -> Closure | None:
-    """None while the question is open. It must exist, and the caller must be allowed to see it."""
+    """Return how a question was closed, or None while it is open.
+
+    The question must exist, and the caller must be allowed to see it.
+    """
     row = tx.execute(select(questions).filter_by(question_id=question_id)).one()
     if row.status == "open":
         return None

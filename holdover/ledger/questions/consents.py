@@ -15,7 +15,10 @@ from holdover.ledger.sql.transaction import Lease, Transaction
 
 
 def ask_for(server: str, scopes: Sequence[str] = ()) -> Ask:
-    """`scopes` are those that the server wants beyond what the user has granted."""
+    """Return a consent question.
+
+    `scopes` are those that the server wants beyond the granted ones.
+    """
     message = f"Allow access to {server} in your name?"
     if scopes:
         message = f"Allow more access to {server} in your name ({', '.join(scopes)})?"
@@ -46,12 +49,15 @@ def wanted_by(
 
 
 def note(tx: Transaction, user: str, server: str) -> None:
-    """Commit this before `answer_all`: a job that parks meanwhile is then seen by one of them."""
+    """Record a consent.
+
+    Commit this before `answer_all`, so that a job which parks meanwhile is seen by one of the two.
+    """
     tx.insert(consents, on_conflict="replace", user=user, server=server, given_at=tx.now)
 
 
 def answer_all(tx: Transaction, user: str, server: str, by: str) -> int:
-    """Returns how many operations were waiting for this consent."""
+    """Answer the user's consent questions for a server, and return how many operations waited."""
     waiting = {row.operation_id for row in _open(tx, user, server)}
     locked = {operation.operation_id: operation for operation in tx.lock(waiting)}
     for row in _open(tx, user, server):  # Some may have closed before they were locked.
@@ -63,7 +69,7 @@ def answer_all(tx: Transaction, user: str, server: str, by: str) -> int:
 
 
 def _open(tx: Transaction, user: str | None, server: str) -> list[Row[*tuple[Any, ...]]]:
-    # Looked up one by one: a join would leave the planner free to begin with all questions.
+    # Questions are looked up one by one, as with a join the planner might begin with them all.
     its = select(tables.questions).where(tables.questions.c.question_id == inboxes.c.question_id)
     request_type = its.with_only_columns(tables.questions.c.request_type).scalar_subquery()
     mine = select(inboxes.c.question_id).where(inboxes.c.user == user, request_type == "consent")

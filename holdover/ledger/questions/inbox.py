@@ -22,13 +22,13 @@ from holdover.records import Question
 MOST_SEARCHED = 10_000
 _MOST_PREFILTERS = 10
 _ORDER = ("asked_at", "number", "question_id")
-# Stored JSON spells these as they are, and every database knows their cases.
+# Stored JSON does not escape these characters, and every database can ignore their case.
 _PLAIN = re.compile(r"[a-z0-9_.:@-]+")
 
 
 @dataclass(frozen=True)
 class Filters:
-    """An empty one lets everything through. `owner` is the operation's user."""
+    """An inbox's filters. An empty one passes everything, and `owner` is the operation's user."""
 
     words: str = ""
     request_type: str = ""
@@ -56,7 +56,7 @@ class Listed:
 
 
 def page(tx: Transaction, user: str | None, filters: Filters, after: str | None, size: int) -> Page:
-    """Oldest first. Past the last question, it is the last page."""
+    """Return a page of questions, oldest first. A position past the end gives the last page."""
     found = _passing(tx, user, filters)
     order = (questions if user is None else inboxes).c[_ORDER]
     total, skipped, behind = _count(tx, found), 0, list[str]()
@@ -75,7 +75,7 @@ def page(tx: Transaction, user: str | None, filters: Filters, after: str | None,
 
 
 def listed(tx: Transaction, question_ids: Sequence[str]) -> list[Listed]:
-    """Oldest first. The caller must be allowed to see them."""
+    """Return these questions, oldest first. The caller must be allowed to see them."""
     found = WITH_THEIR_OPERATIONS.where(bulk.among(tx, questions.c.question_id, question_ids))
     return [
         Listed(
@@ -120,7 +120,10 @@ def _passing(tx: Transaction, user: str | None, filters: Filters) -> Select[*tup
 
 
 def _holding(tx: Transaction, found: Select[*tuple[Any, ...]], words: list[str]) -> list[str]:
-    """SQL narrows them down. It cannot decide, as stored JSON has escapes, keys and schemas."""
+    """Return the questions that contain all the words.
+
+    SQL only narrows them down, as stored JSON also has escapes, keys and schemas.
+    """
     names = [
         questions.c.question_id,
         questions.c.operation_id,
@@ -159,7 +162,10 @@ def _count(tx: Transaction, found: Select[*tuple[Any, ...]]) -> int:
 
 
 def _position_of(tx: Transaction, question_id: str | None, user: str | None) -> tuple[Any, ...]:
-    """Empty for a question that is gone or someone else's, so an old link shows the first page."""
+    """Return a question's place in the order.
+
+    It is empty for one that is gone or someone else's, so an old link shows the first page.
+    """
     if question_id is None:
         return ()
     try:

@@ -40,7 +40,10 @@ def require_room(tx: Transaction, limit: BacklogLimit, new: int) -> None:
 
 
 def enforce(tx: Transaction, limit: BacklogLimit | None) -> None:
-    """The last step of a transaction that has queued jobs. Its lock then causes no deadlock."""
+    """Refuse a transaction whose jobs exceed the limit.
+
+    Call it last, so that its lock causes no deadlock.
+    """
     if limit is None:
         return
     if tx.connection.dialect.name == "postgresql":

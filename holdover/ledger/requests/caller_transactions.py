@@ -35,7 +35,7 @@ class Request:
 
 
 def ledger_identity(tx: Transaction) -> LedgerIdentity:
-    """Equal for two connections only if they reach the same ledger."""
+    """Return a value that is equal for two connections only if they reach the same ledger."""
     return _ledger_identity(tx.connection)
 
 
@@ -58,7 +58,7 @@ def signalling(
 
 
 def run(caller: Any, ledger: LedgerIdentity, request: Request) -> Operation:
-    """A refusal undoes only this request. The caller's transaction goes on."""
+    """Write a request in the caller's transaction. A refusal undoes only this request."""
     work = partial(_run, ledger=ledger, request=request)
     if driver_connections.is_sync(caller):
         return driver_connections.run(caller, work)
@@ -87,7 +87,7 @@ def _run(connection: Connection, ledger: LedgerIdentity, request: Request) -> Op
     tx = _join(connection, request)
     with connection.begin_nested():
         request.write(tx)
-        # Nothing may be published before the commit, which only sweepers get to see.
+        # Nothing may be published before the caller commits, so a sweeper publishes these later.
         if unsent := [message.operation_id for message in tx.messages]:
             chosen = operations.update().where(operations.c.operation_id.in_(unsent))
             tx.execute(chosen.values(published_at=None))
@@ -97,7 +97,7 @@ def _run(connection: Connection, ledger: LedgerIdentity, request: Request) -> Op
 def _connection_of(caller: Any) -> Connection:
     if isinstance(caller, Connection):
         return caller
-    from sqlalchemy.orm import Session, scoped_session  # Slow to load.
+    from sqlalchemy.orm import Session, scoped_session  # The ORM is slow to load.
 
     if isinstance(caller, Session | scoped_session):
         return caller.connection()
@@ -134,7 +134,7 @@ def _join(connection: Connection, request: Request) -> Transaction:
     now, isolation = connection.execute(asked).one()
     if request.reads_thread and isolation in ("repeatable read", "serializable"):
         raise InvalidInput(
-            f"A {isolation.upper()} transaction cannot see what is on the thread by now. "
+            f"A {isolation.upper()} transaction cannot see the thread's latest jobs. "
             "Submit a job that has a thread at READ COMMITTED."
         )
     return Transaction(connection, now.astimezone(UTC))

@@ -37,8 +37,8 @@ def retry(
         )
     if operation.pruned_at:
         raise Conflict(
-            f"Operation {operation_id!r} was pruned, so nothing is left to go on from, and a retry "
-            "would repeat its calls. To run the job anew, submit it under another ID."
+            f"Operation {operation_id!r} was pruned, so nothing is left to continue from, and a "
+            "retry would repeat its calls. To run the job anew, submit it under another ID."
         )
     forking.check_retry(tx, operation)
     if operation.thread is not None:
@@ -94,7 +94,8 @@ def _hold_successors(tx: Transaction, operation: Locked, thread: str) -> None:
     for successor in tx.lock(tx.execute(later.order_by(operations.c.number).limit(1)).scalars()):
         if successor.token:
             raise Conflict(
-                f"Operation {operation.operation_id!r} cannot be retried: its thread has gone on "
-                f"with {successor.operation_id!r}. Submit the job again under another ID."
+                f"Operation {operation.operation_id!r} cannot be retried: "
+                f"{successor.operation_id!r} has since started on its thread. Submit the job "
+                "again under another ID."
             )
         lifecycle.hold_back(tx, successor)

@@ -88,7 +88,7 @@ class _Lent:
         return getattr(self._connection, name)
 
     def _leave_to_the_owner(self, *_: Any, **__: Any) -> None:
-        """SQLAlchemy sets up and ends what it takes to be its own connection."""
+        """Do nothing, where SQLAlchemy would set up or end a connection of its own."""
 
     commit = rollback = close = add_notice_handler = create_function = _leave_to_the_owner
 
@@ -111,12 +111,15 @@ class _Psycopg(_Lent):
 
     @property
     def autocommit(self) -> bool:
-        """Within `transaction()`, such a connection has one all the same."""
+        """Whether there is no transaction.
+
+        Inside `transaction()`, an autocommit connection has one.
+        """
         is_idle = self._connection.info.transaction_status.name == "IDLE"
         return bool(self._connection.autocommit and is_idle)
 
     def cursor(self) -> Any:
-        """A plain one, whatever kinds of cursors, rows and times the owner has chosen."""
+        """Return a plain cursor, whatever kinds of cursors, rows and times the owner has chosen."""
         import psycopg
         from psycopg.rows import tuple_row
         from psycopg.types.datetime import TimestamptzLoader

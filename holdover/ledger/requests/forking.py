@@ -28,7 +28,7 @@ from holdover.records import OPERATOR, EventKind, Status
 
 @dataclass(frozen=True)
 class Forking:
-    """What is None is as in the old operation."""
+    """A request for a fork. A field that is None is taken from the old operation."""
 
     old_id: str
     new_id: str
@@ -47,13 +47,13 @@ def fork(
     by: str | None = None,
     limit: BacklogLimit | None = None,
 ) -> None:
-    """The same fork again, under the same ID, changes nothing."""
+    """Fork an operation. The same fork again, under the same ID, changes nothing."""
     old, first_number = _lock_old(tx, wanted.old_id, user)
-    # Operations before their thread, as a worker that ends one locks them.
+    # Operations are locked before their thread, as a worker does, to avoid a deadlock.
     lock_from(tx, old, first_number)
     if old.thread is not None:
         lifecycle.lock_thread(tx, old.thread)
-    # Only now is the list whole, and no checkpoint of theirs can be added.
+    # Only under the thread's lock is the list complete, and safe from new checkpoints.
     affected = lock_from(tx, old, first_number)
     fingerprint = digest(
         "fork", wanted.old_id, wanted.step, wanted.input, wanted.context, wanted.fresh_reads
@@ -103,7 +103,7 @@ def begin(
     user: str | None,
     by: str | None,
 ) -> None:
-    """Make a fork of an operation that has been submitted, and end those that it leaves behind."""
+    """Turn a submitted operation into a fork, and end the operations that it abandons."""
     old, new = tx.operation(made.forked_from), tx.operation(made.operation_id)
     tx.insert(forks, **vars(made))
     kept = {node.checkpoint_id for node in tree.back_from(to_before and to_before.parent_id)}
@@ -116,7 +116,7 @@ def begin(
         if not each.status.finished:
             data = {"user": user, "by": by, "replaced_by": new.operation_id}
             lifecycle.move(tx, each, Status.CANCELLED, EventKind.CANCELLED, **data)
-        else:  # The fork lets those go on that its own steps have started.
+        else:  # The fork later continues the children that its kept steps have started.
             lifecycle.cancel_descendants(tx, each)
 
 
@@ -130,7 +130,7 @@ def context_of(tx: Transaction, operation_id: str) -> dict[str, Any]:
 
 
 def replacing(tx: Transaction, numbers: Sequence[int]) -> dict[int, str]:
-    """For those of these operations that a fork has gone on from or past, the newest such fork."""
+    """Return the newest fork that has replaced each of these operations, where there is one."""
     the_fork = operations.alias("the_fork")
     found = select(operations.c.number, forks.c.operation_id).where(
         operations.c.number.in_(numbers),
@@ -156,7 +156,10 @@ def check_retry(tx: Transaction, operation: Locked) -> None:
 
 
 def _lock_old(tx: Transaction, operation_id: str, user: str | None) -> tuple[Locked, int]:
-    """With the number of the operation that it goes back to, which is locked before it."""
+    """Lock the operation to fork, after the first operation that it reaches back to.
+
+    Returns the former, and the number of the latter.
+    """
     found = select(operations.c.user, operations.c.number, forks.c.reaches_back_to).outerjoin(forks)
     row = tx.execute(found.where(operations.c.operation_id == operation_id)).first()
     if row is None or user not in (None, row.user):
@@ -183,7 +186,7 @@ def refuse_if_pruned(operation: Locked, affected: list[Locked], done: str) -> No
 
 
 def _start_of(tree: Tree, source: Locked, step: int) -> Node | None:
-    """None for an operation that has stored nothing, and is forked from its start."""
+    """Return the checkpoint at which a step began, or None if the operation has stored none."""
     steps = tree.steps_of(source.operation_id)
     last = max(steps, default=0) - (source.status is Status.COMPLETED)
     if step > max(last, 0):
@@ -201,7 +204,7 @@ def _first_after(tree: Tree, later: list[Locked]) -> Node | None:
 
 
 def _turn_back(tx: Transaction, tree: Tree, made: Fork, to_before: Node | None) -> None:
-    """Put the graph, and each subgraph that keeps state of its own, where it stood then."""
+    """Put the graph, and each subgraph that keeps state, where it stood before `to_before`."""
     if to_before is None:
         return
     then = tree.heads(to_before.number)

@@ -28,7 +28,7 @@ class Report:
 
 
 def after_restore(tx: Transaction, resubmits_for: timedelta | None = None) -> Report:
-    """One row marks all the operations there are. Each learns of it when it is claimed."""
+    """Record a restore. One row marks every operation, and each learns of it when it is claimed."""
     earlier = restores.latest(tx)
     if earlier:
         _refuse_beside_workers(tx, earlier)
@@ -45,19 +45,20 @@ def after_restore(tx: Transaction, resubmits_for: timedelta | None = None) -> Re
         resubmits_until=resubmits_until,
     )
     tx.execute(schedules.update().values(since=tx.now))
-    identities.end_sessions(tx, None)  # Some have been logged out, and some links used, since.
+    # The backup may hold sessions that have since ended, and links that have been used.
+    identities.end_sessions(tx, None)
     unfinished = select(func.count()).select_from(operations).where(lifecycle.IS_UNFINISHED)
     count = tx.execute(unfinished).scalar_one()
     return Report(tx.now, last_change, count, requeued, resubmits_until)
 
 
 def _refuse_beside_workers(tx: Transaction, earlier: restores.Restore) -> None:
-    """Living workers began after the last run, so this is most likely that run again."""
+    """Refuse if workers have started since the last restore, as this is most likely a repeat."""
     if alive := [each.name for each in workers.everyone(tx) if each.status == "alive"]:
         raise Conflict(
-            f"This was done at {earlier.at:%Y-%m-%d %H:%M:%S} UTC, and workers have started since, "
-            f"such as {alive[0]}. Nothing was changed. If the database has been restored once "
-            "more, stop the workers at once, and run this again."
+            f"A restore was recorded at {earlier.at:%Y-%m-%d %H:%M:%S} UTC, and workers have "
+            f"started since, such as {alive[0]}. Nothing was changed. If the database has been "
+            "restored once more, stop the workers at once, and run this again."
         )
 
 
@@ -69,7 +70,7 @@ def _shut_out_workers(tx: Transaction) -> None:
 
 
 def _requeue_running(tx: Transaction) -> int:
-    """Unlike a sweep, it counts no death against the jobs."""
+    """Queue the running jobs again. Unlike a sweep, this counts no death against them."""
     leased = select(operations.c.operation_id).where(operations.c.worker_id.is_not(None))
     locked = tx.lock(tx.execute(leased).scalars())
     running = [each for each in locked if each.status is Status.RUNNING]

@@ -54,13 +54,17 @@ def advance(tx: Transaction, name: str, schedule: ScheduleConfig) -> str | Holdo
     )
     try:
         submissions.count_new(tx, [job])
-    except (Conflict, Forbidden) as refusal:  # It would be refused for ever, so the tick is spent.
+    except (Conflict, Forbidden) as refusal:
+        # The job would be refused every time, so the tick counts as done.
         return refusal
     return job.operation_id if submissions.submit(tx, [job]) else None
 
 
 def _free_id(tx: Transaction, wanted: str) -> str:
-    """A job from before the schedule may have the ID. `last_tick` is what keeps a tick single."""
+    """Return an unused ID for a tick, as an older job may have the usual one.
+
+    `last_tick`, and not the ID, keeps a tick from running twice.
+    """
     taken = select(operations.c.number).where(operations.c.operation_id == wanted)
     return f"{wanted}:{uuid.uuid4().hex[:8]}" if tx.execute(taken).first() else wanted
 

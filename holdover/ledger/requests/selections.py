@@ -29,14 +29,14 @@ def apply(
     by: str | None,
     limit: BacklogLimit | None,
 ) -> dict[str, str]:
-    """In the order given. Returns why each one that stays as it is was refused."""
+    """Cancel or retry the operations in order, and return the reason for each refusal."""
     found = select(*operations.c["number", "operation_id"]).where(operations.c.number.in_(numbers))
     names = {row.number: row.operation_id for row in tx.execute(found)}
     control, refusals = controls.cancel if action == "cancel" else controls.retry, {}
     for operation in tx.lock(names[number] for number in numbers):
         try:
             control(tx, operation.operation_id, user, by)
-        except Conflict as refusal:  # It comes before any change.
+        except Conflict as refusal:  # A refusal is raised before anything is changed.
             refusals[operation.operation_id] = str(refusal)
     backlog.enforce(tx, limit if action == "retry" else None)
     return refusals

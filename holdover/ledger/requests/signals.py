@@ -25,7 +25,7 @@ def send(
     user: str | None,
     by: str | None = None,
 ) -> None:
-    """A key that the operation has had before changes nothing."""
+    """Store a signal. One with a key that the operation has had before changes nothing."""
     operation = tx.operation(operation_id)
     if user not in (None, operation.user):
         raise no_such_operation(operation_id)
@@ -61,7 +61,7 @@ def replay(
     rows = tx.execute(found.order_by(signals.c.sent_at, signals.c.number)).all()
     taken = {row.key: row.taken_in for row in rows if row.taken_in in kept_steps}
     again = {row.key: row for row in rows}
-    # Below the numbers of its own, which are those of their events.
+    # The copies get negative numbers, so that they come before the fork's own signals.
     for number, row in enumerate(again.values(), -len(again)):
         copy: dict[str, Any] = row._asdict() | {
             "operation_id": fork_id,

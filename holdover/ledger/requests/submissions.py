@@ -44,7 +44,10 @@ _Owners = dict[str, _Owner]
 
 @dataclass(frozen=True)
 class Timing:
-    """A span counts from the submit, or for the deadline from a later start."""
+    """A job's start and deadline.
+
+    A span counts from the submit, or for the deadline from a later start.
+    """
 
     start: datetime | timedelta | None
     deadline: datetime | timedelta | None
@@ -66,16 +69,16 @@ class Submission:
     user: str | None = None
     thread: str | None = None
     context: dict[str, Any] | None = None
-    # No part of the fingerprint: a span means another time whenever it is submitted again.
+    # The timing is no part of the fingerprint, as a span means another time at each submit.
     timing: Timing | None = None
-    # Nor is this. The operation stays in the trace of its first submit.
+    # Nor is the trace. The operation stays in the trace of its first submit.
     traceparent: str | None = None
-    # Nor are these, which also stay as they were first submitted.
+    # Nor are the labels and `stream`, which also stay as they were first submitted.
     labels: Labels | None = None
     stream: bool = False
     # Who submits it, if that is known: the holder of a key or a login, or the operator.
     by: str | None = None
-    # A fork has these. It shares the old operation's checkpoints, and is no mere repeat of its job.
+    # A fork sets these two. It shares the old operation's checkpoints, but not its fingerprint.
     thread_id: str | None = None
     own_fingerprint: str | None = None
     # A job of the Agent Server's API has these. That API decides who may use a thread.
@@ -110,7 +113,10 @@ def submit(
 
 
 def append(tx: Transaction, job: Submission, *, is_first: bool) -> Locked:
-    """Queue a job under a new ID, on a thread that the caller has locked and lets it use."""
+    """Queue a job under a new ID.
+
+    The caller has locked its thread, and checked who may use that.
+    """
     if tx.execute(_IS_PRUNED, {"thread": job.thread}).first():
         raise _pruned(str(job.thread))
     if not _insert_operations(tx, [job], set() if is_first else {str(job.thread)}):
@@ -121,7 +127,10 @@ def append(tx: Transaction, job: Submission, *, is_first: bool) -> Locked:
 
 
 def put_last(tx: Transaction, operation: Locked) -> None:
-    """Give an operation the next number. It has no labels, and no fork or restore counts on it."""
+    """Give an operation the next number.
+
+    It must have no labels, and no fork or restore may refer to its number.
+    """
     following: Any = select(func.max(operations.c.number) + 1).scalar_subquery().correlate(None)
     if tx.connection.dialect.name == "postgresql":
         following = text("DEFAULT")
@@ -147,7 +156,7 @@ def count_new(
 
 
 def exists(tx: Transaction, operation_id: str, user: str | None, fingerprint: str) -> bool:
-    """Refuses an ID that another job has."""
+    """Whether this job has been submitted. Raises if another job has its ID."""
     found = select(operations.c.user, operations.c.digest).filter_by(operation_id=operation_id)
     if row := tx.execute(found).first():
         _check_same(operation_id, (user, fingerprint), (row.user, row.digest))
@@ -163,11 +172,11 @@ def replace(tx: Transaction, job: Submission, limit: BacklogLimit | None = None)
         lifecycle.IS_UNFINISHED,
         operations.c.operation_id != job.operation_id,
     )
-    # Operations before their thread, as a worker that ends one locks them.
+    # Operations are locked before their thread, as a worker does, to avoid a deadlock.
     tx.lock(tx.execute(others).scalars())
     if not submit(tx, [job]):
         return
-    # Only under the thread's lock is the list whole.
+    # The list is complete only under the thread's lock.
     unfinished = tx.lock(tx.execute(others.order_by(operations.c.number)).scalars())
     lifecycle.cancel_each(tx, unfinished, user=job.user, replaced_by=job.operation_id)
     backlog.enforce(tx, limit)
@@ -225,7 +234,7 @@ def _check_all(start: int, jobs: Sequence[Submission], known: _Owners, owners: _
 def _refuse_pruned_threads(
     tx: Transaction, start: int, jobs: Sequence[Submission], known: _Owners
 ) -> None:
-    """The agent would answer as if nothing had been said."""
+    """Refuse jobs on pruned threads, where the agent would answer as if nothing had been said."""
     names = {job.thread for job in jobs if job.thread and job.operation_id not in known}
     if not names:
         return
@@ -293,7 +302,7 @@ def _insert_operations(
 ) -> list[str]:
     columns = ["operation_id", "agent", "user", "thread", "thread_id", "digest", "open_runs"]
     rows, due = [], []
-    # These need more than a message, and are made due one by one.
+    # Jobs with a timing or a limit need more than a message, and are made due one by one.
     particular: dict[str, tuple[Timing | None, bool]] = {}
     for job in jobs:
         thread_id = job.thread or job.thread_id or str(uuid.uuid4())
@@ -319,7 +328,7 @@ def _insert_operations(
         "created_at": tx.now,
         "updated_at": tx.now,
     }
-    # Most submits are alike throughout, and need no second statement.
+    # In most submits every job is due and published, which needs no second statement.
     marks = {"due_at": due, "published_at": published}
     alike = {name: tx.now for name, marked in marks.items() if len(marked) == len(rows)}
     created = bulk.insert_new(tx, operations, columns, rows, shared | alike)

@@ -14,13 +14,16 @@ _AT_ONCE = 50
 
 
 def has_a_cron(thread: Any) -> ColumnElement[bool]:
-    """`thread` is a name in the ledger, or a column of them."""
+    """Return SQL for whether a thread has a cron.
+
+    `thread` is a ledger name, or a column of them.
+    """
     its = api_threads.alias("its")
     return exists().where(its.c.thread == thread, crons.c.thread_id == its.c.thread_id)
 
 
 def close(tx: Transaction, thread: str, check_at: datetime | None = None) -> None:
-    """The thread takes no more operations, and its ID is free. The caller holds its lock."""
+    """Close a thread to new operations, and free its ID. The caller holds its lock."""
     tx.insert(pruned_threads, on_conflict="ignore", thread=thread)
     its = select(*api_threads.c["thread_id", "metadata"], threads.c.user).join(threads)
     locking = its.where(api_threads.c.thread == thread).with_for_update(of=api_threads)
@@ -39,7 +42,10 @@ def delete_crons(tx: Transaction, which: ColumnElement[bool]) -> None:
 
 
 def close_unused(tx: Transaction, changed_before: datetime) -> int:
-    """Some of the old ones on which nothing ever ran. The others go with their last operation."""
+    """Close a batch of old threads on which nothing ever ran.
+
+    Other threads are closed with their last operation.
+    """
     is_unused = (
         ~exists().where(operations.c.thread == api_threads.c.thread),
         ~has_a_cron(api_threads.c.thread),

@@ -37,7 +37,10 @@ ROWS_PER_BATCH = 1000
 
 
 def erase_records(tx: Transaction, pruned: Sequence[Locked]) -> None:
-    """All but the checkpoints. One event takes the history's place, and ends whoever follows it."""
+    """Delete everything but the checkpoints.
+
+    One event replaces the history, and ends any stream that follows it.
+    """
     if not (names := [operation.operation_id for operation in pruned]):
         return
     erase_calls(tx, pruned)
@@ -67,7 +70,10 @@ def erase_records(tx: Transaction, pruned: Sequence[Locked]) -> None:
 
 
 def erase_calls(tx: Transaction, pruned: Sequence[Locked]) -> None:
-    """One of a deleted thread may be marked for calls of unknown outcome. Those stay."""
+    """Delete the operations' calls.
+
+    A deleted thread's operation keeps its calls of unknown outcome, if it is marked for them.
+    """
     names = [operation.operation_id for operation in pruned]
     theirs = select(calls.c.call_id).where(bulk.among(tx, calls.c.operation_id, names))
     keys = set(tx.execute(theirs).scalars())
@@ -78,7 +84,7 @@ def erase_calls(tx: Transaction, pruned: Sequence[Locked]) -> None:
 
 
 def erase_checkpoints(tx: Transaction) -> bool:
-    """Some of those that pruned operations have left. False if there were none."""
+    """Delete a batch of the checkpoints of pruned operations. Returns False if there were none."""
     if not (ended := holds.take(tx, Hold.CHECKPOINTS)):
         return False
     if not erase_state(tx, {operation.thread_id for operation in ended}):
@@ -88,14 +94,17 @@ def erase_checkpoints(tx: Transaction) -> bool:
 
 
 def erase_state(tx: Transaction, thread_ids: set[str]) -> bool:
-    """Some of what is filed under these names. True if there may be more."""
+    """Delete a batch of what is stored under these thread IDs.
+
+    Returns whether there may be more.
+    """
     unshared = thread_ids - _shared_with_unpruned(tx, thread_ids)
     tables = (task_writes, checkpoints, pieces, leaked_secrets)
     return max(_erase_some(tx, table, unshared) for table in tables) >= ROWS_PER_BATCH
 
 
 def _shared_with_unpruned(tx: Transaction, thread_ids: Collection[str]) -> set[str]:
-    """An operation and its forks share checkpoints, which go with the last of them."""
+    """Return the thread IDs whose checkpoints an unpruned fork, or its source, still shares."""
     unpruned = exists().where(
         operations.c.operation_id.in_([forks.c.operation_id, forks.c.source_id]),
         operations.c.thread_id == forks.c.thread_id,  # The source of a copy is on another thread.

@@ -15,12 +15,15 @@ _AT_ONCE = 50
 
 
 def take(tx: Transaction, hold: Hold) -> list[Locked]:
-    """Lock some of the operations that wait for this, passing over those that others have."""
+    """Lock a batch of the operations that have this mark, skipping locked ones."""
     return _lock(tx, hold, true(), skip_locked=True)
 
 
 def clear(tx: Transaction, hold: Hold, which: ColumnElement[bool]) -> list[Locked]:
-    """Clear some of these marks, and say whose. It waits, or a mark might stay for good."""
+    """Clear a batch of marks, and return their operations.
+
+    It waits for locks, as a skipped mark might stay for good.
+    """
     found = _lock(tx, hold, which, skip_locked=False)
     for operation in found:
         release(tx, operation, hold)

@@ -24,7 +24,10 @@ def rules_for(
 
 
 def prune(database: Database, rules: Rules) -> Iterator[int]:
-    """Gives how many operations each step has pruned. The caller may stop after any."""
+    """Prune in steps, yielding how many operations each has pruned.
+
+    The caller may stop after any.
+    """
     for tidy in (
         outbox.drop_abandoned,
         lambda tx: pruning.reconsider(tx, rules),
@@ -49,7 +52,10 @@ def prune(database: Database, rules: Rules) -> Iterator[int]:
 
 
 def gently(database: Database, work: Callable[..., T], *args: Any) -> T:
-    """Rests as long as it has worked. SQLite's writers do not queue, and need a gap to get in."""
+    """Run a write, and then rest as long as it took.
+
+    SQLite's writers do not queue, and need a gap to get in.
+    """
     started = time.monotonic()
     if value := database.write(work, *args):
         time.sleep(min(time.monotonic() - started, 1))

@@ -24,7 +24,7 @@ Position = tuple[datetime, int]
 
 _WAITS_FOR = operations.c.pruning_waits_for
 _THE_PARENT = operations.alias("the_parent")
-# A family goes from the top down. A parent's retry or fork needs its children's results and calls.
+# A family is pruned from the top down, as a parent's retry or fork needs its children's calls.
 _HAS_A_PARENT = exists().where(
     _THE_PARENT.c.operation_id == operations.c.parent, _THE_PARENT.c.pruned_at.is_(None)
 )
@@ -32,7 +32,10 @@ _THE_FORK = operations.alias("the_fork")
 
 
 def _a_fork_needs_it(changed_before: datetime | None) -> ColumnElement[bool]:
-    """A fork that never ran, such as an edit of the state, hands what it knows to the next run."""
+    """Return SQL for whether a fork still needs an operation's calls.
+
+    So does a recent fork that never ran, such as an edit, as it hands those calls to the next run.
+    """
     is_at_work: ColumnElement[bool] = _THE_FORK.c.status.in_(UNFINISHED)
     if changed_before is not None:
         is_at_work |= (_THE_FORK.c.token == 0) & (_THE_FORK.c.updated_at >= changed_before)
@@ -63,7 +66,7 @@ def ago(tx: Transaction, span: timedelta) -> datetime:
 
 
 def reconsider(tx: Transaction, rules: Rules) -> int:
-    """Clear some of the marks that these rules do not bear out. Returns how many."""
+    """Clear a batch of the marks that no longer apply under these rules, and return how many."""
     thread = operations.c.thread
     is_unused = thread.not_in(rules.scheduled_threads) & ~api_threads.has_a_cron(thread)
     cleared = holds.clear(tx, Hold.SCHEDULE, is_unused)
@@ -72,14 +75,14 @@ def reconsider(tx: Transaction, rules: Rules) -> int:
     if rules.with_unknown_calls:
         is_old = operations.c.updated_at < rules.changed_before
         doubted = holds.clear(tx, Hold.UNKNOWN_CALLS, is_old)
-        # Of a deleted thread's operations, only those calls are left.
+        # A deleted thread's operations have nothing left but their calls of unknown outcome.
         erasing.erase_calls(tx, [each for each in doubted if each.pruned_at])
         cleared += doubted
     return len(cleared)
 
 
 def prune_next(tx: Transaction, rules: Rules, after: Position | None) -> Batch | None:
-    """Prune or mark the oldest few. It passes over an operation or a thread that is locked."""
+    """Prune or mark a batch of the oldest operations, skipping locked operations and threads."""
     if not (names := _lock_oldest(tx, rules, after)):
         return None
     batch = tx.lock(names)
@@ -116,7 +119,7 @@ def needed_by_others(
 
 
 def with_unknown_calls(tx: Transaction, names: Collection[str]) -> set[str]:
-    """Those that have sent a call with effects, and do not know its outcome."""
+    """Return the operations that have sent a call with effects, and do not know its outcome."""
     unknown = recorded.unknown_of(tx, names)
     return {row.operation_id for row in unknown if not row.safety["read_only"]}
 
@@ -138,14 +141,14 @@ def count_waiting(tx: Transaction, rules: Rules) -> dict[Hold, int]:
 
 
 def _prune(tx: Transaction, operation: Locked, rules: Rules) -> Hold | None:
-    """Mark it as pruned, or say why its thread needs it.
+    """Mark an operation as pruned, or return why its thread needs it.
 
     A conversation's checkpoints build on each other, so they go with its last unpruned operation.
     """
     if (thread := operation.thread) is None:
         tx.change(operation, pruned_at=tx.now, pruning_waits_for=Hold.CHECKPOINTS)
         return None
-    # One that waited may have been overtaken, or be left alone by this one.
+    # Pruning this operation can end the reason for which another on its thread was held.
     for hold in (Hold.THREAD, Hold.SCHEDULE):
         holds.clear(tx, hold, operations.c.thread == thread)
     if _count_unpruned(tx, thread, most=2) > 1:
@@ -177,7 +180,10 @@ def _lock_oldest(tx: Transaction, rules: Rules, after: Position | None) -> list[
 
 
 def _lock_threads(tx: Transaction, names: Collection[str]) -> set[str]:
-    """A submit holds the same lock, so a thread cannot go on and be pruned at once."""
+    """Lock the free threads.
+
+    A submit takes the same lock, so no thread gets a job as it is pruned.
+    """
     wanted = select(threads.c.thread).where(bulk.among(tx, threads.c.thread, names))
     return set(tx.execute(wanted.with_for_update(key_share=True, skip_locked=True)).scalars())
 

@@ -14,18 +14,18 @@ api_threads = Table(
     "holdover_api_threads",
     metadata,
     Column("thread", Text, ForeignKey(threads.c.thread), primary_key=True),
-    # What clients call it. Null once it is deleted, so that the ID can begin a new thread.
+    # The ID that clients use. It is null once the thread is deleted, so that the ID can be reused.
     Column("thread_id", Text, unique=True),
     Column("metadata", Json, nullable=False),
     # Its status for as long as none of its operations is unfinished.
     Column("resting_status", Text, nullable=False),
-    # It was made for a run without a thread, and no search finds it.
+    # True if the thread was made for a run that had none. No search finds such a thread.
     Column("is_temporary", Boolean, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
     Column("state_updated_at", Moment, nullable=False),
-    # It is pruned once it has been left alone for this long. That is no sooner than `check_at`.
-    # A deleted thread has a `check_at` for as long as some of its content is left.
+    # The thread is pruned after this long without use, and no sooner than `check_at`. A deleted
+    # thread has a `check_at` for as long as some of its content is left.
     Column("ttl_minutes", Float),
     Column("ttl_strategy", Text),
     Column("check_at", Moment),
@@ -51,7 +51,7 @@ runs = Table(
     # The operation's count of events and its lease token when the run began.
     Column("after_event", Integer, nullable=False),
     Column("after_token", Integer, nullable=False),
-    # For a run that goes on with an operation, the number of the checkpoint that it found.
+    # For a run that continues an operation, the number of the latest checkpoint when it began.
     Column("after_checkpoint", Serial),
     # The event that ended it, and its status since. Null while it is pending or running.
     Column("last_event", Integer),
@@ -59,7 +59,7 @@ runs = Table(
     # If it ended at a park: the keys of the questions that were open then.
     Column("question_keys", Json),
     Column("cancel_reason", Text),
-    # It was deleted or rolled back. Its operation stays.
+    # True if the run was deleted or rolled back. Its operation stays.
     Column("is_hidden", Boolean, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
@@ -88,7 +88,7 @@ def _settings() -> list[Column[Any]]:
     ]
 
 
-# With a copy of its current version.
+# An assistant's row has a copy of its current version.
 assistants = Table(
     "holdover_assistants",
     metadata,
@@ -127,7 +127,7 @@ crons = Table(
     # The run as clients get it back, and as the `RunRequest` that each tick starts.
     Column("payload", Json, nullable=False),
     Column("request", Json, nullable=False),
-    # The payload did not come from a user's key alone. It may hold a token, so that key is not
+    # True if an operator or a service set the payload. It may hold a token, so a user's key is not
     # shown it.
     Column("is_confidential", Boolean, nullable=False),
     # Null once it is past its end.

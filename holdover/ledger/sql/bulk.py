@@ -60,8 +60,9 @@ def insert(
     rows: Sequence[Sequence[Any]],
     shared: Mapping[str, Any],
 ) -> None:
-    """For rows that are known to be new. `rows` hold the values of text and JSON columns."""
-    if len(rows) == 1:  # Held back, it shares a statement with the transaction's other rows.
+    """Insert rows that are known to be new. `rows` hold the values of text and JSON columns."""
+    # A single row is held back, to share a statement with the transaction's other rows.
+    if len(rows) == 1:
         tx.insert(table, **dict(zip(columns, rows[0], strict=True)), **shared)
         return
     are_json = [isinstance(table.c[name].type, Json) for name in columns]

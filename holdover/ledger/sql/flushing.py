@@ -28,7 +28,7 @@ _STATEMENT_CHARACTERS = 4 * 2**20
 
 
 def write(connection: Connection, rows: Mapping[Shape, Sequence[Row]]) -> None:
-    """No row may be among them twice, as one statement cannot write it twice."""
+    """Write the rows. None may come twice, as one statement cannot write a row twice."""
     shapes = sorted(rows, key=lambda shape: (_TABLE_ORDER[shape[0]], shape[1:]))
     if connection.dialect.name == "sqlite":
         for shape in shapes:
@@ -61,7 +61,10 @@ def _with_keys(shape: Shape, rows: Sequence[Row]) -> Sequence[Row]:
 
 @lru_cache(500)
 def _for_postgresql(shapes: tuple[Shape, ...], paramstyle: str) -> str:
-    """An application's own connection may be asyncpg's, which numbers its parameters."""
+    """Return one statement for all the shapes.
+
+    An application's own connection may be asyncpg's, which numbers its parameters.
+    """
     *others, last = (
         _statement(*shape, f"${n}" if paramstyle == "numeric_dollar" else "%s")
         for n, shape in enumerate(shapes, 1)
@@ -71,7 +74,7 @@ def _for_postgresql(shapes: tuple[Shape, ...], paramstyle: str) -> str:
 
 
 def _statement(table: Table, how: str, columns: tuple[str, ...], parameter: str) -> str:
-    """Only names from the schema go into the text."""
+    """Return the SQL for one shape. Only names from the schema go into the text."""
     given = f"json_populate_recordset(NULL::{table.name}, {parameter}::json) AS given"
     keys = [f'"{column.name}"' for column in table.primary_key]
     names = [f'"{table.c[name].name}"' for name in columns]

@@ -30,7 +30,10 @@ _NARROWEST_FIRST = ("parent", "thread", "since", "label", "user", "agent", "stat
 
 
 def in_index_order(tx: Transaction, page: Executable) -> Sequence[str]:
-    """If its statistics say that there are few rows, PostgreSQL would sooner sort them all."""
+    """Run a query with sorting off.
+
+    If its statistics show few rows, PostgreSQL would sort them all instead of reading the index.
+    """
     if tx.connection.dialect.name == "sqlite":
         return tx.execute(page).scalars().all()
     tx.execute(_NO_SORTING)
@@ -46,7 +49,7 @@ def next_value(column: ColumnElement[str], *among: ColumnElement[bool]) -> Execu
 
 
 def distinct_values(tx: Transaction, step: Executable, after: str = "") -> Iterator[str]:
-    """One look into the index for each, where DISTINCT would read all of it."""
+    """Yield a column's values with one index lookup each. DISTINCT would read the whole index."""
     while after := tx.execute(step, {"after": after}).scalar() or "":
         yield after
 
@@ -106,7 +109,8 @@ def _statement(given: frozenset[str], is_sqlite: bool) -> Executable:
     found = found.order_by(number.desc()).limit(limit)
     if "status" in given or not by_status:
         return found
-    # These indexes are in order within each status. So one serves with that filter and without.
+    # These indexes are ordered within each status, so with no status given, one page of each is
+    # merged.
     each = (select(found.where(operations.c.status == s.value).subquery()) for s in Status)
     merged = union_all(*each).subquery()
     return select(merged).order_by(merged.c.number.desc()).limit(limit)

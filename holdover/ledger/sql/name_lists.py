@@ -12,7 +12,7 @@ _NAMES = bindparam("names", type_=Text)
 
 
 def in_json(dialect: str, column: ColumnElement[str], listed: Any = _NAMES) -> Any:
-    """`listed` is a JSON array. Without it, the statement takes one as its parameter `names`."""
+    """Return `column IN listed`, for a JSON array. By default that is the parameter `names`."""
     if dialect == "sqlite":
         return in_query(dialect, column, select(func.json_each(listed).table_valued("value")))
     return in_query(dialect, column, select(func.jsonb_array_elements_text(cast(listed, JSONB))))

@@ -20,7 +20,7 @@ class Ttl:
 class Project(Extension):
     # Each agent's name, with its description if `langgraph.json` has one.
     graphs: Mapping[str, str | None] = field(default_factory=dict)
-    # For a thread that is made without one.
+    # The default time to live of new threads.
     thread_ttl: Ttl | None = None
 
     @classmethod

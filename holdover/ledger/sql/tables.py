@@ -68,7 +68,10 @@ class Moment(TypeDecorator[datetime]):
 
 
 class Floats(TypeDecorator[list[float]]):
-    """Of 32 bits each. On PostgreSQL an array, which pgvector reads but which does not need it."""
+    """A list of 32-bit floats.
+
+    On PostgreSQL it is an array, which works with or without pgvector.
+    """
 
     impl = LargeBinary
     cache_ok = True
@@ -122,7 +125,7 @@ threads = Table(
     Column("user", Text),
 )
 
-# Their conversations are gone, so they take no new operation.
+# Threads whose conversations were pruned. They take no new operation.
 pruned_threads = Table(
     "holdover_pruned_threads",
     metadata,
@@ -176,7 +179,7 @@ operations = Table(
     Column("created_at", Moment, nullable=False),
     Column("updated_at", Moment, nullable=False),
     Column("pruned_at", Moment),
-    # Keeps the operation out of the pruners' way. Whoever removes that cause clears it.
+    # A `Hold`, which keeps pruners away from the operation. Whoever removes the cause clears it.
     Column("pruning_waits_for", Text),
     # While it is parked, what it waits for besides people, and when the first of that is due.
     Column("waiting_for", Json),
@@ -232,7 +235,7 @@ operations = Table(
     ),
 )
 
-# Apart from the operation's row, which is rewritten at every step.
+# A job's input is kept apart from its operation's row, which is rewritten at every step.
 inputs = Table(
     "holdover_inputs",
     metadata,
@@ -342,7 +345,7 @@ tickets = Table(
     Column("number", Serial, primary_key=True),
     Column("line", Text, nullable=False),
     Column("name", Text, nullable=False, unique=True),
-    # A job's ticket has the one, and a call's the other.
+    # A job's ticket has an operation ID, and a call's has a worker ID.
     Column("operation_id", Text),
     Column("worker_id", Text),
     Column("rank", Integer, nullable=False),
@@ -373,7 +376,8 @@ streams = Table(
 stream_batches = Table(
     "holdover_stream_batches",
     metadata,
-    # No foreign key: each is written under its operation's lock, and the check costs as much.
+    # There is no foreign key: a batch is written under its operation's lock, and the check would
+    # cost as much as the write.
     Column("operation_id", Text, primary_key=True),
     Column("attempt", Integer, primary_key=True),
     Column("last_part", Integer, primary_key=True),
@@ -498,7 +502,7 @@ inboxes = Table(
     metadata,
     Column("question_id", Text, ForeignKey(questions.c.question_id), primary_key=True),
     Column("user", Text, primary_key=True),
-    # The question's, so that a page is one range of the index.
+    # These are copied from the question, so that a page is one range of the index.
     Column("asked_at", Moment, nullable=False),
     Column("number", Integer, nullable=False),
     Index("holdover_inbox", "user", "asked_at", "number", "question_id"),
@@ -548,7 +552,7 @@ task_writes = Table(
 pieces = Table(
     "holdover_pieces",
     metadata,
-    # Of the thread and the data, so that no two threads share a piece.
+    # The digest covers the thread and the data, so that no two threads share a piece.
     Column("digest", Text, primary_key=True),
     Column("thread_id", Text, nullable=False),
     Column("data", LargeBinary, nullable=False),
@@ -576,7 +580,7 @@ restores = Table(
     Column("resubmits_until", Moment),
 )
 
-# In the order of bytes, so that all that lies below a namespace is one range.
+# Namespaces sort by their bytes, so that all that lies below one is a single range.
 _NAMESPACE = Text().with_variant(Text(collation="C"), "postgresql")
 
 # LangGraph's long-term store.
@@ -655,7 +659,7 @@ outbox = Table(
     Column("delivery_id", Text, primary_key=True),
     Column("webhook", Text, nullable=False),
     _operation_id(),
-    # The event's.
+    # The number of the event to deliver.
     Column("number", Integer, nullable=False),
     Column("tries", Integer, nullable=False),
     Column("due_at", Moment, nullable=False),

@@ -90,13 +90,13 @@ _FIELDS = [field.name for field in fields(Locked)]
 
 
 class Extension:
-    """A feature's part in one transaction. Made without arguments, it stands for "not set up"."""
+    """A feature's hooks and data in one transaction. One made without arguments does nothing."""
 
     def on_event(self, tx: "Transaction", operation: Locked, kind: EventKind) -> None:
-        """Follows each `record`. The event's number is the operation's `event_count`."""
+        """Called after each `record`. The event's number is the operation's `event_count`."""
 
     def before_commit(self, tx: "Transaction") -> None:
-        """Follows the work's last write, where `Database` commits."""
+        """Called after the work's last write, when `Database` commits the transaction."""
 
 
 E = TypeVar("E", bound=Extension)
@@ -128,7 +128,7 @@ class Transaction:
     # Operations
 
     def lock(self, operation_ids: Iterable[str], *, skip_locked: bool = False) -> list[Locked]:
-        """Lock those that exist, always in one order, so that two transactions cannot deadlock."""
+        """Lock the operations that exist, in one order so that transactions cannot deadlock."""
         wanted = list(dict.fromkeys(operation_ids))
         if missing := [name for name in wanted if name not in self._locked]:
             locking = _locking(self.connection.dialect.name, skip_locked)
@@ -179,12 +179,12 @@ class Transaction:
     # Rows
 
     def insert(self, table: Table, /, *, on_conflict: OnConflict = "fail", **row: Any) -> None:
-        """Held back like any write. To learn at once which rows were new, see `bulk`."""
+        """Queue a row until the next flush. To learn at once which rows were new, see `bulk`."""
         which = _key(table, row) if on_conflict == "replace" else len(self._inserts)
         self._inserts[table, on_conflict, which] = row
 
     def update(self, table: Table, /, **row: Any) -> None:
-        """`row` holds the primary key, and the columns to set."""
+        """Queue an update. `row` holds the primary key, and the columns to set."""
         self._updates.setdefault((table, "update", _key(table, row)), {}).update(row)
 
     def execute(

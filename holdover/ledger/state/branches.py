@@ -34,7 +34,7 @@ class Fork:
 
     @property
     def copies_a_thread(self) -> bool:
-        """Then its source is on the original thread."""
+        """Whether the fork is a copy of a thread, in which case its source is on the original."""
         return not self.takes_input and self.copy_id is None
 
 
@@ -50,7 +50,7 @@ class Node(NamedTuple):
 
     @property
     def head_id(self) -> str | None:
-        """The checkpoint that its graph goes on from, for as long as this row is the latest."""
+        """The checkpoint that the graph continues from, for as long as this row is the latest."""
         return self.parent_id if self.base_id == POINTER else self.checkpoint_id
 
 
@@ -72,7 +72,10 @@ class Tree:
         return self.forks[operation_id].step if operation_id in self.forks else 0
 
     def steps_of(self, operation_id: str) -> dict[int, Node]:
-        """The checkpoint at which each of its own steps began. The last may have had no step."""
+        """Return the checkpoint at which each of the operation's own steps began.
+
+        The last checkpoint may have had no step after it.
+        """
         roots = [node for node in self.of_operation[operation_id] if not node.namespace]
         line = []
         for node in self.back_from(roots[-1].checkpoint_id if roots else None):
@@ -82,13 +85,13 @@ class Tree:
         return dict(enumerate(reversed(line), self.first_step(operation_id)))
 
     def owner_of(self, operation_id: str, step: int) -> str:
-        """A fork's steps before its first are those of the operation that it began in."""
+        """Return the operation that ran a step. A fork's earlier steps belong to its source."""
         while step < self.first_step(operation_id):
             operation_id = self.forks[operation_id].source_id
         return operation_id
 
     def line_of(self, operation_id: str) -> list[str]:
-        """It, and the operations whose steps it has gone on from."""
+        """Return the operation, and then those whose steps it continues from."""
         line = [operation_id]
         while self.first_step(line[-1]):
             line.append(self.forks[line[-1]].source_id)
@@ -101,11 +104,11 @@ class Tree:
         return checkpoint_id
 
     def heads(self, before_number: float = float("inf")) -> dict[str, str | None]:
-        """Where each graph stood before that row was stored."""
+        """Return each namespace's latest checkpoint, as it was before the row `before_number`."""
         return {node.namespace: node.head_id for node in self.nodes if node.number < before_number}
 
     def subgraph_heads(self, operation_id: str) -> dict[str, str]:
-        """Where the subgraphs stand that have run in the operation's present step."""
+        """Return the latest checkpoint of each subgraph in the operation's present step."""
         own = self.of_operation[operation_id]
         in_step = takewhile(lambda node: node.namespace, reversed(own))
         return {node.namespace: node.checkpoint_id for node in reversed(list(in_step))}
@@ -129,7 +132,7 @@ def forks_on(tx: Transaction, thread_id: str) -> dict[str, Fork]:
 def operations_from(
     tx: Transaction, thread: str | None, thread_id: str, first_number: int = 0
 ) -> dict[str, int]:
-    """The numbers of those that share these checkpoints, oldest first.
+    """Return the operations that share these checkpoints, with their numbers, oldest first.
 
     Without a thread, that is one operation and its forks.
     """

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import ormsgpack
 from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, select
 
-from holdover.errors import NotFound
 from holdover.input_checks import check_state
 from holdover.ledger import lifecycle
 from holdover.ledger.sql import tables
@@ -52,7 +51,7 @@ _Row = TypeVar("_Row", CheckpointRow, WritesRow)
 SEVERAL = "several"
 # In place of a checkpoint's ID, for the row which says that a subgraph has finished.
 _THE_END = "end"
-# In place of a base's ID, for a row with no content: its graph goes on from its parent, if any.
+# A row with this base ID has no content. Its graph continues from its parent, if it has one.
 POINTER = ""
 # LangGraph's ID for the writes of a `Command` that a graph is invoked with.
 NO_TASK = "00000000-0000-0000-0000-000000000000"
@@ -62,7 +61,7 @@ _WRITES = select(*(task_writes.c[name] for name in WritesRow.__dataclass_fields_
 
 
 def _in_stream(table: Table) -> ColumnElement[bool]:
-    """Its parameters are the fields of a `Stream`."""
+    """Return a condition whose parameters are the fields of a `Stream`."""
     return and_(*(table.c[name] == bindparam(name) for name in Stream.__dataclass_fields__))
 
 
@@ -97,7 +96,10 @@ def put_writes(tx: Transaction, lease: Lease, stream: Stream, row: WritesRow) ->
 def insert(
     tx: Transaction, stream: Stream, row: CheckpointRow, on_conflict: OnConflict = "fail"
 ) -> None:
-    """Only rows with the same `on_conflict` are numbered in the order of these calls."""
+    """Add a checkpoint.
+
+    Rows are numbered in the order of these calls only if they have the same `on_conflict`.
+    """
     check_state("graph's state", row.body)
     tx.insert(checkpoints, on_conflict=on_conflict, **_columns(tx, stream, row))
 
@@ -114,7 +116,7 @@ def _columns(tx: Transaction, stream: Stream, row: CheckpointRow | WritesRow) ->
 
 
 def _whole(tx: Transaction, thread_id: str, rows: Iterable[_Row]) -> list[_Row]:
-    """The rows as they were before `_columns`."""
+    """Return the rows with their bodies put together from their pieces."""
     stored = list(rows)
     bodies = pieces.load(tx, thread_id, [row.body for row in stored])
     return [
@@ -124,7 +126,7 @@ def _whole(tx: Transaction, thread_id: str, rows: Iterable[_Row]) -> list[_Row]:
 
 
 def add_command(tx: Transaction, thread_id: str, checkpoint_id: str, writes: Sequence[Any]) -> None:
-    """LangGraph applies these writes each time that it goes on from the checkpoint."""
+    """Store a command's writes, which LangGraph applies whenever it continues from there."""
     if not writes:
         return
     root = Stream(thread_id, "")
@@ -147,7 +149,7 @@ def point_to(tx: Transaction, stream: Stream, checkpoint_id: str | None, operati
 def copy(
     tx: Transaction, stream: Stream, checkpoint_id: str, copy_id: str, operation_id: str
 ) -> None:
-    """The copy has the same parent, and none of the tasks or writes that followed the original."""
+    """Copy a checkpoint with its parent, but without the tasks or writes that followed it."""
     original = _ROW.where(_in_stream(checkpoints), _HAS_THE_ID)
     row = CheckpointRow(*tx.execute(original, vars(stream) | {"id": checkpoint_id}).one())
     base_id = copy_id if row.base_id == checkpoint_id else row.base_id
@@ -168,7 +170,7 @@ def last_of_thread(tx: Transaction, thread_id: str) -> tuple[str, str] | None:
 
 
 def subgraphs_of(tx: Transaction, thread_id: str, operation_id: str) -> dict[str, bool]:
-    """The namespaces below the root's in which an operation has run, and which have finished."""
+    """Return each subgraph namespace in which an operation has run, and whether it finished."""
     finished = select(task_writes.c.task_id).where(
         task_writes.c.thread_id == thread_id,
         task_writes.c.namespace == checkpoints.c.namespace,
@@ -198,14 +200,14 @@ def lineage(
         line = _line_from(tx, stream, known.checkpoint_id, last.number)
     line = line or _line_from(tx, stream, last.base_id, last.number)
     if line is None:
-        raise NotFound(f"A part of the state of {stream.thread_id!r} is gone.")
+        raise pieces.state_is_gone(stream.thread_id)
     return _whole(tx, stream.thread_id, line)
 
 
 def _line_from(
     tx: Transaction, stream: Stream, first_id: str, last_number: int
 ) -> list[CheckpointRow] | None:
-    """None unless the first is the last, or an ancestor of it."""
+    """Return the rows from the first to the last, or None if the first is not an ancestor."""
     found = tx.execute(_SPAN, vars(stream) | {"id": first_id, "last": last_number})
     line: list[CheckpointRow] = []
     for row in reversed([CheckpointRow(*row) for row in found]):

@@ -30,7 +30,7 @@ def as_json(data: bytes) -> Any:
 
 
 class Unpacker:
-    """Reads one value. `restore` gets each extension's code and bytes, and this to read them."""
+    """Reads one value. `restore` gets each extension's code and bytes, and this unpacker."""
 
     def __init__(self, restore: Callable[[int, bytes, "Unpacker"], Any]) -> None:
         self._restore = restore

@@ -19,6 +19,6 @@ def note(tx: Transaction, lease: Lease, name: str, value: str) -> None:
 
 
 def of_thread(tx: Transaction, thread_id: str) -> dict[str, str]:
-    """The name to show for each value."""
+    """Return each secret value with the name to show in its place."""
     found = select(*leaked_secrets.c["value", "name"]).filter_by(thread_id=thread_id)
     return {row.value: row.name for row in tx.execute(found)}

@@ -8,13 +8,13 @@ Part = bytes | tuple[int, int]
 _PROBE_BYTES = 48
 # Most edits end close to where they began, so a search looks there first.
 _NEAR_BYTES = 1024
-# These two keep the time in line with the length. What is left over then counts as new.
+# These two limits keep the time linear in the length. Bytes left over are stored as new.
 _FAR_SEARCHES = 32
 _BYTES_PER_COPY = 256
 
 
 def parts_of(old: bytes, new: bytes, start: int) -> list[Part]:
-    """They add up to `new[start:]`."""
+    """Return the parts that add up to `new[start:]`."""
     suffix = _run_before(old, len(old), new, len(new), min(len(old), len(new)) - start)
     suffix = suffix if suffix >= _PROBE_BYTES else 0
     end, old_end = len(new) - suffix, len(old) - suffix
@@ -52,7 +52,10 @@ def _run_before(old: bytes, old_at: int, new: bytes, at: int, most: int) -> int:
 
 
 def _longest(most: int, is_same: Callable[[int, int], bool]) -> int:
-    """A comparison stops at the first difference, so this costs about as much as the run."""
+    """Find the length of a common run by bisection.
+
+    A comparison stops at the first difference, so this costs about as much as the run.
+    """
     if most <= 0 or is_same(0, most):
         return max(most, 0)
     low, high = 0, most

@@ -20,7 +20,7 @@ from holdover.ledger.sql import name_lists
 from holdover.ledger.sql.tables import pieces
 from holdover.ledger.sql.transaction import Transaction
 
-# It begins a list of digests, and is the one byte that begins nothing in msgpack.
+# This byte marks a list of digests. It is the one byte that begins no value in msgpack.
 _MARK = b"\xc1"
 _DIGEST_BYTES = 20
 _LARGEST_WHOLE_BYTES = 8192
@@ -35,7 +35,10 @@ _ROWS_PER_STATEMENT = 500
 
 
 def store(tx: Transaction, thread_id: str, body: bytes) -> bytes:
-    """What to put into the row. A long list of digests is stored as pieces in its turn."""
+    """Store a large body's pieces, and return what to put into its row.
+
+    A long list of digests is itself stored as pieces.
+    """
     if len(body) <= _LARGEST_WHOLE_BYTES:
         return body
     view = memoryview(body)
@@ -43,7 +46,7 @@ def store(tx: Transaction, thread_id: str, body: bytes) -> bytes:
     salt = sha256(thread_id.encode()).digest()
     digests = [sha256(salt + piece).hexdigest()[: 2 * _DIGEST_BYTES] for piece in cut]
     by_digest = dict(zip(digests, cut, strict=True))
-    # In one order, so that two transactions with the same pieces cannot deadlock.
+    # The pieces are sorted, so that two transactions with the same pieces cannot deadlock.
     for some in _batches(sorted(by_digest)):
         stored = set(_rows(tx, some, "digest").scalars())
         for digest in some:
@@ -54,7 +57,7 @@ def store(tx: Transaction, thread_id: str, body: bytes) -> bytes:
 
 
 def load(tx: Transaction, thread_id: str, stored: Sequence[bytes]) -> list[bytes]:
-    """The bodies for which `store` has returned these."""
+    """Return the original bodies, given what `store` returned for them."""
     lists = {at: _digests_in(each) for at, each in enumerate(stored) if each.startswith(_MARK)}
     if not lists:
         return list(stored)
@@ -64,12 +67,16 @@ def load(tx: Transaction, thread_id: str, stored: Sequence[bytes]) -> list[bytes
         rows = _rows(tx, some, "digest", "thread_id", "data")
         found |= {digest: data for digest, owner, data in rows if owner == thread_id}
     if len(found) < len(wanted):
-        raise NotFound(f"A part of the state of {thread_id!r} is gone. It may have been pruned.")
+        raise state_is_gone(thread_id)
     joined = [
         b"".join(map(found.__getitem__, lists[at])) if at in lists else each
         for at, each in enumerate(stored)
     ]
     return load(tx, thread_id, joined)
+
+
+def state_is_gone(thread_id: str) -> NotFound:
+    return NotFound(f"A part of the state of {thread_id!r} is gone. It may have been pruned.")
 
 
 def _digests_in(stored: bytes) -> list[str]:
@@ -82,7 +89,7 @@ def _batches(digests: list[str]) -> Iterator[list[str]]:
 
 
 def _rows(tx: Transaction, digests: list[str], *columns: str) -> Result[*tuple[Any, ...]]:
-    """By the digest alone. Given the thread too, PostgreSQL may read all of its pieces."""
+    """Find pieces by digest alone. Given the thread too, PostgreSQL may read all of its pieces."""
     statement = _selecting(tx.connection.dialect.name, columns)
     return tx.execute(statement, {"names": json.dumps(digests)})
 
@@ -103,7 +110,7 @@ def _cuts(body: bytes) -> Iterator[int]:
 
 
 def _edges_of_long_texts(body: bytes) -> Iterator[int]:
-    """So that a text's first and last pieces do not depend on what lies beside it.
+    """Yield the edges of long texts, so that their pieces do not depend on their neighbours.
 
     Other bytes may look like the head of a text, as Persian letters do. What follows them is
     seldom UTF-8 for long, and a wrong guess only moves a cut.
@@ -121,7 +128,10 @@ def _edges_of_long_texts(body: bytes) -> Iterator[int]:
 
 
 def _places_to_cut(body: bytes) -> Iterator[int]:
-    """Those where the hash of the next few bytes is small. No reader depends on the choice."""
+    """Yield the offsets where the hash of the next few bytes is small.
+
+    Readers do not depend on this choice.
+    """
     import numpy as np
 
     words = np.ndarray((len(body) - 7,), "<u8", body, strides=(1,))

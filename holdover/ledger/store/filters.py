@@ -112,7 +112,10 @@ def _ordered(field: Any, order: Callable[[Any, Any], Any], term: str) -> Conditi
 
 
 def _name(path: Path, reading: str = "f") -> str:
-    """A hash, as SQLite's JSON paths cannot spell every key."""
+    """Return the key of a field's term.
+
+    It is a hash, as SQLite's JSON paths cannot spell every key.
+    """
     return reading + _hash(path)[:12]
 
 
@@ -140,7 +143,7 @@ def _as_number(text: str) -> str | None:
 
 
 def _number(number: Decimal) -> str | None:
-    """The sign, the exponent and then the digits, so that texts sort as the numbers do."""
+    """Encode the sign, the exponent and then the digits, so that terms sort as the numbers do."""
     if number.is_nan() or abs(number.adjusted()) > _LARGEST_EXPONENT:
         return None
     if number.is_infinite():

@@ -80,7 +80,7 @@ ITEMS = select(*items.primary_key, *(items.c[each.name] for each in fields(Store
 
 
 def fence(tx: Transaction, lease: Lease | None) -> None:
-    """A request to the Agent Server's API writes with no lease."""
+    """Check the lease, if there is one. A request to the Agent Server's API has none."""
     if lease is not None:
         tx.fence(lease)
 
@@ -111,8 +111,8 @@ def newest(tx: Transaction, scope: Scope, offset: int, limit: int) -> list[Store
 
 
 def at(tx: Transaction, scope: Scope, addresses: Sequence[Address]) -> list[StoredItem]:
-    """Those that are still in the scope, in the order given."""
-    # Given the prefix too, a database might read its whole range.
+    """Return the items at these addresses that still pass the filter, in the order given."""
+    # The prefix is left out, because a database might then read its whole range.
     wanted = ITEMS.where(_is_live(tx), *(filters.condition(tx, each) for each in scope.filter))
     found = {
         item.address: item
@@ -138,7 +138,7 @@ def namespaces(tx: Transaction) -> list[Namespace]:
 
 
 def without_terms(tx: Transaction, prefix: Sequence[str]) -> list[StoredItem]:
-    """Some of those that were stored under the schema 0001."""
+    """Return a batch of the items that were stored under schema 0001, which had no terms."""
     below = ITEMS.where(*Scope(prefix).conditions(tx), items.c.terms.is_(None))
     return read(tx, below.limit(ITEMS_PER_BATCH))
 
@@ -155,7 +155,7 @@ def add_terms(
 
 
 def refresh(tx: Transaction, lease: Lease | None, found: Sequence[StoredItem]) -> None:
-    """Start their time to live anew."""
+    """Restart the items' time to live."""
     fence(tx, lease)
     current = lock_unchanged(tx, found)
     for item in found:
@@ -165,14 +165,14 @@ def refresh(tx: Transaction, lease: Lease | None, found: Sequence[StoredItem]) -
 
 
 def delete_expired(tx: Transaction) -> int:
-    """Some of them. Returns how many."""
+    """Delete a batch of expired items, and return how many."""
     expired = select(*items.primary_key).where(items.c.expires_at <= tx.now).limit(ITEMS_PER_BATCH)
     some = expired.with_for_update(skip_locked=True).correlate(None)
     return tx.execute(items.delete().where(ADDRESS.in_(some))).rowcount
 
 
 def lock_unchanged(tx: Transaction, seen: Sequence[StoredItem]) -> set[Address]:
-    """Those that nobody has written or deleted since they were read."""
+    """Lock the items, and return those that nobody has written or deleted since they were read."""
     rows = select(*items.primary_key, items.c.updated_at).order_by(items.c.key).with_for_update()
     versions = {
         Address(namespace, key): updated_at
@@ -183,7 +183,7 @@ def lock_unchanged(tx: Transaction, seen: Sequence[StoredItem]) -> set[Address]:
 
 
 def drop_vectors(tx: Transaction, address: Address) -> None:
-    """Those of every index. Each makes its own anew when it is next searched."""
+    """Delete the item's vectors in every index. Each index embeds it again at its next search."""
     tx.execute(store_vectors.delete().filter_by(**address._asdict()))
 
 
@@ -198,7 +198,7 @@ def read(tx: Transaction, statement: Select[*tuple[Any, ...]]) -> list[StoredIte
 
 
 def among(tx: Transaction, table: Table, addresses: Sequence[Address]) -> Iterator[Condition]:
-    """A condition for each namespace, as that is what both databases look up by the index."""
+    """Yield a condition for each namespace, a form that both databases look up by the index."""
     keys: dict[str, list[str]] = {}
     for namespace, key in sorted(addresses):
         keys.setdefault(namespace, []).append(key)

@@ -29,7 +29,10 @@ def known(tx: Transaction, namespaces: Collection[str]) -> dict[Address, str]:
 
 
 def add(tx: Transaction, lease: Lease, seeds: Sequence[Seed]) -> None:
-    """A new seed is added where there is no item. A changed one replaces only its former self."""
+    """Add each new seed that has no item.
+
+    A changed seed replaces its item unless a job wrote that.
+    """
     tx.fence(lease)
     for seed in seeds:
         where, row = seed.address._asdict(), items.row_of(tx, seed.content)

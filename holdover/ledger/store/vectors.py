@@ -1,4 +1,4 @@
-"""The items' embeddings, under the name of the index that made them. Each has the length 1 or 0."""
+"""The items' embeddings, under the name of the index that made them. Each has length 1 or 0."""
 
 import json
 from collections.abc import Sequence
@@ -59,7 +59,7 @@ def put(
     index: str,
     vectors: Sequence[Vector],
 ) -> None:
-    """An item together with its vectors."""
+    """Store an item together with its vectors."""
     items.put(tx, lease, address, content)
     _insert(tx, index, address, vectors)
 
@@ -70,7 +70,7 @@ def add(
     index: str,
     made: Sequence[tuple[StoredItem, Sequence[Vector]]],
 ) -> None:
-    """For items that lacked them. One that has changed meanwhile is passed over."""
+    """Store vectors for items that lacked them, skipping any item that has changed meanwhile."""
     items.fence(tx, lease)
     current = items.lock_unchanged(tx, [item for item, _ in made])
     for item, vectors in made:
@@ -97,12 +97,12 @@ def still_missing(tx: Transaction, index: str, lacking: Sequence[StoredItem]) ->
 def nearest(
     tx: Transaction, scope: Scope, index: str, query: Vector, count: int
 ) -> list[tuple[Address, float | None]] | None:
-    """The best items with their scores, exactly. None if the database cannot rank them."""
+    """Rank the items exactly with pgvector. Returns None if the database cannot rank them."""
     if tx.connection.dialect.name != "postgresql" or len(query) > _PGVECTOR_MAX_DIMS:
         return None
     if not tx.execute(select(func.to_regtype("vector").is_not(None))).scalar():
         return None
-    # In a subquery, so that it is parsed once.
+    # The vector is in a subquery so that it is parsed only once.
     wanted = select(cast(bindparam(None, json.dumps(query), Text), _Pgvector())).scalar_subquery()
     distance = cast(store_vectors.c.embedding, _Pgvector()).op("<#>", return_type=Float)(wanted)
     best = _of_item(index).with_only_columns((-func.min(distance)).label("score")).lateral()
@@ -113,7 +113,7 @@ def nearest(
 
 
 def page(tx: Transaction, scope: Scope, index: str, dims: int, after: Address | None) -> Page:
-    """The vectors of the next items, for the caller to rank once it has let the connection go."""
+    """Return the next items' vectors, for the caller to rank after it has freed the connection."""
     size = max(1, _NUMBERS_PER_PAGE // max(dims, 256))
     some = select(*store_items.primary_key).where(*scope.conditions(tx, after))
     chosen = some.order_by(*store_items.primary_key).limit(size).subquery()

@@ -20,7 +20,7 @@ Notes = Mapping[str, Any]
 
 
 class _Notification(Extension):
-    """One for the whole transaction, because those that notify commit one at a time."""
+    """Sends one NOTIFY for a transaction, as transactions that notify commit one at a time."""
 
     def __init__(self) -> None:
         self.tags: set[str] = set()
@@ -33,14 +33,17 @@ class _Notification(Extension):
 
 
 def tag_of(operation_id: str) -> str:
-    """Stands for the operation in a notification. Two that share one cost a needless look."""
+    """Return an operation's short name in notifications. A collision costs only a needless read."""
     return f"{zlib.crc32(operation_id.encode()):x}"
 
 
 def append(
     tx: Transaction, lease: Lease, last_part: int, parts: Sequence[Any], notes: Notes | None
 ) -> None:
-    """An attempt numbers its parts from 1. After a commit in doubt, a batch may come twice."""
+    """Store a batch, unless it is a repeat after a commit in doubt.
+
+    An attempt numbers its parts from 1.
+    """
     operation = tx.fence(lease)
     if last_part == len(parts):
         due = tx.after(KEPT_SECONDS)
@@ -60,7 +63,7 @@ def append(
 
 
 def notes_of(tx: Transaction, operation_id: str) -> Notes:
-    """On the replies that readers have been given, and not told to drop."""
+    """Return the notes on the replies that readers have been given, and not told to drop."""
     found = select(stream_batches.c.notes).where(
         stream_batches.c.operation_id == operation_id, stream_batches.c.notes.is_not(None)
     )

@@ -23,7 +23,7 @@ def delete_expired(tx: Transaction) -> int:
     page = due.order_by(streams.c.check_at).limit(_STREAMS_AT_ONCE)
     if not (names := list(listings.in_index_order(tx, page.with_for_update(skip_locked=True)))):
         return 0
-    # Under its lock, so that no retry begins to stream while this deletes.
+    # The operations are locked, so that no retry begins to stream while this deletes.
     locked = tx.lock(names, skip_locked=True)
     finished = [each.operation_id for each in locked if each.status.finished]
     ends = select(*operations.c["operation_id", "updated_at"])

@@ -32,12 +32,12 @@ T = TypeVar("T")
 # Given where many readers stand, it returns the news by the index of each that has some.
 Look = Callable[[Transaction, Sequence[P]], Mapping[int, T]]
 
-# Between two looks, so that busy readers share them.
+# This pause between two reads lets busy readers share them.
 _SHORTEST_PAUSE_SECONDS = 0.025
 _POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.2, 1
-# Thousands of readers make the poll dearer, and so rarer.
+# With thousands of readers a poll takes longer, so it is made less often.
 _REST_PER_SECOND_OF_POLLING = 50
-# News follows news, so a reader is looked after more often for this long after its last.
+# More news usually follows, so a reader is polled more often for this long after its last.
 _EAGER_SECONDS = 0.6
 _OUTAGE_PAUSE_SECONDS = 1
 _LINGER_SECONDS = 5
@@ -49,12 +49,15 @@ class _Request:
     place: Any
     active_at: float
     future: asyncio.Future[Any]
-    # What a notification calls it, or "" if it wants no batches.
+    # The operation's tag in notifications, or "" if the reader wants no batches.
     tag: str
 
 
 class Listener:
-    """Its thread and its connections exist only while somebody reads, and a little longer."""
+    """Reads for all of a process's readers.
+
+    Its thread and its connections exist only while somebody reads, and a little longer.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -130,7 +133,10 @@ class Listener:
         database.close()
 
     def _next_due(self, looked_at: float, poll_at: float) -> tuple[list[_Request], bool] | None:
-        """Waits for whom to look for next, and says if that is everybody. None ends the thread."""
+        """Wait for the next readers to read for, and say whether they are all.
+
+        None ends the thread.
+        """
         while True:
             with self._lock:
                 self._wake.clear()
@@ -152,7 +158,7 @@ class Listener:
             self._wake.wait(wake_at - now)
 
     def _look(self, database: Database, requests: list[_Request], *, is_reported: bool) -> bool:
-        """False during an outage."""
+        """Read the news for these readers, and deliver it. Returns False during an outage."""
         try:
             outcomes = database.read(_news_for, requests)
         except Unavailable as error:
@@ -166,7 +172,7 @@ class Listener:
         for request in outcomes:
             by_loop[request.future.get_loop()].append(request)
         for loop, theirs in by_loop.items():  # Each loop is woken once.
-            with contextlib.suppress(RuntimeError):  # It has been closed.
+            with contextlib.suppress(RuntimeError):  # The loop has been closed.
                 loop.call_soon_threadsafe(_deliver, theirs, outcomes)
         return True
 

@@ -55,7 +55,7 @@ def head(tx: Transaction, operation_id: str, user: str | None) -> Head:
 
 
 def pages(tx: Transaction, places: Sequence[Place]) -> dict[int, Page]:
-    """By the index of each place that has news. `tx` must read one snapshot."""
+    """Return a page for each place that has news, by its index. `tx` must read one snapshot."""
     dialect = tx.connection.dialect.name
     told, batches = defaultdict[int, list[Event]](list), defaultdict[int, list[Batch]](list)
     given = [(at, place.operation_id, place.cursor.event) for at, place in enumerate(places)]

@@ -23,8 +23,8 @@ class Notifications(PeriodicLoop):
         self._database, self._on_tags = database, on_tags
 
     def one_pass(self) -> None:
-        """Lasts as long as one connection does."""
-        import psycopg  # Slow to load, and SQLite needs none of it.
+        """Listen for as long as one connection lasts."""
+        import psycopg  # psycopg is slow to load, and SQLite does not need it.
 
         try:
             with self._database.engine.connect() as connection:
@@ -42,7 +42,8 @@ class Notifications(PeriodicLoop):
     def _listen(self, driver: Any) -> None:
         driver.autocommit = True
         while not self._stopped.is_set():
-            driver.execute(f"LISTEN {CHANNEL}")  # Said again, it finds a connection gone silent.
+            # Repeating LISTEN finds a connection that has gone silent.
+            driver.execute(f"LISTEN {CHANNEL}")
             probe_at = time.monotonic() + _PROBE_SECONDS
             while time.monotonic() < probe_at and not self._stopped.is_set():
                 for notification in driver.notifies(timeout=_STOPS_WITHIN_SECONDS):

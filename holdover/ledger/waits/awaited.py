@@ -12,7 +12,8 @@ from holdover.ledger.sql.tables import awaited_children, operations, signals
 from holdover.ledger.sql.transaction import Locked, Transaction
 from holdover.records import Status, WaitKind
 
-# A wake runs every unfinished branch again. With many joins, one for each would cost their square.
+# A wake runs every unfinished branch again, so waking for each of many joins would take quadratic
+# time.
 _FEW_JOINS = 20
 _DELAY_SECONDS_PER_JOIN = 0.05
 _JOINERS = select(awaited_children.c.operation_id).filter_by(child_id=bindparam("child_id"))
@@ -20,7 +21,7 @@ _JOINERS = select(awaited_children.c.operation_id).filter_by(child_id=bindparam(
 
 @dataclass(frozen=True)
 class Awaited:
-    """`key` says where in the graph it is, and is the same on every attempt."""
+    """One wait. `key` says where in the graph it is, and is the same on every attempt."""
 
     key: str
     kind: WaitKind
@@ -32,7 +33,10 @@ class Awaited:
 
 
 def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool:
-    """Record them for a park. True if one of them has come already."""
+    """Record the waits of an operation that parks.
+
+    Returns whether one of them has ended already.
+    """
     has_come, joins, open_joins = False, 0, 0
     stored: list[dict[str, Any]] = []
     at_work = _still_running(tx, operation, [child for each in wanted for child in each.children])
@@ -52,7 +56,7 @@ def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool
         has_come |= each.kind == "signal" and bool(next_signal(tx, operation, each))
         until = each.until and each.until.isoformat()
         stored.append({"key": each.key, "kind": each.kind, "name": each.name, "until": until})
-    if joins:  # They are only counted, as the end of each child reads this row.
+    if joins:  # Joins are stored only as counts, as the end of each child reads this row.
         counts = {"joins": joins, "open": open_joins}
         stored.append({"key": None, "kind": "child", "name": None, "until": None} | counts)
     tx.change(operation, waiting_for=stored)
@@ -62,12 +66,12 @@ def begin(tx: Transaction, operation: Locked, wanted: Sequence[Awaited]) -> bool
 
 
 def joiners_of(tx: Transaction, child_id: str) -> Sequence[str]:
-    """Besides its parent, jobs on copies of its parent's thread may wait for it."""
+    """Return the operations that wait for a child: its parent, or jobs on copies of that thread."""
     return tx.execute(_JOINERS, {"child_id": child_id}).scalars().all()
 
 
 def set_wake(tx: Transaction, operation: Locked, *moments: datetime | None) -> None:
-    """The soonest of these, unless it is to wake sooner still."""
+    """Wake the operation at the soonest of these moments, unless it is to wake sooner still."""
     tx.change(operation, wake_at=min(filter(None, (operation.wake_at, *moments)), default=None))
 
 
@@ -83,7 +87,7 @@ def end(tx: Transaction, operation: Locked) -> None:
 
 
 def drop_signal(tx: Transaction, operation: Locked, name: str) -> bool:
-    """A signal of this name has come. True if it was awaited."""
+    """Remove the waits for a signal that has come, and return whether there were any."""
     waits = operation.waiting_for or []
     rest = [each for each in waits if (each["kind"], each["name"]) != ("signal", name)]
     if len(rest) < len(waits):
@@ -92,7 +96,10 @@ def drop_signal(tx: Transaction, operation: Locked, name: str) -> bool:
 
 
 def drop_child(tx: Transaction, operation: Locked, child_id: str) -> bool:
-    """This child has ended. True if that ends a join, and the operation is to wake now."""
+    """Remove a child that has ended.
+
+    Returns whether that ends a join, and the job should wake now.
+    """
     waits = operation.waiting_for or []
     if (joins := next((each for each in waits if each["kind"] == "child"), None)) is None:
         return False
@@ -109,7 +116,10 @@ def drop_child(tx: Transaction, operation: Locked, child_id: str) -> bool:
 
 
 def _is_worth_a_wake(tx: Transaction, operation: Locked, joins: int, open_joins: int) -> bool:
-    """Some of its joins have ended. If that is not enough yet, it wakes a little later."""
+    """Whether enough joins have ended to wake the job now.
+
+    If not, it is set to wake a little later.
+    """
     if joins <= _FEW_JOINS or open_joins <= joins / 2:
         return True
     set_wake(tx, operation, tx.after(joins * _DELAY_SECONDS_PER_JOIN))
@@ -117,7 +127,10 @@ def _is_worth_a_wake(tx: Transaction, operation: Locked, joins: int, open_joins:
 
 
 def next_signal(tx: Transaction, operation: Locked, wait: Awaited) -> Row[*tuple[Any, ...]] | None:
-    """One that came after the timeout is left for a later wait, however late the job wakes."""
+    """Return the next signal for a wait.
+
+    One that came after the timeout is left for a later wait, however late the job wakes.
+    """
     kept = select(signals).filter_by(
         operation_id=operation.operation_id, name=wait.name, taken_in=None
     )

@@ -1,4 +1,4 @@
-"""For a drill's ledger, whose clock cannot jump, as its workers would then count as lost."""
+"""Skips waiting time in a drill. The clock itself cannot jump, as workers would count as lost."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -10,7 +10,7 @@ from holdover.ledger.sql.transaction import Transaction
 
 
 def skip_to(tx: Transaction, operation_ids: Iterable[str], moment: datetime) -> None:
-    """Bring the ends of their waits forward, all by the time that is left until `moment`."""
+    """Bring the ends of the operations' waits forward by the time that is left until `moment`."""
     if moment <= tx.now:
         return
     span = moment - tx.now
