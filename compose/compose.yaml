@@ -115,7 +115,7 @@ services:
   # never take the connections that tool calls need.
   proxy:
     <<: *nginx
-    command: [nginx, -c, /config/api.conf, -g, daemon off;]
+    command: [nginx, -c, /config/proxy.conf, -g, daemon off;]
     ports: ["127.0.0.1:8470:8470"]
     depends_on:
       api: { condition: service_healthy }
@@ -160,7 +160,7 @@ services:
   # The MCP server's replicas behind one address.
   nginx:
     <<: *nginx
-    command: [nginx, -c, /config/mcp.conf, -g, daemon off;]
+    command: [nginx, -c, /config/nginx.conf, -g, daemon off;]
     # The image stops by SIGQUIT, which lets calls in flight finish.
     stop_grace_period: 40s
     depends_on:

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import yaml
+
 from holdover.config import load_config
 from tests.compose.conftest import compose_config, copy_of_compose
 from tests.support.project import ROOT
@@ -43,6 +45,18 @@ def test_ports_are_on_loopback_and_what_keeps_running_is_checked(services):
     hosts = {port.split(":")[0] if isinstance(port, str) else port["host_ip"] for port in ports}
     assert hosts == {"127.0.0.1"}
     assert [name for name, each in services.items() if "healthcheck" not in each] == ["migrate"]
+
+
+def test_the_proxy_stays_when_the_demos_server_is_deleted(tmp_path, folder):
+    mine = copy_of_compose(tmp_path)
+    shutil.copy(folder / ".env", mine)
+    file = yaml.safe_load((mine / "compose.yaml").read_text())
+    services = file["services"]
+    del services["research"], services["nginx"], services["worker"]["depends_on"]["nginx"]
+    (mine / "compose.yaml").write_text(yaml.safe_dump(file))
+    done = compose_config(mine)
+    assert done.returncode == 0, done.stderr
+    assert "8470" in str(yaml.safe_load(done.stdout)["services"]["proxy"]["ports"])
 
 
 def test_mounted_files_exist():
