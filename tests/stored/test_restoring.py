@@ -17,7 +17,7 @@ from tests.support.services import program
 def run(command, folder, **variables):
     programs = os.path.dirname(program(command, "postgresql"))
     variables = os.environ | variables | {"PATH": f"{programs}:{os.environ['PATH']}"}
-    text = example("docs/how-to/backups.md", command)
+    text = example("docs/how-to/backups.md", f"{command} --")
     subprocess.run(["sh", "-ec", text], cwd=folder, env=variables, check=True)
 
 
