@@ -38,7 +38,7 @@ class Access:
     new_id: Callable[[], str] = field(default=lambda: str(uuid.uuid4()))
     # True if the request comes from a graph, so what it creates under such an ID may exist already.
     may_be_replay: bool = False
-    # Whether a confined caller may give a context this key and value, beyond `user_context`.
+    # Whether a user may give a context this key and value, beyond `user_context`.
     may_set: Callable[[str, Any], bool] = field(default=lambda key, value: False)
 
     async def authorize(self, resource: str, action: str, value: dict[str, Any]) -> Scope:

@@ -234,11 +234,15 @@ def allowed_context(
         and not key.startswith(_OWN_PREFIXES)
         and not (key in ("user", "user_id") and access.user is not None and value == access.user)
     }
-    allowed = server.config.agent(agent).user_context
+    settings = server.config.agent(agent)
+    allowed = settings.user_context
     others = [
         k for k, value in context.items() if k not in allowed and not access.may_set(k, value)
     ]
-    if access.is_confined and others:
+    if not access.is_confined:
+        # Users of the project's `Auth` set any key, as on LangGraph's server, but the config's own.
+        others = [key for key in others if access.auth_user and key in settings.context]
+    if others:
         raise Forbidden(
             f"A user may not set {shortened(min(others))!r} in the config or the context of "
             f"{agent!r}. Its user_context allows: {', '.join(allowed) or 'nothing'}."

@@ -285,3 +285,27 @@ def test_a_stream_ends_when_its_key_is_revoked(server, ref):
         assert b"Bye" not in stream.read()
     assert server.http(ref).get(f"/threads/{thread_id}").status_code == 401
     server.journal.open(f"model-{ref}")
+
+
+def test_a_user_of_an_auth_cannot_replace_the_context_that_the_config_sets(serve):
+    chat = {
+        "context": {"shop_url": "https://shop.example", "tone": "dry"},
+        "user_context": ["tone"],
+    }
+    client = serve(auth=by_name(), settings={"agents": {"chat": chat}})
+    run = {"assistant_id": "chat", "input": say("hi")}
+
+    def statuses(headers, context):
+        requests = [
+            ("/runs", run | {"context": context}),
+            ("/runs", run | {"config": {"configurable": context}}),
+            ("/runs/crons", run | {"context": context, "schedule": "0 0 1 1 *"}),
+            ("/assistants", {"graph_id": "chat", "context": context}),
+        ]
+        return {
+            client.post(path, json=body, headers=headers).status_code for path, body in requests
+        }
+
+    assert statuses(ANN, {"shop_url": "https://ann.example"}) == {403}
+    assert statuses(ANN, {"tone": "warm", "model": "small"}) == {200}
+    assert statuses(client.key(), {"shop_url": "https://ann.example"}) == {200}
