@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from holdover import Client
 from holdover.config import load_config
-from holdover.producers.web.api.routes import as_json
+from holdover.producers.web.api.conventions import as_json
 
 
 class _Job(BaseModel):

@@ -224,10 +224,10 @@ class Host:
                 return await self._execute(attempt)
 
     async def _execute(self, attempt: Attempt) -> str:
-        if self._winding_down or self._quarantine.is_kept:
+        if self._winding_down or self._quarantine.is_active:
             attempt.stop(HandBack())
         elif attempt.claim.is_last_try:
-            async with self._quarantine.kept_for(attempt, self._config.shutdown_seconds):
+            async with self._quarantine.alone_with(attempt, self._config.shutdown_seconds):
                 return await execute(attempt, self._agents)
         return await execute(attempt, self._agents)
 

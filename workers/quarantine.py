@@ -16,15 +16,15 @@ class Quarantine:
         self._over.set()
 
     @property
-    def is_kept(self) -> bool:
+    def is_active(self) -> bool:
         return not self._over.is_set()
 
     async def wait_until_over(self) -> None:
-        while self.is_kept:
+        while self.is_active:
             await self._over.wait()
 
     @contextlib.asynccontextmanager
-    async def kept_for(self, attempt: Attempt, patience_seconds: float) -> AsyncIterator[None]:
+    async def alone_with(self, attempt: Attempt, patience_seconds: float) -> AsyncIterator[None]:
         """The others are handed back, once their tool calls have finished."""
         self._over.clear()
         try:

@@ -6,17 +6,17 @@ from typing import Annotated
 
 import typer
 
+from holdover.cli.spans import read_span
 from holdover.config import load_config
-from holdover.errors import InvalidInput
 from holdover.ledger.connection import schema
 from holdover.ledger.connection.database import Database
 from holdover.ledger.requests import restoring
-from holdover.moments import typed_here
 from holdover.producers.terminal.options import ConfigOption, JsonOption
 from holdover.producers.terminal.output import print_json, say, say_labelled
 from holdover.producers.terminal.text import local_time
 
 _LONGEST_SPAN = timedelta(days=365)
+_BAD_SPAN = "--resubmits-for takes a span of up to a year, such as 30m, 2h or 1d."
 
 
 def after_restore(
@@ -32,7 +32,7 @@ def after_restore(
     config: ConfigOption = None,
 ) -> None:
     """After restoring a backup, before workers start: have jobs ask before they repeat a call."""
-    span = None if resubmits_for is None else _span(resubmits_for)
+    span = None if resubmits_for is None else read_span(resubmits_for, _LONGEST_SPAN, _BAD_SPAN)
     with contextlib.closing(Database(load_config(config))) as database:
         schema.migrate(database)
         report = database.write(restoring.after_restore, span)
@@ -53,10 +53,3 @@ def after_restore(
         say_labelled("New jobs", f"ask too, if submitted by {local_time(report.resubmits_until)}")
     say_labelled("Schedules", "go on with their next tick")
     say("Revoke again any key that was revoked since the backup. Then start the workers.")
-
-
-def _span(typed: str) -> timedelta:
-    with contextlib.suppress(InvalidInput):  # Its message offers a time too.
-        if isinstance(span := typed_here("span", typed), timedelta) and span <= _LONGEST_SPAN:
-            return span
-    raise InvalidInput("--resubmits-for takes a span of up to a year, such as 30m, 2h or 1d.")

@@ -21,6 +21,7 @@ from holdover.producers.terminal.options import (
 )
 from holdover.producers.terminal.output import print_json, say, say_lines
 from holdover.producers.terminal.prompts import is_interactive
+from holdover.producers.terminal.text import counted
 from holdover.producers.terminal.unserved import warn_if_no_worker
 
 OneOrMany = Annotated[
@@ -95,7 +96,7 @@ def _change_many(
     change = partial(client.cancel_many if action == "cancel" else client.retry_many, **selection)
     count = None if yes else change(dry_run=True).selected
     if count:
-        holds = f"The selection holds {_operations(count)} to {action}."
+        holds = f"The selection holds {counted(count, 'operation')} to {action}."
         if not is_interactive():
             raise HoldoverError(f"{holds} Nothing was changed. To go ahead, add --yes.")
         typer.confirm(f"{holds} Go ahead?", abort=True, err=True)
@@ -104,11 +105,7 @@ def _change_many(
         print_json(changed)
     else:
         done = "Cancelled" if action == "cancel" else "Retried"
-        say(f"{done} {changed.changed:,} of {_operations(changed.selected)}.")
+        say(f"{done} {changed.changed:,} of {counted(changed.selected, 'operation')}.")
     if changed.changed < changed.selected:
         say_lines("\n".join(changed.refusals.values()), err=True)
         raise typer.Exit(1)
-
-
-def _operations(count: int) -> str:
-    return f"{count:,} operation{'' if count == 1 else 's'}"

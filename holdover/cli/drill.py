@@ -8,7 +8,12 @@ from holdover.config import Config, load_config
 from holdover.errors import HoldoverError, InvalidInput
 from holdover.input_checks import check_name, parse_json
 from holdover.producers.jobs.checks import checked_job
-from holdover.producers.submit import AgentArgument, InputOption, PromptArgument, read_job
+from holdover.producers.terminal.job_input import (
+    AgentArgument,
+    InputOption,
+    PromptArgument,
+    read_job,
+)
 from holdover.producers.terminal.options import ConfigOption, JsonOption, UserOption
 from holdover.producers.terminal.output import print_json, say
 from holdover.producers.terminal.prompts import is_interactive

@@ -4,17 +4,15 @@ from typing import Annotated
 
 import typer
 
+from holdover.cli.addresses import port_option
 from holdover.config import Config
 from holdover.errors import InvalidInput
 
 MonitoringPortOption = Annotated[
     int | None,
-    typer.Option(
+    port_option(
         "--monitoring-port",
-        metavar="PORT",
-        min=0,
-        max=65535,
-        help="Serve /health, /ready and /metrics there. With 0, nowhere.",
+        "Serve /health, /ready and /metrics there. With 0, nowhere.",
     ),
 ]
 MonitoringAddressOption = Annotated[

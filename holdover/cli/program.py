@@ -12,11 +12,11 @@ from holdover.cli.after_restore import after_restore
 from holdover.cli.answering import answer, questions
 from holdover.cli.check import check
 from holdover.cli.controls import cancel, retry
+from holdover.cli.debugging import fork, transcript
 from holdover.cli.demo import demo
 from holdover.cli.drill import drill
 from holdover.cli.export import export
 from holdover.cli.flower.command import flower
-from holdover.cli.hindsight import fork, transcript
 from holdover.cli.init import init
 from holdover.cli.inspection import history, list_operations, status, watch
 from holdover.cli.keys import keys

@@ -1,20 +1,19 @@
 """The command that deletes the content of old operations."""
 
-import contextlib
 from datetime import timedelta
 from typing import Annotated
 
 import typer
 
+from holdover.cli.spans import read_span
 from holdover.config import Config, load_config
 from holdover.errors import InvalidInput
 from holdover.ledger.connection import schema
 from holdover.ledger.hold import Hold
 from holdover.ledger.retention import passes, pruning
-from holdover.moments import typed_here
 from holdover.producers.terminal.options import ConfigOption, JsonOption
 from holdover.producers.terminal.output import print_json, say, say_labelled
-from holdover.producers.terminal.text import local_time
+from holdover.producers.terminal.text import counted, local_time
 from holdover.records import to_json
 
 _LONGEST_AGE = timedelta(days=36500)
@@ -55,14 +54,15 @@ def prune(
             kept = database.read(pruning.count_waiting, rules)
             old = pruned + database.read(pruning.count_old, rules)
     before = rules.changed_before
+    which = f"that finished before {local_time(before)}"
     if as_json:
         print_json({"before": to_json(before), "old_enough": old, "pruned": pruned, "kept": kept})
     elif dry_run:
-        say(f"Would prune up to {_operations(old)} that finished before {local_time(before)}.")
+        say(f"Would prune up to {counted(old, 'operation')} {which}.")
     else:
-        say_labelled("Pruned", f"{_operations(pruned)} that finished before {local_time(before)}")
-        for wait, count in kept.items():
-            say_labelled("Kept", f"{count:,} {_WHY_KEPT[wait]}")
+        say_labelled("Pruned", f"{counted(pruned, 'operation')} {which}")
+        for hold, count in kept.items():
+            say_labelled("Kept", f"{count:,} {_WHY_KEPT[hold]}")
         if busy := old - pruned - sum(kept.values()):
             say_labelled("Left", f"{busy:,} that another process was using. Run it again for those")
 
@@ -74,11 +74,5 @@ def _age(config: Config, older_than: str | None) -> timedelta:
                 "Say what to prune: add --older-than 30d, or set retention_days in the config."
             )
         return timedelta(days=config.retention_days)
-    with contextlib.suppress(InvalidInput):  # Its message offers a time too.
-        if isinstance(age := typed_here("age", older_than), timedelta) and age <= _LONGEST_AGE:
-            return age
-    raise InvalidInput("--older-than takes a span of up to 100 years, such as 30d, 12h or 2w.")
-
-
-def _operations(count: int) -> str:
-    return f"{count:,} operation{'' if count == 1 else 's'}"
+    refusal = "--older-than takes a span of up to 100 years, such as 30d, 12h or 2w."
+    return read_span(older_than, _LONGEST_AGE, refusal)

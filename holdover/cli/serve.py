@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from holdover.cli.addresses import LOOPBACK
+from holdover.cli.addresses import LOOPBACK, port_option
 from holdover.cli.monitoring import MonitoringAddressOption, MonitoringPortOption, with_monitoring
 from holdover.config import load_config
 from holdover.config.folders import make_state_folder
@@ -25,12 +25,9 @@ READY = "The inbox and the API are at "
 def serve(
     port: Annotated[
         int | None,
-        typer.Option(
+        port_option(
             "--port",
-            metavar="PORT",
-            min=0,
-            max=65535,
-            help=f"{INBOX_PORT}, or {AGENT_SERVER_PORT} with langgraph.json. 0 is any free one.",
+            f"{INBOX_PORT}, or {AGENT_SERVER_PORT} with langgraph.json. 0 is any free one.",
         ),
     ] = None,
     address: Annotated[

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from holdover.producers.client.operation_ids import keyed
-from holdover.producers.submit import operators_client, read_json
+from holdover.producers.submit import operators_client
+from holdover.producers.terminal.job_input import read_json
 from holdover.producers.terminal.operations import print_change
 from holdover.producers.terminal.options import (
     ConfigOption,

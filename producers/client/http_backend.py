@@ -20,7 +20,7 @@ from holdover.moments import Moment, as_text
 from holdover.producers.client.backend import Backend, Filters, Job
 from holdover.producers.client.following.over_http import HttpFollower
 from holdover.producers.client.http_wire import (
-    PASSING_LIMITS,
+    TRANSIENT_LIMITS,
     operation_path,
     path_segment,
     read_record,
@@ -217,7 +217,7 @@ class HttpBackend(Backend):
             except LimitExceeded as refusal:
                 # With jitter, or a program's threads would all come back at once.
                 pause = refusal.retry_after_seconds * random.uniform(1, 1.5)
-                if refusal.limit not in PASSING_LIMITS or time.monotonic() + pause > give_up_at:
+                if refusal.limit not in TRANSIENT_LIMITS or time.monotonic() + pause > give_up_at:
                     raise
             time.sleep(pause)
 

@@ -28,5 +28,5 @@ def status_of(error: HoldoverError) -> int:
 
 
 def refusal_for(status: int) -> type[HoldoverError]:
-    is_passing = status >= 500 or status == 408
-    return (_REFUSALS | _OTHERS).get(status, Unavailable if is_passing else HoldoverError)
+    is_transient = status >= 500 or status == 408
+    return (_REFUSALS | _OTHERS).get(status, Unavailable if is_transient else HoldoverError)

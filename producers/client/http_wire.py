@@ -15,7 +15,7 @@ from holdover.producers.client.http_statuses import refusal_for
 T = TypeVar("T")
 
 # These limits pass by themselves. The server did nothing, so the request can be sent again.
-PASSING_LIMITS = ("max_requests_per_second", "max_concurrent_requests")
+TRANSIENT_LIMITS = ("max_requests_per_second", "max_concurrent_requests")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 

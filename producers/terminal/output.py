@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import typer
 
@@ -43,9 +43,7 @@ def styled_status(status: str) -> Styled:
 def say(*parts: Part, err: bool = False, end: str = "\n") -> None:
     """Print one line. It is never wrapped, so a command in it can be copied."""
     stream = sys.stderr if err else sys.stdout
-    line = "".join(map(_painted, parts)) + end
-    encoding = stream.encoding or "utf-8"
-    typer.echo(line.encode(encoding, "backslashreplace").decode(encoding), stream, nl=False)
+    _write("".join(map(_painted, parts)) + end, stream)
 
 
 def say_lines(text: str, *, err: bool = False) -> None:
@@ -81,9 +79,13 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Part]]) -> None
     console = Console(width=_UNLIMITED_WIDTH, no_color=_colourless())
     with console.capture() as captured:
         console.print(table)
-    encoding = sys.stdout.encoding or "utf-8"
     for line in captured.get().splitlines():
-        typer.echo(line.rstrip().encode(encoding, "backslashreplace").decode(encoding))
+        _write(f"{line.rstrip()}\n", sys.stdout)
+
+
+def _write(text: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding), stream, nl=False)
 
 
 def _lines(text: str) -> list[str]:

@@ -32,8 +32,12 @@ def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def shortened(text: str, characters: int) -> str:
+def truncated(text: str, characters: int) -> str:
     return text if len(text) <= characters else f"{text[: characters - 3]}..."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def local_time(moment: datetime) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from holdover.producers.event_wording import wording_of
 from holdover.producers.terminal.output import STATUS_COLOURS, Styled, say
-from holdover.producers.terminal.text import as_json, shortened
+from holdover.producers.terminal.text import as_json, truncated
 from holdover.records import Event, EventKind
 
 _LONGEST_DETAIL = 300
@@ -48,6 +48,6 @@ def print_timeline(events: Iterable[Event]) -> None:
 def describe(event: Event) -> str:
     """What happened, in a few words. An event of another release shows its data."""
     if wording := wording_of(event.kind, event.data, as_json):
-        return shortened(wording.line, _LONGEST_DETAIL)
+        return truncated(wording.line, _LONGEST_DETAIL)
     data = " ".join(f"{key}={as_json(value)}" for key, value in event.data.items())
-    return shortened(data, _LONGEST_DETAIL)
+    return truncated(data, _LONGEST_DETAIL)

@@ -82,5 +82,5 @@ def text_of(content: Any) -> str:
     if isinstance(content, list):
         return "".join(map(text_of, content))
     if isinstance(content, dict):
-        return str(content.get("text", "")) if content.get("type") == "text" else ""
+        return text_of(content.get("text")) if content.get("type") == "text" else ""
     return "" if content is None else str(content)

@@ -14,7 +14,7 @@ from fastapi.staticfiles import StaticFiles
 
 from holdover.config import Config
 from holdover.producers.web import inbox, problems
-from holdover.producers.web.api import hindsight, routes, selections, streams
+from holdover.producers.web.api import debugging, routes, selections, streams
 from holdover.producers.web.auth import consent, login, oidc_login
 from holdover.producers.web.auth.middleware import AuthMiddleware
 from holdover.producers.web.auth.revocations import Revocations
@@ -27,7 +27,7 @@ from holdover.telemetry import tracing
 
 _ROUTERS = [
     routes.router,
-    hindsight.router,
+    debugging.router,
     selections.router,
     login.router,
     *inbox.ROUTERS,

@@ -1,8 +1,5 @@
 """What holds for every request and response, whoever makes it."""
 
-from urllib.parse import quote, unquote
-
-from starlette.convertors import Convertor, register_url_convertor
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -18,21 +15,6 @@ HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-
-
-class _Name(Convertor[str]):
-    """`{id:name}` in a route. An operation ID may hold anything, slashes too."""
-
-    regex = "[^/]+"
-
-    def convert(self, value: str) -> str:
-        return unquote(value, errors="replace")
-
-    def to_string(self, value: str) -> str:
-        return quote(value, safe="")
-
-
-register_url_convertor("name", _Name())
 
 
 class GuardMiddleware:

@@ -95,17 +95,17 @@ class Sweeper(PeriodicLoop):
         while self._is_glancing and ends_at - steady_seconds() > _GLANCE_SECONDS:
             if self._stopped.wait(_GLANCE_SECONDS):
                 return
-            with self._apart("find lost workers"):
+            with self._isolated("find lost workers"):
                 self.glance()
         self._stopped.wait(ends_at - steady_seconds())
 
     def _quick_sweep(self) -> None:
-        with self._apart("wake"):
+        with self._isolated("wake"):
             self._each(sweeps.wake, self._database.read(sweeps.to_wake))
         self.recover_lost_workers()
 
     def sweep(self) -> None:
-        with self._apart("find lost workers"):
+        with self._isolated("find lost workers"):
             self.recover_lost_workers()
         if self._seen_at == -math.inf:
             return
@@ -116,7 +116,7 @@ class Sweeper(PeriodicLoop):
         self._each(lifecycle.admit, due.get("lines", []))
         self._each(sweeps.set_aside, due.get("stranded", []))
         for queue in due.get("queues", []):
-            with self._apart("publish"):
+            with self._isolated("publish"):
                 self._publish_missing(queue)
         self._seen_at = steady_seconds()
 
@@ -131,14 +131,14 @@ class Sweeper(PeriodicLoop):
             self._lenient_until = now + _TIME_TO_RENEW_SECONDS
         self._seen_at = now
         if self._identity.worker_id in missing:
-            with self._apart("renew the leases"):
+            with self._isolated("renew the leases"):
                 self._try_locks()
         # A database that only takes no writes is seen by the heartbeat alone.
         if now < self._lenient_until or self._renewing_seconds() < _TIME_TO_RENEW_SECONDS:
             return
         for worker_id in missing:
             if worker_id != self._identity.worker_id:  # Its heartbeat is about to say so.
-                with self._apart("recover a worker"):
+                with self._isolated("recover a worker"):
                     self._recover(worker_id)
 
     def _recover(self, worker_id: str) -> None:
@@ -152,14 +152,14 @@ class Sweeper(PeriodicLoop):
         """All in one transaction or, if that fails, by halves, so that one bad row stops none."""
         if not rows:
             return
-        with self._apart(remedy.__name__) as failures:
+        with self._isolated(remedy.__name__) as failures:
             self._database.write(remedy, rows)
         if failures and (middle := len(rows) // 2):
             self._each(remedy, rows[:middle])
             self._each(remedy, rows[middle:])
 
     @contextlib.contextmanager
-    def _apart(self, step: str) -> Iterator[list[Exception]]:
+    def _isolated(self, step: str) -> Iterator[list[Exception]]:
         """A step that keeps failing must not switch the others off.
 
         It gives a list that then holds the error, if that may lie with one row.
@@ -213,11 +213,11 @@ class Sweeper(PeriodicLoop):
             "stranded": lambda tx: sweeps.stranded(tx, self._lines),
             "queues": lambda tx: sweeps.queues_with_due(tx, self._queues),
         }
-        with self._apart("look"):
+        with self._isolated("look"):
             return self._database.read(lambda tx: {name: look(tx) for name, look in looks.items()})
         due = {}
         for name, look in looks.items():
-            with self._apart("look"):
+            with self._isolated("look"):
                 due[name] = self._database.read(look)
         return due
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from holdover.cli.addresses import FLOWER_PORT, LOOPBACK
+from holdover.cli.addresses import FLOWER_PORT, LOOPBACK, port_option
 from holdover.config import load_config
 from holdover.producers.terminal.options import ConfigOption
 from holdover.producers.terminal.output import say
@@ -23,12 +23,9 @@ def flower(
     ] = None,
     port: Annotated[
         int | None,
-        typer.Option(
+        port_option(
             "--port",
-            metavar="PORT",
-            min=0,
-            max=65535,
-            help=f"Default: {FLOWER_PORT}. With 0, any free one.",
+            f"Default: {FLOWER_PORT}. With 0, any free one.",
         ),
     ] = None,
     address: Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from holdover.cli.addresses import FLOWER_PORT, LOOPBACK
+from holdover.cli.addresses import FLOWER_PORT, LOOPBACK, port_option
 from holdover.cli.up.supervisor import Supervisor
 from holdover.config import load_config
 from holdover.config.schema import AGENT_SERVER_PORT, INBOX_PORT
@@ -19,22 +19,16 @@ def up(
     ] = 2,
     port: Annotated[
         int | None,
-        typer.Option(
+        port_option(
             "--port",
-            metavar="PORT",
-            min=0,
-            max=65535,
-            help=f"Flower's. Default: {FLOWER_PORT} or, if that is busy, any free one.",
+            f"Flower's. Default: {FLOWER_PORT} or, if that is busy, any free one.",
         ),
     ] = None,
     inbox_port: Annotated[
         int | None,
-        typer.Option(
+        port_option(
             "--inbox-port",
-            metavar="PORT",
-            min=0,
-            max=65535,
-            help=f"The inbox's and the API's. Default: {INBOX_PORT}, or {AGENT_SERVER_PORT} with a "
+            f"The inbox's and the API's. Default: {INBOX_PORT}, or {AGENT_SERVER_PORT} with a "
             "langgraph.json, or any free one.",
         ),
     ] = None,

@@ -41,7 +41,7 @@ class Reloader(Supervisor):
                         self._look_at_start()
                     self._relay()
                 except HoldoverError as error:
-                    self._wait_for_a_mend(error)
+                    self._wait_for_a_fix(error)
 
     def _program(self, name: str) -> tuple[list[str], list[int]]:
         descriptor = self._watcher.reports.fileno()
@@ -102,7 +102,7 @@ class Reloader(Supervisor):
                 return
             time.sleep(PAUSE_SECONDS)
 
-    def _wait_for_a_mend(self, error: HoldoverError) -> None:
+    def _wait_for_a_fix(self, error: HoldoverError) -> None:
         self._is_broken = True
         self._retire(self._worker_names)
         say_lines(str(error))

@@ -88,9 +88,10 @@ class Supervisor(BaseSupervisor):
             options += ("--monitoring-port=0",)
         shared = [f"--config={self._config.path}", f"--lifeline={self._lifeline}"]
         program, descriptors = self._program(name)
+        # -P keeps the user's files from shadowing libraries.
         child = Child(
             name,
-            ["-P", "-m", *program, *shared, command, *options],  # -P keeps user files off the path.
+            ["-P", "-m", *program, *shared, command, *options],
             env=self._variables_for(name),
             descriptors=[self._lifeline, *descriptors],
         )

@@ -17,6 +17,7 @@ from holdover.ledger.streams.listener import Listener, listener_on
 from holdover.ledger.streams.news import Batch, Head, Place
 from holdover.producers.client.following import user_view
 from holdover.producers.client.following.follower import Follower, Pages, Reading
+from holdover.producers.transcripts.messages import text_of
 from holdover.records import Event, Operation, Status
 from holdover.state_access import keys_for_user
 from holdover.stream_parts import PART_TYPES, Cursor, EventPart, StreamPart
@@ -128,15 +129,6 @@ def _parts_in(batch: Batch, after: Cursor, keys: set[str] | None) -> Iterator[St
         if keys is not None and not user_view.narrow(stored, keys):
             continue
         if stored["type"] == "token":
-            stored["text"] = _text_of(stored["message"]["content"])
+            stored["text"] = text_of(stored["message"]["content"])
         if kind := PART_TYPES.get(stored["type"]):  # A later release may have others.
             yield kind(cursor=f"{after.event}-{batch.attempt}-{number}", **stored)
-
-
-def _text_of(content: Any) -> str:
-    if isinstance(content, str):
-        return content
-    if isinstance(content, list):
-        return "".join(map(_text_of, content))
-    is_text = isinstance(content, dict) and content.get("type") == "text"
-    return _text_of(content.get("text")) if is_text else ""

@@ -14,7 +14,7 @@ import httpx2
 from holdover.errors import HoldoverError, LimitExceeded, Unavailable
 from holdover.producers.client.following.follower import Follower, Pages, Reading
 from holdover.producers.client.http_wire import (
-    PASSING_LIMITS,
+    TRANSIENT_LIMITS,
     operation_path,
     read_record,
     refusal_in,
@@ -38,51 +38,51 @@ class HttpFollower(Follower):
     async def pages(self, reading: Reading) -> Pages:
         path = f"{operation_path(reading.operation_id)}/stream"
         query = {"user": reading.user, "through_questions": reading.through_questions}
-        events = self._resuming(path, query, str(reading.after), _Patience(has_begun=False))
+        events = self._resuming(path, query, str(reading.after), _RetryPolicy(has_begun=False))
         async with contextlib.aclosing(events):
             async for event in events:
                 if part := _part(json.loads(event.data)):
                     yield [part]
 
     async def status(self, operation_id: str, user: str | None) -> Operation:
-        return await self._status(operation_id, user, _Patience(has_begun=False))
+        return await self._status(operation_id, user, _RetryPolicy(has_begun=False))
 
     async def settled(self, operation_id: str, user: str | None) -> Operation:
-        patience = _Patience(has_begun=True)
+        retries = _RetryPolicy(has_begun=True)
         path = f"{operation_path(operation_id)}/events"
         while True:
             try:
-                events = self._resuming(path, {"user": user}, "0", patience)
+                events = self._resuming(path, {"user": user}, "0", retries)
                 async with contextlib.aclosing(events):
                     async for event in events:
                         if Status(json.loads(event.data)["data"].get("status", "running")).settled:
-                            operation = await self._status(operation_id, user, patience)
+                            operation = await self._status(operation_id, user, retries)
                             if operation.status.settled:
                                 return operation
             except LimitExceeded as refusal:  # The user's streams are all in use.
                 await asyncio.sleep(refusal.retry_after_seconds)
-            if (operation := await self._status(operation_id, user, patience)).status.settled:
+            if (operation := await self._status(operation_id, user, retries)).status.settled:
                 return operation
 
     async def _status(
-        self, operation_id: str, user: str | None, patience: "_Patience"
+        self, operation_id: str, user: str | None, retries: "_RetryPolicy"
     ) -> Operation:
         while True:
             try:
                 async with self._get(operation_path(operation_id), {"user": user}, "json") as got:
                     return read_record(Operation, json.loads(await got.aread()))
             except HoldoverError as error:
-                await patience.wait_out(error)
+                await retries.wait_out(error)
 
     async def _resuming(
-        self, path: str, query: dict[str, Any], after: str, patience: "_Patience"
+        self, path: str, query: dict[str, Any], after: str, retries: "_RetryPolicy"
     ) -> AsyncGenerator[httpx2.ServerSentEvent, None]:
         while True:
             try:
                 async with self._get(path, query | {"after": after}, "event-stream") as response:
                     if response.status_code == 204:
                         return
-                    patience.note_success()
+                    retries.note_success()
                     async for event in httpx2.EventSource(response, max_event_size=None):
                         if event.event == "end":
                             return
@@ -90,7 +90,7 @@ class HttpFollower(Follower):
                         yield event
                 await asyncio.sleep(_RECONNECT_SECONDS)
             except HoldoverError as error:
-                await patience.wait_out(error)
+                await retries.wait_out(error)
 
     @contextlib.asynccontextmanager
     async def _get(
@@ -116,7 +116,7 @@ class HttpFollower(Follower):
             raise unreachable(http.base_url, error) from error
 
 
-class _Patience:
+class _RetryPolicy:
     def __init__(self, *, has_begun: bool) -> None:
         self._has_begun, self._has_warned = has_begun, False
 
@@ -125,7 +125,7 @@ class _Patience:
 
     async def wait_out(self, error: HoldoverError) -> None:
         """Raises the error, unless it passes by itself."""
-        if isinstance(error, LimitExceeded) and error.limit in PASSING_LIMITS:
+        if isinstance(error, LimitExceeded) and error.limit in TRANSIENT_LIMITS:
             seconds = error.retry_after_seconds
         elif isinstance(error, Unavailable) and self._has_begun:
             if not self._has_warned:

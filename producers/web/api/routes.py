@@ -1,78 +1,30 @@
 """The HTTP API. Each route is a method of `Client`, for a user whom the caller may act for."""
 
-import json
 from datetime import datetime
-from itertools import islice
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response, Security
-from fastapi.security import HTTPBearer
+from fastapi import Response
 from pydantic import (
     AwareDatetime,
     BaseModel,
-    ConfigDict,
     Field,
     SkipValidation,
     StrictBool,
     ValidationError,
-    model_validator,
 )
 
-from holdover.errors import MOST_FIELDS_NAMED, Forbidden, InvalidInput, NotFound, TooLarge, suggest
+from holdover.errors import Forbidden, InvalidInput, NotFound, TooLarge, suggest
 from holdover.labels import MOST_LABELS, parsed
-from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
-from holdover.producers.web.problems import MEDIA_TYPE, invalid
+from holdover.producers.web.api.conventions import Body, Label, Limit, User, api_router, as_json
+from holdover.producers.web.problems import invalid
 from holdover.producers.web.site import Caller, TheCaller
 from holdover.records import Event, Operation, Question, Status, Submitted, Worker, to_json
 
-
-class Problem(BaseModel):
-    type: str
-    title: str
-    status: int
-    detail: str
-    fields: dict[str, str] = {}
-    index: int | None = None
-    operation_id: str | None = None
-    limit: str | None = None
-    retry_after_seconds: float | None = None
-
-
-def api_router() -> APIRouter:
-    """AuthMiddleware checks the key. This only says so in the OpenAPI document."""
-    problem = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
-    return APIRouter(
-        prefix="/api",
-        dependencies=[Security(HTTPBearer(auto_error=False, description="An API key or a token"))],
-        responses={
-            "4XX": {"description": "Refused", **problem},
-            503: {"description": "Try again", **problem},
-        },
-        generate_unique_id_function=lambda route: route.name,
-    )
-
-
 router = api_router()
 
-User = Annotated[str | None, Query(description="Whom a service or an operator acts for")]
-Label = Annotated[list[str] | None, Query(description="NAME=VALUE. It may be repeated")]
-Limit = Annotated[int, Query(ge=1, le=1000)]
 Moment = Annotated[
     str | None, Field(max_length=100, description="A time with its zone, or a span such as 2h30m")
 ]
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _with_few_unknown_fields(cls, given: Any) -> Any:
-        """Pydantic would make an error of each, however many there are."""
-        if not isinstance(given, dict) or len(given) <= MOST_FIELDS_NAMED:
-            return given
-        known = {name: given[name] for name in cls.model_fields if name in given}
-        return known | dict(islice(given.items(), MOST_FIELDS_NAMED))
 
 
 class Job(Body):
@@ -258,8 +210,3 @@ def check_context(caller: Caller, agent: str, context: dict[str, Any] | None) ->
 def _within_reason(moment: datetime | None) -> datetime | None:
     """The first and the last day of the calendar overflow in another time zone."""
     return moment and moment.replace(year=min(max(moment.year, 4), 9996))
-
-
-def as_json(value: Any, status: int = 200) -> Response:
-    """As `--json` prints it. Pydantic's writer would refuse a lone surrogate."""
-    return Response(json.dumps(to_json(value)), status, media_type="application/json")

@@ -11,7 +11,7 @@ from holdover.labels import MOST_LABELS, parsed
 from holdover.producers import exports
 from holdover.producers.client.sync_client import selection_of
 from holdover.producers.exports import Format
-from holdover.producers.web.api.routes import Body, Label, User, api_router, as_json
+from holdover.producers.web.api.conventions import Body, Label, User, api_router, as_json
 from holdover.producers.web.site import TheCaller
 from holdover.producers.web.user_limits import count_as_stream
 from holdover.records import Changed, Status

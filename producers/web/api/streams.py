@@ -8,7 +8,7 @@ from fastapi import Header, Query, Request, Response
 from sse_starlette import EventSourceResponse
 
 from holdover.producers.client.following.follower import Reading
-from holdover.producers.web.api.routes import User, api_router
+from holdover.producers.web.api.conventions import User, api_router
 from holdover.producers.web.auth.revocations import Revocations
 from holdover.producers.web.site import Caller, TheCaller
 from holdover.records import to_json

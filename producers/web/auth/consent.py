@@ -12,6 +12,7 @@ from holdover.digest import digest
 from holdover.errors import Forbidden, NotFound
 from holdover.input_checks import check_name
 from holdover.ledger.questions import consents
+from holdover.producers.web import path_names  # noqa: F401 - it registers `{id:name}`.
 from holdover.producers.web.pages import page
 from holdover.producers.web.site import Caller, TheCaller
 

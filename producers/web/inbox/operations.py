@@ -13,7 +13,7 @@ from holdover.ledger import descendants, transcripts
 from holdover.ledger.questions.answers import may_answer
 from holdover.producers import delay_wording, wait_wording
 from holdover.producers.client.operation_ids import new_operation_id
-from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
+from holdover.producers.web import path_names  # noqa: F401 - it registers `{id:name}`.
 from holdover.producers.web.display import operation_url
 from holdover.producers.web.inbox import timeline, wording
 from holdover.producers.web.pages import live_page, page, require_csrf
@@ -114,13 +114,6 @@ def fork(
     user = caller.acting_for()
     caller.client.fork(id, before=before, new_id=new_id, fresh_reads=fresh_reads, user=user)
     return RedirectResponse(operation_url(new_id), 303)
-
-
-@router.get("/workers")
-def workers(request: Request, caller: TheCaller) -> Response:
-    caller.require_operator()
-    found = list(caller.client.workers())
-    return live_page(request, "workers.html", digest(to_json(found)), workers=found)
 
 
 def _operation(caller: Caller, operation_id: str) -> Operation:

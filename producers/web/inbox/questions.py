@@ -11,7 +11,7 @@ from fastapi.responses import RedirectResponse
 from holdover.digest import digest
 from holdover.errors import Conflict, Forbidden, InvalidInput, NotFound
 from holdover.ledger.questions import inbox as ledger
-from holdover.producers.web import guards  # noqa: F401 - routes need its `name` convertor.
+from holdover.producers.web import path_names  # noqa: F401 - it registers `{id:name}`.
 from holdover.producers.web.auth.login import is_from_our_page
 from holdover.producers.web.inbox import cards, wording
 from holdover.producers.web.inbox.cards import Card

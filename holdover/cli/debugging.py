@@ -6,8 +6,8 @@ import typer
 
 from holdover.producers.client import Client
 from holdover.producers.client.operation_ids import identified
-from holdover.producers.submit import WaitOption, read_object, report
 from holdover.producers.terminal.hints import quoted
+from holdover.producers.terminal.job_input import read_object
 from holdover.producers.terminal.options import (
     ConfigOption,
     JsonOption,
@@ -16,6 +16,7 @@ from holdover.producers.terminal.options import (
 )
 from holdover.producers.terminal.output import print_json, say
 from holdover.producers.terminal.prompts import is_interactive
+from holdover.producers.terminal.reporting import WaitOption, report
 from holdover.producers.terminal.transcripts import print_entries
 
 

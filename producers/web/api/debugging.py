@@ -6,14 +6,14 @@ from fastapi import Path, Query, Response
 from pydantic import Field, StrictBool, StrictInt
 
 from holdover.ledger.requests import forking
-from holdover.producers.web.api.routes import (
+from holdover.producers.web.api.conventions import (
     Body,
     Limit,
     User,
     api_router,
     as_json,
-    check_context,
 )
+from holdover.producers.web.api.routes import check_context
 from holdover.producers.web.site import TheCaller
 from holdover.records import Entry, Operation
 
