@@ -1,1 +1,1 @@
-"""Puts work and answers in, and looks at what became of them."""
+"""Submits jobs and answers, and reads their state: the clients, commands, API and inbox."""

@@ -9,18 +9,18 @@ from holdover.records import Delay, DelayReason, Operation
 
 @dataclass(frozen=True)
 class DelayWording:
-    """A list shows `short`. Elsewhere come `line`, then `time` if there is one, then `detail`."""
+    """A delay in words. Lists show `short`, and other views `line`, any `time`, then `detail`."""
 
     short: str
     line: str
     time: datetime | None = None
     detail: str = ""
-    # "bad" where the job waits until somebody acts.
+    # The tone is "bad" if the job will not move until somebody acts.
     tone: Literal["wait", "bad"] = "wait"
 
 
 def no_worker(agent: str | None) -> str:
-    """Give the agent if there are live workers, and they lack it."""
+    """Says that no worker can run a job. Pass `agent` if workers are running but lack it."""
     return f"No live worker has the agent {agent!r}" if agent else "No worker is running"
 
 
@@ -55,6 +55,6 @@ def _wording(delay: Delay, operation: Operation) -> DelayWording:
             return DelayWording("not due yet", "It is not due until", delay.until)
         case DelayReason.QUEUE:
             line = "No worker has taken it, though it has been due since"
-            detail = "The workers' slots are full, or the broker does not deliver."
+            detail = "Either all the workers' slots are in use, or the broker is not delivering."
             return DelayWording("not taken yet", line, delay.since, detail)
     assert_never(delay.reason)

@@ -15,7 +15,7 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
     "input_required": ("needs an answer", ""),
     "refused": ("was refused by its server", "bad"),
     "state_rejected": ("was forgotten by its server", "wait"),
-    "interrupted": ("stopped at something inside it", ""),
+    "interrupted": ("paused at a question or wait inside it", ""),
     "task": ("runs as a task on its server", ""),
     "not_run": ("was not run", "wait"),
 }
@@ -23,7 +23,7 @@ _OUTCOMES: dict[str, tuple[str, Tone]] = {
 
 @dataclass(frozen=True)
 class Wording:
-    """A terminal prints `line` after the event's kind. A page shows the rest, without the kind."""
+    """An event in words. A terminal prints `line` after the event's kind, and a page the rest."""
 
     line: str
     title: str
@@ -32,7 +32,7 @@ class Wording:
 
 
 def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]) -> Wording | None:
-    """None for an event of another release, whose kind or data this one does not know."""
+    """Describes an event. Returns None for one of another release that this one cannot read."""
     by = who(data.get("user"), data.get("by"))
     message = str(data.get("message") or "")
     then_message = f": {message}" if message else ""
@@ -66,14 +66,14 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
             line = f"{tool}: its reconciler found that it had happened"
             return Wording(line, f"{tool} had happened", "Its reconciler found that out", "good")
         case EventKind.CALL_ABANDONED, {"tool": tool}:
-            why = "begun, but a person declined to go on"
+            why = "begun, but a person declined to continue"
             return Wording(f"{tool}: {why}", f"{tool} was given up", f"It had {why}", "wait")
         case EventKind.CALL_DOUBTED, {"tool": tool}:
-            why = "The ledger was restored from a backup, which may have forgotten it"
+            why = "The ledger was restored from a backup, which may lack this call"
             title = f"{tool} may have been called before"
             return Wording(f"{title}. {why}", title, why, "wait")
         case EventKind.CALL_INHERITED, {"tool": tool, "source": source}:
-            why = f"{source} has made this call, so it is not made anew"
+            why = f"{source} has made this call, so it is not sent again"
             return Wording(f"{tool}: {why}", f"{tool} had been called", why, "good")
         case EventKind.FORKED, {"step": step} if "into" in data or "source" in data:
             way = f"into {data['into']}" if "into" in data else f"from {data['source']}"
@@ -83,7 +83,7 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
             why = f"{other} takes its place"
             return Wording(f"by {by}: {why}", f"Cancelled by {by}", why)
         case EventKind.SESSION_REPLACED, {"server": server}:
-            why = "What earlier calls left in the old one is gone"
+            why = "Any state that earlier calls left in the old session is gone"
             return Wording(f"with {server}. {why}", f"A new session with {server}", why, "wait")
         case EventKind.ANSWER_SENT, {"tool": tool}:
             return Wording(f"to {tool}", f"Sent the answer to {tool}")
@@ -91,7 +91,7 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
             title = f"Asked: {labels.kind(request_type).lower()}"
             return Wording(f"{question} ({request_type}): {message}", title, message, "wait")
         case EventKind.PARKED, _:
-            line = "waits for an answer, on no worker"
+            line = "waits for an answer, and holds no worker"
             return Wording(line, "Parked", "It holds no worker while it waits")
         case EventKind.ANSWERED, {"question_id": question, "action": action}:
             content = as_json(data["content"]) if data.get("content") else ""
@@ -104,7 +104,7 @@ def wording_of(kind: str, data: Mapping[str, Any], as_json: Callable[[Any], str]
             waits = [Wait(each["kind"], each["name"]) for each in data.get("waiting_for") or ()]
             what = f" for {wait_wording.in_short(waits)}" if waits else ""
             detail = "It holds no worker meanwhile"
-            return Wording(f"waits{what}, on no worker", f"Waiting{what}", detail)
+            return Wording(f"waits{what}, and holds no worker", f"Waiting{what}", detail)
         case EventKind.WOKEN, _:
             return Wording("it is queued again", "Queued again")
         case EventKind.WAIT_ENDED, {"wait": wait}:

@@ -16,9 +16,10 @@ _COLUMNS = ("operation_id", "agent", "user", "thread", "forked_from", "status")
 _OUTCOME = ("text", "output", "error")
 _USAGE = ("model_calls", "input_tokens", "output_tokens")
 _TIMES = ("created_at", "updated_at", "pruned_at")
-# Spreadsheets skip blanks before a formula, and take its full-width signs too.
+# Spreadsheets skip blanks before a formula, and also accept full-width signs as its start.
 _FORMULA = re.compile(r"[\t\r]|[\s\x00-\x1f]*[-+=@\uff0b\uff0d\uff1d\uff20]")
-# Where the list separator is a semicolon, they ignore our quotes and split a cell at these.
+# Where the list separator is a semicolon, spreadsheets ignore our quotes and split a cell at these
+# characters.
 _FORMULA_WITHIN = re.compile(r'([;\t\r\n][ "]*)(?==+[^=\s]|[-+@][\w.]+[(|])')
 
 
@@ -28,7 +29,7 @@ class Format(StrEnum):
 
 
 def lines(selected: Selected, form: Format) -> Iterator[str]:
-    """Each can be written as UTF-8."""
+    """Yields the export's lines. Lone surrogates are escaped, so each is valid UTF-8."""
     if form is Format.JSONL:
         return (f"{json.dumps(to_json(each))}\n" for each in selected)
     return _csv_lines(selected)

@@ -23,16 +23,20 @@ from holdover.records import OPERATOR
 
 def submit(
     agent: Annotated[
-        str | None, typer.Argument(metavar="AGENT", help="An agent of the config.")
+        str | None, typer.Argument(metavar="AGENT", help="The agent's name in the config.")
     ] = None,
     prompt: PromptArgument = None,
     input_json: InputOption = None,
     operation_id: Annotated[
         str | None,
-        typer.Option("--id", metavar="ID", help="The same ID and input give the same operation."),
+        typer.Option(
+            "--id",
+            metavar="ID",
+            help="The operation's ID. Repeating the command with it queues no second job.",
+        ),
     ] = None,
     thread: Annotated[
-        str | None, typer.Option("--thread", metavar="THREAD", help="Go on with this conversation.")
+        str | None, typer.Option("--thread", metavar="THREAD", help="Continue this conversation.")
     ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Cancel the thread's unfinished operations.")
@@ -43,30 +47,38 @@ def submit(
     ] = None,
     at: Annotated[
         str | None,
-        typer.Option("--at", metavar="WHEN", help="Start no sooner: 2027-01-31T09:00, or 10m."),
+        typer.Option(
+            "--at",
+            metavar="WHEN",
+            help="Start at this time (2027-01-31T09:00) or after this span (10m).",
+        ),
     ] = None,
     deadline: Annotated[
         str | None,
         typer.Option(
-            "--deadline", metavar="WHEN", help="Expire if unfinished by then: a time, or 2h."
+            "--deadline",
+            metavar="WHEN",
+            help="Expire the job if it is unfinished at this time, or after this span (2h).",
         ),
     ] = None,
     file: Annotated[
         str | None,
         typer.Option(
-            "--file", metavar="FILE", help="Many jobs instead: CSV or JSON Lines, or - for stdin."
+            "--file",
+            metavar="FILE",
+            help="Queue the jobs of a CSV or JSON Lines file, or - for stdin.",
         ),
     ] = None,
     wait: WaitOption = False,
     stream: Annotated[
         bool,
         typer.Option(
-            "--stream", help="Store the job's tokens as they come, for a reader to follow."
+            "--stream", help="Store the job's tokens as they come, so that clients can stream them."
         ),
     ] = False,
     label: Annotated[
         list[str] | None,
-        typer.Option("--label", metavar="NAME=VALUE", help="Mark the job. May be repeated."),
+        typer.Option("--label", metavar="NAME=VALUE", help="Label the job. May be repeated."),
     ] = None,
     user: UserOption = None,
     as_json: JsonOption = False,
@@ -83,7 +95,7 @@ def submit(
         if replace or wait or stream or any(each is not None for each in of_one_job):
             raise typer.BadParameter(
                 "--file goes only with --at, --deadline, --label, --json and --config. "
-                "Its columns say the rest."
+                "Set everything else in the file's columns."
             )
         with operators_client(config) as client:
             _submit_file(client, file, labels, timing, as_json)
@@ -91,7 +103,8 @@ def submit(
     if agent is None:
         raise typer.BadParameter("Give an AGENT, or --file.")
     with operators_client(config) as client, identified(operation_id, "--id ") as operation_id:
-        client.config.check_agent(agent)  # Before stdin is waited for.
+        # A mistyped agent must be refused before waiting for stdin.
+        client.config.check_agent(agent)
         prompt, state = read_job(prompt, input_json)
         operation = client.submit(
             agent,
@@ -110,7 +123,7 @@ def submit(
 
 
 def operators_client(config: Path | None) -> Client:
-    """Whoever has the command is an operator, also where they submit for a user."""
+    """A client whose requests are recorded as the operator's, even when it acts for a user."""
     return Client(LedgerBackend(load_config(config), by=OPERATOR))
 
 

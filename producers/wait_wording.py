@@ -9,7 +9,7 @@ from holdover.records import MOST_CHILDREN_LISTED, Wait
 
 @dataclass(frozen=True)
 class WaitWording:
-    """Both complete "It waits for". A list shows `short`. Elsewhere come `line`, then `time`."""
+    """Words that follow "It waits for". Lists show `short`, and other views `line`, then `time`."""
 
     short: str
     line: str
@@ -17,7 +17,7 @@ class WaitWording:
 
 
 def wordings_of(waits: Sequence[Wait]) -> list[WaitWording]:
-    """The children count as one wait, which comes last."""
+    """Describes each wait. All the children count as one wait, which comes last."""
     found = [_wording(each) for each in waits if each.kind != "child"]
     if children := [each for each in waits if each.kind == "child"]:
         found.append(_of_children([each.operation_id for each in children if each.operation_id]))

@@ -11,7 +11,7 @@ def __getattr__(name: str) -> Any:
     from holdover.errors import HoldoverError
 
     try:
-        # This import refuses a library of an unfit version.
+        # This import refuses an unsupported version of a library.
         from holdover.workers.celery.app import worker_app
 
         globals()["app"] = app = worker_app(load_config())

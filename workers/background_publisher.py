@@ -22,7 +22,7 @@ class BackgroundPublisher:
         self._thread.submit(self._publisher.publish, messages)
 
     def length(self, queue: str) -> int | None:
-        """Counted after all that was published before. None while the broker is down or slow."""
+        """The queue's length after all earlier publishes, or None if the broker is down or slow."""
         counting = self._thread.submit(self._publisher.length, queue)
         try:
             return counting.result(_PATIENCE_SECONDS)
@@ -31,7 +31,7 @@ class BackgroundPublisher:
             return None
 
     def report_lost(self, worker: LostWorker) -> None:
-        """Flower would show a dead worker's tasks as running for ever."""
+        """Sends a dead worker's last events, or Flower would show its tasks as running for ever."""
         send, node = self._publisher.send_event, node_name(worker.name, worker.host)
         for attempt in worker.attempts:
             lost = {"uuid": attempt.task_id, "exception": "worker lost", "traceback": None}

@@ -39,7 +39,7 @@ from holdover.workers.notifications.address_book import AddressBook
 
 T = TypeVar("T")
 
-_NOT_LISTED = "Its tools are listed only for a user, so they are not checked here."
+_NOT_LISTED = "It lists its tools only for a user, so they are not checked here."
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class ToolFinding:
     approval: bool
     after_unknown: Literal["repeat", "reconciler", "person"]
     explanation: str
-    # For a local tool: whose it is, and the lines of config that would mark it as safe to repeat.
+    # A local tool has its agent, and the lines of config that would mark it as safe to repeat.
     agent: str | None = None
     mark_safe: str = ""
 
@@ -74,7 +74,10 @@ def check_up(config: Config) -> Checkup:
 
 
 def local_tools(config: Config) -> tuple[dict[str, list[ToolFinding] | None], list[Finding]]:
-    """Each agent's, or None if its graph was not built, and why it was not. Opens no ledger."""
+    """Lists each agent's local tools, without opening the ledger.
+
+    An agent whose graph was not built has None, and a finding that says why.
+    """
     with _Checks(config) as checks:
         findings = {
             name: _finding(config, name, partial(checks.agent, name)) for name in config.agents
@@ -224,7 +227,7 @@ class _Checks:
 
     def notifications(self, name: str) -> str:
         services = ", ".join(AddressBook(self._config, name).services)
-        found = f"Apprise takes its URLs, for: {services}." if services else "Its function loads."
+        found = f"Apprise accepts its URLs, for: {services}." if services else "Its function loads."
         return f"{found} Links begin with {self._config.public_address}. Nothing was sent."
 
     def _run(self, work: Coroutine[Any, Any, T]) -> T:
@@ -242,7 +245,7 @@ def _unmendable(targets: list[Target]) -> str:
 
 
 def _at_risk(tools: Catalog) -> str:
-    """A factory's models are not known, so this goes by the clients that it has loaded."""
+    """Names the tools that a factory's model may refuse, judging by the loaded providers."""
     schemas = [(name, for_models(each.schema)) for name, each in tools.of_servers.items()]
     return "".join(
         _listed(f"Left out if a model of {package} is given them all", refused(schemas, limits))

@@ -74,7 +74,7 @@ class Host:
         fault_points: FaultPoints | None = None,
         agents: Sequence[str] = (),
     ) -> None:
-        """With no `agents` it runs all. Raises HoldoverError if it could run nothing."""
+        """Loads the named agents, or all if none is named. Raises HoldoverError if none loads."""
         self._config = config
         self._log = log.bind(worker=name)
         self._publisher = BackgroundPublisher(Publisher(config))
@@ -131,7 +131,8 @@ class Host:
         return sources
 
     def _prometheus_metrics(self) -> "PrometheusMetrics":
-        from holdover.workers.metrics import PrometheusMetrics  # Only then is it worth its memory.
+        # Only a worker with a monitoring port spends memory on this.
+        from holdover.workers.metrics import PrometheusMetrics
 
         return PrometheusMetrics(
             self._config,
@@ -141,14 +142,18 @@ class Host:
         )
 
     def start(self, supervisor: "LinkToSupervisor | None" = None) -> None:
-        """A supervisor serves the monitoring port in the worker's place."""
+        """Starts the heartbeat and maintenance.
+
+        A supervisor, if any, serves the monitoring port.
+        """
         if self._metrics and not supervisor:
             from holdover.telemetry.monitoring_port import MonitoringPort
 
             settings = self._config.monitoring
             self._monitoring_port = MonitoringPort(settings, self, self._metrics.registry)
         spans.silence()
-        tracing.traceparent()  # Loads the exporter now, and not on the loop.
+        # This loads the exporter now, so that it never blocks the event loop.
+        tracing.traceparent()
         self._heartbeat.start()
         for loop in self._maintenance:
             loop.start()
@@ -176,22 +181,25 @@ class Host:
         return len(self._roster.operation_ids()) > self._slots.count / 2
 
     def resize(self, concurrency: int) -> None:
-        """From any thread. If the ledger cannot be told, it raises and changes nothing."""
+        """Changes the number of slots, from any thread.
+
+        If the ledger write fails, nothing changes.
+        """
         self._services.database.write(workers.resize, self._identity, concurrency)
         self._loop.call_soon_threadsafe(self._slots.resize, concurrency)
         self._log.info("worker resized", concurrency=concurrency)
 
     def begin(self, operation_id: str, task_id: str) -> Future[str]:
-        """From any thread. It gives how the attempt ended."""
+        """Starts an attempt, from any thread. The future's result says how the attempt ended."""
         return asyncio.run_coroutine_threadsafe(self._in_a_slot(operation_id, task_id), self._loop)
 
     async def _in_a_slot(self, operation_id: str, task_id: str) -> str:
-        # Celery takes a message only for a free slot, but loses count when it connects anew.
+        # Celery takes a message only for a free slot, but loses count when it reconnects.
         async with self._slots:
             return await self._run(operation_id, task_id)
 
     async def _run(self, operation_id: str, task_id: str) -> str:
-        # A job that is claimed under a lapsed lease is taken away at once, and counts a death.
+        # A job claimed under a lapsed lease would be taken away at once, and be blamed for a death.
         while steady_seconds() >= self._heartbeat.valid_until and not self._winding_down:
             await asyncio.sleep(0.1)
         await self._quarantine.wait_until_over()
@@ -254,7 +262,7 @@ class Host:
         self._log.info("worker stopping", running=len(self._roster.attempts()))
         for attempt in self._roster.attempts():
             attempt.stop(HandBack())
-        # The loop's timers stand still while a job blocks it, and a supervisor's clock does not.
+        # The loop's timers stop while a job blocks it, but a supervisor's deadline does not.
         deadline = steady_seconds() + self._config.shutdown_seconds
         while (seconds := deadline - steady_seconds()) > 0:
             await asyncio.sleep(min(seconds, 0.1))
@@ -266,7 +274,7 @@ class Host:
         self._out_of_time.set_result(None)
 
     def _rescue_neighbours(self) -> None:
-        """The worker exits with its loop blocked. That counts only against the job that did it."""
+        """Hands back the other jobs when one has blocked the loop, so only that job is blamed."""
         self._heartbeat.stop()
         culprit, writes = self._watchdog.culprit, list[Future[Any]]()
         for attempt in self._roster.attempts():

@@ -14,10 +14,10 @@ from holdover.tasks.attempt.metrics import Metrics
 from holdover.tasks.calls.target import Target
 from holdover.tasks.execution import OUTCOMES
 
-# A server may offer each user other tools.
+# The number of tool labels is capped, because a server may offer each user different tools.
 MOST_TOOLS = 200
 _BUCKETS_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
-# For a function under @holdover.tool.
+# Local tools have this in place of a server's name.
 _NO_SERVER = "(local)"
 
 
@@ -25,17 +25,17 @@ class PrometheusMetrics(Metrics):
     def __init__(
         self, config: Config, worker: Identity, slots: Callable[[], int], running: Callable[[], int]
     ) -> None:
-        # They would double the number of series.
+        # The `_created` series would double the number of series.
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         agents = sorted(worker.agents)
-        self._gauge("worker_slots", "Attempts that it can run at once.").set_function(slots)
-        self._gauge("worker_running", "Attempts that it runs now.").set_function(running)
+        self._gauge("worker_slots", "Attempts that the worker can run at once.").set_function(slots)
+        self._gauge("worker_running", "Attempts that the worker is running.").set_function(running)
         self._attempts = self._counter(
             "attempts", "Attempts that have ended.", agent=agents, outcome=OUTCOMES
         )
         self._workers_lost = self._counter("workers_lost", "Workers that this one found dead.")
-        self._takeovers = self._counter("takeovers", "Jobs that it took from dead workers.")
+        self._takeovers = self._counter("takeovers", "Jobs recovered from dead workers.")
         self._unknown = self._counter(
             "unknown_outcomes",
             "Requests to tools that may or may not have had their effect.",
@@ -61,7 +61,7 @@ class PrometheusMetrics(Metrics):
         )
 
     def attempt_started(self, claim: Claim) -> None:
-        # A worker that died or was stopped during a request cannot count that. Its successor can.
+        # A worker that died or stopped during a request could not count it, so its successor does.
         cut_off = sum(
             each.outcome is None and each.token == claim.lease.token - 1
             for call in claim.calls.values()

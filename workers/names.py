@@ -9,7 +9,7 @@ def default_name() -> str:
 
 
 def numbered_name(name: str | None, number: int) -> str:
-    """For one of a supervisor's processes."""
+    """The name of one of a supervisor's processes, such as `mail-2`."""
     own, at, host = (name or default_name()).partition("@")
     return f"{own}-{number}{at}{host}"
 
@@ -20,4 +20,4 @@ def node_name(name: str, host: str | None = None) -> str:
 
 def ledger_name(node: str) -> str:
     name = node.removesuffix(f"@{socket.gethostname()}")
-    return node if name == "celery" else name  # Celery's default name tells no two hosts apart.
+    return node if name == "celery" else name  # Celery's default name is the same on every host.

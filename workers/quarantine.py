@@ -1,4 +1,4 @@
-"""Clears the worker for a suspect's last try, so that no job fails for a neighbour's fault."""
+"""Gives a job that may crash workers its last try alone, so no other job takes the blame."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ class Quarantine:
 
     @contextlib.asynccontextmanager
     async def alone_with(self, attempt: Attempt, patience_seconds: float) -> AsyncIterator[None]:
-        """The others are handed back, once their tool calls have finished."""
+        """Hands the other attempts back once their tool calls finish, and admits no new ones."""
         self._over.clear()
         try:
             for other in self._roster.attempts():

@@ -19,7 +19,7 @@ class Roster:
 
     @contextlib.contextmanager
     def claiming(self, operation_id: str) -> Iterator[Callable[[Attempt], None]]:
-        """Entered before the claim, so that a lease is never in the ledger and unknown here."""
+        """Lists an operation before its claim, so the heartbeat never sees an unknown lease."""
         entry = _Entry(operation_id)
         self._entries.add(entry)
         try:

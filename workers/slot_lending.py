@@ -13,7 +13,7 @@ _PAUSE_SECONDS = 0.5
 
 
 class Loan:
-    """While the worker is full, the runs that a job knows of take turns beside it in its slot."""
+    """Lends a job's slot to the runs that it waits for, one at a time, while the worker is full."""
 
     def __init__(
         self,
@@ -29,7 +29,7 @@ class Loan:
         self._lending: asyncio.Task[None] | None = None
 
     def offer_to(self, run_id: str) -> None:
-        """From any thread."""
+        """Lets that run borrow the slot. It may be called from any thread."""
         self._loop.call_soon_threadsafe(self._add, run_id)
 
     async def __aenter__(self) -> Self:

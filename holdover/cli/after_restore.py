@@ -25,13 +25,13 @@ def after_restore(
         typer.Option(
             "--resubmits-for",
             metavar="SPAN",
-            help="Jobs that are submitted within this span ask too. Such as 2h.",
+            help="Also make jobs ask that are submitted within this span, such as 2h.",
         ),
     ] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """After restoring a backup, before workers start: have jobs ask before they repeat a call."""
+    """After a restore, before workers start: make jobs ask before they repeat a call."""
     span = None if resubmits_for is None else read_span(resubmits_for, _LONGEST_SPAN, _BAD_SPAN)
     with contextlib.closing(Database(load_config(config))) as database:
         schema.migrate(database)
@@ -43,7 +43,7 @@ def after_restore(
     if report.last_change:
         say_labelled("Changed", f"last at {local_time(report.last_change)}")
     else:
-        say_labelled("Empty", "It has no operation. Check that `database` names the restored one")
+        say_labelled("Empty", "It has no operations. Check that `database` names the restored one")
     say_labelled(
         "Jobs",
         f"{report.unfinished:,} unfinished. They ask before each call that is not safe to repeat, "
@@ -51,5 +51,5 @@ def after_restore(
     )
     if report.resubmits_until and report.resubmits_until > report.at:
         say_labelled("New jobs", f"ask too, if submitted by {local_time(report.resubmits_until)}")
-    say_labelled("Schedules", "go on with their next tick")
+    say_labelled("Schedules", "continue with their next tick")
     say("Revoke again any key that was revoked since the backup. Then start the workers.")

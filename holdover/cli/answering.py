@@ -37,7 +37,9 @@ def questions(
 
 
 def answer(
-    question_id: Annotated[str, typer.Argument(metavar="QUESTION_ID")],
+    question_id: Annotated[
+        str, typer.Argument(metavar="QUESTION_ID", help="As `holdover questions` shows it.")
+    ],
     action: Annotated[
         str,
         typer.Argument(metavar="ACTION", help="accept, decline or cancel; or done, retry or fail."),
@@ -46,7 +48,7 @@ def answer(
         list[str] | None,
         typer.Argument(
             metavar="FIELD=VALUE",
-            help="Each is read by the question's schema. FIELD:=JSON gives any value.",
+            help="A field, typed by the question's schema. FIELD:=JSON gives any value.",
         ),
     ] = None,
     user: UserOption = None,
@@ -63,7 +65,7 @@ def answer(
         operation = client.status(question.operation_id)
         warn_if_no_worker(client, operation)
     if as_json:
-        # Not the whole operation: an approver may answer for one that is not theirs to see.
+        # The rest of the operation is left out, because an approver may not be allowed to see it.
         given = {"question_id": question_id, "action": action, "content": content}
         print_json(given | {"operation_id": operation.operation_id, "status": operation.status})
     else:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def check(as_json: JsonOption = False, config: ConfigOption = None) -> None:
-    """Test the config and all that it names, and list each tool's safety. Calls no tool."""
+    """Test the config, servers and agents, and list each tool's safety. No tool is called."""
     settings = load_config(config)
 
     from holdover.workers.checkup import check_up
@@ -50,7 +50,7 @@ def _print(checkup: "Checkup") -> None:
         tool for tool in checkup.tools if tool.after_unknown == "person" and tool.mark_safe
     ]:
         say()
-        say("If one of these is safe to run twice, add its lines to the config:")
+        say("If one of these tools is safe to run twice, add its lines to the config:")
         for tool in unmarked:
             say()
             for line in tool.mark_safe.splitlines():

@@ -26,9 +26,11 @@ from holdover.producers.terminal.unserved import warn_if_no_worker
 
 OneOrMany = Annotated[
     str | None,
-    typer.Argument(metavar="ID", help="The operation's ID. Or select many, as for list."),
+    typer.Argument(metavar="ID", help="The operation's ID. Omit it to select many by filters."),
 ]
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before changing many.")]
+YesOption = Annotated[
+    bool, typer.Option("--yes", "-y", help="Do not ask before changing a selection.")
+]
 
 
 def cancel(
@@ -42,7 +44,7 @@ def cancel(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Cancel an unfinished operation, or all that are selected."""
+    """Cancel an unfinished operation, or all that the filters select."""
     selection = {"labels": parsed(label), "status": status, "agent": agent, "thread": thread}
     with Client(config) as client:
         _control(client, "cancel", operation_id, selection, user, yes=yes, as_json=as_json)
@@ -59,7 +61,7 @@ def retry(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Go on with a failed or expired operation from its last checkpoint, or all selected."""
+    """Retry a failed or expired operation from its last checkpoint, or all that are selected."""
     selection = {"labels": parsed(label), "status": status, "agent": agent, "thread": thread}
     with Client(config) as client:
         _control(client, "retry", operation_id, selection, user, yes=yes, as_json=as_json)

@@ -26,21 +26,22 @@ def transcript(
     ] = None,
     thread: Annotated[
         str | None,
-        typer.Option("--thread", metavar="THREAD", help="A whole conversation instead."),
+        typer.Option("--thread", metavar="THREAD", help="Show this thread's whole conversation."),
     ] = None,
     state: Annotated[
         int | None,
         typer.Option("--state", metavar="STEP", help="Print the graph's state after this step."),
     ] = None,
     entry: Annotated[
-        str | None, typer.Option("--entry", metavar="ENTRY", help="Only this entry, uncut.")
+        str | None, typer.Option("--entry", metavar="ENTRY", help="Show only this entry, in full.")
     ] = None,
-    whole: Annotated[bool, typer.Option("--whole", help="Cut no long value.")] = False,
+    whole: Annotated[bool, typer.Option("--whole", help="Do not shorten long values.")] = False,
     after: Annotated[
-        str | None, typer.Option("--after", metavar="ENTRY", help="Only the entries after this.")
+        str | None,
+        typer.Option("--after", metavar="ENTRY", help="Show only the entries after this one."),
     ] = None,
     limit: Annotated[
-        int | None, typer.Option("--limit", metavar="N", help="Show at most this many.")
+        int | None, typer.Option("--limit", metavar="N", help="Show at most this many entries.")
     ] = None,
     user: UserOption = None,
     as_json: JsonOption = False,
@@ -53,7 +54,7 @@ def transcript(
         if state is not None:
             if operation_id is None:
                 raise typer.BadParameter(
-                    "--state goes with an ID, as each operation has its own steps."
+                    "--state needs an ID, because each operation has its own steps."
                 )
             print_json(client.state(operation_id, state, user=user))
             return
@@ -68,7 +69,7 @@ def transcript(
         return
     print_entries(entries)
     if entry is None and len(entries) == limit:
-        say(f"For the next ones, add: --after {quoted(entries[-1].entry_id)}", err=True)
+        say(f"For the next entries, add: --after {quoted(entries[-1].entry_id)}", err=True)
 
 
 def fork(
@@ -76,16 +77,20 @@ def fork(
     before: Annotated[
         int,
         typer.Option(
-            "--before", metavar="STEP", help="The first step to run anew. 0 is the start."
+            "--before", metavar="STEP", help="The first step to run again. 0 is the start."
         ),
     ] = 0,
     new_id: Annotated[
         str | None,
-        typer.Option("--id", metavar="NEW", help="The same ID and options give the same fork."),
+        typer.Option(
+            "--id",
+            metavar="NEW",
+            help="The fork's ID. Repeating the command with it makes no second fork.",
+        ),
     ] = None,
     input_json: Annotated[
         str | None,
-        typer.Option("--input", metavar="JSON", help="Another input at that step: JSON or @FILE."),
+        typer.Option("--input", metavar="JSON", help="New input for that step: JSON or @FILE."),
     ] = None,
     context_json: Annotated[
         str | None,
@@ -99,7 +104,7 @@ def fork(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Run a job again from one of its steps, with today's code. No effect is repeated unasked."""
+    """Run a job again from one of its steps, with today's code. Asks before repeating effects."""
     with Client(config) as client, identified(new_id, "--id ") as new_id:
         operation = client.fork(
             operation_id,

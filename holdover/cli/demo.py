@@ -14,6 +14,6 @@ ModelOption = Annotated[
 
 def demo(model: ModelOption = None) -> None:
     """Watch a job outlive its workers. Needs no config and no API key."""
-    from holdover.demo.story import run_demo  # Other commands must not pay for loading it.
+    from holdover.demo.story import run_demo  # Importing the demo would slow every other command.
 
     run_demo(model)

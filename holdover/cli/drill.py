@@ -26,25 +26,32 @@ def drill(
     tool: Annotated[
         str | None,
         typer.Option(
-            metavar="SERVER__TOOL", help="Kill at this tool. Default: the first with effects."
+            metavar="SERVER__TOOL",
+            help="The tool to kill the worker at. Default: the first that has effects.",
         ),
     ] = None,
     answers: Annotated[
         list[str] | None,
-        typer.Option("--answer", metavar="FIELD=VALUE", help="For the job's forms. Repeatable."),
+        typer.Option(
+            "--answer",
+            metavar="FIELD=VALUE",
+            help="A field for answering the job's forms. May be repeated.",
+        ),
     ] = None,
     signals: Annotated[
         list[str] | None,
         typer.Option(
-            "--signal", metavar="NAME=JSON", help="Sent when the job waits for it. Repeatable."
+            "--signal",
+            metavar="NAME=JSON",
+            help="A signal to send when the job waits for it. May be repeated.",
         ),
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")] = False,
     user: UserOption = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Run a job several times, killing its worker at a different moment each. Calls real tools."""
+    """Run a job several times, killing its worker at different moments. Calls real tools."""
     from holdover.drill.report import print_report
     from holdover.drill.series import run_drill
     from holdover.drill.trial import Job

@@ -24,7 +24,7 @@ from holdover.producers.terminal.output import say
 
 def export(
     form: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="Of the file.")
+        Format, typer.Option("--format", case_sensitive=False, help="The output's format.")
     ] = Format.CSV,
     label: LabelOption = None,
     status: StatusOption = None,

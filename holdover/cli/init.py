@@ -26,10 +26,12 @@ FILES = {
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write it.")] = Path(),
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="The project's folder.")
+    ] = Path(),
     as_json: JsonOption = False,
 ) -> None:
-    """Write a small project that works at once, or a config for the langgraph.json there."""
+    """Create a small working project, or a config for the langgraph.json in the folder."""
     is_project = (folder / LANGGRAPH_FILE).exists()
     purposes = {FILE_NAME: "policies for the graphs' tools"} if is_project else FILES
     _require_room(folder, purposes, is_project)
@@ -52,13 +54,13 @@ def init(
         say(f'  {go_there}holdover submit clerk "Order 2 lamps" --wait')
     if os.environ.get(CONFIG_VARIABLE):
         say(
-            Styled(f"First unset {CONFIG_VARIABLE}, which outranks this config.", "yellow"),
+            Styled(f"First unset {CONFIG_VARIABLE}, which overrides this config.", "yellow"),
             err=True,
         )
 
 
 def _config_for_project(folder: Path) -> str:
-    # With no index, the graphs build though the embedding model's key is not yet set.
+    # Without the store's index, the graphs build even if the embedding model has no key yet.
     tables = {"langgraph_file": LANGGRAPH_FILE, "store_index": False}
     config = parse_config(tables, folder.absolute() / FILE_NAME)
 

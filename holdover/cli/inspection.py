@@ -55,7 +55,7 @@ def history(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Show all that has happened to an operation."""
+    """Show an operation's events."""
     with Client(config) as client:
         events = list(client.history(operation_id, user=user))
     if as_json:
@@ -66,10 +66,11 @@ def history(
 
 def watch(
     operation_id: Annotated[
-        str | None, typer.Argument(metavar="ID", help="The operation's ID. Default: all of them.")
+        str | None,
+        typer.Argument(metavar="ID", help="The operation's ID. Default: all operations."),
     ] = None,
     user: UserOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, an event a line.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON event per line.")] = False,
     config: ConfigOption = None,
 ) -> None:
     """Follow an operation until it ends, or every operation's changes of status."""
@@ -92,7 +93,8 @@ def list_operations(
         str | None, typer.Option("--parent", metavar="ID", help="Only this operation's children.")
     ] = None,
     before: Annotated[
-        str | None, typer.Option("--before", metavar="ID", help="Only those older than this one.")
+        str | None,
+        typer.Option("--before", metavar="ID", help="Only operations older than this one."),
     ] = None,
     limit: LimitOption = 50,
     user: UserOption = None,

@@ -18,8 +18,10 @@ from holdover.records import to_json
 
 keys = new_program(no_args_is_help=True, help="Make and revoke API keys and login links.")
 
-_User = Annotated[str | None, typer.Option("--user", metavar="USER", help="For this user.")]
-_Operator = Annotated[bool, typer.Option("--operator", help="For an operator, who sees all.")]
+_User = Annotated[
+    str | None, typer.Option("--user", metavar="USER", help="The user that this is for.")
+]
+_Operator = Annotated[bool, typer.Option("--operator", help="For an operator, who sees every job.")]
 
 
 @keys.command()
@@ -30,7 +32,8 @@ def create(
     ] = False,
     operator: _Operator = False,
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="How history names its holder.")
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The holder's name in jobs' histories."),
     ] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -45,7 +48,7 @@ def create(
     if as_json:
         print_json(to_json(key) | {"key": secret})
     else:
-        say(f"Key {key.key_id}, for {key.name}. Keep it now: it cannot be shown again.", err=True)
+        say(f"Key {key.key_id}, for {key.name}. Copy it now: it cannot be shown again.", err=True)
         say(secret)
 
 
@@ -67,13 +70,16 @@ def list_keys(as_json: JsonOption = False, config: ConfigOption = None) -> None:
 
 @keys.command()
 def revoke(
-    key_id: Annotated[str, typer.Argument(metavar="KEY_ID")], config: ConfigOption = None
+    key_id: Annotated[
+        str, typer.Argument(metavar="KEY_ID", help="As `holdover keys list` shows it.")
+    ],
+    config: ConfigOption = None,
 ) -> None:
-    """End a key, and the browser sessions that were begun with it."""
+    """Revoke a key, and log out the browsers that logged in with it."""
     check_name("key's ID", key_id)
     with schema.open_current(load_config(config)) as database:
         database.write(identities.revoke_key, key_id)
-    time.sleep(identities.KEY_CACHE_SECONDS)  # Only then does every server refuse it.
+    time.sleep(identities.KEY_CACHE_SECONDS)  # Servers cache a valid key for this long.
     say(f"Key {key_id} is revoked.")
 
 
@@ -84,7 +90,7 @@ def link(
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Make a link that logs a browser in once, within the hour. Default: as an operator."""
+    """Make a one-time login link that is valid for an hour. By default it is an operator's."""
     check_given({"user": user})
     address = login_link(load_config(config), user, operator=operator or user is None)
     print_json({"url": address}) if as_json else say(address)
@@ -93,10 +99,12 @@ def link(
 @keys.command()
 def logout(
     user: _User = None,
-    everyone: Annotated[bool, typer.Option("--all", help="Everyone's, operators' too.")] = False,
+    everyone: Annotated[
+        bool, typer.Option("--all", help="Log everyone out, operators included.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
-    """End browser sessions, and login links that have not been used."""
+    """Log browsers out, and revoke unused login links."""
     if everyone == (user is not None):
         raise typer.BadParameter("Give either --user USER or --all.")
     check_given({"user": user})

@@ -12,19 +12,21 @@ MonitoringPortOption = Annotated[
     int | None,
     port_option(
         "--monitoring-port",
-        "Serve /health, /ready and /metrics there. With 0, nowhere.",
+        "Serve /health, /ready and /metrics on this port. 0 switches them off.",
     ),
 ]
 MonitoringAddressOption = Annotated[
     str | None,
     typer.Option(
-        "--monitoring-address", metavar="ADDRESS", help="Where that listens. Default: 127.0.0.1."
+        "--monitoring-address",
+        metavar="ADDRESS",
+        help="The monitoring port's address. Default: 127.0.0.1.",
     ),
 ]
 
 
 def with_monitoring(config: Config, port: int | None, address: str | None) -> Config:
-    """The options override `[monitoring]`."""
+    """Returns the config with its `[monitoring]` table overridden by the options."""
     config.environment.require("monitoring")
     given = config.monitoring
     chosen = {"port": given.port if port is None else port or None}

@@ -75,8 +75,8 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
     },
     "Debugging": {"transcript": transcript, "fork": fork},
     "Questions": {"questions": questions, "answer": answer},
-    "Proving it": {"check": check, "drill": drill},
-    "Running it": {
+    "Testing": {"check": check, "drill": drill},
+    "Deploying": {
         "migrate": migrate,
         "prune": prune,
         "after-restore": after_restore,
@@ -89,5 +89,5 @@ _PANELS: dict[str, dict[str, Callable[..., None]]] = {
 for panel, commands in _PANELS.items():
     for name, command in commands.items():
         program.command(name, rich_help_panel=panel)(command)
-program.add_typer(keys, name="keys", rich_help_panel="Running it")
-program.add_typer(tokens, name="tokens", rich_help_panel="Running it")
+program.add_typer(keys, name="keys", rich_help_panel="Deploying")
+program.add_typer(tokens, name="tokens", rich_help_panel="Deploying")

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from holdover.workers.checkup import ToolFinding
 
 _OPENING = f"""\
-# The graphs of this file are the agents. What follows only adds policy.
+# The graphs in this file are the agents. The tables below only add policies for their tools.
 langgraph_file = "{LANGGRAPH_FILE}"
 
-# With neither of these, the ledger and the broker are files under .holdover/.
+# Without these two lines, the ledger and the broker are files under .holdover/.
 # database = "postgresql://holdover:${{DATABASE_PASSWORD}}@localhost/holdover"
 # broker = "redis://localhost:6379/0"
 
@@ -25,7 +25,7 @@ langgraph_file = "{LANGGRAPH_FILE}"
 
 
 def project_config(tools: Mapping[str, "Sequence[ToolFinding] | None"]) -> str:
-    """`tools` has None for a graph that could not be built."""
+    """Returns the config's text. `tools` has each graph's tools, or None if it did not build."""
     lines = [_OPENING]
     for graph, found in tools.items():
         lines.append(f"[agents.{toml_key(graph)}.local_tools]")

@@ -21,7 +21,7 @@ _WHY_KEPT = {
     Hold.THREAD: "that a thread still needs",
     Hold.SCHEDULE: "that a schedule's thread still needs",
     Hold.PARENT: "whose parents are not pruned yet",
-    Hold.FORK: "whose calls an unfinished fork must know of",
+    Hold.FORK: "whose calls an unfinished fork still needs",
     Hold.WEBHOOK: "with a webhook or a notification yet to be sent",
     Hold.UNKNOWN_CALLS: "with calls of unknown outcome. --with-unknown-calls prunes them too",
 }
@@ -31,18 +31,24 @@ def prune(
     older_than: Annotated[
         str | None,
         typer.Option(
-            "--older-than", metavar="SPAN", help="Such as 30d or 12h. Default: retention_days."
+            "--older-than",
+            metavar="SPAN",
+            help="The minimum time since they finished, such as 30d. Default: retention_days.",
         ),
     ] = None,
     with_unknown_calls: Annotated[
         bool,
-        typer.Option("--with-unknown-calls", help="Also those with a call of unknown outcome."),
+        typer.Option(
+            "--with-unknown-calls", help="Also prune operations with a call of unknown outcome."
+        ),
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count them, and delete nothing.")
+    ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Delete the content of operations that finished long ago. Their IDs stay."""
+    """Delete the content of operations that finished long ago. Their IDs are kept."""
     settings = load_config(config)
     age = _age(settings, older_than)
     with schema.open_current(settings) as database:
@@ -64,7 +70,7 @@ def prune(
         for hold, count in kept.items():
             say_labelled("Kept", f"{count:,} {_WHY_KEPT[hold]}")
         if busy := old - pruned - sum(kept.values()):
-            say_labelled("Left", f"{busy:,} that another process was using. Run it again for those")
+            say_labelled("Left", f"{busy:,} that another process was using. Prune again for those")
 
 
 def _age(config: Config, older_than: str | None) -> timedelta:

@@ -18,7 +18,7 @@ from holdover.telemetry.log import log
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
-# `holdover up` reads the address from the line that begins so.
+# `holdover up` reads the address from the line that begins with these words.
 READY = "The inbox and the API are at "
 
 
@@ -27,11 +27,12 @@ def serve(
         int | None,
         port_option(
             "--port",
-            f"{INBOX_PORT}, or {AGENT_SERVER_PORT} with langgraph.json. 0 is any free one.",
+            f"The port to listen on. Default: {INBOX_PORT} ({AGENT_SERVER_PORT} with a "
+            "langgraph.json). 0 picks a free port.",
         ),
     ] = None,
     address: Annotated[
-        str, typer.Option("--address", metavar="ADDRESS", help="Where to listen.")
+        str, typer.Option("--address", metavar="ADDRESS", help="The address to listen on.")
     ] = LOOPBACK,
     monitoring_port: MonitoringPortOption = None,
     monitoring_address: MonitoringAddressOption = None,
@@ -47,9 +48,10 @@ def serve(
         raise HoldoverError(
             f"Cannot listen on {address}, port {port}: {error.strerror}. Choose another --port."
         ) from None
-    # Connections inherit it. Without it, a body waits 40 ms for its headers to be acknowledged.
+    # Connections inherit this option. Without it, a response's body waits 40 ms for its headers to
+    # be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    if settings.public_url is None:  # For the links that other processes make.
+    if settings.public_url is None:  # Other processes read the port to make links to the inbox.
         (make_state_folder(settings) / PORT_FILE).write_text(str(listener.getsockname()[1]))
 
     from holdover.producers.web.app import create_app
@@ -60,7 +62,7 @@ def serve(
     web = create_app(settings)
     app: ASGIApp = web
     if settings.langgraph:
-        from holdover.agent_server.front import Front  # It imports LangChain.
+        from holdover.agent_server.front import Front  # This imports LangChain.
 
         app = front = Front(web)
         for notice in front.notices():

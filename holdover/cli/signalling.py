@@ -26,7 +26,10 @@ def signal(
         typer.Option("--data", metavar="JSON", help="Any JSON value, @FILE, or - for stdin."),
     ] = None,
     key: Annotated[
-        str | None, typer.Option("--id", metavar="KEY", help="The same key again changes nothing.")
+        str | None,
+        typer.Option(
+            "--id", metavar="KEY", help="An idempotency key: a second signal with it is ignored."
+        ),
     ] = None,
     user: UserOption = None,
     as_json: JsonOption = False,

@@ -12,18 +12,18 @@ from holdover.producers.terminal.options import ConfigOption, JsonOption
 from holdover.producers.terminal.output import print_json, say
 from holdover.producers.terminal.program import new_program
 
-tokens = new_program(no_args_is_help=True, help="Look after users' OAuth tokens for MCP servers.")
+tokens = new_program(no_args_is_help=True, help="Manage users' OAuth tokens for MCP servers.")
 
 
 @tokens.command()
 def rotate(
     drop_unreadable: Annotated[
-        bool, typer.Option("--drop-unreadable", help="Delete what no key can decrypt.")
+        bool, typer.Option("--drop-unreadable", help="Delete tokens that no key can decrypt.")
     ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Encrypt all tokens with the first of token_keys, or else with a new generated key."""
+    """Re-encrypt all tokens with the first of token_keys, or else with a newly generated key."""
     from holdover.credentials import rotation
     from holdover.credentials.keyring import Keyring
 
@@ -33,12 +33,13 @@ def rotate(
     if as_json:
         print_json(done)
     else:
-        say(f"Encrypted anew: {done.encrypted}. Dropped: {done.dropped}.")
+        say(f"Re-encrypted: {done.encrypted}. Dropped: {done.dropped}.")
 
 
 @tokens.command()
 def forget(
-    user: Annotated[str, typer.Argument(metavar="USER")], config: ConfigOption = None
+    user: Annotated[str, typer.Argument(metavar="USER", help="The user whose tokens to delete.")],
+    config: ConfigOption = None,
 ) -> None:
     """Delete a user's tokens. Their next job asks for consent again."""
     check_name("user", user)

@@ -19,11 +19,17 @@ _MOST_PROCESSES = 256
 
 def worker(
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Its name in logs and in Flower.")
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The worker's name in logs and in Flower."),
     ] = None,
     concurrency: Annotated[
         int | None,
-        typer.Option("--concurrency", metavar="N", min=1, help="How many jobs it runs at a time."),
+        typer.Option(
+            "--concurrency",
+            metavar="N",
+            min=1,
+            help="How many jobs to run at a time. Default: 100.",
+        ),
     ] = None,
     processes: Annotated[
         int | None,
@@ -73,7 +79,7 @@ def worker(
 
 
 def workers(as_json: JsonOption = False, config: ConfigOption = None) -> None:
-    """List the living workers, and those that ended within the last day."""
+    """List the live workers, and those that ended within the last day."""
     with Client(config) as client:
         found = list(client.workers())
     if as_json:

@@ -1,4 +1,4 @@
-"""What jsonschema found wrong with a value, in words that follow the name of its field."""
+"""Turns jsonschema's errors into phrases that follow a field's name, such as "is required"."""
 
 import json
 from collections import defaultdict
@@ -43,12 +43,12 @@ _DEMANDS = {
     "contains": "must hold an item that fits {}",
     "not": "must not fit {}",
 }
-# A value that fails one of these was not meant for that alternative at all.
+# A value that fails one of these keywords was not meant for that alternative of a union.
 _OF_ANOTHER_KIND = ("type", "const", "enum")
 
 
 def faults_in(error: ValidationError) -> Iterator[tuple[str, str]]:
-    """Each field's path, and what is wrong with it."""
+    """Yields each bad field's path, and what is wrong with it."""
     path = [str(part) for part in error.absolute_path]
     if error.validator == "required" and isinstance(error.validator_value, list):
         for name in error.validator_value:
@@ -62,7 +62,7 @@ def faults_in(error: ValidationError) -> Iterator[tuple[str, str]]:
 
 
 def _nearest_alternative(error: ValidationError) -> Sequence[ValidationError]:
-    """Of an `anyOf` or `oneOf`, the errors of the alternative that the person must have meant."""
+    """The errors of the `anyOf` or `oneOf` alternative that the value comes closest to."""
     alternatives = defaultdict[object, list[ValidationError]](list)
     for each in error.context or ():
         alternatives[next(iter(each.relative_schema_path), None)].append(each)
@@ -96,7 +96,7 @@ def _demand(error: ValidationError) -> str:
 
 
 def _allowed(error: ValidationError) -> Iterator[str]:
-    """The types and values that would do in place of one of another kind."""
+    """Yields the types and values that the schema would accept in place of the given one."""
     wanted: Any = error.validator_value
     if error.validator == "type":
         yield from (

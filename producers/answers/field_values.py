@@ -1,4 +1,4 @@
-"""Reads an answer's fields from text, as their schema says. Checking them is `rules`."""
+"""Reads an answer's fields from text, as their schema says. `rules` then checks them."""
 
 import contextlib
 import json
@@ -37,12 +37,12 @@ def read_words(schema: Schema, words: Iterable[str]) -> dict[str, Any]:
     if problems:
         problems |= _other_problems(schema, content)
         listed = "; ".join(f"{name}: {problem}" for name, problem in problems.items())
-        raise InvalidInput(f"Nothing was sent. Mend the answer: {listed}", problems)
+        raise InvalidInput(f"Nothing was sent. Fix the answer: {listed}", problems)
     return content
 
 
 def _other_problems(schema: Schema, content: dict[str, Any]) -> dict[str, str]:
-    """Of the fields that could be read, so that one round mends them all."""
+    """The problems of the readable fields, so that the person can fix everything at once."""
     from holdover.producers.answers import validation  # jsonschema is slow to load.
 
     with contextlib.suppress(validation.BrokenSchema, validation.TooCostly):

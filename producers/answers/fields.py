@@ -1,4 +1,4 @@
-"""The fields that a question's schema asks for, whichever way it spells them."""
+"""Finds the fields of a question's schema, through its references and unions."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _TYPE_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean", 
 
 @dataclass(frozen=True)
 class Field:
-    """`schema` is the field's own, with the keywords of what it refers to merged in."""
+    """One field of an answer. `schema` has the keywords of its references merged in."""
 
     name: str
     required: bool
@@ -41,7 +41,7 @@ def fields_of(schema: Schema) -> list[Field]:
 
 
 def field_named(schema: Schema, name: str) -> Field:
-    """Any field, whether or not the schema lists it."""
+    """Returns the field of that name, whether or not the schema lists it."""
     own = _properties(schema).get(name, schema.get("additionalProperties"))
     return _field(name, False, list(_branches(own, schema)), schema)
 
@@ -90,7 +90,7 @@ def _branches(
 
 
 def _referred(reference: Any, root: Schema) -> Any:
-    """Only a local reference is followed: reading an answer fetches nothing."""
+    """Resolves a local `$ref`. Others give None, so that reading an answer fetches nothing."""
     if not isinstance(reference, str) or reference.partition("/")[0] != "#":
         return None
     found: Any = root

@@ -29,7 +29,7 @@ _CHOICES = {
     ("url", "accept"): Choice("Continue"),
     ("url", "cancel"): Choice("Dismiss"),
     ("interrupt", "accept"): Choice("Continue"),
-    ("reconcile", "done"): Choice("It happened", "The job goes on, and nothing is sent again."),
+    ("reconcile", "done"): Choice("It happened", "The job continues, and nothing is sent again."),
     ("reconcile", "retry"): Choice(
         "Send it again",
         "The call is sent once more. If the first did get through, its effect may happen twice.",

@@ -14,7 +14,7 @@ def message_of(question: Question) -> str:
     if question.request_type == "interrupt" and arguments:
         return message.removeprefix(json.dumps(arguments, ensure_ascii=False)).strip()
     if question.request_type == "approval":
-        # How `HumanInTheLoopMiddleware` describes a call.
+        # This is how `HumanInTheLoopMiddleware` describes a call.
         before, copy, after = message.partition(f"\n\nTool: {question.tool}\nArgs: {arguments}")
         if copy:
             message = (f"Run {question.tool}?" if before == _STOCK_REVIEW else before) + after

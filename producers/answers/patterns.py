@@ -1,4 +1,4 @@
-"""Has jsonschema read patterns as JavaScript does, which is what JSON Schema prescribes."""
+"""Makes jsonschema read patterns as JavaScript does, which is what JSON Schema prescribes."""
 
 import contextlib
 import re
@@ -33,7 +33,10 @@ _MISREAD_WITHOUT_UNICODE = re.compile(r"\\[pPAZzGQEhRXK]|\\[ux]\{|\[:\^?[a-z]+:\
 
 @lru_cache(maxsize=256)
 def compiled(pattern: str) -> Search | None:
-    """None if it cannot be read. What JavaScript refuses is read as Python or Perl would."""
+    """Returns the pattern's search function, or None if the pattern is invalid.
+
+    A pattern that JavaScript refuses is read as Python or Perl would read it.
+    """
     is_misread = _MISREAD_WITHOUT_UNICODE.search(pattern.replace("\\\\", ""))
     for flags in ("u",) if is_misread else ("u", ""):
         with contextlib.suppress(regress.RegressError, ValueError):
@@ -44,7 +47,7 @@ def compiled(pattern: str) -> Search | None:
 
 
 class Patterns:
-    """A pattern that cannot be read refuses nothing, and is left for the server to judge."""
+    """Stands in for `re` in jsonschema. An invalid pattern accepts anything: the server decides."""
 
     def __init__(self) -> None:
         self._guesses = 0
@@ -61,7 +64,7 @@ class Patterns:
         return True
 
     def tolerant(self, kind: Any) -> Any:
-        """The validator class, without the refusals that rest on an unreadable pattern."""
+        """Returns the validator class, changed to ignore errors that rest on an invalid pattern."""
         keywords = kind.VALIDATORS.keys() & _CONDITIONAL_KEYWORDS
         wrapped = {name: self._unless_guessed(kind.VALIDATORS[name]) for name in keywords}
         return extend(kind, wrapped)  # type: ignore[no-untyped-call]

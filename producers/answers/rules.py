@@ -42,7 +42,7 @@ def checked_content(question: Question, action: str, content: Mapping[str, Any])
         shown = question.arguments
         content = {k: v for k, v in content.items() if k not in shown or not _same(shown[k], v)}
         if not content:
-            return content  # The model's own arguments are for the tool to judge.
+            return content  # Unedited arguments are not checked here, because the tool judges them.
         whole = shown | content if question.schema else content
     unknown = set(_unknown_fields(schema, content))
     known = {field: value for field, value in whole.items() if field not in unknown}
@@ -53,18 +53,21 @@ def checked_content(question: Question, action: str, content: Mapping[str, Any])
     if problems:
         listed = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
         raise InvalidInput(
-            f"Question {question.question_id} is still open. Mend the answer: {listed}", problems
+            f"Question {question.question_id} is still open. Fix the answer: {listed}", problems
         )
     return content
 
 
 def _same(first: Any, second: Any) -> bool:
-    """As JSON, because to Python `[1]` equals `[True]`."""
+    """Compares two values as JSON, because in Python `[1]` equals `[True]`."""
     return digest(first) == digest(second)
 
 
 def _unknown_fields(schema: dict[str, Any], content: dict[str, Any]) -> Iterator[str]:
-    """A schema that lists its fields rarely forbids others, yet a mistyped one must not pass."""
+    """Yields the fields that the schema does not list.
+
+    A schema rarely forbids other fields, but a mistyped name must not pass.
+    """
     known = schema.get("properties")
     is_open = any(key in schema for key in ("patternProperties", "allOf", "anyOf", "oneOf", "$ref"))
     allows_others = schema.get("additionalProperties", False) is not False

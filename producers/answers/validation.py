@@ -1,4 +1,4 @@
-"""Checks a value against a schema that a server wrote, which may be made to take for ever."""
+"""Checks a value against a server's schema, within limits of time and memory."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ from holdover.producers.answers.patterns import Patterns, compiled
 PATIENCE_SECONDS = 10
 _LONGEST_PROBLEM = 200
 _MOST_PROBLEMS = 100
-# Without these, the work is at most the schema's size times the value's.
+# Without these keywords, the work is at most the schema's size times the value's.
 _COSTLY_KEYWORDS = re.compile(
     r'"(pattern\w*|\$\w*[Rr]ef|uniqueItems|unevaluated\w+|multipleOf)":|"format": "regex"'
 )
@@ -31,7 +31,7 @@ _LONGEST_CHEAP_VALUE = 2**14
 _MOST_MEMORY_BYTES = 2**29
 
 _FORMATS = FormatChecker()
-# Alone it mixes the drafts, and reads a `time` as the third did.
+# By default FormatChecker mixes the drafts, and reads a `time` as draft 3 did.
 _FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
 
 
@@ -51,11 +51,11 @@ class BrokenSchema(Exception):
 
 
 class TooCostly(Exception):
-    """Says which limit the check has passed."""
+    """The check took too much time or memory. The message is the limit that it passed."""
 
 
 def violations(schema: dict[str, Any], value: dict[str, Any]) -> dict[str, str]:
-    """What is wrong, by field. Raises BrokenSchema and TooCostly."""
+    """Returns the value's problems by field. Raises BrokenSchema or TooCostly."""
     schema_text, value_text = json.dumps(schema), json.dumps(value)
     is_small = len(value_text) < min(_LONGEST_CHEAP_VALUE, _CHEAP_WORK / len(schema_text))
     if is_small and not _COSTLY_KEYWORDS.search(schema_text):
@@ -101,7 +101,7 @@ def _violations(
 
 
 def _without_dangling_references(kind: Any) -> Any:
-    """A reference that leads nowhere refuses nothing. The server still has the last word."""
+    """Returns the validator class, changed to skip a broken `$ref`. The server decides then."""
     follow = kind.VALIDATORS["$ref"]
 
     def follow_if_possible(*arguments: Any) -> Iterator[ValidationError]:

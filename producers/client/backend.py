@@ -1,4 +1,4 @@
-"""What `Client` needs of whatever carries out its requests."""
+"""The interface between `Client` and the ledger or the HTTP API."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ from holdover.records import Changed, Entry, Event, Operation, Question, Submitt
 
 
 class Job(TypedDict):
-    """A job as its submitter gave it. Only the side that has the config can check it."""
+    """A job as it was submitted. It is checked later, by the process that has the config."""
 
     agent: str
     prompt: str | None
@@ -39,7 +39,7 @@ class Filters(Selection):
 
 
 class Backend(ABC):
-    """`Client` documents each method, and has checked the names and the limit that it passes."""
+    """Carries out requests. `Client` documents each method, and checks names and limits first."""
 
     @property
     @abstractmethod

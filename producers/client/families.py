@@ -22,7 +22,7 @@ _LOOK_EVERY_SECONDS = 1
 def until_ended_or_asked(
     client: Client, operation_id: str, user: str | None, show_news: Callable[[], None] | None = None
 ) -> Operation:
-    """As `Client.wait`, but a parked job's `questions` also has those of its descendants."""
+    """Waits like `Client.wait`, but also returns for the questions of the job's descendants."""
     backend, began = client.backend, time.monotonic()
     assert isinstance(backend, LedgerBackend)
 
@@ -38,14 +38,18 @@ def until_ended_or_asked(
         if isinstance(found, Operation):
             return found
         status, seen, seconds = found
-        if status is Status.SUSPENDED or not show_news:  # Otherwise that does the waiting.
+        if status is Status.SUSPENDED or not show_news:  # Otherwise `show_news` does the waiting.
             blocking.result_of(next_event(seen, seconds))
 
 
 def _look(
     tx: Transaction, operation_id: str, user: str | None
 ) -> Operation | tuple[Status, int, float | None]:
-    """Or else its status, its number of events, and how soon to look again without a new one."""
+    """Returns the operation if it has ended or asks.
+
+    Otherwise returns its status, its number of events, and how many seconds to wait for a new event
+    before looking again.
+    """
     head = news.head(tx, operation_id, user)
     is_parked = head.status in (Status.WAITING, Status.SUSPENDED)
     theirs = descendants.open_questions(tx, operation_id) if is_parked else None

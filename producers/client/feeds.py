@@ -24,7 +24,7 @@ _PAGE = 1000
 
 
 def outlasting_outages(look: Callable[[], T]) -> T:
-    """Jobs outlive a database's restart, so those who wait for them do too."""
+    """Calls `look` until the database answers. Jobs outlive an outage, so waiting for them must."""
     warned = False
     while True:
         try:
@@ -37,7 +37,7 @@ def outlasting_outages(look: Callable[[], T]) -> T:
 
 
 class EventFeed:
-    """Gives each of an operation's events once, in order. Its client is on the ledger."""
+    """Yields each of an operation's events once, in order. The client must use the ledger."""
 
     def __init__(self, client: Client, operation_id: str, user: str | None = None) -> None:
         assert isinstance(client.backend, LedgerBackend)
@@ -46,7 +46,7 @@ class EventFeed:
         self._seen = 0
 
     def until(self, is_enough: Callable[[Status], bool]) -> Iterator[Event]:
-        """Waits for new events, and gives them up to a moment at which the status is enough."""
+        """Yields new events as they come, until `is_enough` accepts the operation's status."""
         while True:
             for event in blocking.result_of(self._events_after(self._seen, time.monotonic())):
                 self._seen = event.number
@@ -57,7 +57,7 @@ class EventFeed:
 
 
 class ChangeFeed:
-    """Gives each change of status that happens after it is made."""
+    """Reports every change of status that happens after the feed was created."""
 
     def __init__(self, client: Client, user: str | None = None) -> None:
         self._client, self._user = client, user

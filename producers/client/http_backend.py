@@ -36,7 +36,7 @@ _PATIENCE_SECONDS = 60
 
 
 class HttpBackend(Backend):
-    """The key says for whom it may act."""
+    """The API key decides which users this backend may act for."""
 
     def __init__(self, address: str, api_key: str | None) -> None:
         key = (api_key or os.environ.get(KEY_VARIABLE, "")).strip()
@@ -215,7 +215,7 @@ class HttpBackend(Backend):
             try:
                 return self._send(method, path, given, content)
             except LimitExceeded as refusal:
-                # With jitter, or a program's threads would all come back at once.
+                # The jitter keeps a program's threads from all retrying at once.
                 pause = refusal.retry_after_seconds * random.uniform(1, 1.5)
                 if refusal.limit not in TRANSIENT_LIMITS or time.monotonic() + pause > give_up_at:
                     raise
@@ -258,7 +258,8 @@ def _json(body: Any) -> bytes | None:
         text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidInput(f"The request must be plain JSON: {error}.") from None
-    return text.encode(errors="backslashreplace")  # For a lone surrogate, that is JSON's escape.
+    # This turns a lone surrogate into its JSON escape.
+    return text.encode(errors="backslashreplace")
 
 
 def _timing(at: Moment | None, deadline: Moment | None) -> dict[str, str | None]:

@@ -15,7 +15,7 @@ _REFUSALS: dict[int, type[HoldoverError]] = {
     403: Forbidden,
     404: NotFound,
     409: Conflict,
-    413: TooLarge,  # Before InvalidInput, of which it is a kind.
+    413: TooLarge,  # This comes before its base class, InvalidInput.
     422: InvalidInput,
     429: LimitExceeded,
 }
@@ -23,7 +23,7 @@ _OTHERS: dict[int, type[HoldoverError]] = {400: InvalidInput, 401: Forbidden, 41
 
 
 def status_of(error: HoldoverError) -> int:
-    """What is not the request's fault is the server's."""
+    """The error's HTTP status. Any error that is not the request's fault is a 503."""
     return next((status for status, kind in _REFUSALS.items() if isinstance(error, kind)), 503)
 
 

@@ -1,4 +1,4 @@
-"""The API's paths, records and refusals, as a client meets them."""
+"""Builds the API's paths, and parses its records and errors, for the HTTP client."""
 
 from collections.abc import Callable
 from functools import cache
@@ -14,7 +14,7 @@ from holdover.producers.client.http_statuses import refusal_for
 
 T = TypeVar("T")
 
-# These limits pass by themselves. The server did nothing, so the request can be sent again.
+# These limits are transient. The server did nothing, so the request can be sent again.
 TRANSIENT_LIMITS = ("max_requests_per_second", "max_concurrent_requests")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -31,7 +31,7 @@ def refusal_in(response: httpx2.Response) -> HoldoverError:
     )
     detail = problem.get("detail", stranger)
     if response.status_code == 429:
-        if "limit" not in problem:  # A proxy's.
+        if "limit" not in problem:  # This 429 is a proxy's.
             return Unavailable(detail)
         return LimitExceeded(detail, problem["limit"], problem["retry_after_seconds"])
     refusal = refusal_for(response.status_code)(detail)
@@ -52,4 +52,5 @@ def operation_path(operation_id: str) -> str:
 
 
 def path_segment(name: str) -> str:
-    return quote(name, safe="").replace(".", "%2E")  # Or ".." would climb out of the path.
+    # An unescaped ".." would climb out of the path.
+    return quote(name, safe="").replace(".", "%2E")

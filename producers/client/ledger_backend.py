@@ -38,10 +38,10 @@ _LAST_EVENT = 2**31 - 1
 
 
 class LedgerBackend(Backend):
-    """It connects on first use."""
+    """Reads and writes the ledger directly. It connects on first use."""
 
     def __init__(self, config: Config, by: str | None = None) -> None:
-        """`by` is who makes the requests, for the history to name beside the user."""
+        """`by` names whoever makes the requests. The history shows it beside the user."""
         self.config = config
         self._by = by
         self._limit: BacklogLimit | None = None
@@ -58,8 +58,8 @@ class LedgerBackend(Backend):
                 opened.close()
 
     def in_the_name_of(self, name: str, limit: BacklogLimit | None = None) -> Self:
-        """On the same connections, one whose requests the history ascribes to that name."""
-        self.open_for_writing()  # Now, so that the copy shares the connections.
+        """Returns a copy on the same connections, whose requests are recorded under `name`."""
+        self.open_for_writing()  # Connecting first lets the copy share the connections.
         other = copy.copy(self)
         other._by, other._limit = name, limit
         return other
@@ -77,7 +77,8 @@ class LedgerBackend(Backend):
                 request = caller_transactions.submitting(checked, job["replace"])
                 return caller_transactions.run(connection, self.identity(), request)
             operation = self.open_for_writing().write(self._queue, checked, job["replace"])
-        # A limit admits a job only after the commit, and one that has begun needs a snapshot.
+        # The status is read again if it may be stale: a limit admits a job only after the commit,
+        # and a job that has started is changed by its worker.
         is_exact = operation.attempts == 0 and not operation.held_by
         return operation if is_exact else self.status(checked.operation_id, checked.user)
 
@@ -211,13 +212,14 @@ class LedgerBackend(Backend):
         return database
 
     def open_for_writing(self) -> Database:
-        """A fault in the broker's settings must show before the commit, not after it."""
+        """Returns the database. Bad broker settings raise here, and so before any commit."""
         self._publisher  # noqa: B018
         return self.database
 
     @cached_property
     def _publisher(self) -> "Publisher":
-        from holdover.broker.publisher import Publisher  # Looking needs no Celery.
+        # This imports Celery, which reading does not need.
+        from holdover.broker.publisher import Publisher
 
         return Publisher(self.config)
 

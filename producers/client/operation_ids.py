@@ -1,4 +1,4 @@
-"""A job gets its ID in the client, and a signal its key, so that a request can be made again."""
+"""Generates operation IDs and signal keys in the client, so that a request is safe to retry."""
 
 import contextlib
 import uuid
@@ -13,7 +13,10 @@ def new_operation_id() -> str:
 
 @contextlib.contextmanager
 def identified(given: str | None, option: str = "operation_id=") -> Iterator[str]:
-    """Gives the ID to submit under, and puts it on a refusal. `option` is how a caller sets it."""
+    """Yields the given or a new operation ID, and attaches it to any HoldoverError.
+
+    `option` is how the caller sets an ID, for the error's advice.
+    """
     operation_id = new_operation_id() if given is None else given
     try:
         yield operation_id
@@ -29,7 +32,10 @@ def identified(given: str | None, option: str = "operation_id=") -> Iterator[str
 
 @contextlib.contextmanager
 def keyed(given: str | None, option: str = "key=") -> Iterator[str]:
-    """Gives the key to signal under, and puts it on an outage. `option` is how a caller sets it."""
+    """Yields the given or a new signal key, and attaches it to an Unavailable error.
+
+    `option` is how the caller sets a key, for the error's advice.
+    """
     key = f"sig_{uuid.uuid4().hex[:16]}" if given is None else given
     try:
         yield key

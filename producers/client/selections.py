@@ -1,4 +1,4 @@
-"""What is done to all the operations that some filters select."""
+"""Lists, cancels or retries all the operations that some filters select."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -18,7 +18,7 @@ _MOST_REFUSALS_TOLD = 100
 
 
 class Selected:
-    """Those that were selected when this was made, oldest first."""
+    """The operations that matched a selection when this object was created, oldest first."""
 
     def __init__(self, database: Database, selection: Selection) -> None:
         self._database, self._user = database, selection["user"]
@@ -47,9 +47,11 @@ def change(
     apply: Callable[[Sequence[int]], dict[str, str]] | None,
     at_most: int | None,
 ) -> Changed:
-    """With nothing to `apply`, it only counts."""
+    """Cancels or retries the selected operations. If `apply` is None, it only counts them."""
     if not any(value for name, value in selection.items() if name != "user"):
-        raise InvalidInput(f"To {action} many, select them by label, status, agent or thread.")
+        raise InvalidInput(
+            f"To {action} many operations, select them by label, status, agent or thread."
+        )
     statuses, status = STATUSES[action], selection["status"]
     if status and status not in statuses:
         raise InvalidInput(
@@ -69,7 +71,7 @@ def change(
         )
     if apply is None:
         return Changed(len(numbers), 0)
-    # Cancelled newest first, none of a thread's operations starts before its own turn comes.
+    # Cancelling goes newest first, or a thread's next operation could start before it is cancelled.
     numbers.sort(reverse=action == "cancel")
     refusals: dict[str, str] = {}
     for page in _pages(numbers, OPERATIONS_PER_TRANSACTION):

@@ -15,10 +15,10 @@ from holdover.producers.jobs.checks import checked_job
 from holdover.records import Submitted
 from holdover.telemetry import tracing
 
-# Those that a spreadsheet has columns for. Its own `labels` or `stream` is something else.
+# These fields can be CSV columns. A sheet's own `labels` or `stream` column means something else.
 COLUMNS = ("operation_id", "agent", "prompt", "input", "user", "thread", "context")
 FIELDS = (*COLUMNS, "labels", "stream")
-# Nobody could read a trace of more. Each job of a larger batch begins its own.
+# A longer trace would be unreadable, so each job of a larger batch starts its own trace.
 MOST_JOBS_IN_A_TRACE = 100
 
 
@@ -31,7 +31,10 @@ def submit_all(
     limit: BacklogLimit | None,
     by: str | None = None,
 ) -> Submitted:
-    """All that can be checked is checked before the write, for which other writers may wait."""
+    """Checks all the jobs, then stores them in one write.
+
+    Checking comes first because other writers may have to wait for that write.
+    """
     with _naming_the_job(), tracing.Span("submit", "PRODUCER", {}).as_current() as span:
         jobs = list(_checked(config, given, timing, by))
         span.note({"holdover.jobs": len(jobs)})
@@ -75,7 +78,7 @@ def _job(
         if name not in FIELDS:
             raise InvalidInput(f"A job has no field {name!r}. {suggest(str(name), FIELDS)}")
     if fields.get("operation_id") is None:
-        raise InvalidInput("The job has no operation_id, which keeps it from running twice.")
+        raise InvalidInput("The job has no operation_id. Add one, so that it cannot run twice.")
     if not isinstance(fields.get("agent"), str):
         raise InvalidInput(f"The job names no agent. {suggest('', config.agents)}")
     arguments: dict[str, Any] = {"prompt": None, **fields}

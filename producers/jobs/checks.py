@@ -87,7 +87,10 @@ def checked_timing(at: Moment | None, deadline: Moment | None) -> Timing | None:
 
 @contextlib.contextmanager
 def traced(job: Submission) -> Iterator[Submission]:
-    """Submit within the block: the job's attempts are then children of its span."""
+    """Opens a tracing span.
+
+    If the job is submitted within it, its attempts are the span's children.
+    """
     about = {"holdover.operation.id": job.operation_id, "gen_ai.agent.name": job.agent}
     with tracing.Span(f"submit {job.agent}", "PRODUCER", about).as_current():
         yield dataclasses.replace(job, traceparent=tracing.traceparent())
@@ -96,10 +99,12 @@ def traced(job: Submission) -> Iterator[Submission]:
 def _leave_to_schedules(
     config: Config, operation_id: str, agent: str, user: str | None, thread: str | None
 ) -> None:
-    """A job that took a tick's ID, or its thread, would be in that tick's way."""
+    """Refuses an ID or a thread that a schedule uses, because the job would block its ticks."""
     if schedule_of(operation_id) in config.schedules:
-        raise Forbidden(f"The operation ID {operation_id!r} is a schedule's. Choose another ID.")
+        raise Forbidden(
+            f"The operation ID {operation_id!r} belongs to a schedule. Choose another ID."
+        )
     if thread is not None:
         owners = {(s.agent, s.user) for s in config.schedules.values() if s.thread == thread}
         if owners and (agent, user) not in owners:
-            raise Forbidden(f"The thread {thread!r} is a schedule's. Choose another.")
+            raise Forbidden(f"The thread {thread!r} belongs to a schedule. Choose another.")

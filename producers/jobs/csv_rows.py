@@ -14,7 +14,7 @@ from holdover.telemetry.log import log
 
 _DELIMITERS = ",;\t|"
 _LINES_ABOVE_HEADER = 50
-_FEWEST_CELLS = 3  # An ID, an agent and a prompt.
+_FEWEST_CELLS = 3  # A job has at least an ID, an agent and a prompt.
 _SPACING = re.compile(r"[\W_]")
 _BY_LETTERS = {_SPACING.sub("", name): name for name in COLUMNS}
 LABEL_PREFIX = "label."
@@ -28,7 +28,7 @@ class BadLine(InvalidInput):
 
 
 def field_name(heading: str) -> str:
-    """`Operation ID` and `operationId` are `operation_id`."""
+    """Normalises a heading: `Operation ID` and `operationId` both give `operation_id`."""
     if heading in COLUMNS:
         return heading
     if label := _LABEL.fullmatch(heading):
@@ -37,7 +37,7 @@ def field_name(heading: str) -> str:
 
 
 def rows(lines: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row that is not empty, with the line on which it begins."""
+    """Yields the line number and the known cells of each row that is not empty."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_INPUT_BYTES + 1))
     start, delimiter = _find_header(lines)
     records = _records(lines, start, delimiter)
@@ -46,9 +46,9 @@ def rows(lines: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]]:
     split_cells = SplitCells(header, names, delimiter)
     for number, row, cells in records:
         if cells[0].lstrip("\ufeff") == headings[0] and cells[1:] == headings[1:]:
-            continue  # Files that were joined.
+            continue  # Concatenated files repeat their header.
         if not names[0] and cells[0].isdecimal():
-            cells[0] = ""  # The row numbers that pandas and R write.
+            cells[0] = ""  # pandas and R write row numbers under a blank heading.
         if problem := split_cells.problem_in(row, cells):
             raise BadLine(number, problem)
         pairs = zip(names, cells, strict=False)
@@ -73,7 +73,7 @@ def _find_header(lines: Sequence[str]) -> tuple[int, str]:
 
 
 def _refuse_jobs_above(lines: Sequence[str], delimiter: str) -> None:
-    """A title is passed over. But sorting a sheet can move its header below some of the jobs."""
+    """Refuses a job above the header, where sorting a sheet can put it. A title is allowed."""
     for number, _, cells in _records(lines, 0, delimiter):
         if sum(map(bool, cells)) >= _FEWEST_CELLS:
             raise BadLine(
@@ -87,7 +87,7 @@ def _checked_header(number: int, headings: Sequence[str]) -> list[str]:
     names = [field_name(heading) for heading in headings]
     for name in filter(None, names):
         if not _is_known(name):
-            _pass_over(number, name)
+            _ignore_column(number, name)
         elif names.count(name) > 1:
             raise BadLine(number, f"The column {name!r} is there twice. Keep one.")
     for choices in (["operation_id"], ["agent"], ["prompt", "input"]):
@@ -96,8 +96,8 @@ def _checked_header(number: int, headings: Sequence[str]) -> list[str]:
     return names
 
 
-def _pass_over(number: int, name: str) -> None:
-    """Sheets have columns for remarks. But a mistyped `thread` must not be taken for one."""
+def _ignore_column(number: int, name: str) -> None:
+    """Ignores an unknown column, such as remarks, unless it looks like a mistyped known one."""
     words = re.findall(r"[a-z]+", name.lower())
     meant = [field for field in COLUMNS if field in words]
     if meant := meant or get_close_matches(name.lower(), COLUMNS, cutoff=0.75):

@@ -16,7 +16,7 @@ _NAMES = ("operation_id", "agent", "user", "thread")
 
 
 class JobFile:
-    """Iterate over it once, for jobs as `Client.submit_many` takes them."""
+    """A file's jobs, in the form that `Client.submit_many` takes. It can be iterated once."""
 
     def __init__(self, path: str, labels: Labels | None = None) -> None:
         """Each job gets `labels`, unless it has its own of the same name."""
@@ -38,7 +38,7 @@ class JobFile:
 
 
 def _lines(data: bytes) -> list[str]:
-    """A legacy encoding is not guessed: a wrong guess would change the prompts unseen."""
+    """Decodes UTF text. No legacy encoding is guessed, as a wrong guess would corrupt prompts."""
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -52,7 +52,8 @@ def _lines(data: bytes) -> list[str]:
 def _objects(lines: Sequence[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     advice = "Write each job as one JSON object on one line."
     for number, line in enumerate(lines, 1):
-        if not (line := line.lstrip("\ufeff")).strip():  # Files that were joined keep their marks.
+        # Concatenated files keep their byte order marks.
+        if not (line := line.lstrip("\ufeff")).strip():
             continue
         try:
             value = json.loads(line)

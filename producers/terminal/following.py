@@ -1,4 +1,4 @@
-"""Shows a job's progress and its reply, and puts its family's questions, until it ends."""
+"""Shows a job's progress and reply, and asks its and its descendants' questions, until it ends."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from holdover.stream_parts import Cursor, CustomPart, EventPart, UpdatePart
 
 
 def follow(client: Client, operation_id: str, user: str | None) -> Operation:
-    """Returns a waiting operation if none of its questions can be answered here."""
+    """Returns the operation when it ends, or when none of its questions can be answered here."""
     show_news = partial(outlasting_outages, _Display(client, operation_id, user).show_news)
     passed_over: set[str] = set()
     while True:
@@ -41,7 +41,7 @@ class _Display:
         self._timeline, self._replies = Timeline(err=True), ReplyPrinter()
 
     def show_news(self) -> None:
-        """Until the operation ends, asks or waits."""
+        """Prints new events and tokens until the operation ends, asks or waits."""
         reading = replace(self._reading, after=Cursor.parse(self._cursor))
         for part in blocking.parts_of(self._pages(reading)):
             self._cursor = part.cursor

@@ -8,14 +8,18 @@ from holdover.errors import InvalidInput
 from holdover.input_checks import parse_json
 from holdover.producers.jobs.sources import STDIN, read_text
 
-AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help="An agent of the config.")]
+AgentArgument = Annotated[
+    str, typer.Argument(metavar="AGENT", help="The agent's name in the config.")
+]
 PromptArgument = Annotated[
     str | None, typer.Argument(metavar="PROMPT", help="What to tell the agent, or - to read stdin.")
 ]
 InputOption = Annotated[
     str | None,
     typer.Option(
-        "--input", metavar="JSON", help="The graph's input instead: JSON, @FILE, or - for stdin."
+        "--input",
+        metavar="JSON",
+        help="The graph's input, in place of a prompt: JSON, @FILE, or - for stdin.",
     ),
 ]
 

@@ -1,4 +1,4 @@
-"""An operation: where it stands, and what a person can do next."""
+"""Prints an operation's state, and the commands for what a person can do next."""
 
 from holdover.config import Config
 from holdover.labels import as_texts
@@ -46,7 +46,7 @@ def print_operation(config: Config, operation: Operation, user: str | None = Non
 
 
 def print_outcome(config: Config, operation: Operation, user: str | None = None) -> None:
-    """The result, the error, or what it waits for."""
+    """Prints the operation's result, its error, or what it waits for."""
     if operation.pruned_at:
         when = local_time(operation.pruned_at)
         say_labelled("Pruned", f"{when}. Its input, outcome and history were deleted.")

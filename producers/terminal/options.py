@@ -19,29 +19,29 @@ ConfigOption = Annotated[
         "--config",
         metavar="FILE",
         callback=_or_given_earlier,
-        help="The config. Default: $HOLDOVER_CONFIG, ./holdover.toml or ./langgraph.json.",
+        help="The config file. Default: $HOLDOVER_CONFIG, ./holdover.toml or ./langgraph.json.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 UserOption = Annotated[
     str | None,
-    typer.Option("--user", metavar="USER", help="Act for this user. Default: as the operator."),
+    typer.Option("--user", metavar="USER", help="Act for this user. Default: act as the operator."),
 ]
 LimitOption = Annotated[int, typer.Option("--limit", metavar="N", help="Show at most this many.")]
 OperationArgument = Annotated[str, typer.Argument(metavar="ID", help="The operation's ID.")]
 LabelOption = Annotated[
     list[str] | None,
     typer.Option(
-        "--label", metavar="NAME=VALUE", help="Only those with this label. May be repeated."
+        "--label", metavar="NAME=VALUE", help="Only operations with this label. May be repeated."
     ),
 ]
 StatusOption = Annotated[
     str | None,
-    typer.Option("--status", metavar="STATUS", help=f"Only those that are: {', '.join(Status)}."),
+    typer.Option("--status", metavar="STATUS", help=f"Only this status: {', '.join(Status)}."),
 ]
 AgentOption = Annotated[
-    str | None, typer.Option("--agent", metavar="AGENT", help="Only this agent's.")
+    str | None, typer.Option("--agent", metavar="AGENT", help="Only this agent's operations.")
 ]
 ThreadOption = Annotated[
-    str | None, typer.Option("--thread", metavar="THREAD", help="Only this thread's.")
+    str | None, typer.Option("--thread", metavar="THREAD", help="Only this thread's operations.")
 ]

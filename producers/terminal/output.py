@@ -1,4 +1,4 @@
-"""Everything that Holdover prints goes through here, and so through `visible`."""
+"""Prints to the terminal. All output passes here, so that `visible` escapes control characters."""
 
 import json
 import os
@@ -52,7 +52,7 @@ def say_lines(text: str, *, err: bool = False) -> None:
 
 
 def say_labelled(label: str, value: Part, *, err: bool = False) -> None:
-    """Further lines are set off by a bar, so that no text can pass for a label of Holdover's."""
+    """Prints a label and a value. A bar marks further lines, so no text can pose as a label."""
     styled = _styled(value)
     first, *others = _lines(styled.text)
     say(Styled(label.ljust(_LABEL_WIDTH), dim=True), styled._replace(text=first), err=err)
@@ -61,12 +61,12 @@ def say_labelled(label: str, value: Part, *, err: bool = False) -> None:
 
 
 def print_json(value: Any, *, one_line: bool = False) -> None:
-    """ASCII only, which no terminal obeys and every encoding can write."""
+    """Prints JSON as ASCII, which holds no terminal escapes and fits every encoding."""
     typer.echo(json.dumps(to_json(value), indent=None if one_line else 2))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Part]]) -> None:
-    from rich.console import Console  # Slow to load, and most commands print no table.
+    from rich.console import Console  # Rich is slow to load, and most commands print no table.
     from rich.style import Style
     from rich.table import Table
     from rich.text import Text

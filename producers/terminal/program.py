@@ -22,7 +22,7 @@ def new_program(**settings: Any) -> typer.Typer:
 def run_program(
     program: typer.Typer, arguments: Sequence[str] | None = None, name: str | None = None
 ) -> None:
-    """Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    """Runs the program. Typer itself already exits quietly on Ctrl-C and on a closed pipe."""
     try:
         program(arguments, prog_name=name)
     except HoldoverError as error:

@@ -1,4 +1,4 @@
-"""Puts a question to the person at the terminal, and sends the answer."""
+"""Asks the person at the terminal a question, and sends the answer."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ _LONGEST_LINE_BYTES = 2**16
 
 
 class _Closed(Exception):
-    """The question was answered elsewhere, withdrawn or asked anew while the person thought."""
+    """The question was answered elsewhere, withdrawn or asked again while the prompt was open."""
 
 
 def is_interactive() -> bool:
@@ -33,7 +33,7 @@ def prompt_for_answer(client: Client, question: Question, user: str | None = Non
 
     False if it stays open, because `user` may not answer it or the input has ended.
     """
-    if not question.actions:  # Consent, which is given in a browser.
+    if not question.actions:  # Consent has no actions, because it is given in a browser.
         return False
     # What was typed before the question showed is no answer to it.
     with contextlib.suppress(termios.error, OSError):
@@ -87,7 +87,7 @@ class _Dialogue:
         return typed
 
     def _fill_in_and_send(self, action: str, schema: dict[str, Any], editing: bool) -> bool:
-        """False if the person must begin again, because no one field is at fault."""
+        """Asks for the fields and sends them. Returns False if the person must choose again."""
         content: dict[str, Any] = {}
         wanted = fields = fields_of(schema)
         while True:

@@ -1,4 +1,4 @@
-"""A question, with everything that the person would be accepting."""
+"""Prints a question, with everything that the person would be accepting."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from holdover.producers.terminal.text import as_json, local_time
 from holdover.records import Question
 
 _MEANINGS = {
-    ("reconcile", "done"): "it had its effect: go on without sending it again",
+    ("reconcile", "done"): "it had its effect: continue without sending it again",
     ("reconcile", "retry"): "it had no effect: send it once more",
     ("reconcile", "fail"): "stop: the operation fails, and nothing is sent",
     ("approval", "accept"): "run it; add argument=value to edit an argument",

@@ -5,12 +5,12 @@ from collections import defaultdict
 from holdover.producers.terminal.output import Styled, say
 from holdover.stream_parts import DropPart, OmittedPart, TokenPart
 
-# Before each line, so that no text can pass for a line of Holdover's.
+# Each line of a reply begins with this, so that no text can pose as Holdover's output.
 _MARGIN = Styled("  | ", dim=True)
 
 
 class ReplyPrinter:
-    """One reply has the cursor. Those that are written beside it are shown when its line ends."""
+    """Prints one reply at a time. Replies that stream in parallel are shown when its line ends."""
 
     def __init__(self) -> None:
         self._writing: str | None = None
@@ -23,7 +23,7 @@ class ReplyPrinter:
         elif isinstance(part, DropPart):
             self._waiting.pop(part.reply_id, None)
             if part.reply_id in self._shown:
-                self._remark("That reply was lost, and does not count.")
+                self._remark("That reply was discarded, so ignore it.")
         elif part.is_from_ai and part.text:
             if self._writing in (None, part.reply_id):
                 self._write(part.reply_id, part.text)
@@ -31,7 +31,7 @@ class ReplyPrinter:
                 self._waiting[part.reply_id].append(part.text)
 
     def end_line(self) -> None:
-        """Call it before anything else is printed."""
+        """Ends the reply's line. Call this before printing anything else."""
         while self._writing:
             say(err=True)
             self._writing = None

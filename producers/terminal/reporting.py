@@ -15,11 +15,11 @@ from holdover.producers.terminal.text import local_time
 from holdover.producers.terminal.unserved import warn_if_no_worker
 from holdover.records import Operation, Status
 
-# 1 is a refusal, and 2 a mistake in the command line.
+# The exit codes of `--wait`. Code 1 is a refusal, and 2 a mistake in the command line.
 EXIT_CODES = {
     Status.COMPLETED: 0,
     Status.WAITING: 3,
-    Status.SUSPENDED: 3,  # Only if a descendant asks.
+    Status.SUSPENDED: 3,  # The wait ends here only if a descendant asks.
     Status.FAILED: 4,
     Status.CANCELLED: 5,
     Status.EXPIRED: 6,
@@ -28,7 +28,7 @@ WaitOption = Annotated[
     bool,
     typer.Option(
         "--wait",
-        help="Wait for the job, and on a terminal show its reply and put its questions. Exits 0 if "
+        help="Wait for the job, and on a terminal show its reply and ask its questions. Exits 0 if "
         "it completed, 3 if it or a descendant waits for input, 4 if it failed, 5 if cancelled "
         "and 6 if expired.",
     ),
@@ -58,7 +58,7 @@ def _wait(client: Client, operation_id: str, user: str | None) -> Operation:
     except KeyboardInterrupt:
         status = command_line(client.config, "status", operation_id, user=user)
         say(err=True)
-        say(f"The job goes on without this terminal. See it with: {status}", err=True)
+        say(f"The job continues without this terminal. See it with: {status}", err=True)
         raise
 
 

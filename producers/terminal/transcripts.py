@@ -39,7 +39,7 @@ def print_entries(entries: Iterable[Entry]) -> None:
             say_labelled(
                 "",
                 Styled(
-                    f"That was cut. For all of it, add: --entry {quoted(entry.entry_id)}", dim=True
+                    f"That was cut. To see it all, add: --entry {quoted(entry.entry_id)}", dim=True
                 ),
             )
         last = entry
@@ -74,7 +74,7 @@ def _lines(entry: Entry) -> Iterator[tuple[str, str | Styled]]:
         case "error":
             yield str(entry.status).capitalize(), Styled(entry.text, "red")
         case "pruned":
-            yield label, "What it did has been deleted."
+            yield label, "The operation's transcript has been deleted."
         case _:
             if entry.text or not (entry.value or entry.tool_calls):
                 yield label, entry.text

@@ -18,7 +18,7 @@ def warn_if_unserved(client: Client, agents: set[str], effect: str) -> None:
         return
     start = f"`{command_line(client.config, 'up')}` or `{command_line(client.config, 'worker')}`"
     cause = (
-        f"{no_worker(min(unserved))} (a worker reads its config at its start)"
+        f"{no_worker(min(unserved))} (workers read the config only at startup)"
         if alive
         else no_worker(None)
     )

@@ -1,1 +1,1 @@
-"""What a job did, read from what is stored anyway. It needs no LangChain and no user's code."""
+"""Builds transcripts from stored checkpoints and calls, without LangChain or the user's code."""

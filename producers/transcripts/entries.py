@@ -22,7 +22,7 @@ from holdover.state_access import for_user
 def entries_of(
     stored: Stored, tree: Tree, states: States, keys: set[str] | None
 ) -> Iterator[Entry]:
-    """They have no IDs yet. For a user, `keys` are the parts of the state that they may see."""
+    """Yields an operation's entries, without IDs. `keys` are the state keys a user may see."""
     operation, name = stored.operation, stored.operation.operation_id
     entry, number = partial(Entry, "", name), tree.first_step(name)
     if operation.pruned_at:
@@ -74,13 +74,13 @@ class _Narrator:
             for message in step.messages
             if message.channel in (*keys, "__end__") and message.role != "system"
         }
-        # For each message that has been told, the graph that it was first seen in.
+        # This maps each message that has been yielded to the graph that it was first seen in.
         self._seen: dict[str, str | None] = {}
-        # What the model last asked for under each ID.
+        # This holds the model's latest tool call under each of its IDs.
         self._asked_for: dict[Any, dict[str, Any]] = {}
 
     def tell(self) -> Iterator[Entry]:
-        """What a subgraph does comes between the beginning and the end of the step around it."""
+        """Yields the entries in order. A subgraph's come within the step that contains it."""
         moments = [((float(step.node.number), 1, 0), self._beginning, step) for step in self._steps]
         moments += [
             ((step.ended_in, 0, -step.node.number), self._end, step) for step in self._steps
@@ -115,7 +115,10 @@ class _Narrator:
             yield self._entry(step, "update", value=update)
 
     def _message(self, step: Step, message: Message, graph: str | None) -> Iterator[Entry]:
-        """Messages without IDs may be equal, so in one graph each of those counts."""
+        """Yields a message's entry, unless it is a copy of an earlier message.
+
+        Two messages without IDs may be equal, so within one graph each of those is new.
+        """
         identity = message.identity
         if identity in self._seen and (message.fields.get("id") or self._seen[identity] != graph):
             return
@@ -127,7 +130,8 @@ class _Narrator:
             calls = message.tool_calls
             self._asked_for |= {each["id"]: each for each in calls}
             yield self._entry(step, "reply", text=message.text, tool_calls=calls, value=blocks)
-        elif message.role == "tool":  # It was declined, or is from a tool that was not recorded.
+        elif message.role == "tool":
+            # This call has no record: it was declined, or its tool is not recorded.
             asked_for = self._asked_for.get(message.tool_call_id, {})
             yield self._entry(
                 step,
@@ -209,7 +213,7 @@ def _status_of(call: CallRecord) -> str:
 
 
 def _is_only_an_update(call: CallRecord) -> bool:
-    """A `Command` with no message has the state's new values as its text."""
+    """Whether the result is a `Command` with no message, whose text would reveal the state."""
     stored = (call.result or {}).get("object")
     return _has_bare_command(stored and as_json(base64.b64decode(stored)))
 

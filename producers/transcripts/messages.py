@@ -33,7 +33,7 @@ class Message:
 
     @property
     def other_blocks(self) -> list[Any]:
-        """Such as reasoning and images. A provider's own form of a tool call is left out."""
+        """The blocks that are neither text nor tool calls, such as reasoning and images."""
         content = self.fields["content"]
         blocks = content if isinstance(content, list) else []
         plain = ("text", "tool_use", "tool_call", "function_call")
@@ -47,13 +47,13 @@ class Message:
 
     @property
     def identity(self) -> str:
-        """The same wherever it is copied to. An edited message is another."""
+        """A digest that is the same for every copy of the message, and changes with an edit."""
         names = self.fields.get("id"), self.fields.get("tool_call_id")
         return digest(self.role, names, self.fields["content"], self.tool_calls)
 
 
 def _tool_call(given: dict[str, Any]) -> dict[str, Any]:
-    """From LangChain's form, or from OpenAI's."""
+    """Normalises a tool call from LangChain's or OpenAI's format."""
     name, arguments = given.get("name"), given.get("args")
     if isinstance(function := given.get("function"), dict):
         name, arguments = function.get("name"), function.get("arguments")
@@ -63,7 +63,7 @@ def _tool_call(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def message_in(value: Any, *, may_be_plain: bool = False) -> Message | None:
-    """A plain dictionary with a role counts only where messages are expected."""
+    """Reads a value as a message. A plain dictionary with a role needs `may_be_plain`."""
     if not isinstance(value, dict) or "content" not in value:
         return None
     role = _ROLES.get(str(value.get("role") or value.get("type")))

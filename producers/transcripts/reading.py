@@ -25,7 +25,7 @@ _CONTENT = ("text", "arguments", "result", "value", "tool_calls", "answer")
 
 
 class Transcript:
-    """Of an operation or, if there is none, of a thread. No `user` means the operator."""
+    """The transcript of an operation or of a thread. A `user` of None means the operator."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Transcript:
         return self._require(entry_id, next(self._from(entry_id), None))
 
     def state(self, step: int) -> dict[str, Any]:
-        """After that step of the last operation, or before it if it has not ended."""
+        """The last operation's state after that step, or before it if the step is unfinished."""
         tree, last = self._branch.tree, self._branch.parts[-1].operation_id
         operation = self._database.read(views.operation, last, self._user)
         owner = tree.owner_of(last, max(step, 0))
@@ -78,7 +78,7 @@ class Transcript:
         return found
 
     def _from(self, entry_id: str | None) -> Iterator[Entry]:
-        """Earlier operations are not read at all."""
+        """Yields the entries from `entry_id` on, without reading earlier operations."""
         owner = None if entry_id is None else owner_of(entry_id)
         parts = dropwhile(lambda part: owner not in (None, part.operation_id), self._branch.parts)
         entries = (each for part in parts for each in self._entries(part))
@@ -105,16 +105,16 @@ class Transcript:
 
 
 def owner_of(entry_id: str) -> str:
-    """An entry's ID is its operation's, a colon, and its number there."""
+    """Returns the operation ID within an entry ID, which has the form `OPERATION:NUMBER`."""
     operation_id, _, number = entry_id.rpartition(":")
     if not (operation_id and number.isdecimal()):
-        raise NotFound(f"There is no entry {shortened(entry_id)!r}. An ID is like order-7:12.")
+        raise NotFound(f"There is no entry {shortened(entry_id)!r}. IDs look like order-7:12.")
     check_name("operation ID", operation_id)
     return operation_id
 
 
 def _cut(entry: Entry) -> Entry:
-    """Each field keeps its type, so that a reader of the first few lines need not care."""
+    """Shortens an entry's long fields. Each keeps its type, so readers need no special case."""
     changes = {name: _within(getattr(entry, name), [LONGEST_VALUE]) for name in _CONTENT}
     cut = [name for name, value in changes.items() if value != getattr(entry, name)]
     return dataclasses.replace(entry, **changes, cut=cut) if cut else entry

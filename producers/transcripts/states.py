@@ -15,7 +15,7 @@ from holdover.ledger.state.encoding import as_json
 
 _TRIGGER = "branch:to:"
 _SENDS = "__pregel_tasks"
-# By the first byte of a msgpack list, how many more hold its length.
+# For the first byte of a msgpack list, this says how many more bytes hold its length.
 _LENGTH_BYTES = {**dict.fromkeys(range(0x90, 0xA0), 0), 0xDC: 2, 0xDD: 4}
 
 
@@ -26,12 +26,12 @@ class Frame:
     at: datetime
     takes_input: bool
     nodes: list[str]
-    # Those that are stored as their writes, each with the steps since its last whole value.
+    # These channels are stored as writes. Each has the number of steps since its last snapshot.
     delta_channels: dict[str, int]
 
 
 class States:
-    """Quickest when it is given each graph's checkpoints in their order."""
+    """Decodes a thread's checkpoints. It is fastest when each graph's are read in order."""
 
     def __init__(self, database: Database, thread_id: str) -> None:
         self._database, self._thread_id = database, thread_id
@@ -73,7 +73,7 @@ def is_internal(channel: str) -> bool:
 
 
 def changes(before: Snapshot | None, after: Snapshot) -> Iterator[tuple[str, Any]]:
-    """Each channel's new value. Of a list that has only grown, the new items."""
+    """Yields each changed channel's new value, or only the new items of a list that has grown."""
     for name, (kind, data) in after.channels.items():
         old = before.channels.get(name) if before else None
         if kind != deltas.OCCASIONAL and old != (kind, data):
@@ -87,7 +87,10 @@ def writes_in(rows: Iterable[WritesRow]) -> Iterator[tuple[str, Any]]:
 
 
 def _added(old: bytes, new: bytes) -> bytes:
-    """It is found in the bytes, or each step would cost as much as the whole conversation."""
+    """Returns the items that were appended to a msgpack list, or else all of `new`.
+
+    It compares bytes, because decoding would make each step cost as much as the whole conversation.
+    """
     if old[0] not in _LENGTH_BYTES or new[0] not in _LENGTH_BYTES:
         return new
     (old_count, old_start), (new_count, new_start) = _list_head(old), _list_head(new)

@@ -1,4 +1,4 @@
-"""What began and what came of each checkpoint's step, in the graph and in its subgraphs."""
+"""Collects the inputs, calls and results of each step of a graph and its subgraphs."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -23,9 +23,9 @@ from holdover.producers.transcripts.states import (
     writes_in,
 )
 
-# A functional graph's channels: a task's result, the whole result, and what it keeps for next time.
+# These are the functional API's channels: a task's result, the final result and the saved value.
 _RESULTS = ("__return__", "__end__", "__previous__")
-# Where a kept reply has its task, its scope and its body.
+# These are the positions of the task, the scope and the body in a stored model reply.
 _TASK, _SCOPE, _BODY = 1, 2, 9
 
 
@@ -33,23 +33,23 @@ _TASK, _SCOPE, _BODY = 1, 2, 9
 class Step:
     node: Node
     frame: Frame
-    # That of the root graph's step, which it is or lies within.
+    # This is the number of the root graph's step that this step is, or lies within.
     number: int
-    # The row that its results were stored in.
+    # This is the number of the checkpoint row that holds the step's results.
     ended_in: float = math.inf
     ended_at: datetime | None = None
     questions: list[Asked] = field(default_factory=list)
     kept_replies: list[Message] = field(default_factory=list)
     calls: list[CallRecord] = field(default_factory=list)
     waits: list[Waited] = field(default_factory=list)
-    # Those that it was given, which are no news, and those that it made.
+    # `given` are the messages that the step received, and `messages` those that it produced.
     given: list[Message] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
     update: dict[str, Any] = field(default_factory=dict)
 
     @property
     def where(self) -> str | None:
-        """The nodes that run, after those that they run within."""
+        """The step's nodes, after the nodes that contain them, such as `research > tools`."""
         around = [part.partition(":")[0] for part in self.node.namespace.split("|")]
         names = [*(name for name in around if not name.isdigit()), ", ".join(self.frame.nodes)]
         return " > ".join(filter(None, names)) or None
@@ -61,7 +61,7 @@ def steps_of(stored: Stored, root_steps: dict[int, Node], states: States) -> lis
     number = min(root_steps, default=0)
     for node, row in stored.checkpoints:
         if not node.namespace and node.checkpoint_id not in numbers:
-            continue  # A retry has gone back behind it, to ask the model again.
+            continue  # A retry rewound past this checkpoint, to ask the model again.
         number = numbers.get(node.checkpoint_id, number)
         before, snapshot = states.before_and_at(node.namespace, row)
         step = steps[node.checkpoint_id] = Step(node, frame_of(snapshot), number)
@@ -69,7 +69,7 @@ def steps_of(stored: Stored, root_steps: dict[int, Node], states: States) -> lis
             step.given += messages_in(as_json(previous[1]))
         if (parent := steps.get(node.parent_id or "")) and not step.frame.takes_input:
             parent.ended_in, parent.ended_at = node.number, step.frame.at
-            # The checkpoint has the results, but for those of tasks and of delta channels.
+            # The checkpoint holds the results, except those of tasks and of delta channels.
             for channel, value in writes_in(stored.writes.get(parent.node.checkpoint_id, ())):
                 if snapshot.channels.get(channel, [OCCASIONAL])[0] == OCCASIONAL:
                     _add(parent, channel, value)
@@ -105,7 +105,7 @@ def _add(step: Step, channel: str, value: Any) -> None:
 
 
 def _place_the_rest(steps: dict[str, Step], stored: Stored) -> None:
-    """Calls, questions, waits and kept replies, each with the step that it was made in."""
+    """Assigns each call, question, wait and stored reply to the step in which it was made."""
     in_order = list(steps.values())
     by_call, by_task = {}, {step.node.namespace.rpartition("|")[0]: step for step in in_order[::-1]}
     for call in stored.calls:
@@ -129,7 +129,7 @@ def _place_the_rest(steps: dict[str, Step], stored: Stored) -> None:
 
 
 def _step_of(asked: Asked, steps: dict[str, Step]) -> Step:
-    """The last that had begun, within the root graph's step that the job was parked at."""
+    """The last step that had begun within the root graph's step at which the job parked."""
     root = steps.get(asked.checkpoint_id or "") or next(iter(steps.values()))
     within = (step for step in reversed(steps.values()) if step.number == root.number)
     return next((step for step in within if step.frame.at <= asked.asked_at), root)

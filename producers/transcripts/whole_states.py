@@ -23,7 +23,7 @@ def state_at(
     for name, age in frame_of(snapshot).delta_channels.items():
         if name in state:
             continue
-        # Its last whole value is that many steps back, if there is one.
+        # The channel's last snapshot, if it has one, is `age` steps back.
         since = ancestors[1 : age + 1][::-1]
         oldest = states.at("", since[0]) if since else None
         seed = as_json(oldest.channels[name][1]) if oldest and name in oldest.channels else None
@@ -39,7 +39,7 @@ def state_at(
 
 
 def _folded(seed: Any, writes: list[Any]) -> Any:
-    """Messages are merged by their IDs. Only the graph's reducer could merge anything else."""
+    """Merges a delta channel's writes if they are messages. Others need the graph's reducer."""
     lists = [each if isinstance(each, list) else [each] for each in (seed or [], *writes)]
     items = [item for each in lists for item in each]
     if not all(message_in(item, may_be_plain=True) or _is_removal(item) for item in items):

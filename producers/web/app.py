@@ -46,18 +46,18 @@ def create_app(config: Config) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with contextlib.closing(site.backend):
             yield
-        tracing.flush()  # Uvicorn ends by raising the signal again.
+        tracing.flush()  # Uvicorn exits by raising the signal again, which skips exit handlers.
 
     app = FastAPI(
         title="Holdover",
         version=version("holdover"),
         openapi_url="/api/openapi.json",
-        # Both viewers would load their code from elsewhere.
+        # Both documentation viewers would load their scripts from another site.
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         lifespan=lifespan,
-        # Its spans would hold the secrets of login links and OAuth callbacks.
+        # FastAPI's spans would hold the secrets of login links and OAuth callbacks.
         telemetry={"tracing": False, "logs": False},
     )
     app.state.site, app.state.revocations = site, Revocations(site)
@@ -77,7 +77,9 @@ def create_app(config: Config) -> FastAPI:
         """Whether this process answers. It needs no key."""
         return {"status": "ok"}
 
-    @app.get("/ready", tags=["server"], responses={503: {"description": "It cannot."}})
+    @app.get(
+        "/ready", tags=["server"], responses={503: {"description": "The ledger is unreachable"}}
+    )
     async def ready() -> JSONResponse:
         """Whether this process can reach the ledger. It needs no key."""
         objection = await asyncio.to_thread(site.why_not_ready)
@@ -87,7 +89,7 @@ def create_app(config: Config) -> FastAPI:
 
 
 def own_paths(app: FastAPI) -> re.Pattern[str]:
-    """It matches the paths that have a route or a file here, with their escapes not undone."""
+    """A pattern for the raw, still escaped, paths that have a route or a static file here."""
     static = [f"/static/{each.name}" for each in (files(__package__) / "static").iterdir()]
     routes = [each.path for each in iter_route_contexts(app.routes) if each.methods]
     patterns = ("[^/]+".join(map(re.escape, re.split("{.*?}", p))) for p in static + routes if p)
@@ -95,6 +97,6 @@ def own_paths(app: FastAPI) -> re.Pattern[str]:
 
 
 def move_inbox(app: FastAPI) -> None:
-    """Leaves `/` to another application."""
+    """Moves the inbox to /inbox, which leaves `/` to another application."""
     app.state.site.home = "/inbox"
     app.add_api_route("/inbox", questions.inbox, include_in_schema=False)

@@ -16,21 +16,21 @@ from holdover.producers.web.user_limits import releasing, share_of
 
 # An input at its limit must fit, with its JSON around it.
 LARGEST_BODY_BYTES = MAX_INPUT_BYTES + 2**19
-_LARGEST_STRANGERS_BODY_BYTES = 2**14
-# Each takes 3 bytes to send, and up to 200 once it is parsed.
+_LARGEST_ANONYMOUS_BODY_BYTES = 2**14
+# An object or array takes 3 bytes to send, and up to 200 once it is parsed.
 MOST_JSON_CONTAINERS = 500_000
 MOST_FORM_FIELDS = 1000
 LARGEST_FORM_FIELD_BYTES = 2**20
 
 _LARGE_BYTES = 2**18
-# A user gets only one of these places, so there is always one that they cannot take.
+# A user may hold only one of these slots, so one is always left for the others.
 _LARGE_BODIES_AT_ONCE = 2
 _PIECE = 2**16
 _BROKEN_ESCAPE = re.compile(rb"%(?![0-9a-fA-F]{2})")
 
 
 class BodyMiddleware:
-    """It comes before routing, so no route's parser sees a body that has not passed."""
+    """Runs before routing, so that no route parses a body that has not been checked."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -57,7 +57,7 @@ class BodyMiddleware:
         if len(body) <= _LARGE_BYTES:
             _check(body, content_type)
             return body
-        # Only now that it has all arrived, or a slow sender would keep the place.
+        # A slot is taken only once the whole body has arrived, or a slow sender would hold it.
         if share := share_of(request):
             await held.enter_async_context(share.large_body)
         await held.enter_async_context(self._large_bodies)
@@ -67,7 +67,7 @@ class BodyMiddleware:
 
 async def _read(request: Request) -> bytes:
     is_known = hasattr(request.state, "caller")
-    most = LARGEST_BODY_BYTES if is_known else _LARGEST_STRANGERS_BODY_BYTES
+    most = LARGEST_BODY_BYTES if is_known else _LARGEST_ANONYMOUS_BODY_BYTES
     length = request.headers.get("content-length", "")
     if length.isdigit() and int(length) > most:
         raise HTTPException(413, str(too_large("request")))
@@ -93,7 +93,10 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
 
 
 def _check(body: bytes, content_type: str) -> None:
-    """The type is matched loosely, so that no parser can read it in another way."""
+    """Refuses a costly body.
+
+    The content type is matched loosely, to cover every parser's reading.
+    """
     if "multipart" in content_type:
         raise HTTPException(415, "Nothing here takes a multipart body. Send JSON or a plain form.")
     if "urlencoded" in content_type:
@@ -116,7 +119,7 @@ def _check_form(body: bytes) -> None:
             raise HTTPException(
                 413, f"A field of the form is over {LARGEST_FORM_FIELD_BYTES // 2**20} MiB."
             )
-        if _BROKEN_ESCAPE.search(field):  # These are many times slower to decode.
+        if _BROKEN_ESCAPE.search(field):  # Broken escapes are many times slower to decode.
             raise HTTPException(400, "The form has a % that begins no escape. Write it as %25.")
 
 

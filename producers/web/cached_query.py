@@ -1,4 +1,4 @@
-"""What probes and scrapes ask of the ledger, without burdening it and without waiting for it."""
+"""Caches the ledger queries of probes and scrapes, so they neither load it nor hang with it."""
 
 import threading
 import time
@@ -15,7 +15,7 @@ _REST_PER_SECOND_OF_WORK = 50
 
 
 class CachedQuery(Generic[T]):
-    """Run on demand, one at a time. The longer it took, the longer its result is kept."""
+    """A query that runs on demand, once at a time. A slower query's result is kept longer."""
 
     def __init__(self, query: Callable[[], T], least_seconds: float, most_seconds: float) -> None:
         self._query = query
@@ -27,7 +27,10 @@ class CachedQuery(Generic[T]):
         self._good_until = float("-inf")
 
     def get(self) -> T | None:
-        """None if it failed. While a new one is slow to come, the last serves a little longer."""
+        """Returns the result, or None after a failure.
+
+        If a refresh is slow, the last result is used.
+        """
         with self._lock:
             is_running = self._thread is not None and self._thread.is_alive()
             if not is_running and time.monotonic() >= self._good_until:

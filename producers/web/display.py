@@ -12,17 +12,17 @@ from markupsafe import Markup, escape
 
 from holdover.records import Status
 
-# What takes no room, reorders its neighbours, passes for a space or cannot travel in HTML.
+# These characters are invisible, reorder their neighbours, look like a space or break HTML.
 _UNSEEN = r"[\p{Cc}\p{Cf}\p{Cs}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]"
-# These show, as they choose which emoji is drawn.
+# These sequences are not hidden, because they choose which emoji is drawn.
 _IN_AN_EMOJI = (
     r"(?<=\p{ExtPict})\ufe0f|\ufe0f\u20e3"
     r"|(?<=\p{ExtPict}[\ufe0f\p{Emoji_Modifier}]?)\u200d\p{ExtPict}"
 )
 _IN_A_VALUE = regex.compile(rf"(?![ \n\t]|{_IN_AN_EMOJI})({_UNSEEN})")
-# A browser would change these, or they would change how the text around them reads.
+# A browser would alter these characters in a field, or they would reorder the text around them.
 _UNFIT_FOR_A_FIELD = regex.compile(r"(?![\n\t]|\r\n)[\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]")
-# As Holdover writes times into its own questions.
+# This matches the times that Holdover writes into its own questions.
 _OWN_MOMENT = regex.compile(
     r"(?<=It was sent at |The approval of )(\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?) UTC"
 )
@@ -54,7 +54,7 @@ class Address:
 
 
 def address(url: str) -> Address | None:
-    """None unless it is http(s), and a browser would find the same host in it as we do."""
+    """Splits an http(s) URL. Returns None for others, or if a browser might find another host."""
     if hides_something(url) or regex.search(r"[\s\\]", url) or not url[:5].isascii():
         return None
     found = _ADDRESS.fullmatch(url)
@@ -74,14 +74,14 @@ def fits_a_field(text: str) -> bool:
 
 
 def revealed(value: Any) -> Any:
-    """Everything that a template prints passes here, so no page can forget it."""
+    """Spells out hidden characters in prose. Jinja calls this for every value that it prints."""
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
     return _IN_PROSE.sub(lambda found: f"[U+{ord(found[0]):04X}]", value)
 
 
 def marked(text: str) -> Markup:
-    """For text in which every character counts."""
+    """Highlights every hidden character, for text in which each one counts, such as an argument."""
     mark = Markup('<mark title="A hidden character">U+{:04X}</mark>')
     parts = enumerate(_IN_A_VALUE.split(text))
     return Markup().join(mark.format(ord(part)) if at % 2 else escape(part) for at, part in parts)
@@ -96,7 +96,7 @@ def json_text(value: Any) -> str:
 
 
 def moment(at: datetime, style: str = "minute") -> Markup:
-    """The page's script puts it in the reader's time zone."""
+    """A `<time>` element, which the page's script converts to the reader's time zone."""
     at = at.astimezone(UTC)
     text = f"{at:{_STYLES[style]}}"
     tag = Markup('<time datetime="{}" title="{}" data-style="{}">{}</time>')
@@ -104,7 +104,7 @@ def moment(at: datetime, style: str = "minute") -> Markup:
 
 
 def with_moments(prose: str) -> Markup:
-    """So that the times in a message are in the same zone as those around it."""
+    """Turns the times in a message into `<time>` elements, to match the page's time zone."""
 
     def as_moment(found: regex.Match[str]) -> str:
         with contextlib.suppress(ValueError):
@@ -116,10 +116,13 @@ def with_moments(prose: str) -> Markup:
 
 
 def status_label(status: str) -> str:
-    """Plain "Waiting" is for a job that needs nobody."""
+    """A status as pages show it. Plain "Waiting" is reserved for a job that needs no person."""
     return "Needs an answer" if status == Status.WAITING else status.capitalize()
 
 
 def operation_url(operation_id: str, action: str = "") -> str:
-    """The ID goes in the query, as a browser resolves a path's `..` however it is escaped."""
+    """An operation's page.
+
+    The ID is in the query, as browsers resolve even an escaped `..` path.
+    """
     return f"/operation{action and '/'}{action}?id={quote(operation_id, safe='')}"

@@ -1,4 +1,4 @@
-"""What holds for every request and response, whoever makes it."""
+"""Adds the security headers to every response, and keeps each request's path escaped."""
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -25,7 +25,7 @@ class GuardMiddleware:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        # Routes are matched before escapes are undone, so that %2F separates nothing.
+        # Routes are matched against the escaped path, so that %2F does not split an ID.
         scope["path"] = scope["raw_path"].partition(b"?")[0].decode("latin-1")
 
         async def with_headers(message: Message) -> None:

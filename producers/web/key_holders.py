@@ -13,14 +13,17 @@ _MOST_KEYS = 10_000
 
 
 class KeyHolders:
-    """For one event loop. It remembers no wrong key, so a new one works at once."""
+    """Caches valid keys, on one event loop.
+
+    Wrong keys are not cached, so a new key works at once.
+    """
 
     def __init__(self, database: Database) -> None:
         self._database = database
         self._found = LRUCache[str, tuple[Principal, float]](_MOST_KEYS)
 
     async def find(self, key: str) -> Principal | None:
-        # Counted from before the read, so that a slow one cannot outlast the wait of `revoke`.
+        # The cache time starts before the read, so a slow read cannot outlast `keys revoke`'s wait.
         now, name = time.monotonic(), identities.hash_of(key)
         if (found := self._found.get(name)) and now < found[1]:
             return found[0]

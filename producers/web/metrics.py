@@ -44,11 +44,11 @@ class LedgerMetrics(Collector):
         due = dict.fromkeys(agents, Waiting()) | found.due
         counts, ages = _split(due)
         yield _gauge("due_jobs", "Jobs that wait only for a worker.", "agent", counts)
-        yield _gauge("oldest_due_job_age_seconds", "The longest such wait.", "agent", ages)
+        yield _gauge("oldest_due_job_age_seconds", "The longest wait for a worker.", "agent", ages)
 
         counts, ages = _split(dict.fromkeys(get_args(RequestType), Waiting()) | found.questions)
         yield _gauge("open_questions", "Questions that wait for an answer.", "type", counts)
-        yield _gauge("oldest_question_age_seconds", "The longest such wait.", "type", ages)
+        yield _gauge("oldest_question_age_seconds", "The oldest open question's age.", "type", ages)
 
         limited = [line for line, limit in Lines.of(config).named.items() if limit]
         held = dict.fromkeys([statistics.ANY_USER, *limited], 0) | found.held

@@ -41,7 +41,7 @@ def page(request: Request, template: str, *, status_code: int = 200, **values: A
 
 
 def live_page(request: Request, template: str, version: str, **values: Any) -> Response:
-    """A page that its script asks for again and again. `version` changes when the page would."""
+    """Renders a page that the browser polls. `version` must change whenever the page would."""
     if request.headers.get("holdover-version") == version:
         return Response(status_code=204)
     return page(request, template, version=version, **values)

@@ -55,7 +55,7 @@ def of_refusal(request: Request, error: HoldoverError) -> Response:
     status, more = status_of(error), dict[str, Any]()
     if status == 503:  # The message names the database or the config, which is for operators.
         log.error("%s", error)
-        what = "cannot be reached" if isinstance(error, Unavailable) else "is not set up rightly"
+        what = "cannot be reached" if isinstance(error, Unavailable) else "is misconfigured"
         what = "is locked for now" if isinstance(error, Blocked) else what
         detail = f"Something that the server needs {what}. Its log says more. Try again later."
         if error.operation_id is not None:
@@ -87,7 +87,7 @@ def invalid(errors: Sequence[Mapping[str, Any]], within: str = "") -> InvalidInp
         path = ".".join(shortened(str(part)) for part in (within, *error["loc"]) if part != "")
         fields[path or "body"] = error["msg"]
     listed = "; ".join(f"{field}: {fault}" for field, fault in fields.items())
-    return InvalidInput(f"Mend the request. {listed}.", fields)
+    return InvalidInput(f"Fix the request. {listed}.", fields)
 
 
 def install(app: FastAPI) -> None:

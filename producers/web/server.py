@@ -16,10 +16,11 @@ class WebServer(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 app,
-                # Uvicorn would prefer httptools if that is installed, which takes endless headers.
+                # Uvicorn would prefer httptools if installed, which accepts headers of any length.
                 http="h11",
-                log_config=None,  # Its records go where all others do.
-                access_log=False,  # It would hold the secrets of login links and OAuth callbacks.
+                log_config=None,  # Uvicorn's records then go to Holdover's log.
+                # The access log would hold the secrets of login links and OAuth callbacks.
+                access_log=False,
                 server_header=False,
                 timeout_graceful_shutdown=5,
             )

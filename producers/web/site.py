@@ -51,7 +51,7 @@ class Caller:
 
     @property
     def client(self) -> Client:
-        """Pass it `user=acting_for(...)`: by itself it is the operator's."""
+        """A client with an operator's rights, so every call must pass `user=acting_for(...)`."""
         user, most = self.limited_user, self.site.config.user_limits.max_unfinished_jobs
         limit = None if user is None else BacklogLimit(user, most)
         return Client(self.site.backend.in_the_name_of(self.principal.name, limit))
@@ -89,7 +89,7 @@ async def _site(request: Request) -> Site:
 
 
 async def _caller(request: Request) -> Caller:
-    """AuthMiddleware has put it there, on every path that is not open."""
+    """The caller that AuthMiddleware has identified, as it does on every path that is not open."""
     caller: Caller = request.state.caller
     return caller
 

@@ -13,7 +13,7 @@ from holdover.config.user_limits import UserLimitsConfig
 from holdover.errors import LimitExceeded
 from holdover.producers.web import problems
 
-# A user who has been quiet may send this many seconds' worth of requests at once.
+# An idle user may send this many seconds' worth of requests in one burst.
 _BURST_SECONDS = 5
 _LONGEST_WAIT_SECONDS = 10
 
@@ -29,12 +29,12 @@ class Share:
 
 
 def share_of(request: Request) -> Share | None:
-    """None for a service, an operator or a stranger."""
+    """The user's share, or None for a service, an operator or an anonymous request."""
     return getattr(request.state, "share", None)
 
 
 class UserLimitsMiddleware:
-    """It counts by user, so more keys or sessions give nobody a larger share."""
+    """Applies the limits per user, so more keys or sessions give nobody a larger share."""
 
     def __init__(self, app: ASGIApp, limits: UserLimitsConfig) -> None:
         self._app = app
@@ -84,7 +84,7 @@ async def _take_slot(share: Share) -> None:
 
 
 def releasing(held: contextlib.AsyncExitStack, send: Send) -> Send:
-    """Lets go as the response begins, so that a stream or a slow reader holds nothing."""
+    """Wraps `send` to release `held` when the response starts, so a slow reader holds nothing."""
 
     async def release_and_send(message: Message) -> None:
         if message["type"] == "http.response.start":

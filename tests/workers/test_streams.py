@@ -44,7 +44,7 @@ def test_a_kill_in_mid_reply_leaves_one_reply_and_its_text_only_in_the_ledger(
             first.kill()
             hold.unlink()
             parts = list(project.client.stream("job"))
-            terminal.expect("That reply was lost")
+            terminal.expect("That reply was discarded")
             terminal.expect("  | oranges.\n")
             assert (terminal.wait(), "\x1b" in terminal.screen) == (0, False)
         finally:

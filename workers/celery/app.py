@@ -58,7 +58,8 @@ def worker_app(
     hooks = _Hooks(config, fault_points, agents, supervisor)
     decline_shared_tasks(app)
     register_tasks(app)
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # Celery then sets up none.
+    # With a receiver for this signal, Celery leaves logging alone.
+    signals.setup_logging.connect(lambda **_: None, weak=False)
     signals.celeryd_after_setup.connect(_hush_notice, weak=False)
     signals.worker_init.connect(hooks.start, weak=False)
     signals.worker_shutting_down.connect(hooks.wind_down, weak=False)
@@ -67,7 +68,7 @@ def worker_app(
 
 
 def _hush_notice(**_: Any) -> None:
-    """At each lost connection Celery announces a new default for a setting that is made above."""
+    """Silences Celery's notice, at each lost connection, about a setting that `worker_app` sets."""
     warnings.filterwarnings("ignore", r"(?s).*worker_cancel_long_running_tasks_on_connection_loss")
 
 
@@ -105,14 +106,14 @@ class _Hooks:
             sender.app.amqp.queues.select_add(celery_queue(self._config, queue))
         if sender.app.address.kind is Kind.RABBITMQ:
             sender.app.amqp.Consumer = partial(RabbitMqConsumer, sender)
-        gc.freeze()  # The libraries' objects live for good, and would slow every collection.
+        gc.freeze()  # The libraries' objects are never freed, and would slow every collection.
         # Most of what a step makes is freed by the next, so frequent collections find nothing.
         # But a job may leave cycles that only a full one finds, so those must keep coming.
         gc.set_threshold(20_000, 2, 2)
 
     def wind_down(self, **_: Any) -> None:
         self.host.wind_down()
-        # Celery's own thread may be waiting for a silent broker, for ever.
+        # The timer exits even if Celery's own thread hangs on a broker that does not answer.
         threading.Timer(self.host.longest_wind_down_seconds + 1, self.exit).start()
 
     def exit(self, **_: Any) -> None:

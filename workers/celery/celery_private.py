@@ -41,7 +41,7 @@ def decline_shared_tasks(app: Any) -> None:
 
 
 def follow_pool_size(consumer: Any, change: int) -> None:
-    """Has the consumer hold as many messages as the pool now has slots."""
+    """Makes the consumer prefetch as many messages as the resized pool has slots."""
     consumer._update_prefetch_count(change)
 
 

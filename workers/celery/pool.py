@@ -15,7 +15,7 @@ from holdover.workers.celery.celery_private import TaskPool, task_id_and_body
 
 
 class AttemptPool(TaskPool):  # type: ignore[misc]
-    # Or Celery would forbid a node to wait for a task of the application's own workers.
+    # Otherwise Celery would forbid a node to wait for one of the application's own tasks.
     task_join_will_block = False
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -31,7 +31,7 @@ class AttemptPool(TaskPool):  # type: ignore[misc]
 
     @property
     def info(self) -> dict[str, int]:
-        """For the worker's page in Flower."""
+        """The pool's figures, for the worker's page in Flower."""
         return {"max-concurrency": self.limit, "free-slots": self.free_slots}
 
     def on_apply(

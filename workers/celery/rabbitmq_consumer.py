@@ -27,7 +27,7 @@ class RabbitMqConsumer(RawConsumer):
         self.channel.basic_qos(0, 1, False)
 
     def qos(self, *_: Any, **__: Any) -> None:
-        """Celery would raise the limit of each queue to the number of slots."""
+        """Does nothing, because Celery would raise each queue's prefetch to the number of slots."""
 
     def consume(self, no_ack: bool | None = None) -> None:
         self._stop_listening()  # Flower can add a queue at any time.
@@ -72,8 +72,8 @@ class RabbitMqConsumer(RawConsumer):
         self._arrived.append(message)
 
     def _take(self, raw: Any) -> None:
-        # Acknowledged at once, so no attempt can outlast RabbitMQ's consumer_timeout. If this
-        # worker dies, it is the ledger that brings the job back.
+        # The message is acknowledged at once, so no attempt can outlast RabbitMQ's
+        # consumer_timeout. If this worker dies, the ledger brings the job back.
         self.channel.basic_ack(raw.delivery_tag)
         message = self.channel.message_to_python(raw)
         message.accept = self.accept
@@ -87,7 +87,7 @@ class RabbitMqConsumer(RawConsumer):
             self.channel.basic_reject(self._arrived.pop().delivery_tag, requeue=True)
 
     def _read_on(self) -> None:
-        """What TLS has decrypted along with a reply would not wake the hub."""
+        """Drains messages that TLS has already decrypted, because those would not wake the hub."""
         with contextlib.suppress(TimeoutError):
             while True:
                 self.channel.connection.drain_events(timeout=0)

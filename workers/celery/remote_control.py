@@ -9,7 +9,7 @@ from celery.worker.control import control_command
 from holdover.errors import HoldoverError
 from holdover.workers.celery.celery_private import follow_pool_size
 
-# Well under 65535, past which Celery would take every message that there is.
+# This is well under 65535, past which Celery would prefetch without any limit.
 _MOST_SLOTS = 10_000
 _Reply = dict[str, str]
 
@@ -34,7 +34,7 @@ def pool_grow(state: Any, n: int = 1, **_: Any) -> _Reply:
 
 
 def pool_shrink(state: Any, n: int = 1, **_: Any) -> _Reply:
-    """Take slots away. Attempts that are running go on."""
+    """Take slots away. Running attempts continue."""
     return _resize(state, -n)
 
 

@@ -1,1 +1,1 @@
-"""What a worker does again and again, besides running attempts."""
+"""The periodic work that a worker does besides running attempts."""

@@ -35,7 +35,7 @@ class CronTicker(PeriodicLoop):
                 run = self._database.write(crons.tick, cron_id, at)
         except Unavailable:
             raise
-        except Exception as error:  # It might be refused for ever, so the tick is spent.
+        except Exception as error:  # The tick might be refused for ever, so it is skipped.
             if self._database.write(crons.spend, cron_id, at):
                 cause = str(error) if isinstance(error, HoldoverError) else type(error).__name__
                 self._log.error("a tick was refused", cron=cron_id, error=cause)

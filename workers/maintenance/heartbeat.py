@@ -33,7 +33,7 @@ class Heartbeat(PeriodicLoop):
         self._roster = roster
         self._lock = life_lock(services.database, identity.worker_id)
         self._beating = threading.Lock()
-        # Apart from that, which a heartbeat holds for as long as its connection is silent.
+        # This is a second lock, because a heartbeat holds the first while its connection hangs.
         self._standing_in = threading.Lock()
         self._closed = threading.Event()
         self._has_lost_lock = False
@@ -73,7 +73,9 @@ class Heartbeat(PeriodicLoop):
                 return
             try:
                 self._require_writes()
-                if self._has_lost_lock:  # Taking it again may have to wait for a new connection.
+                # The leases are renewed first, because retaking the lock may wait for a new
+                # connection.
+                if self._has_lost_lock:
                     self._renew(holds_lock=False)
                     self._lock.release()
                     self._has_lost_lock = False
@@ -89,7 +91,10 @@ class Heartbeat(PeriodicLoop):
                 self._is_failing, self._failed_at = True, steady_seconds()
 
     def renew_without_lock(self) -> None:
-        """For the thread that finds the life lock free. The next heartbeat takes it again."""
+        """Renews the leases when the sweeper finds the life lock free.
+
+        The next heartbeat retakes it.
+        """
         self._expect_cut()
         with self._standing_in:
             if not self._stopped.is_set():
@@ -97,7 +102,7 @@ class Heartbeat(PeriodicLoop):
                 self._renew(holds_lock=False)
 
     def _require_writes(self) -> None:
-        """A lease means that the worker can make progress."""
+        """Raises Unavailable if writes are stuck, as only a worker that can progress may renew."""
         if self.are_writes_stuck:
             stuck = self._services.writer.stuck_seconds
             raise Unavailable(f"This worker's writes have been stuck for {stuck:.0f} s.")
@@ -109,7 +114,8 @@ class Heartbeat(PeriodicLoop):
         services, seconds = self._services, self._services.config.lease_seconds
         known, began = self._roster.attempts(), steady_seconds()
         held = services.database.write(workers.beat, self._identity, seconds, holds_lock)
-        if holds_lock and self._has_lost_lock:  # The write may have undone a renewal without it.
+        # The lock was lost during the write, which may have undone a renewal without the lock.
+        if holds_lock and self._has_lost_lock:
             self._expect_cut()
             self._renew(holds_lock=False)
             return
@@ -136,17 +142,18 @@ class Heartbeat(PeriodicLoop):
         )
 
     def _pause(self) -> None:
-        """It ends early if the life lock is lost, so that the worker renews in time."""
+        """Sleeps, but wakes early if the life lock is lost, so that the worker renews in time."""
         if self._lock.watch(self._next_pause_seconds):
             self._expect_cut()
 
     def _expect_cut(self) -> None:
-        """Another worker may cut the leases at any moment, so this one stops sending before then.
+        """Shortens the attempts' validity, because another worker may now cut their leases.
 
-        What took its lock may have taken the others' too, so its sweeper gives them time.
+        Whatever freed this worker's lock may have freed the others' too, so its sweeper gives them
+        time to renew.
         """
         self._has_lost_lock, self._failed_at = True, steady_seconds()
-        # The other half is for the time that the news took to arrive.
+        # Half of the cut lease is allowed for the time that it took to notice the loss.
         self.valid_until = min(self.valid_until, self._failed_at + CUT_LEASE_SECONDS / 2)
         for attempt in self._roster.attempts():
             attempt.valid_until = min(attempt.valid_until, self.valid_until)

@@ -1,4 +1,4 @@
-"""Notices when a job blocks the event loop, says which and where, and ends a hopeless worker."""
+"""Reports which job blocks the event loop and where, and exits if it stays blocked."""
 
 import asyncio
 import math
@@ -60,7 +60,10 @@ class LoopWatchdog(PeriodicLoop):
         return running.operation_id if running else None
 
     def one_pass(self) -> None:
-        """It counts its own pauses, so time in which the whole process stood still is no stall."""
+        """Checks the loop.
+
+        It counts its own pauses, so a suspended process is not taken for a stall.
+        """
         self._stalled_seconds += _PAUSE_SECONDS
         self._loop.call_soon_threadsafe(self._answer)
         before = self._running
@@ -82,7 +85,7 @@ class LoopWatchdog(PeriodicLoop):
     def _look(self) -> _Running | None:
         frame, inner = sys._current_frames().get(self._loop_thread), list[FrameType]()
         found = None
-        # To the outermost callback, as the job's code may be running a loop of its own.
+        # The search continues to the outermost callback, as a job may run an event loop of its own.
         while frame:
             if inner and (callback := callback_in(frame)):
                 found = _Running(callback[0], callback[1].get(current_operation), _line_of(inner))
@@ -91,7 +94,7 @@ class LoopWatchdog(PeriodicLoop):
         return found
 
     def _warn(self, running: _Running) -> None:
-        """Once a minute for each job."""
+        """Logs a warning, at most once a minute for each job."""
         now, job = steady_seconds(), running.operation_id or ""
         if now - self._warned_at.get(job, -math.inf) < _WARN_AGAIN_SECONDS:
             return

@@ -24,7 +24,7 @@ class Failure:
 
 
 class OutboxSender(PeriodicLoop):
-    """For one channel, on a thread of its own: a receiver that hangs holds up nothing else."""
+    """Delivers one channel on its own thread, so a receiver that hangs delays nothing else."""
 
     will_retry: str
     gave_up: str
@@ -39,7 +39,7 @@ class OutboxSender(PeriodicLoop):
 
     @abstractmethod
     async def _send(self, delivery: Delivery) -> Failure | None:
-        """None ends the delivery."""
+        """Sends one delivery. Returns None if it is done with, or a Failure to have it retried."""
 
     def _connected(self) -> contextlib.AbstractAsyncContextManager[Any]:
         """Holds what the deliveries of one pass share."""
@@ -78,7 +78,8 @@ class OutboxSender(PeriodicLoop):
 
     async def _try(self, delivery: Delivery) -> Failure | None:
         try:
-            # One deadline for it all, as a receiver may drip.
+            # One deadline covers the whole delivery, because a receiver may answer a byte at a
+            # time.
             async with asyncio.timeout(self._timeout_seconds):
                 return await self._send(delivery)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""With `retention_days`, every worker prunes. They pass over each other's rows."""
+"""With `retention_days`, every worker prunes. Each skips the rows that another has locked."""
 
 import random
 from datetime import timedelta
@@ -13,10 +13,10 @@ _PAUSE_SECONDS = 60
 
 
 class Pruner(PeriodicLoop):
-    """Apart from the sweeper, which must not wait for a long pass."""
+    """Runs separately from the sweeper, which must not wait for a long pass."""
 
     def __init__(self, database: Database, config: Config, worker: str) -> None:
-        # Each has a pace of its own, so that workers that start together do not stay in step.
+        # The pause is random, so that workers that start together do not stay in step.
         super().__init__(
             "pruner", log.bind(worker=worker), random.uniform(0.5, 1.5) * _PAUSE_SECONDS
         )

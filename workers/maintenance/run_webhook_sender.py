@@ -21,7 +21,7 @@ class RunWebhookSender(HttpSender):
     gave_up = "gave up on a run's webhook"
 
     def __init__(self, database: Database, config: Config, server: OwnServer, worker: str) -> None:
-        """Raises ConfigError."""
+        """Raises ConfigError if the webhook settings cannot be used."""
         about = log.bind(worker=worker)
         super().__init__("run webhook sender", about, database, WEBHOOK_CHANNEL, _TIMEOUT_SECONDS)
         assert config.langgraph

@@ -10,12 +10,12 @@ from holdover.periodic import PeriodicLoop
 from holdover.telemetry.log import log
 
 PAUSE_SECONDS = 1
-# The other schedules wait meanwhile.
+# The wait for a lock is short, because the other schedules wait meanwhile.
 LOCK_SECONDS = 0.1
 
 
 class Scheduler(PeriodicLoop):
-    """Apart from the sweeper, which must not wait for a thread that a producer has locked."""
+    """Runs separately from the sweeper, which must not wait for a conversation that is locked."""
 
     def __init__(
         self, database: Database, wanted: Mapping[str, ScheduleConfig], worker: str

@@ -1,4 +1,4 @@
-"""For how long a worker may stand still. Its supervisor reads this too, and loads no graph."""
+"""How long a worker may stall. This is a module so that a supervisor need not load the worker."""
 
 UNREADY_STALL_SECONDS = 5
 UNHEALTHY_STALL_SECONDS = 60

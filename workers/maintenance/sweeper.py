@@ -27,9 +27,9 @@ _GLANCE_SECONDS = 0.1
 # A sweeper that has not seen the database for this long assumes that the others have not either.
 _OUTAGE_SECONDS = 2.5
 _TIME_TO_RENEW_SECONDS = 3
-# For putting many jobs that have come due into their lines.
+# A sweep spends at most this long on queueing a burst of due jobs behind their limits.
 _LONGEST_SORTING_SECONDS = 1
-# What is locked for longer is left for the next sweep.
+# A row that stays locked for longer is left for the next sweep.
 _LOCK_SECONDS = 0.25
 _REPORT_AGAIN_SECONDS = 60
 
@@ -83,7 +83,10 @@ class Sweeper(PeriodicLoop):
             self._seen_at, self._is_glancing = -math.inf, False
 
     def _try_locks(self) -> set[str]:
-        """A worker whose lock's connection has gone silent learns of its loss only here."""
+        """Returns the neighbours whose life locks are free, and tells the heartbeat if its own is.
+
+        A worker whose lock's connection has gone silent learns of the loss only here.
+        """
         freed = self._database.read(life_locks.freed, self._watched)
         if (me := self._identity.worker_id) in freed:
             self._watched.remove(me)
@@ -133,11 +136,12 @@ class Sweeper(PeriodicLoop):
         if self._identity.worker_id in missing:
             with self._isolated("renew the leases"):
                 self._try_locks()
-        # A database that only takes no writes is seen by the heartbeat alone.
+        # Only the heartbeat notices a database that answers reads but refuses writes.
         if now < self._lenient_until or self._renewing_seconds() < _TIME_TO_RENEW_SECONDS:
             return
         for worker_id in missing:
-            if worker_id != self._identity.worker_id:  # Its heartbeat is about to say so.
+            # This worker is alive, and its heartbeat is about to renew its lease.
+            if worker_id != self._identity.worker_id:
                 with self._isolated("recover a worker"):
                     self._recover(worker_id)
 
@@ -149,7 +153,7 @@ class Sweeper(PeriodicLoop):
             self._publisher.report_lost(lost)
 
     def _each(self, remedy: Callable[[Transaction, Any], None], rows: Sequence[Any]) -> None:
-        """All in one transaction or, if that fails, by halves, so that one bad row stops none."""
+        """Applies `remedy` to all rows at once. If that fails, halving isolates the bad row."""
         if not rows:
             return
         with self._isolated(remedy.__name__) as failures:
@@ -160,9 +164,9 @@ class Sweeper(PeriodicLoop):
 
     @contextlib.contextmanager
     def _isolated(self, step: str) -> Iterator[list[Exception]]:
-        """A step that keeps failing must not switch the others off.
+        """Logs and swallows a step's error, so that a failing step never stops the others.
 
-        It gives a list that then holds the error, if that may lie with one row.
+        It yields a list, to which it adds the error if a single row may have caused it.
         """
         failures: list[Exception] = []
         try:
@@ -187,10 +191,11 @@ class Sweeper(PeriodicLoop):
             super()._run()
 
     def _missing_workers(self, tx: Transaction) -> list[str]:
-        """Watch a few neighbours, as the cost of all watching all grows with their square.
+        """Finds missing workers, usually by checking only a few neighbours.
 
-        A roll call of all follows when a neighbour is missing. For what no neighbour sees, each
-        of N workers also holds one about every N/2 looks.
+        If every worker checked all the others, the cost would grow with the square of their number.
+        A roll call of all workers follows when a neighbour is missing. To find a worker that no
+        neighbour watches, each of N workers also holds a roll call about every N/2 checks.
         """
         self._looks_until_roll_call -= 1
         me = self._identity.worker_id
@@ -204,7 +209,7 @@ class Sweeper(PeriodicLoop):
         return missing
 
     def _what_is_due(self) -> dict[str, list[Any]]:
-        """In one transaction or, if that fails, each look in its own."""
+        """Runs all the queries in one transaction or, if that fails, each in its own."""
         looks: dict[str, Callable[[Transaction], list[Any]]] = {
             "woken": sweeps.to_wake,
             "expired": sweeps.out_of_time,

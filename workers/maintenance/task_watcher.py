@@ -16,12 +16,12 @@ from holdover.tasks.mcp.server_tasks import Method
 from holdover.telemetry.log import log
 
 _PAUSE_SECONDS = 1
-# A pass takes so many, and a server that has so many requests unanswered gets no more.
+# A pass takes at most this many tasks, and skips a server with this many requests pending.
 _MOST_AT_ONCE = 200
 
 
 class TaskWatcher(PeriodicLoop):
-    """A job is woken only for news, so a task's history does not grow with its length."""
+    """Wakes a job only when its task has changed, so a long task does not lengthen the history."""
 
     pauses_first = True
 
@@ -32,7 +32,7 @@ class TaskWatcher(PeriodicLoop):
         self._in_flight: dict[DueTask, Future[None]] = {}
 
     def one_pass(self) -> int:
-        """It does not wait for the servers, as a silent one would hold up the others' tasks."""
+        """Starts the due requests without waiting, so a silent server delays no other's tasks."""
         self._in_flight = {task: f for task, f in self._in_flight.items() if not f.done()}
         unanswered = Counter(task.server for task in self._in_flight)
         busy = [server for server, count in unanswered.items() if count >= _MOST_AT_ONCE]
@@ -68,7 +68,7 @@ class TaskWatcher(PeriodicLoop):
         its_log.info("task cancelled")
 
     async def _request(self, method: Method, task: DueTask) -> Response | None:
-        """None if the server cannot be used."""
+        """Sends a request about the task. Returns None if the server cannot be used."""
         if task.server not in self._services.config.servers:
             return None
         try:

@@ -16,7 +16,11 @@ _LONGEST_TEXT = 2000
 
 
 def body(delivery: Delivery, public_address: str, *, include_text: bool) -> bytes:
-    """Names and links. A receiver is often a chat room, where not everyone may see the job."""
+    """Builds the payload.
+
+    By default it holds only names and links, because a receiver is often a chat room in which not
+    everyone may see the job.
+    """
     event, question = delivery.event, delivery.question
     data: dict[str, Any] = {
         "operation_id": event.operation_id,

@@ -18,7 +18,8 @@ class HttpSender(OutboxSender):
         self, name: str, log: Logger, database: Database, channel: str, timeout_seconds: float
     ) -> None:
         super().__init__(name, log, database, channel, timeout_seconds)
-        self._tls = httpx2.create_ssl_context()  # Too slow to make for each pass.
+        # A TLS context is too slow to create for each pass.
+        self._tls = httpx2.create_ssl_context()
 
     def _connected(self) -> httpx2.AsyncClient:
         self._client = httpx2.AsyncClient(verify=self._tls, timeout=None, follow_redirects=False)

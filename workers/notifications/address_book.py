@@ -21,7 +21,7 @@ class AddressBook:
             import_named(config, settings.find_user_url) if settings.find_user_url else None
         )
         if settings.find_user_url and not callable(self._find):
-            raise ConfigError(f"The config's notifications.{name}.find_user_url is no function.")
+            raise ConfigError(f"The config's notifications.{name}.find_user_url is not callable.")
         # A service may take only mail addresses, or only numbers, for its recipients.
         samples = [url for user in _SAMPLE_NAMES if (url := settings.filled_in(user))]
         urls = {

@@ -20,13 +20,16 @@ _TO_FULL_WIDTH = 0xFEE0
 @dataclass(frozen=True)
 class Message:
     link: str
-    # Holdover's and the config's own words.
+    # The summary holds only words from Holdover and the config, so it is safe to render.
     summary: str
-    # What users, models and tools wrote, on one line.
+    # This holds untrusted text from users, models and tools, on one line.
     quoted: str
 
     def text(self, *, may_be_rendered: bool) -> str:
-        """Some chat services find markup and mentions even in what Apprise sends as plain text."""
+        """The message's text, with markup defused.
+
+        Some chat services find markup and mentions even in what Apprise sends as plain text.
+        """
         quoted = _MARKUP.sub(_look_alike, self.quoted) if may_be_rendered else self.quoted
         return f"{self.summary}\n\n{quoted}".rstrip()
 

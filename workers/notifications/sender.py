@@ -75,7 +75,7 @@ class NotificationSender(OutboxSender):
         return Failure(cause) if cause else None
 
     async def _in_thread(self, function: Callable[..., T], *args: Any) -> T:
-        """A pool would wait for a call that hangs, both after a pass and at exit."""
+        """Calls `function` on a daemon thread. A pool would wait for a hung call, even at exit."""
         if not self._threads.acquire(blocking=False):
             raise TooManyStuckSends
         outcome = Future[T]()

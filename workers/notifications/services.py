@@ -1,4 +1,4 @@
-"""All use of Apprise. Its URLs hold secrets, and its logs and errors may quote them."""
+"""Wraps Apprise, whose URLs hold secrets that its logs and errors may quote."""
 
 import contextlib
 import logging
@@ -31,14 +31,14 @@ def require_apprise() -> None:
 
 
 def service_name(url: str) -> str | None:
-    """None if Apprise cannot use the URL."""
+    """The name of the URL's service, or None if Apprise cannot use the URL."""
     with _logs_withheld():
         service = _service(url)
     return None if service is None else str(service.service_name)
 
 
 def send(url: str, message: Message, timeout_seconds: float) -> str | None:
-    """Blocks. Returns why the message did not arrive, in words that are safe to log."""
+    """Sends a message, blocking. Returns None, or why it failed in words that are safe to log."""
     from apprise import NotifyFormat
     from apprise.conversion import convert_between
 
@@ -69,7 +69,7 @@ def _service(url: str) -> Any:
 
 
 def _cause(records: list[logging.LogRecord]) -> str:
-    """Apprise gives its reasons only to its log."""
+    """Derives a failure's cause from Apprise's log records, its only report of one."""
     said = " ".join(each.getMessage() for each in records if each.levelno >= logging.WARNING)
     if status := re.search(r"\berror=([1-5]\d\d)\b", said):
         return f"HTTP {status[1]}"
@@ -78,7 +78,7 @@ def _cause(records: list[logging.LogRecord]) -> str:
 
 @contextlib.contextmanager
 def _logs_withheld() -> Iterator[list[logging.LogRecord]]:
-    """Only here: a tool in the same process may use these libraries too."""
+    """Captures Apprise's logs in this context only, as a tool may use the same libraries."""
     for name in _LOGGERS:
         logging.getLogger(name).addFilter(_may_be_logged)
     records: list[logging.LogRecord] = []

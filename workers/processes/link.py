@@ -33,7 +33,7 @@ class LinkToSupervisor:
 
     @contextlib.contextmanager
     def passing_on_refusal(self) -> Iterator[None]:
-        """The supervisor says why its workers cannot start, so that it is said once."""
+        """Sends a startup error to the supervisor, which prints it once for all its workers."""
         try:
             yield
         except (HoldoverError, SystemExit) as error:
@@ -60,7 +60,7 @@ class LinkToSupervisor:
 class LinkToWorker:
     def __init__(self) -> None:
         self._connection, self.workers_end = Pipe()
-        # The latest. There is none until the worker is ready.
+        # This is the worker's latest report, or None until it is ready.
         self.report: Report | None = None
         self.refusal: str | None = None
         self._asked_at: float | None = None
@@ -74,14 +74,17 @@ class LinkToWorker:
         return 0 if asked_at is None else time.monotonic() - asked_at
 
     def ask(self) -> None:
-        """One request at a time, so that a frozen worker's socket never fills."""
+        """Asks for a report, unless one is pending, so a frozen worker's socket never fills."""
         with self._changed, contextlib.suppress(OSError):
             if self.report and self._asked_at is None:
                 self._connection.send_bytes(b"?")
                 self._asked_at = time.monotonic()
 
     def wait_for_answer(self, patience_seconds: float) -> None:
-        """The patience counts from the request, so a frozen worker delays only one caller."""
+        """Waits for the report.
+
+        The time counts from the request, so a frozen worker delays only once.
+        """
         with self._changed:
             seconds = patience_seconds - self.silent_seconds
             self._changed.wait_for(lambda: self._asked_at is None, seconds)

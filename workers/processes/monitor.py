@@ -1,4 +1,4 @@
-"""The health, readiness and metrics of a supervisor's workers, as those of one."""
+"""Combines the health, readiness and metrics of a supervisor's workers."""
 
 import threading
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,8 @@ from prometheus_client.samples import Sample
 from holdover.workers.maintenance.stalls import UNHEALTHY_STALL_SECONDS, UNREADY_STALL_SECONDS
 from holdover.workers.processes.link import LinkToWorker
 
-# Under the second that Kubernetes gives a probe. After it, a worker's last report stands in.
+# This is less than the second that Kubernetes gives a probe. After it, a worker's last report is
+# used.
 _ANSWER_SECONDS = 0.5
 _SILENT = "a process does not answer"
 # The counters count from the supervisor's start, and alert rules rely on that time.
@@ -22,7 +23,7 @@ class Monitor:
         self.is_stopping = False
         self._count = count
         self._links: list[LinkToWorker] = []
-        # What ended workers last reported, without which a counter would go down.
+        # The last counts of ended workers are kept, because otherwise a counter would go down.
         self._ended: list[Metric] = []
         self._restarts = 0
         self._lock = threading.Lock()
@@ -42,7 +43,10 @@ class Monitor:
             self._ended = _add_up([*self._ended, *counted])
 
     def why_unhealthy(self) -> str | None:
-        """A dead worker is the supervisor's to restart. Restarting the rest would not help."""
+        """Reports a stalled worker.
+
+        A dead one does not count, because the supervisor restarts it.
+        """
         for link in self._ask_all():
             if link.silent_seconds > UNHEALTHY_STALL_SECONDS:
                 return _SILENT
@@ -84,7 +88,7 @@ def _metrics_of(link: LinkToWorker) -> Sequence[Metric]:
 
 
 def _add_up(metrics: Iterable[Metric]) -> list[Metric]:
-    """Samples of the same name and labels become one."""
+    """Sums the samples that have the same name and labels."""
     sums: dict[str, Metric] = {}
     samples: dict[tuple[str, str, frozenset[tuple[str, str]]], Sample] = {}
     for metric in metrics:

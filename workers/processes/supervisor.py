@@ -60,7 +60,7 @@ class WorkerSupervisor(BaseSupervisor):
         self._monitor = Monitor(count)
 
     def run(self) -> None:
-        """Until a signal. Raises HoldoverError if none of the processes can start."""
+        """Runs until a signal comes. Raises HoldoverError if none of the processes can start."""
         configure_logs(self._config)
         with contextlib.ExitStack() as stack:
             if (settings := self._config.monitoring).port:
@@ -87,7 +87,7 @@ class WorkerSupervisor(BaseSupervisor):
             command += [*self._options, f"--name={worker.name}", f"--supervisor={end.fileno()}"]
             try:
                 child = Child(worker.name, command, descriptors=[end.fileno()], keeps_output=False)
-            except OSError as error:  # Short of memory or of processes.
+            except OSError as error:  # The system is out of memory or of processes.
                 self._back_off(worker, "was not started", str(error))
                 return
         self._children.append(child)

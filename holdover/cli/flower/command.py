@@ -9,7 +9,7 @@ from holdover.config import load_config
 from holdover.producers.terminal.options import ConfigOption
 from holdover.producers.terminal.output import say
 
-# `holdover up` reads the address from the line that begins so.
+# `holdover up` reads the address from the line that begins with these words.
 READY = "Flower is at "
 
 
@@ -25,7 +25,7 @@ def flower(
         int | None,
         port_option(
             "--port",
-            f"Default: {FLOWER_PORT}. With 0, any free one.",
+            f"The port to listen on. Default: {FLOWER_PORT}. 0 picks a free port.",
         ),
     ] = None,
     address: Annotated[
@@ -33,12 +33,12 @@ def flower(
         typer.Option(
             "--address",
             metavar="ADDRESS",
-            help=f"Default: {LOOPBACK}. One that others can reach needs a login.",
+            help=f"The address to listen on. Default: {LOOPBACK}. Any but loopback needs a login.",
         ),
     ] = None,
     config: ConfigOption = None,
 ) -> None:
-    """Run Flower, the web page of workers and attempts."""
+    """Run Flower, the web page that shows workers and attempts."""
     settings = load_config(config)
     given = {"port": port, "address": address}
     own = [f"--{name}={value}" for name, value in given.items() if value is not None]

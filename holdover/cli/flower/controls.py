@@ -14,7 +14,7 @@ from holdover.errors import Conflict, HoldoverError, NotFound
 _REPLY_SECONDS = 5
 _NO_LIMITS = "Set limits and timeouts in holdover.toml."
 _NO_TASKS = "Start a job with `holdover submit`."
-# By their paths under /api/, with what to do instead.
+# The paths of unsupported controls under /api/, each with what to do instead.
 _UNSUPPORTED = {
     "worker/pool/restart": "Shut the worker down, and start another.",
     "worker/pool/autoscale": "Use Grow and Shrink.",
@@ -55,7 +55,7 @@ class _Control(BaseApiHandler):  # type: ignore[misc]
             raise _refusal(401, "Log in to Flower first.")
 
     def write_error(self, status_code: int, **details: Any) -> None:
-        # Unless it is asked, a browser sends its login only below the page that it began with.
+        # Without this challenge, a browser sends its login only to paths below its first page.
         if status_code == 401 and self.application.options.basic_auth:
             self.set_header("WWW-Authenticate", 'Basic realm="flower"')
         super().write_error(status_code, **details)
@@ -72,7 +72,9 @@ class _Control(BaseApiHandler):  # type: ignore[misc]
             timeout=_REPLY_SECONDS,
         )
         if not replies:
-            raise _refusal(504, f"{worker} did not reply. See `holdover workers` for how it is.")
+            raise _refusal(
+                504, f"{worker} did not reply. Check its status with `holdover workers`."
+            )
         reply = replies[0][worker]
         if "ok" not in reply:
             raise _refusal(409, reply["error"])
@@ -104,7 +106,7 @@ class _Cancel(_Control):
             await self._ledger.cancel(operation_id, f"{self._login_name()} in Flower")
         except HoldoverError as error:
             raise _refusal({Conflict: 409, NotFound: 404}.get(type(error), 503), error) from None
-        message = f"Operation {operation_id!r} is cancelled. A tool call in flight may yet finish."
+        message = f"Operation {operation_id!r} is cancelled. A running tool call may still finish."
         self.write({"message": message})
 
     def _login_name(self) -> str:
@@ -123,7 +125,7 @@ class _Unsupported(_Control):
 
 
 class _ClosedApi(BaseApiHandler):  # type: ignore[misc]
-    """Flower's own refusal advises a variable that lets every site's page read the API."""
+    """Replaces Flower's refusal, which advises a variable that opens the API to any website."""
 
     def prepare(self) -> None:
         raise _refusal(401, f"Flower's API needs a login. {HOW_TO_GET_A_LOGIN}")

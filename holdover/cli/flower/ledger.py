@@ -1,4 +1,4 @@
-"""Flower's way to the ledger, which knows what the broker must not."""
+"""Gives Flower access to the ledger, which holds the details that never reach the broker."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ _PATIENCE_SECONDS = 5
 
 
 class Ledger:
-    """It opens on first use, because Flower also serves while there is no ledger to reach."""
+    """Connects on first use, because Flower must also serve while the ledger is unreachable."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -32,7 +32,7 @@ class Ledger:
         self.is_failing = False
 
     async def outcomes(self, operation_of: Mapping[str, str]) -> dict[str, Outcome] | None:
-        """None while the ledger cannot be read."""
+        """Returns each task's outcome by its ID, or None while the ledger cannot be read."""
         if not operation_of:
             return {}
         return await self._read(lambda tx: outcomes.of_tasks(tx, operation_of))
@@ -46,7 +46,9 @@ class Ledger:
             found = await asyncio.wait_for(asyncio.wrap_future(reading), _PATIENCE_SECONDS)
         except (HoldoverError, TimeoutError) as error:
             if not self.is_failing:
-                log.warning("Flower cannot read the ledger. %s", str(error) or "It is too slow.")
+                log.warning(
+                    "Flower cannot read the ledger. %s", str(error) or "The read timed out."
+                )
             self.is_failing = True
             return None
         self.is_failing = False

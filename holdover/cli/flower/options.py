@@ -1,4 +1,4 @@
-"""Flower's options: Holdover's defaults, under its environment, its file and the command line."""
+"""Sets Flower's options. Its environment, file and command line override Holdover's defaults."""
 
 import ipaddress
 import os
@@ -26,7 +26,7 @@ _NO_LOGIN = f"Flower's controls and the texts of errors need a login. {HOW_TO_GE
 
 @dataclass(frozen=True)
 class Access:
-    """What those who reach Flower's pages may do."""
+    """What visitors to Flower's pages may do."""
 
     has_login: bool
     is_read_only: bool
@@ -65,7 +65,8 @@ def apply_options(words: Sequence[str]) -> Access:
     command.setup_logging()
     TASK_COLUMNS.update(args="Operation", uuid="Task")
     access = Access(bool(has_login), options.read_only, bool(has_login) or _is_api_open())
-    options.read_only = True  # It switches Flower's own controls off. Holdover's take their place.
+    # This switches Flower's own controls off, because Holdover's controls replace them.
+    options.read_only = True
     return access
 
 
@@ -77,7 +78,7 @@ def _is_api_open() -> bool:
 
 
 def _check_known(word: str) -> None:
-    """Flower drops what it does not know, and a mistyped option must not switch a login off."""
+    """Refuses an unknown option. Flower would ignore it, so a typo could switch a login off."""
     name = word.lstrip("-").partition("=")[0].replace("_", "-")
     if not word.startswith("-"):
         raise ConfigError("Write each of Flower's options as one word: --name=value.")

@@ -1,4 +1,4 @@
-"""The pages that stand in for those of Flower that would be errors, empty or out of date."""
+"""Replaces the pages of Flower that would fail, be empty or be wrong for Holdover's workers."""
 
 import asyncio
 import contextlib
@@ -44,7 +44,7 @@ def own_pages(config: Config, ledger: Ledger) -> list[tuple[str, type, dict[str,
 
 
 class _Explaining(BaseHandler):  # type: ignore[misc]
-    """Adds to tasks what the broker never carries."""
+    """Adds the operation's link and the ledger's details to a task."""
 
     def initialize(self, config: Config, ledger: Ledger) -> None:
         self._config, self._ledger = config, ledger
@@ -57,7 +57,10 @@ class _Explaining(BaseHandler):  # type: ignore[misc]
         return {"operation_id": operation_id, "operation_url": url}
 
     async def results(self, tasks: list[Any]) -> dict[str, str | None]:
-        """By task ID. An error may quote a prompt, so only a login shows it."""
+        """Returns each task's result by its ID.
+
+        An error may quote a prompt, so it needs a login.
+        """
         found = None
         if self.settings["access"].has_login:
             others = [task for task in tasks if task.result and task.state != states.SUCCESS]
@@ -115,11 +118,14 @@ class _TaskRows(_Explaining, TasksDataTable):  # type: ignore[misc]
 
 
 class _WorkerView(WorkerView):  # type: ignore[misc]
-    """Flower asks the worker itself for this page. For one that cannot reply, show its tasks."""
+    """A worker's page.
+
+    Flower asks the worker for it, so a dead worker's tasks are shown instead.
+    """
 
     @web.authenticated
     async def get(self, name: str) -> None:
-        """Flower would show the worker's last reply, however old."""
+        """Asks the worker again, because Flower would show its last reply, however old."""
         worker = self.application.events.state.workers.get(name)
         if worker and (is_stopping(worker) or not worker.alive):
             raise web.HTTPError(404)
@@ -160,7 +166,11 @@ class _Queues:
 
 
 class _Counting:
-    """Flower cannot count on the embedded broker, nor on RabbitMQ without its management API."""
+    """Counts the queues' messages for Flower.
+
+    Flower itself cannot count them on the embedded broker, or on RabbitMQ without its management
+    API.
+    """
 
     def initialize(self, queues: _Queues) -> None:
         self._queues = queues

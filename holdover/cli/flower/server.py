@@ -27,9 +27,10 @@ from holdover.errors import ConfigError
 def serve(
     config: Config, words: Sequence[str], announce: Callable[[str, str | None], None]
 ) -> None:
-    """Once Flower listens, `announce` is told its address, and why it has no controls."""
+    """Runs Flower. Once it listens, `announce` gets its address and any reason for no controls."""
     access = apply_options(words)
-    logging.getLogger("alembic").setLevel(logging.WARNING)  # A new project's ledger is made now.
+    # Alembic logs each step if Flower is first to open a new project's ledger.
+    logging.getLogger("alembic").setLevel(logging.WARNING)
     ledger = Ledger(config)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
@@ -44,7 +45,7 @@ def serve(
     flower.add_handlers(".*", [(prefix + path, *rest) for path, *rest in routes])
     flower.add_transform(_NoFraming)
     loop.call_soon(Tracker(flower.events, ledger).start)
-    # It warns several times whenever no worker replies, as before the first has started.
+    # The inspector warns several times whenever no worker replies, as before the first starts.
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)
     port = _listen(flower)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -63,7 +64,7 @@ def _notices(access: Access, ledger: Ledger) -> Iterator[str]:
 
 
 class _NoFraming(OutputTransform):
-    """Another site could frame a page, and lure a click onto one of its controls."""
+    """Forbids framing, by which another site could trick a user into clicking a control."""
 
     def transform_first_chunk(
         self, status_code: int, headers: HTTPHeaders, chunk: bytes, finishing: bool
@@ -85,6 +86,6 @@ def _listen(flower: Flower) -> int | None:
         raise ConfigError(
             f"Flower cannot listen on {where}: {error.strerror}. Check --address and --port."
         ) from None
-    except ValueError as error:  # Tornado's word for a certificate that is not there.
+    except ValueError as error:  # Tornado raises this for a missing certificate.
         raise ConfigError(f"Flower cannot listen: {error}. Check its options.") from None
     return port

@@ -65,7 +65,7 @@ $(document).ajaxSuccess((event, reply, request) => {
 });
 </script>
 """
-# For each template: patterns, and what takes their place. \g<0> is what the pattern found.
+# For each template, patterns and their replacements. \g<0> is the text that a pattern matched.
 _EDITS = {
     "base.html": {
         r"<main[^>]*>": rf"\g<0>{_NOTICES}",

@@ -33,14 +33,14 @@ _STATES = {
     LOST: states.RETRY,
     "skipped: nothing to claim": states.IGNORED,
 }
-# The counts on the page of workers.
+# The counters that Flower's page of workers shows for these states.
 _COUNTERS = {states.SUCCESS: "task-succeeded", states.FAILURE: "task-failed"}
 _UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 _UNDER_WAY = (states.PENDING, states.RECEIVED, states.STARTED)
 
 
 def operation_id_of(task: Any) -> str | None:
-    """None if Flower missed the task's arrival, or if Holdover did not send it."""
+    """The task's operation ID, or None if Flower missed its arrival or it is not Holdover's."""
     try:
         arguments = ast.literal_eval(task.args or "")
     except (ValueError, TypeError, SyntaxError):
@@ -52,11 +52,15 @@ def operation_id_of(task: Any) -> str | None:
 
 
 class Tracker:
-    """It gives each task two attributes: what Celery has `reported`, and the ledger's `outcome`."""
+    """Keeps Flower's tasks and workers in step with the ledger.
+
+    Each task gets two attributes: `reported` is what Celery said, and `outcome` is what the ledger
+    says.
+    """
 
     def __init__(self, events: Any, ledger: Ledger) -> None:
         self._state, self._ledger = events.state, ledger
-        self._tasks = self._state.tasks.data  # A look into the cache itself would reorder it.
+        self._tasks = self._state.tasks.data  # Reading through the LRU cache would reorder it.
         self._unsettled = {uuid for uuid, task in self._tasks.items() if task.state in _UNDER_WAY}
         self._is_behind = True
         events.on_event = lambda event: events.io_loop.add_callback(self._take, event)
@@ -106,14 +110,14 @@ class Tracker:
                 "name": task_name(each.queue),
                 "args": repr([each.operation_id]),
                 "timestamp": each.started_at.timestamp(),
-                "local_received": None,  # Or it would count as a sign of the worker's life.
+                "local_received": None,  # A time here would count as the worker's heartbeat.
                 "clock": 0,
             }
             for kind in ("task-received", "task-started"):
                 self._take(event | {"type": kind})
 
     def _note_stopping_workers(self) -> None:
-        """Celery says "offline" as a worker begins to stop, with its tool calls still in flight."""
+        """Shows a stopping worker as online until its tool calls end. Celery does not wait."""
         tasks = (self._tasks[uuid] for uuid in self._unsettled if uuid in self._tasks)
         running = Counter(task.worker.hostname for task in tasks if _is_running(task))
         for name, worker in self._state.workers.items():
@@ -132,13 +136,13 @@ class Tracker:
         found = await self._ledger.outcomes(operations_of(tasks))
         for task in tasks:
             if task.uuid in self._unsettled or task.uuid not in self._tasks:
-                continue  # An event has come since, and may be newer than what was read.
+                continue  # An event arrived during the read, and may be newer than the outcome.
             outcome = getattr(task, "outcome", None) if found is None else found.get(task.uuid)
             is_under_way = _reported(task)[0] in _UNDER_WAY
             if is_under_way and (found is None or not outcome) and not _is_final(outcome):
                 outcome = Outcome(LOST, is_final=False) if _has_lost_its_worker(task) else None
             self._show(task, outcome)
-            # A worker cannot tell a cancellation from a lost lease, so that waits for the ledger.
+            # A worker cannot tell a cancellation from a lost lease, so the ledger must decide.
             is_in_doubt = found is None and task.state == states.REVOKED
             if not _is_final(outcome) and (outcome or is_under_way or is_in_doubt):
                 self._unsettled.add(task.uuid)
@@ -151,7 +155,7 @@ class Tracker:
             word = LOST if task.exception == "worker lost" else "failed"
         else:
             word = (result or "").strip("'")
-        # The ledger's texts stay out of the state, which Flower may save, and which outlives them.
+        # Error texts stay out of Flower's state, which may be saved and would outlive pruning.
         task.outcome = outcome and Outcome(outcome.word, outcome.is_final)
         shown = _STATES.get(word, state), None if word in ("", RUNNING) else word
         if shown != (task.state, task.result):
@@ -170,7 +174,7 @@ def operations_of(tasks: list[Any]) -> dict[str, str]:
 
 
 def is_stopping(worker: Any) -> bool:
-    """It stays true once the worker has stopped, until a namesake starts."""
+    """Whether the worker has begun to stop. This stays true until another takes its name."""
     return getattr(worker, "is_stopping", False)
 
 
@@ -188,7 +192,7 @@ def _is_final(outcome: Outcome | None) -> bool:
 
 
 def _has_lost_its_worker(task: Any) -> bool:
-    """A worker that was started again has the old name, and another process ID."""
+    """Whether the task's worker is dead, or was restarted under the same name with a new PID."""
     if (worker := task.worker) is None:
         return False
     pid = getattr(task, "pid", None)

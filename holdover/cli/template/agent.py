@@ -17,7 +17,7 @@ def build(tools: Sequence[BaseTool]) -> Any:
 
 
 class ScriptedModel(BaseChatModel):
-    """No real model: given "Order 2 lamps", it looks the item up, orders it, and reports."""
+    """A stand-in for a model: given "Order 2 lamps", it looks the item up and orders it."""
 
     @property
     def _llm_type(self) -> str:

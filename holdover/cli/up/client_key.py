@@ -13,7 +13,10 @@ KEY_FILE = "api-key"
 
 
 def client_key(config: Config) -> str:
-    """The same one at each start, as front ends keep it, until the ledger no longer takes it."""
+    """Returns the same key at each start, because front ends store it.
+
+    A revoked key is replaced.
+    """
     file = make_state_folder(config) / KEY_FILE
     try:
         kept = file.read_text(errors="replace").strip() if file.exists() else ""
@@ -26,5 +29,5 @@ def client_key(config: Config) -> str:
                 new.write(f"{key}\n")
         os.replace(new.name, file)
     except OSError as error:
-        raise ConfigError(f"Cannot keep the clients' key in {file}: {error.strerror}.") from None
+        raise ConfigError(f"Cannot save the API key in {file}: {error.strerror}.") from None
     return key

@@ -21,15 +21,15 @@ def up(
         int | None,
         port_option(
             "--port",
-            f"Flower's. Default: {FLOWER_PORT} or, if that is busy, any free one.",
+            f"Flower's port. Default: {FLOWER_PORT}, or a free port if that is in use.",
         ),
     ] = None,
     inbox_port: Annotated[
         int | None,
         port_option(
             "--inbox-port",
-            f"The inbox's and the API's. Default: {INBOX_PORT}, or {AGENT_SERVER_PORT} with a "
-            "langgraph.json, or any free one.",
+            f"The port of the inbox and the API. Default: {INBOX_PORT} ({AGENT_SERVER_PORT} with "
+            "a langgraph.json), or a free port if that is in use.",
         ),
     ] = None,
     reload: Annotated[
@@ -43,12 +43,12 @@ def up(
     if inbox_port is None:
         inbox_port = _free_port(usual := settings.default_port)
         if settings.langgraph and inbox_port != usual:
-            words = f"Another program has port {usual}, so clients that go there miss Holdover."
+            words = f"Another program has port {usual}, so clients will not find Holdover there."
             say(Styled(f"{words} Is `langgraph dev` still running?", "yellow"))
     if reload:
         from holdover.cli.up.reloader import Reloader
 
-        # A page that restarts must come back on the port that it had.
+        # The ports are chosen now, so that Flower and the inbox keep them when they restart.
         Reloader(port or _free_port(0), inbox_port or _free_port(0)).run(settings, workers)
     else:
         Supervisor(port, inbox_port).run(settings, workers)

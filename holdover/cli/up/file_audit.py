@@ -16,7 +16,7 @@ from typing import Any
 
 from holdover.cli import main
 
-# It changes with each save, and is None for a file that is not there.
+# A file's stamp changes with each save, and is None if the file does not exist.
 Stamp = str | None
 
 _NOT_THE_USERS = tuple(
@@ -41,7 +41,7 @@ def _is_the_users(path: str) -> bool:
 
 
 class _Audit:
-    """Each report is a line of JSON, and is made before the file is touched."""
+    """An audit hook that writes a line of JSON for a file just before the file is touched."""
 
     def __init__(self, descriptor: int, process: str, factories: Collection[str]) -> None:
         self._descriptor, self._process, self._factories = descriptor, process, factories
@@ -59,13 +59,18 @@ class _Audit:
 
     def _note_read(self, path: str) -> None:
         if _is_the_users(path) and not path.endswith(_DATA_SUFFIXES):
-            if path.endswith(".pyc"):  # An import tries this first, whether or not it is there.
+            # An import tries the bytecode first, even if it does not exist.
+            if path.endswith(".pyc"):
                 self._report(source_from_cache(path), is_write=False)
             elif self._is_loading(sys._getframe()):
                 self._report(path, is_write=False)
 
     def _is_loading(self, frame: FrameType | None) -> bool:
-        """What a module or a factory reads stays in memory. A tool reads its files anew."""
+        """Whether a user's module or factory is reading the file.
+
+        What those read stays in memory until a restart, whereas a tool reads its files on each
+        call.
+        """
         while frame:
             code = frame.f_code
             if code.co_name == "<module>":

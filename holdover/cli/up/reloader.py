@@ -59,13 +59,15 @@ class Reloader(Supervisor):
                 stale.add("inbox")
             except HoldoverError as error:
                 fault = error
-            self._is_config_broken = True  # Until its ledger has opened.
-        if saved & self._watcher.loaded_by["inbox"]:  # Such as the `authorize` hook.
+            # The config counts as broken until its ledger has opened.
+            self._is_config_broken = True
+        # The inbox imports some user code, such as the `authorize` hook.
+        if saved & self._watcher.loaded_by["inbox"]:
             stale.add("inbox")
         if _what_flower_uses(config) != _what_flower_uses(self._config):
             stale.add("flower")
         self._watcher.follow(config)
-        # A page that failed along with the workers has not been missed yet.
+        # Flower or the inbox may have failed to start along with the workers, unnoticed so far.
         stale |= {child.name for child in self._starting if child.ending()}
         self._retire(stale, f"{self._listed(saved)} changed. Restarting...")
         _remove_bytecode(saved)
@@ -79,7 +81,11 @@ class Reloader(Supervisor):
         self._start_missing()
 
     def _retire(self, names: Collection[str], announcement: str = "") -> None:
-        """The announcement waits until no old worker would take a job that follows it."""
+        """Stops the named children.
+
+        The announcement is printed once no old worker claims jobs, so a job that is submitted after
+        it runs the new code.
+        """
         leaving = [child for child in self._children if child.name in names]
         claiming = {child for child in leaving if child.name in self._worker_names}
         deadline = self._ask_to_stop(leaving)
@@ -106,10 +112,10 @@ class Reloader(Supervisor):
         self._is_broken = True
         self._retire(self._worker_names)
         say_lines(str(error))
-        say(Styled("Jobs wait until a save mends this.", "yellow"))
+        say(Styled("Jobs wait until a save fixes this.", "yellow"))
 
     def _show_log(self, child: Child) -> None:
-        """Workers start without an agent that is broken if there are others, and each says why."""
+        """Shows a child's log. Each worker logs a broken agent's error, but it is shown once."""
         for line in child.take():
             if child in self._starting and (error := _ERROR_FIELD.search(line)):
                 if error[0] in self._errors_shown:
@@ -131,14 +137,17 @@ class Reloader(Supervisor):
 
 
 def _what_flower_uses(config: Config) -> tuple[object, ...]:
-    """Flower forgets its tasks when it restarts, so other changes leave it running."""
+    """The settings that need a restart of Flower, which loses its list of tasks."""
     broker = config.broker, config.namespace, config.celery
-    # Cancelling tells webhooks, and lets the next job past a limit.
+    # Cancelling from Flower notifies webhooks, and admits the next job that a limit holds.
     return config.database, config.public_url, config.webhooks, Lines.of(config), *broker
 
 
 def _remove_bytecode(files: set[Path]) -> None:
-    """Python trusts it if the source has the same size, and was saved in the same second."""
+    """Deletes the files' cached bytecode.
+
+    Python would trust it if a save kept the file's size and came within the same second.
+    """
     for file in files:
         if file.suffix == ".py":
             # A server may run on another version of Python.

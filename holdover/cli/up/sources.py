@@ -1,4 +1,4 @@
-"""The files that a config leads to, as far as that shows without running any code."""
+"""Finds the files that a config refers to, without running any of the user's code."""
 
 import contextlib
 import os
@@ -11,19 +11,19 @@ from holdover.config import FILE_NAME, Config
 from holdover.config.langgraph.dependencies import import_roots
 
 CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh")
-# Code is found under these names though no import spells them.
+# Code is loaded under these names, although no import names them.
 _IMPLIED_NAMES = ("__init__", "__main__", "index", "src")
 _REFERENCE = re.compile(r"""["']([\w.]+|[^"'\n]+\.py):[\w.]*["']""")
 _IMPORT = re.compile(
-    r"^[ \t]*(?:from|import) (?:[^#\n(]*\([^)]*\)|[^#\n]*)"  # Python's.
-    r"""|(?:from |require\(|import\()["']\.[^"'\n]*""",  # JavaScript's, of a relative path.
+    r"^[ \t]*(?:from|import) (?:[^#\n(]*\([^)]*\)|[^#\n]*)"  # Python's imports.
+    r"""|(?:from |require\(|import\()["']\.[^"'\n]*""",  # JavaScript's relative imports.
     re.MULTILINE,
 )
 
 
 def config_files(config: Config) -> set[Path]:
     files = {config.path, config.folder / ".env"}
-    # A config that fails to load may name a new file, and a save of that may mend it.
+    # A config that fails to load may name a new file, and saving that file may fix it.
     with contextlib.suppress(tomllib.TOMLDecodeError):
         tables = tomllib.loads(_text(config.path))
         for key in ("servers_file", "langgraph_file"):
@@ -31,16 +31,18 @@ def config_files(config: Config) -> set[Path]:
                 files.add(_path(config.folder, os.path.expandvars(name)))
     if project := config.langgraph:
         files |= {project.path, project.env_file or project.path}
-        if config.path.suffix == ".json":  # `holdover init` may yet write one beside it.
+        # `holdover init` may later write a holdover.toml beside it.
+        if config.path.suffix == ".json":
             files.add(config.folder / FILE_NAME)
     named = [config.servers_file, *(server.env_file for server in config.servers.values())]
     return files | {_path(config.folder, name) for name in named if name}
 
 
 def code_files(config: Config) -> tuple[set[Path], set[Path]]:
-    """The modules and servers' scripts that it names, all that they import, and the folders.
+    """Returns the modules and server scripts in use, with their imports, and their folders.
 
-    Following names keeps the search out of virtual environments, and of code that jobs write.
+    Following imported names keeps the search out of virtual environments, and away from code that
+    jobs write.
     """
     folders, files = {config.folder}, set[Path]()
     modules = _REFERENCE.findall(_text(config.path))
@@ -74,7 +76,7 @@ def _entries(folders: set[Path], names: set[str]) -> Iterator[Path]:
                 if suffix in CODE_SUFFIXES and _words(stem) <= names and entry.is_file():
                     yield Path(entry.path)
                 elif entry.name in names and entry.is_dir():
-                    yield Path(os.path.realpath(entry.path))  # A link may lead in a circle.
+                    yield Path(os.path.realpath(entry.path))  # A symbolic link may form a cycle.
 
 
 def _words(*texts: str) -> set[str]:

@@ -21,7 +21,7 @@ from holdover.producers.terminal.hints import command_line
 from holdover.producers.terminal.output import Styled, say
 from holdover.supervision import PAUSE_SECONDS, BaseSupervisor
 
-# By the name of a child that has a page: its command, and how it says that it is ready.
+# For each child that serves web pages, its command and the words that announce its address.
 _PAGES = {"flower": ("flower", FLOWER_READY), "inbox": ("serve", INBOX_READY)}
 # A start that takes longer than this shows its logs, which may say why.
 _QUIET_START_SECONDS = 20
@@ -32,7 +32,7 @@ class Supervisor(BaseSupervisor):
         super().__init__()
         self._ports = {"flower": flower_port, "inbox": inbox_port}
         self._open = contextlib.ExitStack()
-        # Those of the children that are not yet known to be ready.
+        # These children are not yet known to be ready.
         self._starting: list[Child] = []
         self._was_up = False
 
@@ -63,12 +63,12 @@ class Supervisor(BaseSupervisor):
         self._client, self._config = self._open.enter_context(Client(config)), config
 
     def _living_workers(self) -> set[tuple[str, int]]:
-        """Each one's name, without the host that Celery adds to it, and its process ID."""
+        """Returns each live worker's name, without Celery's host suffix, and its process ID."""
         alive = (worker for worker in self._client.workers() if worker.status == "alive")
         return {(worker.name, worker.pid) for worker in alive}
 
     def _unused_names(self, count: int) -> list[str]:
-        """Flower would take two workers of one name for one."""
+        """Picks names that no live worker has, because Flower would merge two namesakes."""
         used = {name for name, _ in self._living_workers()}
         names = (f"worker-{number}" for number in itertools.count(1))
         return list(itertools.islice((name for name in names if name not in used), count))
@@ -84,7 +84,7 @@ class Supervisor(BaseSupervisor):
                 self._start(name, "worker", f"--name={name}")
 
     def _start(self, name: str, command: str, *options: str) -> None:
-        if command != "flower":  # They would all want the config's port.
+        if command != "flower":  # Otherwise all would try to open the config's monitoring port.
             options += ("--monitoring-port=0",)
         shared = [f"--config={self._config.path}", f"--lifeline={self._lifeline}"]
         program, descriptors = self._program(name)
@@ -103,11 +103,15 @@ class Supervisor(BaseSupervisor):
         return ["holdover"], []
 
     def _variables_for(self, name: str) -> dict[str, str]:
-        """Flower runs none of the project's code."""
+        """A child's environment. Flower runs no project code, so it gets no project variables."""
         return os.environ | ({} if name == "flower" else self._config.development_variables)
 
     def _look_at_start(self) -> None:
-        """Logs are held back until all are ready, so a fault that they share shows once."""
+        """Checks the starting children.
+
+        Their logs are held back until all are ready, so that an error that they share is shown
+        once.
+        """
         for child in self._starting:
             if ending := child.ending():
                 self._remove(child)
@@ -136,11 +140,11 @@ class Supervisor(BaseSupervisor):
             say(f"  {page.name:<10} pid {page.pid}  ", Styled(_address(page), bold=True))
         say()
         self._announce_api(_address(next(page for page in pages if page.name == "inbox")))
-        say("Log in to the inbox, once:              ", Styled(login_link(self._config), bold=True))
+        say("Log in to the inbox (one-time link):    ", Styled(login_link(self._config), bold=True))
         agent = next(iter(self._config.agents), "AGENT")
         submit = command_line(self._config, "submit", agent)
         say(f'In another terminal, submit a job:      {submit} "..." --wait')
-        say(f"Kill a worker, and the job goes on:     kill -9 {workers[0].pid}")
+        say(f"Kill a worker, and the job continues:   kill -9 {workers[0].pid}")
         say("Ctrl-C stops everything.")
         say()
 
@@ -149,7 +153,7 @@ class Supervisor(BaseSupervisor):
             return
         address += project.http.mount_prefix
         say("Point LangGraph's clients at:           ", Styled(address, bold=True))
-        say(f"Their assistant is one of:              {', '.join(project.graphs)}")
+        say(f"Their assistant ID is one of:           {', '.join(project.graphs)}")
         if project.auth:
             say(f"They log in through your own Auth:      {project.auth.path}")
         else:
@@ -190,7 +194,7 @@ class Supervisor(BaseSupervisor):
 
 
 def _address(page: Child) -> str:
-    """Empty until it is ready. The line may be within a JSON record."""
+    """The address that a child has announced, as text or in a JSON log line, or else ""."""
     found = re.search(re.escape(_PAGES[page.name][1]) + r'([^"\n]+)', "\n".join(page.first_lines))
     return found[1] if found else ""
 

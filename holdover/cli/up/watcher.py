@@ -20,7 +20,10 @@ _SETTLE_SECONDS = 0.4
 
 
 class Watcher:
-    """Events only say when to look. Stamps decide, so no save is lost while a watch is renewed."""
+    """Detects saves by comparing the files' stamps.
+
+    File system events only say when to compare, so no save is lost while a watch is renewed.
+    """
 
     def __init__(self, config: Config) -> None:
         # The processes append what `file_audit` reports. A pipe could fill, and block them.
@@ -36,18 +39,18 @@ class Watcher:
         self.follow(config)
 
     def follow(self, config: Config) -> None:
-        """Also watch what this config leads to, as it is now."""
+        """Also watches the files that this config refers to, from their present state on."""
         self._config = config
         for path in self._search():
             self._stamps.setdefault(path, stamp(path))
 
     def wait(self) -> set[Path]:
-        """Waits a moment. Gives each save once, when no more have followed it."""
+        """Waits briefly, and returns the saved files once a burst of saves has ended."""
         has_news = self._read_reports() | self._renew_watch()
         assert self._events is not None
         try:
             touched = {Path(path) for _, path in next(self._events)}
-        except FileNotFoundError:  # A folder went just as its watch began.
+        except FileNotFoundError:  # A folder was deleted just as its watch began.
             self._events = None
             return set()
         if touched & self._watched:  # A folder that is replaced takes its watch with it.
@@ -75,7 +78,7 @@ class Watcher:
 
     def _compare(self) -> dict[Path, Stamp]:
         changes = {path: now for path, old in self._stamps.items() if (now := stamp(path)) != old}
-        # A write is reported before it is made, so those that were just seen are all in.
+        # A process reports a write before making it, so its writes among these are now known.
         if self._read_reports():
             return self._compare()
         return {
@@ -85,7 +88,7 @@ class Watcher:
         }
 
     def _read_reports(self) -> bool:
-        """Whether they name a file that was not watched."""
+        """Reads the processes' new reports, and returns whether they name an unwatched file."""
         descriptor, known = self.reports.fileno(), len(self._stamps)
         unread = os.fstat(descriptor).st_size - self._bytes_read
         for line in os.pread(descriptor, unread, self._bytes_read).split(b"\n")[:-1]:
@@ -99,7 +102,11 @@ class Watcher:
         return len(self._stamps) > known
 
     def _renew_watch(self) -> bool:
-        """Editors replace files, so folders are watched. Whole trees could use up inotify."""
+        """Watches the files' folders, and returns whether the watch had to be renewed.
+
+        Editors replace a file when they save it, and watching whole trees could use up inotify's
+        watches.
+        """
         links = (Path(os.path.realpath(path)) for path in self._stamps if os.path.islink(path))
         wanted = self._folders | {path.parent for path in (*self._stamps, *links)}
         folders = {next(filter(os.path.isdir, (each, *each.parents))) for each in wanted}

@@ -1,1 +1,1 @@
-"""Streams and waits. They are async code, which `blocking` runs for `Client`."""
+"""Implements `stream` and `wait` as async code, which `blocking` runs for the sync `Client`."""

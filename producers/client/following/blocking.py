@@ -25,7 +25,8 @@ class _SharedLoop:
         with self._lock:
             if self._loop is None:
                 self._loop = loop = asyncio.new_event_loop()
-                # Under one lasting task, anyio keeps its threads from one call to the next.
+                # The loop runs one endless task, because anyio then keeps its threads between
+                # calls.
                 forever = loop.create_future()
                 threading.Thread(
                     target=loop.run_until_complete,
@@ -44,11 +45,11 @@ def result_of(work: Coroutine[Any, Any, T]) -> T:
     try:
         return future.result()
     finally:
-        future.cancel()  # After Ctrl-C.
+        future.cancel()  # This stops the work after Ctrl-C.
 
 
 def parts_of(pages: Pages) -> Iterator[StreamPart]:
-    """If the caller stops early, asyncio closes `pages` on its loop."""
+    """Yields the pages' parts. If the caller stops early, asyncio closes `pages` on its loop."""
 
     async def next_page() -> list[StreamPart] | None:
         return await anext(pages, None)

@@ -23,7 +23,8 @@ class Reading:
     after: Cursor = Cursor()  # noqa: RUF009 - it is a tuple.
     through_questions: bool = False
     only_events: bool = False
-    # Also end when it waits for a time, a signal, a child or a task. Only on the ledger.
+    # The stream also ends when the job waits for a time, a signal, a child or a task. Only
+    # LedgerFollower supports this.
     until_any_wait: bool = False
 
     def __post_init__(self) -> None:
@@ -36,7 +37,7 @@ class Reading:
 
 
 class Follower(ABC):
-    """A first request that fails raises Unavailable. Any outage after that is waited out."""
+    """Follows operations. A failed first request raises Unavailable. Later outages are retried."""
 
     @abstractmethod
     def pages(self, reading: Reading) -> Pages: ...
@@ -46,7 +47,7 @@ class Follower(ABC):
 
     @abstractmethod
     async def settled(self, operation_id: str, user: str | None) -> Operation:
-        """For an operation that was unsettled a moment ago."""
+        """Waits until an operation that was queued or running a moment ago ends or asks."""
 
     async def wait(self, operation_id: str, timeout: float | None, user: str | None) -> Operation:
         check_given({"operation ID": operation_id, "user": user})

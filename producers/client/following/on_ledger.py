@@ -29,7 +29,7 @@ _OUTAGE_PAUSE_SECONDS = 1
 
 class LedgerFollower(Follower):
     def __init__(self, config: Config, database: Callable[[], Database]) -> None:
-        """`database` may block, to connect."""
+        """`database` is called on a thread, because it may block while it connects."""
         self._config, self._database = config, database
 
     async def pages(self, reading: Reading) -> Pages:
@@ -38,12 +38,12 @@ class LedgerFollower(Follower):
                 yield page
 
     async def open(self, reading: Reading) -> Pages | None:
-        """Raises what refuses the reader now. None if the stream has ended at its cursor."""
+        """Checks the reader's access now. Returns the pages, or None if the stream has ended."""
         head, keys = await self._read(self._opening, reading)
         if reading.after.event > head.event_count:
             raise InvalidInput(
                 f"Operation {reading.operation_id!r} has no event {reading.after.event} "
-                "to go on from."
+                "to resume from."
             )
         return None if _is_over(reading, reading.after, head) else self._pages(reading, head, keys)
 
@@ -66,7 +66,7 @@ class LedgerFollower(Follower):
                     found, status = event.number, Status(event.data.get("status", status))
 
     async def events_after(self, operation_id: str, number: int, active_at: float) -> list[Event]:
-        """Waits for at least one. The caller has checked who may see them."""
+        """Waits for events after `number`. The caller must have checked who may see them."""
         page = await self._listener().next_page(Place(operation_id, Cursor(number)), active_at)
         return [each for each in page if isinstance(each, Event)]
 
@@ -92,7 +92,7 @@ class LedgerFollower(Follower):
                 yield parts
 
     def _opening(self, tx: Transaction, reading: Reading) -> tuple[Head, set[str] | None]:
-        """Also the keys of the state that the reader may see, unless that is all of them."""
+        """Returns the stream's head, and the state keys that the reader may see (None for all)."""
         head = news.head(tx, reading.operation_id, reading.user)
         if reading.user is None or reading.only_events or not head.streams:
             return head, None
@@ -103,7 +103,7 @@ class LedgerFollower(Follower):
         return listener_on(self._database().url, self._config)
 
     async def _read(self, work: Callable[..., T], *args: Any) -> T:
-        """On a thread that is left behind at a timeout, and keeps no program from ending."""
+        """Reads on a thread that a timeout abandons, so that it never delays the program's exit."""
         return await anyio.to_thread.run_sync(
             lambda: self._database().read(work, *args), abandon_on_cancel=True
         )
@@ -130,5 +130,5 @@ def _parts_in(batch: Batch, after: Cursor, keys: set[str] | None) -> Iterator[St
             continue
         if stored["type"] == "token":
             stored["text"] = text_of(stored["message"]["content"])
-        if kind := PART_TYPES.get(stored["type"]):  # A later release may have others.
+        if kind := PART_TYPES.get(stored["type"]):  # A later release may store other types.
             yield kind(cursor=f"{after.event}-{batch.attempt}-{number}", **stored)

@@ -96,7 +96,7 @@ class HttpFollower(Follower):
     async def _get(
         self, path: str, query: dict[str, Any], kind: str
     ) -> AsyncGenerator[httpx2.Response, None]:
-        """With a client of its own: a pool belongs to one event loop, and slows as it grows."""
+        """Sends a GET on a new client. A pool belongs to one event loop, and slows as it grows."""
         given = {name: value for name, value in query.items() if value is not None}
         headers = {"traceparent": parent} if (parent := tracing.traceparent()) else None
         http = httpx2.AsyncClient(
@@ -124,7 +124,7 @@ class _RetryPolicy:
         self._has_begun, self._has_warned = True, False
 
     async def wait_out(self, error: HoldoverError) -> None:
-        """Raises the error, unless it passes by itself."""
+        """Sleeps before the next try if the error is transient, and raises it otherwise."""
         if isinstance(error, LimitExceeded) and error.limit in TRANSIENT_LIMITS:
             seconds = error.retry_after_seconds
         elif isinstance(error, Unavailable) and self._has_begun:
@@ -137,7 +137,7 @@ class _RetryPolicy:
 
 
 def _part(data: dict[str, Any]) -> StreamPart | None:
-    """None for a type that a later release has added. Its new fields are left out."""
+    """Parses a part. A type or a field that a later release has added is ignored."""
     if (kind := PART_TYPES.get(data["type"])) is EventPart:
         return EventPart(data["cursor"], read_record(Event, data["event"]))
     if kind is None:

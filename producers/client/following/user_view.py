@@ -9,9 +9,9 @@ _SHOWN_METADATA = ("langgraph_", "checkpoint_ns", "tags")
 
 
 def narrow(part: dict[str, Any], keys: set[str]) -> bool:
-    """Takes out of a stored part what is not for its user. False if none of it is."""
+    """Removes what a user may not see from a stored part. Returns False if nothing is left."""
     if part["type"] == "update":
-        # `keys` are the outer graph's. A subgraph's state is its own, whatever its keys are called.
+        # `keys` apply to the root graph. A subgraph's state is private, whatever its keys are.
         part["data"] = None if part["namespace"] else narrowed_update(part["data"], keys)
     elif part["type"] == "token":
         if _is_instruction(part["message"]):

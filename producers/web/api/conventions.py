@@ -33,7 +33,10 @@ class Problem(BaseModel):
 
 
 def api_router() -> APIRouter:
-    """AuthMiddleware checks the key. This only says so in the OpenAPI document."""
+    """Makes a router under /api.
+
+    Its security entry is only for OpenAPI: AuthMiddleware checks keys.
+    """
     problem = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
     return APIRouter(
         prefix="/api",
@@ -46,7 +49,7 @@ def api_router() -> APIRouter:
     )
 
 
-User = Annotated[str | None, Query(description="Whom a service or an operator acts for")]
+User = Annotated[str | None, Query(description="The user that a service or an operator acts for")]
 Label = Annotated[list[str] | None, Query(description="NAME=VALUE. It may be repeated")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 
@@ -57,7 +60,7 @@ class Body(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _with_few_unknown_fields(cls, given: Any) -> Any:
-        """Pydantic would make an error of each, however many there are."""
+        """Drops all but the first unknown fields, because Pydantic reports an error for each."""
         if not isinstance(given, dict) or len(given) <= MOST_FIELDS_NAMED:
             return given
         known = {name: given[name] for name in cls.model_fields if name in given}
@@ -65,5 +68,5 @@ class Body(BaseModel):
 
 
 def as_json(value: Any, status: int = 200) -> Response:
-    """As `--json` prints it. Pydantic's writer would refuse a lone surrogate."""
+    """Responds with the JSON that `--json` prints. Pydantic's writer refuses lone surrogates."""
     return Response(json.dumps(to_json(value)), status, media_type="application/json")

@@ -22,11 +22,11 @@ router = api_router()
 After = Annotated[
     str | None, Query(description="The `entry_id` of the last entry of the page before")
 ]
-Whole = Annotated[bool, Query(description="Cut no long value")]
+Whole = Annotated[bool, Query(description="Do not shorten long values")]
 
 
 class Fork(Body):
-    before: StrictInt = Field(default=0, description="The first step to run anew")
+    before: StrictInt = Field(default=0, description="The first step to run again")
     new_id: str | None = None
     input: dict[str, Any] | None = None
     context: dict[str, Any] | None = None
@@ -87,7 +87,8 @@ def fork(
     """Run the job again from one of its steps. The same `new_id` and fields give the same fork."""
     given, user = given or Fork(), caller.acting_for(user)
     agent, context = caller.client.status(operation_id, user=user).agent, given.context or {}
-    if given.input is not None:  # That is a new job, and must not ride on another's context.
+    # New input makes this a new job, so the caller must be allowed the context it inherits.
+    if given.input is not None:
         context = caller.site.database.read(forking.context_of, operation_id) | context
     check_context(caller, agent, context)
     return as_json(caller.client.fork(operation_id, **dict(given), user=user), 202)

@@ -28,7 +28,7 @@ Moment = Annotated[
 
 
 class Job(Body):
-    """It has either a `prompt` or an `input`."""
+    """A job, which has either a `prompt` or an `input`."""
 
     agent: str
     prompt: str | None = None
@@ -51,19 +51,21 @@ class OneJob(Job, _Timed):
 
 
 class Jobs(_Timed):
-    # FastAPI would check them on the event loop, and go on after the first bad one.
+    # FastAPI would validate the jobs on the event loop, and continue after the first bad one.
     jobs: list[SkipValidation[Job]]
 
 
 class Answer(Body):
     action: str
-    content: dict[str, Any] = {}
+    content: dict[str, Any] = Field(default={})
 
 
 class Signal(Body):
     name: str
     data: Any = Field(None, description="Any JSON value. Without one, the job gets {}")
-    key: str | None = Field(None, description="The same key again changes nothing")
+    key: str | None = Field(
+        None, description="An idempotency key: a second signal with it is ignored"
+    )
 
 
 class Operations(BaseModel):
@@ -84,7 +86,7 @@ def submit_many(batch: Jobs, caller: TheCaller, user: User = None) -> Response:
     most = caller.site.config.user_limits.max_batch_jobs
     if caller.limited_user is not None and len(batch.jobs) > most:
         raise TooLarge(
-            f"The batch has {len(batch.jobs):,} jobs, and a user's may have {most:,} "
+            f"The batch has {len(batch.jobs):,} jobs, but a user may send at most {most:,} "
             "(max_batch_jobs). Nothing was submitted. Split it."
         )
     jobs = (_allowed(caller, _row(at, given), user) for at, given in enumerate(batch.jobs))
@@ -105,7 +107,7 @@ def list_operations(
     limit: Limit = 50,
     user: User = None,
 ) -> Response:
-    """Newest first. For the next page, pass `next` as `before`."""
+    """List operations, newest first. For the next page, pass `next` as `before`."""
     found = caller.client.list(
         status=status,
         agent=agent,
@@ -135,7 +137,10 @@ def history(operation_id: str, caller: TheCaller, after: int = 0, user: User = N
 
 @router.post("/operations/{operation_id:name}/signals", response_model=Operation, status_code=202)
 def signal(operation_id: str, given: Signal, caller: TheCaller, user: User = None) -> Response:
-    """It is kept until the job's `wait_for` takes it. A finished operation refuses it."""
+    """Send a signal, which is kept until the job's `wait_for` takes it.
+
+    A finished job refuses it.
+    """
     sent = caller.client.signal(operation_id, **dict(given), user=caller.acting_for(user))
     return as_json(sent, 202)
 
@@ -166,13 +171,13 @@ def question(question_id: str, caller: TheCaller, user: User = None) -> Response
 
 @router.post("/questions/{question_id:name}/answer", status_code=204)
 def answer(question_id: str, given: Answer, caller: TheCaller, user: User = None) -> None:
-    """The same answer again changes nothing. Another is refused."""
+    """Answer a question. Repeating the answer changes nothing, and a different one is refused."""
     caller.client.answer(question_id, given.action, given.content, user=caller.acting_for(user))
 
 
 @router.get("/workers", response_model=list[Worker])
 def workers(caller: TheCaller) -> Response:
-    """For operators."""
+    """List the workers. Only operators may."""
     caller.require_operator()
     return as_json(caller.client.workers())
 
@@ -196,7 +201,7 @@ def _allowed(caller: Caller, job: Job, user: str | None) -> dict[str, Any]:
 
 def check_context(caller: Caller, agent: str, context: dict[str, Any] | None) -> None:
     agents = caller.site.config.agents
-    if agent not in agents:  # The config's own refusal names its path.
+    if agent not in agents:  # The config's own error would reveal the file's path.
         raise NotFound(f"There is no agent {agent[:100]!r}. {suggest(agent[:100], agents)}")
     allowed = agents[agent].user_context
     # A context steers the agent: it can say where a secret is sent, or whose data is read.
@@ -208,5 +213,5 @@ def check_context(caller: Caller, agent: str, context: dict[str, Any] | None) ->
 
 
 def _within_reason(moment: datetime | None) -> datetime | None:
-    """The first and the last day of the calendar overflow in another time zone."""
+    """Clamps the year, because the calendar's first and last day overflow in other time zones."""
     return moment and moment.replace(year=min(max(moment.year, 4), 9996))

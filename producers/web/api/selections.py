@@ -23,25 +23,27 @@ _CHARACTERS_PER_CHUNK = 2**16
 
 
 class Many(Body):
-    """It needs at least one of `labels`, `status`, `agent` and `thread`."""
+    """A selection, which needs at least one of `labels`, `status`, `agent` and `thread`."""
 
     labels: dict[str, str] | None = Field(None, max_length=MOST_LABELS, fail_fast=True)
     status: Status | None = None
     agent: str | None = None
     thread: str | None = None
-    dry_run: StrictBool = Field(False, description="Only count them")
-    at_most: StrictInt | None = Field(None, description="Change nothing if there are more")
+    dry_run: StrictBool = Field(False, description="Count the operations, and change nothing")
+    at_most: StrictInt | None = Field(
+        None, description="Change nothing if more than this many match"
+    )
 
 
 @router.post("/selections/cancel", response_model=Changed)
 def cancel_many(given: Many, caller: TheCaller, user: User = None) -> Response:
-    """Cancel those that are unfinished."""
+    """Cancel the selected operations that are unfinished."""
     return as_json(caller.client.cancel_many(**dict(given), user=caller.acting_for(user)))
 
 
 @router.post("/selections/retry", response_model=Changed)
 def retry_many(given: Many, caller: TheCaller, user: User = None) -> Response:
-    """Retry those that have failed or expired."""
+    """Retry the selected operations that have failed or expired."""
     return as_json(caller.client.retry_many(**dict(given), user=caller.acting_for(user)))
 
 
@@ -68,7 +70,7 @@ def export(
 
 
 def _in_chunks(lines: Iterator[str]) -> Iterator[str]:
-    """Each costs a trip to a thread."""
+    """Joins lines into chunks, because each item of a response costs a trip to a thread."""
     chunk = ""
     for line in lines:
         if len(chunk := chunk + line) >= _CHARACTERS_PER_CHUNK:

@@ -1,4 +1,4 @@
-"""An operation's events and its stream, live. Any server can go on where another left off."""
+"""An operation's events and its stream, live. A reader can resume on any server."""
 
 import json
 from collections.abc import AsyncIterator, Callable
@@ -76,7 +76,7 @@ async def _respond(
     async def body() -> AsyncIterator[bytes]:
         with revocations.watching(request, caller) as access:
             while page := await access.while_valid(anext(pages, None)):
-                yield "".join(map(written, page)).encode()  # One write for all that is there.
+                yield "".join(map(written, page)).encode()  # A whole page goes out in one write.
             if ending and not access.is_revoked:
                 yield ending
 

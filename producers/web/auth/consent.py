@@ -24,7 +24,7 @@ router = APIRouter(include_in_schema=False)
 
 @router.get(DOCUMENT_PATH)
 async def client_document(request: Request) -> Response:
-    """Authorization servers read it, so it needs no login."""
+    """Serves the client ID metadata document. Authorization servers read it without a login."""
     if (published := document(request.app.state.site.config)) is None:
         raise NotFound("There is a client ID metadata document only if public_url is https.")
     return JSONResponse(published)
@@ -42,7 +42,7 @@ async def begin(request: Request, caller: TheCaller, question_id: str) -> Respon
         is_operator=caller.principal.is_operator,
     )
     url = await (await _flow(caller)).begin(server, user, session, scopes)
-    # A link and no redirect: the MCP server chose the address, so the user sees it first.
+    # The page links and does not redirect, so the user sees the address that the server chose.
     asked_for = " ".join(parse_qs(urlsplit(url).query).get("scope", [])).split()
     host = urlsplit(url).netloc
     return page(request, "consent.html", server=server, url=url, host=host, scopes=asked_for)
@@ -72,7 +72,7 @@ async def finish(request: Request, caller: TheCaller) -> Response:
 
 def _login(caller: Caller) -> tuple[str, str]:
     if caller.principal.user is None or caller.session is None:
-        raise Forbidden("Only a job's own user gives consent, logged in with a browser.")
+        raise Forbidden("Only a job's own user can give consent, and must log in with a browser.")
     return caller.principal.user, digest(caller.session)
 
 

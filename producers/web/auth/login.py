@@ -69,7 +69,7 @@ def form(
     *,
     holds_a_draft: bool = False,
 ) -> Response:
-    """Before there is a session, the CSRF token is a cookie's twin."""
+    """Renders the login form. With no session yet, its CSRF token is a copy of a cookie."""
     csrf = request.cookies.get(f"{site.cookie}-login", "")
     if not re.fullmatch(r"[\w-]{43}", csrf, re.ASCII):
         csrf = secrets.token_urlsafe(32)
@@ -95,12 +95,19 @@ def set_cookie(response: Response, site: Site, suffix: str, value: str, seconds:
 
 
 def is_from_our_page(request: Request) -> bool:
-    """Over plain HTTP a browser sends only `Origin`, and a proxy may rewrite `Host`."""
+    """Whether one of our pages sent the request.
+
+    Both headers are tried, because over plain HTTP a browser sends only `Origin`, and a proxy may
+    rewrite `Host`.
+    """
     headers = request.headers
     is_our_origin = headers.get("origin", "").partition("://")[2] == headers.get("host")
     return is_our_origin or headers.get("sec-fetch-site") == "same-origin"
 
 
 def local_path(given: str) -> str:
-    """Browsers read //host and /\\host as other sites, and skip tabs and newlines."""
+    """Returns `given` if it is a path on this site, and `/` otherwise.
+
+    Browsers read //host and /\\host as other sites, and skip tabs and newlines.
+    """
     return given if re.fullmatch(r"/(?![/\\])[!-~]*", given) else "/"

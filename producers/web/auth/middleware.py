@@ -1,4 +1,4 @@
-"""Every request passes here first. A path is closed unless it is listed as open."""
+"""Authenticates every request. A path needs a login unless it is listed as open."""
 
 import asyncio
 from urllib.parse import quote
@@ -21,7 +21,7 @@ _OPEN = ("/health", "/ready", "/login", "/static", DOCUMENT_PATH)
 
 
 class AuthMiddleware:
-    """It comes before routing, so a stranger's body is never read and no route can forget it."""
+    """Runs before routing, so no route can skip it and no anonymous request's body is read."""
 
     def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app = app
@@ -45,7 +45,7 @@ class AuthMiddleware:
 
 
 async def identify(site: Site, request: Request) -> Caller | None:
-    """Call it again during a long response: a key may have been revoked since."""
+    """Finds who sent the request. A long response must call this again, to notice a revocation."""
     if header := request.headers.get("authorization"):
         scheme, _, token = header.partition(" ")
         if scheme.lower() != "bearer":
@@ -53,7 +53,7 @@ async def identify(site: Site, request: Request) -> Caller | None:
         principal = await bearer_of(site, token.strip())
         return Caller(principal, site, None) if principal else None
     secret = request.cookies.get(site.cookie)
-    # The API has no CSRF tokens, so there a cookie only reads.
+    # The API has no CSRF tokens, so there a cookie is accepted only for GET.
     if secret and (request.method == "GET" or not problems.is_for_a_program(request)):
         find = identities.holder_of_session
         principal = await asyncio.to_thread(site.database.read, find, secret)
@@ -82,7 +82,7 @@ def _challenge(request: Request, site: Site) -> Response:
         return RedirectResponse(f"/login?next={quote(here, safe='')}", 303)
     if path == "/logout" or not login.is_from_our_page(request):
         return RedirectResponse("/login?next=%2F", 303)
-    # No redirect, so that the browser still holds the form and can send it again.
+    # This is not a redirect, so that the browser still holds the form and can send it again.
     is_answer = path.startswith("/questions/")
     came_from = request.headers.get("referer", "").removeprefix(request.headers.get("origin", ""))
     problem = "Your session has ended, so nothing was sent. Log in, and try again."

@@ -100,7 +100,7 @@ def _provider(site: Site) -> Provider:
 
 
 def _cookie_suffix(state: str) -> str:
-    """A cookie for each login, as people open several links at once."""
+    """Gives each login its own cookie, because people open several links at once."""
     return f"-oidc-{state[:8]}"
 
 

@@ -20,12 +20,12 @@ from holdover.telemetry.log import log
 T = TypeVar("T")
 
 _PAUSE_SECONDS = 2
-# Before it expires, a provider's token only loses its force with the key that signed it.
+# Until it expires, a provider's token becomes invalid only if its signing key is withdrawn.
 _VERIFY_AGAIN_SECONDS = 60
 
 
 class Access:
-    """One stream's."""
+    """The right of one open stream to continue."""
 
     def __init__(self, request: Request, caller: Caller) -> None:
         self.is_revoked = False
@@ -59,7 +59,7 @@ class Access:
 
 
 class Revocations:
-    """It asks the ledger about all open streams at once."""
+    """Checks the credentials of all open streams, with one query to the ledger for each pass."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
@@ -82,7 +82,8 @@ class Revocations:
             for check in (self._check_ledger, self._check_tokens):
                 try:
                     await check(list(self._open))
-                except HoldoverError:  # An outage. The next pass asks again.
+                except HoldoverError:
+                    # During an outage the streams stay open, and the next pass asks again.
                     pass
                 except Exception:
                     log.exception(

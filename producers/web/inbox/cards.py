@@ -18,7 +18,7 @@ class Card:
     question: Question
     # An approver sees the question, and not the operation.
     shows_operation: bool
-    # What the browser keeps unsent edits under.
+    # The browser stores unsent edits under this key.
     draft_key: str
     # Only a whole card has buttons, so nothing is accepted from a summary.
     is_whole: bool = False
@@ -41,7 +41,7 @@ def find(caller: Caller, question_id: str) -> inbox.Listed:
     try:
         caller.client.question(question_id, user=caller.acting_for())
         return caller.site.database.read(inbox.listed, [question_id])[0]
-    except (NotFound, IndexError):  # Its own message sends people to the command line.
+    except (NotFound, IndexError):  # The client's error would send people to the command line.
         raise NotFound("There is no such question for you. It may be someone else's.") from None
 
 

@@ -23,7 +23,7 @@ _DEEPEST_GROUP = 3
 _MOST_CONTROLS = 200
 _MOST_FIELDS = 500
 _MOST_OPTIONS = 5000
-# What a phone shows without scrolling.
+# A phone shows this many characters without scrolling.
 _LONGEST_LINE = 28
 # Escaped, a longer text could pass the limit of a form's field.
 _LONGEST_EDITABLE = 80_000
@@ -33,21 +33,22 @@ _KINDS_OF_VALUE = {str: {"string"}, int: {"integer", "number"}, float: {"number"
 
 @dataclass(frozen=True)
 class Control:
-    # Its name in the form. It is made of positions, as a field's own name may hold anything.
+    # This is the control's name in the form. It is made of positions, because a field's own name
+    # may hold any character.
     key: str
     path: tuple[str, ...]
     field: Field
     kind: Kind
-    # What it stands for while nobody touches it, or ABSENT.
+    # This is the control's value while it is untouched, or ABSENT.
     value: Any
-    # What the browser then sends: one text, or the positions of the chosen options.
+    # The browser sends these for an untouched control: one text, or the chosen options' positions.
     texts: Sequence[str] = ()
     options: Sequence[tuple[Any, str]] = ()
     children: Sequence["Control"] = ()
 
     @property
     def emptied(self) -> Any:
-        """What it stands for once its value has been wiped out, or ABSENT."""
+        """The control's value once the person has cleared it, or ABSENT."""
         types = self.field.types
         if self.kind == "many":
             return []
@@ -59,7 +60,7 @@ class Control:
 
 
 class Builder:
-    """With `arguments` it builds an editor for them. Without, fields begin at their defaults."""
+    """Builds a form's controls. They start with `arguments`, or else with the fields' defaults."""
 
     def __init__(self, schema: Schema, arguments: dict[str, Any] | None = None) -> None:
         self._root = moved(schema, "#/root")
@@ -83,7 +84,10 @@ class Builder:
         return part | {"root": self._root}
 
     def _group(self, group: Control, fields: list[Field], prefills: bool) -> Control:
-        """Defaults are filled in only where the group is sure to be sent with them."""
+        """Builds a group's controls.
+
+        Defaults are prefilled only if the group is sure to be sent.
+        """
         self._left -= len(fields)
         given = group.value if isinstance(group.value, dict) else {}
         listed = {each.name for each in fields}
@@ -134,7 +138,7 @@ def _choice(control: Control) -> Control | None:
     values = [] if value is ABSENT else value or [] if is_many else [value]
     positions = {digest(each): at for at, (each, _) in enumerate(options)}
     chosen = [positions[key] for key in dict.fromkeys(map(digest, values)) if key in positions]
-    if len(chosen) != len(values):  # Ticks cannot show a stranger or a repeat.
+    if len(chosen) != len(values):  # Checkboxes cannot show an unlisted or repeated value.
         return None
     # The ticked options trade places, so that they stand in the value's order.
     traded = dict(zip(sorted(chosen), chosen, strict=True))

@@ -33,10 +33,10 @@ def leading_to(question: Question, client: Client, user: str | None) -> list[Tur
 
 
 def _entries(question: Question, client: Client, user: str | None) -> Sequence[Entry]:
-    """With the end of its thread, since a prompt such as "Yes, do that" says little alone."""
+    """The job's transcript and its thread's last turns, as "Yes, do that" says little alone."""
     name, owner = question.operation_id, question.user
     if thread := client.status(name, user=user).thread:
-        with contextlib.suppress(NotFound):  # The thread has gone on along another branch.
+        with contextlib.suppress(NotFound):  # The thread has continued on another branch.
             earlier = client.list(thread=thread, user=owner, before=name, limit=_EARLIER_OPERATIONS)
             is_long = len(earlier) == _EARLIER_OPERATIONS
             after = f"{earlier[-1].operation_id}:1" if is_long else None

@@ -23,7 +23,7 @@ class ActionForm:
         self._builder = Builder(schema, question.arguments if self.edits_arguments else None)
         self.root = self._builder.build(action)
         self._submission = submission
-        # By the key of the control that each is shown beside.
+        # Each error is stored under the key of the control that it is shown beside.
         self.errors: dict[str, str] = {}
 
     @property
@@ -57,7 +57,10 @@ class ActionForm:
         return self._is_touched(self.root)
 
     def content(self) -> dict[str, Any]:
-        """Raises InvalidInput if some text cannot be read, with what else is wrong besides."""
+        """The answer's content.
+
+        Raises InvalidInput, with all its problems, if a field is unreadable.
+        """
         content = self._read(self.root)
         if not isinstance(content, dict):
             self.errors.setdefault(self.root.key, "must be a JSON object")
@@ -89,7 +92,10 @@ class ActionForm:
         return unplaced
 
     def _read(self, control: Control) -> Any:
-        """An untouched control gives the very object that it was built from."""
+        """Reads a control's value.
+
+        An untouched control returns the very object it was built from.
+        """
         if control.kind == "group":
             return self._read_group(control)
         if not self._is_touched(control):

@@ -20,13 +20,13 @@ from holdover.records import Changed, Operation, Status, to_json
 router = APIRouter(include_in_schema=False)
 
 PAGE = 50
-# A comma parts two labels only where a name and its = follow.
+# A comma separates two labels only if a name and an = follow it.
 _BETWEEN_LABELS = re.compile(r",(?=[^,=]+=)")
 
 
 @dataclass(frozen=True)
 class Filters:
-    """As they stand in the address, also that of a form."""
+    """The list's filters, as they appear in the query of its URL and of its form's URL."""
 
     search: str = ""
     status: str = ""
@@ -91,7 +91,7 @@ def listing(request: Request, caller: TheCaller, filters: TheFilters, before: st
         "newest": before and filters.address(),
         "actions": [name for name, fitting in STATUSES.items() if filters.status in ("", *fitting)],
     }
-    if search or problem:  # It may read every operation, so it is not made again and again.
+    if search or problem:  # A search may read every operation, so its page does not refresh itself.
         return page(request, "operations.html", **values)
     shown = [
         [each.operation_id, each.updated_at, each.pruned_at, each.delay, each.waiting_for]
@@ -110,7 +110,7 @@ def change(
     everything: Annotated[bool, Form()] = False,
     confirmed: Annotated[int | None, Form()] = None,
 ) -> Response:
-    """First it says what the selection holds. `confirmed` is the number that it then said."""
+    """Asks for confirmation, and then acts. `confirmed` is the count that the person confirmed."""
     client, changed, fitting = caller.client, None, []
     if everything := everything and filters.select_many:
         many = client.cancel_many if action == "cancel" else client.retry_many

@@ -1,4 +1,4 @@
-"""An operation's page, what can be done from it, and the workers."""
+"""An operation's page, and the actions on it: cancel, retry and fork."""
 
 import contextlib
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ MOST_DESCENDANTS = 200
 
 @router.get("/operations/{operation_id:name}")
 def by_path(operation_id: str) -> Response:
-    """The address that people guess."""
+    """Redirects the address that people guess to the operation's page."""
     return RedirectResponse(operation_url(operation_id), 303)
 
 
@@ -39,7 +39,7 @@ def show(id: str, request: Request, caller: TheCaller) -> Response:
     checkpoint_id, streams = caller.site.database.read(transcripts.progress_of, id)
 
     def items() -> Iterator[timeline.Item]:
-        """Lazily, as most requests only ask whether anything has changed."""
+        """Builds the timeline lazily, as most requests only ask whether the page has changed."""
         entries = caller.client.transcript(id, limit=MOST_ENTRIES + 1, user=user)
         yield from timeline.items(
             events, entries[:MOST_ENTRIES], has_more=len(entries) > MOST_ENTRIES
@@ -99,7 +99,8 @@ def offer_fork(id: str, request: Request, caller: TheCaller, before: int = 0) ->
     """The fork's ID is in the form, so that sending it twice makes one fork."""
     operation = _operation(caller, id)
     if before:
-        caller.client.state(id, before, user=caller.acting_for())  # It refuses any other step.
+        # This raises an error for a step that does not exist.
+        caller.client.state(id, before, user=caller.acting_for())
     return page(request, "fork.html", operation=operation, step=before, new_id=new_operation_id())
 
 
@@ -119,5 +120,5 @@ def fork(
 def _operation(caller: Caller, operation_id: str) -> Operation:
     try:
         return caller.client.status(operation_id, user=caller.acting_for())
-    except NotFound:  # Its own message sends people to the command line.
+    except NotFound:  # The client's error would send people to the command line.
         raise NotFound("There is no such operation for you. It may be someone else's.") from None

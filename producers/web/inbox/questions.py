@@ -59,7 +59,10 @@ async def _submission(request: Request) -> Submission:
 
 
 async def _is_from_an_earlier_session(request: Request, caller: TheCaller) -> bool:
-    """Such a form is shown again, unsent. One that another site has filled in is refused."""
+    """Whether the form's CSRF token is from an earlier login.
+
+    Raises if another site sent the form.
+    """
     try:
         await require_csrf(caller, str((await request.form()).get("csrf", "")))
     except Forbidden:
@@ -77,10 +80,10 @@ def inbox(request: Request, caller: TheCaller, place: ThePlace, answered: str = 
         request,
         "inbox.html",
         digest(astuple(found)),
-        # Lazily, as most requests only ask whether anything has changed.
+        # These are lazy, because most requests only ask whether the page has changed.
         cards=lambda: _cards(caller, found, answered),
         agents=lambda: read(ledger.agents_asking, user),
-        # Past the last question it shows the last page, and must go on showing that one.
+        # A cursor past the last question gives the last page, and refreshes must stay on that page.
         address=place.url(caller.site.home, after=found.after),
         found=found,
         place=place,
@@ -105,7 +108,7 @@ def answer(
     listed = cards.find(caller, question_id)
     card = cards.whole(caller, listed, submission)
     if is_stale:
-        card.problems.append("You have logged in anew, so nothing was sent. Check it, and send it.")
+        card.problems.append("You logged in again, so nothing was sent. Check and resend it.")
         return _card_page(request, caller, place, card, 403)
     is_taken = False
     with contextlib.suppress(Conflict):
@@ -113,14 +116,14 @@ def answer(
     now = cards.whole(caller, listed, submission)
     if now.closure is None:
         return _card_page(request, caller, place, card, 422)
-    # The ledger also takes a repeat of what someone else has answered.
+    # The ledger also accepts an answer that equals someone else's, so the answerer is checked.
     if is_taken and now.was_answered_by(caller):
         back = place.url(caller.site.home, answered=question_id)
         return RedirectResponse(f"{back}#{question_id}", 303)
     if successor := now.closure.successor:
         now = cards.whole(caller, cards.find(caller, successor), submission)
         now.problems.append(
-            "Nothing was sent, as the question had expired. Here it is anew, with what you typed."
+            "Nothing was sent, as the question had expired. Here is its renewal, with your text."
         )
     else:
         now.problems.append("Your answer was not taken, as the question was no longer open.")
@@ -128,7 +131,7 @@ def answer(
 
 
 def _send(caller: Caller, card: Card, action: str) -> bool:
-    """False, with the problems noted on the card, if the answer needs mending."""
+    """Sends the answer. If it is invalid, notes the problems on the card and returns False."""
     form = card.forms.get(action)
     try:
         if form is None:
@@ -138,7 +141,7 @@ def _send(caller: Caller, card: Card, action: str) -> bool:
     except InvalidInput as error:
         card.problems.extend(form.note(error.fields) if form else [])
         if form and form.errors:
-            card.problems.insert(0, "Nothing was sent. Mend the marked fields.")
+            card.problems.insert(0, "Nothing was sent. Fix the marked fields.")
         elif not card.problems:
             card.problems.append(str(error))
         return False
@@ -155,7 +158,7 @@ def _card_page(
 
 
 def _cards(caller: Caller, found: ledger.Page, answered: str) -> list[Card]:
-    """After an answer all are compact, so that a second click finds no button under it."""
+    """The page's cards. After an answer all are compact, so a double click hits no button."""
     listed = caller.site.database.read(ledger.listed, found.question_ids)
     if len(listed) == 1 and not answered:
         return [cards.with_conversation(caller, cards.whole(caller, listed[0]))]

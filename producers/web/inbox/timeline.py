@@ -24,7 +24,7 @@ class Item:
     tone: str = ""
     event: Event | None = None
     entry: Entry | None = None
-    # Set on the first item of each step.
+    # This is set only on the first item of each step.
     step: int | None = None
     # Entries that come between this event and the next.
     followers: list["Item"] = field(default_factory=list)
@@ -49,12 +49,12 @@ def items(
             latest = item.step = item.entry.step
     if has_more:
         rest = f"Only the first {len(entries):,} entries are shown. `holdover transcript` has all."
-        found.append(Item("more", found[-1].at, "The transcript goes on", rest, "wait"))
+        found.append(Item("more", found[-1].at, "The transcript continues", rest, "wait"))
     return found
 
 
 def _of_events(events: Iterable[Event]) -> list[Item]:
-    """Of a round's reports of progress only the last is shown, in the place of the first."""
+    """Makes an item of each event. A round's progress reports share one, which shows the latest."""
     found: dict[object, Item] = {}
     request_types: dict[str, str] = {}
     rounds: dict[str, int] = {}
@@ -129,7 +129,7 @@ def _weave(told: list[Item], entries: Sequence[Entry], operation_id: str) -> Non
 
 
 def _places(told: list[Item]) -> dict[tuple[str, str | None], int]:
-    """By an entry's kind and ID, where its event is."""
+    """Maps an entry's kind and ID to the position of its event."""
     places: dict[tuple[str, str | None], int] = {}
     for at, item in enumerate(told):
         data = item.event.data if item.event else {}
@@ -143,7 +143,7 @@ def _places(told: list[Item]) -> dict[tuple[str, str | None], int]:
 
 
 def _only_repeats(item: Item, before: Item | None) -> bool:
-    """That a call has returned is plain from its result, just above."""
+    """Whether the item only says that a call returned, when the item above shows its result."""
     if not (item.event and before and before.entry and _is(item, EventKind.CALL_RETURNED)):
         return False
     data = item.event.data

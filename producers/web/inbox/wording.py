@@ -12,12 +12,12 @@ from holdover.producers.web.display import hidden_in, json_text, with_moments
 from holdover.producers.web.inbox.controls import ABSENT, Control
 from holdover.records import Question
 
-__all__ = ["details_of", "with_moments"]  # For the templates.
+__all__ = ["details_of", "with_moments"]  # The templates use these.
 
 _LONGEST_HEADING = 160
 _LONGEST_SUMMARY = 200
 _MOST_CHARACTERS_NAMED = 5
-# Holdover's own messages go on after their question, on the same line.
+# Holdover's own messages continue after their question, on the same line.
 _OWN_QUESTION = re.compile(r"(Run|Start|Did|Go on) [^\n?]*\?(?= )")
 _REPLY = labels.Choice("Reply", "The agent gets your message.")
 _FORMATS = {
@@ -53,7 +53,8 @@ def summary(question: Question, closure: Closure | None = None) -> str:
     given = details_of(question) | (closure.content or {} if closure else {})
     details = (f"{name}: {_plain(value)}" for name, value in given.items())
     parts = [heading_and_rest(question)[1], question.url, *details]
-    if question.request_type == "reconcile":  # Its story is the same every time, but for a time.
+    # Its explanation is the same every time, apart from a timestamp.
+    if question.request_type == "reconcile":
         del parts[0]
     line = " · ".join(part[:_LONGEST_SUMMARY] for part in parts if part)
     return " ".join(line[:_LONGEST_SUMMARY].split()) + "…" * (len(line) > _LONGEST_SUMMARY)
@@ -73,13 +74,13 @@ def offered(question: Question) -> list[str]:
 
 
 def main_action(question: Question) -> str | None:
-    """The one whose fields are in plain view."""
+    """The action whose fields are shown without a click."""
     fitting = (each for each in offered(question) if each == "accept" or _is_reply(question, each))
     return next(fitting, None)
 
 
 def _is_reply(question: Question, action: str) -> bool:
-    """A review that cannot be rejected takes a reply as the required reason of a `decline`."""
+    """Whether the action sends a reply. A review that cannot be rejected replies by `decline`."""
     needs_words = "required" in question.action_schemas.get(action, {})
     return question.request_type == "approval" and action != "accept" and needs_words
 
@@ -91,7 +92,7 @@ def _plain(value: Any) -> str:
 
 
 def label(control: Control, is_argument: bool) -> str:
-    """An argument goes by the name that the tool will get, whatever its schema calls it."""
+    """A control's label. An argument has the name that the tool gets, whatever its title is."""
     own = control.field
     if is_argument:
         return own.name
@@ -131,7 +132,7 @@ def placeholder(control: Control) -> str:
 
 
 def unseen(control: Control) -> str:
-    """What the text that a control begins with holds, though the control does not show it."""
+    """Describes the hidden characters and white space in a control's initial text."""
     if control.kind == "json" or control.options or not isinstance(control.value, str):
         return ""
     text = control.value.replace("\r\n", "\n")
@@ -142,7 +143,7 @@ def unseen(control: Control) -> str:
         for each, count in counted.most_common(_MOST_CHARACTERS_NAMED)
     ]
     parts += ["other hidden characters"] * (len(counted) > _MOST_CHARACTERS_NAMED)
-    if "\n" not in text.strip():  # Around a name or a code they matter, unlike around a draft.
+    if "\n" not in text.strip():  # Spaces matter around a name or a code, but not around a draft.
         ends = {"start": text[:1], "end": text[-1:]}
         parts += [f"white space at its {end}" for end, each in ends.items() if each.isspace()]
     return f"As it was given, it holds {', '.join(parts)}." if parts else ""

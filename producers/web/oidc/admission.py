@@ -1,4 +1,4 @@
-"""Who someone is to Holdover, given what the provider says of them."""
+"""Maps the provider's claims about a person to a Holdover user and role."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +13,10 @@ _PROOFS_OF_EMAIL = ("email_verified", "xms_edov")
 
 
 def claims_missing(settings: OidcConfig, claims: Mapping[str, Any]) -> list[str]:
-    """An email and its proof must come from one source, so they are missing together."""
+    """The needed claims that a token lacks.
+
+    An email and its proof must come from one source, so both count as missing if either is.
+    """
     missing = [] if settings.user_claim in claims else [settings.user_claim]
     if settings.user_claim == "email" and (missing or not claims.keys() & _PROOFS_OF_EMAIL):
         missing = ["email", *_PROOFS_OF_EMAIL]

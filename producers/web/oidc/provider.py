@@ -17,7 +17,8 @@ _TIMEOUT_SECONDS = 5
 # Strangers can send tokens, so they must not decide how often the provider is asked.
 _SHORTEST_PAUSE_SECONDS = 10
 _FRESH_SECONDS = 300
-# While the provider is down. After this long, a key that it has withdrawn must stop working.
+# Cached keys are used for this long while the provider is down. After that, a key that it has
+# withdrawn must stop working.
 _USABLE_SECONDS = 3600
 
 
@@ -44,7 +45,7 @@ class Provider:
         self._fault: str | None = None
 
     async def published(self) -> Published:
-        """What is remembered will do while the provider is down, or is being asked."""
+        """Returns the metadata and keys. Cached ones serve while a refresh fails or runs."""
         age = time.monotonic() - self._published.fetched_at if self._published else float("inf")
         if self._published is None or age > _USABLE_SECONDS:
             return await self.published_anew()
@@ -54,7 +55,10 @@ class Provider:
         return self._published
 
     async def published_anew(self) -> Published:
-        """Asks again, unless it has just done so. Raises Unavailable if that failed."""
+        """Fetches the metadata and keys, unless that was just done.
+
+        Raises Unavailable on failure.
+        """
         async with self._lock:
             if time.monotonic() - self._asked_at >= _SHORTEST_PAUSE_SECONDS:
                 try:
@@ -89,13 +93,13 @@ class Provider:
         address = await self.address("token_endpoint")
         status, answer = await self._ask("POST", address, data=form, auth=auth)
         if status == 401 or answer.get("error") in ("invalid_client", "unauthorized_client"):
-            raise ConfigError(f"{address} refuses oidc.client_id or oidc.client_secret. Mend them.")
+            raise ConfigError(f"{address} refuses oidc.client_id or oidc.client_secret. Fix them.")
         if status != 200 or not isinstance(answer.get("id_token"), str):
             raise NotProved(f"the code gave no ID token: HTTP {status}, {answer.get('error')!r}")
         return answer
 
     async def user_info(self, access_token: Any) -> dict[str, Any] | None:
-        """None if the provider has no such endpoint."""
+        """Fetches the user's claims, or returns None if the provider has no userinfo endpoint."""
         if "userinfo_endpoint" not in (await self.published()).metadata:
             return None
         if not isinstance(access_token, str) or not access_token.isascii():
@@ -117,7 +121,7 @@ class Provider:
     def _address(self, metadata: dict[str, Any], endpoint: str) -> str:
         address = metadata.get(endpoint)
         if not isinstance(address, str) or not is_protected(address):
-            raise self._unusable(f"its {endpoint} is no https address")
+            raise self._unusable(f"its {endpoint} is not an https address")
         return address
 
     async def _get(self, address: str, **options: Any) -> dict[str, Any]:
@@ -139,7 +143,7 @@ class Provider:
         with contextlib.suppress(ValueError):
             if status < 500 and status != 429 and isinstance(answer := response.json(), dict):
                 return status, answer
-        raise self._unusable(f"{address} answered HTTP {status}, with nothing of use")
+        raise self._unusable(f"{address} answered HTTP {status}, without usable JSON")
 
     def _unusable(self, cause: str) -> Unavailable:
         return Unavailable(

@@ -77,7 +77,7 @@ function restore(form, fields, draft, save) {
   form.before(notice);
 }
 
-// The calendar only types for the person. A date field would drop what it cannot read.
+// The calendar only fills in the text field, because a date field would drop what it cannot parse.
 function addCalendar(field) {
   const calendar = element("input", { type: "date", ariaLabel: "Calendar", tabIndex: -1 });
   calendar.onfocus = () => (calendar.value = field.value);

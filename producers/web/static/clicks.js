@@ -11,7 +11,7 @@ let last = withStorage((storage) => JSON.parse(storage.getItem(LAST_CLICK)));
 let lastButton = null;
 
 document.addEventListener("click", (click) => {
-  if (!click.detail) return; // The keyboard's.
+  if (!click.detail) return; // This click came from the keyboard.
   const button = click.target.closest("form[method=post] button:not([type=button])");
   const now = { at: Date.now(), x: click.clientX, y: click.clientY };
   const isRepeat =
@@ -20,7 +20,7 @@ document.addEventListener("click", (click) => {
     Math.hypot(now.x - last.x, now.y - last.y) < SAME_SPOT_PX;
   if (isRepeat && button && button !== lastButton) {
     click.preventDefault();
-    last = null; // A third click is meant.
+    last = null; // A third click is deliberate.
     return;
   }
   [last, lastButton] = [now, button];

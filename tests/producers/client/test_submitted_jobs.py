@@ -62,9 +62,9 @@ def test_nobody_takes_what_a_schedule_needs(project):
     project.settings["schedules"] = {"report": schedule}
     job = {"agent": "teller", "prompt": "Hi", "user": "ann", "operation_id": "mine"}
     for taken in ({"operation_id": "report:2030-01-01T09:00Z"}, {"thread": "reports"}):
-        with pytest.raises(Forbidden, match="is a schedule's"):
+        with pytest.raises(Forbidden, match="belongs to a schedule"):
             project.client.submit(**job | taken)
-        with pytest.raises(Forbidden, match="is a schedule's"):
+        with pytest.raises(Forbidden, match="belongs to a schedule"):
             project.client.submit_many([job | taken])
     project.client.submit(**job | {"operation_id": "other:2030-01-01T09:00Z"})
     project.client.submit("teller", "And yesterday?", thread="reports")

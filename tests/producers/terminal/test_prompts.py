@@ -25,7 +25,7 @@ def test_a_form_is_put_field_by_field_and_only_a_bad_field_again(fake_worker, wa
     terminal.expect("not a whole number")
     terminal.reply("  seats [", "2")
     terminal.reply("  code [", "")
-    terminal.expect("Mend the answer")
+    terminal.expect("Fix the answer")
     terminal.reply("  date: ", "2027-01-03")
     assert fake_worker.complete() == [("accept", {"date": "2027-01-03", "seats": 2})]
     assert terminal.wait() == 0

@@ -227,7 +227,7 @@ def test_a_function_finds_addresses_and_no_failure_shows_one(driver, chat, caplo
         ({"user_url": "json://{user}.localhost/{user}"}, "nowhere else"),
         ({"user_url": "mailto://localhost?to={user}&smtp={user}"}, "nowhere else"),
         ({"user_url": "json://localhost/{user}", "find_user_url": "a:b"}, "either"),
-        ({"find_user_url": "os:sep"}, "no function"),
+        ({"find_user_url": "os:sep"}, "not callable"),
         ({"url": "${UNSET_URL}"}, "needs the environment variable UNSET_URL"),
     ],
 )

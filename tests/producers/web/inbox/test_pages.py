@@ -50,7 +50,7 @@ def test_an_expired_question_leads_to_the_one_asked_anew(served, ann):
     id, (question,) = served.parked()
     served.ledger.let_questions_expire()
     (anew,) = served.ledger.operation(id).questions
-    assert link(ann.get(path_of(question)), "It was asked anew") == path_of(anew)
+    assert link(ann.get(path_of(question)), "It was asked again") == path_of(anew)
 
 
 def test_nothing_is_answered_without_a_token_or_a_button(served, ann):
