@@ -74,6 +74,7 @@ async def _run_and_record(attempt: Attempt, agents: Agents, span: tracing.Span) 
     finally:
         if attempt.stream:
             attempt.stream.close()
+        attempt.thread_owners.end_all(has_finished=isinstance(ending, Complete))
         attempt.release_sessions(has_completed=isinstance(ending, Complete))
     try:
         outcome = await _record(attempt, ending, saver.checkpoint_id)
@@ -115,7 +116,8 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
         current_operation.set(attempt.lease.operation_id)
         await attempt.take_up_the_past()
         if attempt.inheritance.abandoned.has_unrecorded_calls:
-            require_approval_of_fork(attempt)  # Now, as a bare thread cannot be stopped to ask.
+            # A tool on a shared thread cannot stop to ask, so the job asks before it begins.
+            require_approval_of_fork(attempt)
         Attempt.running.add(attempt)
         exits.callback(Attempt.running.discard, attempt)
         builder = exits.enter_context(agents.use(attempt.claim.agent, attempt.claim.user))

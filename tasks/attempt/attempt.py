@@ -22,6 +22,7 @@ from holdover.tasks.attempt.services import Services
 from holdover.tasks.calls import sizes
 from holdover.tasks.calls.target import Target
 from holdover.tasks.concurrency.clock import steady_seconds
+from holdover.tasks.concurrency.thread_owners import Owners
 from holdover.tasks.endings.kinds import Halt, HandBack
 from holdover.tasks.replay.halts import Halts
 from holdover.tasks.replay.inheritance import Inheritance
@@ -68,6 +69,7 @@ class Attempt:
         keep = partial(_keep_reply, services, claim, self.secret_watch)
         self.replies = Replies(claim.replies, keep)
         self.calls = CallsInFlight(services.config.shutdown_seconds)
+        self.thread_owners = Owners()
         # By call ID: what servers have returned, until the event loop gets round to recording it.
         self.results_in_hand: dict[str, tuple[CallRecord, Response]] = {}
         # The checkpoints that it has gone on from, and that 0.1.0 stored.

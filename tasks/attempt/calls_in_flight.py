@@ -62,6 +62,8 @@ class CallsInFlight:
                 asyncio.wrap_future(call).add_done_callback(lambda _, t=timer: t.cancel())  # type: ignore[misc]
 
     def _is_worth_waiting(self, tool: RunningTool, patience_ends: float) -> bool:
+        if tool.is_yet_to_begin:
+            return True
         leave_at = min(self._leave_at, patience_ends if tool.is_abandoned else math.inf)
         # A subgraph goes on from its checkpoint, and the calls in it are waited for on their own.
         return leave_at == math.inf or (not tool.open_subgraphs and steady_seconds() < leave_at)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from langchain_core.runnables import RunnableConfig
@@ -14,16 +14,21 @@ from holdover.ledger.calls.records import Place
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.saver import AttemptSaver
+from holdover.tasks.concurrency.thread_owners import Owner, current_owner
 from holdover.tasks.endings.kinds import Fail, Halt, Park
 from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, runtime_in
-from holdover.tasks.replay.paths import scope_of
+from holdover.tasks.replay.paths import parts, scope_of, task_id_of
 
 # Set in the config of a subgraph that does not store each step, and so has new task IDs each time.
 UNSTABLE_KEY = "__holdover_unstable"
+# Set in the config of such a subgraph: the `Position` that the calls in it are recorded under.
+AROUND_KEY = "__holdover_around"
 
 current_attempt: ContextVar[Attempt | None] = ContextVar("holdover_attempt", default=None)
 # Whose code runs. Unlike `current_attempt`, it stays set in the job's hooks.
 current_operation: ContextVar[str | None] = ContextVar("holdover_operation", default=None)
+# The running node's config, which LangChain drops for a runnable with a `configurable` of its own.
+_node_config: ContextVar[RunnableConfig | None] = ContextVar("holdover_node", default=None)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,22 @@ class Position:
     scope: str | None
     # The innermost local tool that the code runs in.
     tool: RunningTool | None
+    # The remaining fields are for code that has no stable place, and borrows the one around it.
+    # `series` names the way down to that code. Each series counts its calls and replies apart.
+    series: str = ""
+    # The IDs of the tasks on that way, which are new each time that the node runs.
+    inner_tasks: tuple[str, ...] = ()
+    # Set if the code runs on a plain thread.
+    owner: "Owner[Position] | None" = None
+    # The code runs in a graph that saves its own state, and so may not take the same steps again.
+    has_own_saver: bool = False
+    # That graph has loaded a state, to which a reply that was kept earlier may not fit.
+    has_saved_state: bool = False
+
+    @property
+    def filed_under(self) -> str | None:
+        """The scope in the IDs of calls and in kept replies."""
+        return f"{self.scope}{self.series}" if self.series else self.scope
 
     @property
     def path(self) -> str:
@@ -105,12 +126,61 @@ def position_in(config: RunnableConfig) -> Position | None:
     return Position(attempt, place, run_in(config), scope_in(task, metadata), tool)
 
 
+def is_in_graph(config: RunnableConfig) -> bool:
+    """Whether the config is that of a job's graph, or of any graph that runs within it."""
+    return attempt_in(config) is not None or AROUND_KEY in config.get("configurable", {})
+
+
+def note_node_config(config: RunnableConfig) -> None:
+    if is_in_graph(config):
+        _node_config.set(config)
+
+
+def call_position_in(config: RunnableConfig) -> Position | None:
+    """Where a call or a model's reply is recorded: its own place, or the nearest stable one.
+
+    None outside a job, and on a thread that no running node owns.
+    """
+    if position := position_in(config):
+        return position
+    where, metadata = config.get("configurable", {}), config.get("metadata", {})
+    around: Position | None
+    if around := where.get(AROUND_KEY):
+        series = f"/{metadata.get('langgraph_node')}"
+        tasks = [task_id_of(part) for part in parts(where.get("checkpoint_ns", ""))]
+    elif (node := _node_config.get()) and node is not config:
+        around, series, tasks = call_position_in(node), "/runnable", []
+    else:
+        owner = current_owner.get()
+        around, series, tasks = owner.position if owner else None, "", []
+    if around is None or (around.owner and around.owner.position is None):
+        return None
+    tool = running_tool.get() or around.tool
+    place = replace(
+        around.place,
+        tool_call_id=metadata.get("lc_tool_call_id", around.place.tool_call_id),
+        within=[each.call_id for each in tool.outwards()] if tool else [],
+    )
+    return replace(
+        around,
+        place=place,
+        scope=tool.scope if tool and tool.task == place.task else around.scope,
+        tool=tool,
+        series=around.series + series,
+        inner_tasks=(*around.inner_tasks, *tasks),
+    )
+
+
+def current_call_position() -> Position | None:
+    return call_position_in(var_child_runnable_config.get() or {})
+
+
 def refuse_unstable(what: str) -> NoReturn:
     message = (
         f"{what} was called from a place that Holdover cannot find again after a crash, so it "
         "was not run. Call it from a node of the agent's graph or of a subgraph, and give that "
-        "subgraph no thread_id, no durability and no checkpointer=False. For threads, use "
-        "LangChain's ContextThreadPoolExecutor."
+        "subgraph no thread_id and no checkpointer=False. For threads, use LangChain's "
+        "ContextThreadPoolExecutor."
     )
     if attempt := current_attempt.get():
         attempt.halts.add("", Fail(message))
@@ -121,5 +191,7 @@ def refuse_unstable(what: str) -> NoReturn:
 def leave_graph() -> None:
     """What runs in this context from now on, such as a reconciler's tools, is no part of a job."""
     var_child_runnable_config.set(None)
+    _node_config.set(None)
+    current_owner.set(None)
     current_attempt.set(None)
     running_tool.set(None)

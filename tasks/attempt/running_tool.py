@@ -15,15 +15,14 @@ class RunningTool:
     # be counted among the node's own.
     scope: str | None
     outer: "RunningTool | None"
-    # It counts as safe to repeat because of what it is, and not on the user's word.
-    is_presumed_safe: bool
-    has_unrecorded_effect: bool = False
     # A call of its own was halted by something other than a question.
     has_met_trouble: bool = False
     # Something inside it was halted, so what it returns is no result.
     is_halted: bool = False
     # Its caller has stopped waiting for it.
     is_abandoned: bool = False
+    # A node may leave a call on a thread behind. The attempt waits until that call has begun.
+    is_yet_to_begin: bool = False
     open_subgraphs: int = 0
     subgraph_errors: list[BaseException] = field(default_factory=list)
     # Cancels its function, if that is async. For use on any thread.

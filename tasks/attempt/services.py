@@ -12,6 +12,7 @@ from holdover.tasks.attempt.fault_points import FaultPoints
 from holdover.tasks.attempt.metrics import Metrics
 from holdover.tasks.concurrency.fair_share import FairShare
 from holdover.tasks.concurrency.loops import running_loop, start_loop, stop_loop
+from holdover.tasks.concurrency.other_loops import is_blocked
 from holdover.tasks.mcp.servers import Servers
 
 
@@ -48,6 +49,13 @@ class Services:
     def loop_to_wait_for(self) -> asyncio.AbstractEventLoop:
         """The main loop, unless it is the one whose thread would be waiting."""
         return self.spare_loop if running_loop() is self.loop else self.loop
+
+    def loop_for_a_nodes_thread(self) -> asyncio.AbstractEventLoop:
+        """The main loop, unless it is blocked, as by an async node that waits for this thread."""
+        if (here := running_loop()) and here in (self.loop, self.spare_loop):
+            return here
+        probe = asyncio.run_coroutine_threadsafe(is_blocked(self.loop), self.spare_loop)
+        return self.spare_loop if probe.result() else self.loop
 
     def close(self) -> None:
         self.open.discard(self)

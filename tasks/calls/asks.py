@@ -130,8 +130,8 @@ def before_unrecorded_in_fork() -> Ask:
         key="fork/unrecorded",
         request_type="approval",
         message=(
-            "Go on with this fork? The steps that it leaves behind may have run tools where calls "
-            "are not recorded, such as on a bare thread. It may have their effects a second time."
+            "Continue with this fork? The steps that it leaves behind may have run tools whose "
+            "calls are not recorded, such as on a shared thread. The fork may repeat their effects."
         ),
         actions=["accept", "decline"],
     )

@@ -5,14 +5,25 @@ import time
 from collections import Counter
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import Any, NoReturn, Self
 
-from langgraph.checkpoint.serde.types import ERROR
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
 
 from holdover.tasks.attempt.attempt import Attempt
-from holdover.tasks.attempt.positions import UNSTABLE_KEY, current_attempt, is_halted, saver_in
+from holdover.tasks.attempt.positions import (
+    AROUND_KEY,
+    UNSTABLE_KEY,
+    Position,
+    call_position_in,
+    current_attempt,
+    current_call_position,
+    is_halted,
+    is_in_graph,
+    saver_in,
+)
 from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.saver import AttemptSaver
 from holdover.tasks.endings.kinds import Fail, Halt, Halted, Park
@@ -45,6 +56,8 @@ class _Steered(RecordingLoop):
     # The local tool that runs this subgraph, and the write that says that it has been left.
     _tool: RunningTool | None = None
     _left: Future[None] | None = None
+    # For a graph that the ledger cannot continue from a checkpoint: where its calls are recorded.
+    _around: Position | None = None
 
     def __init__(self, graph_input: Any, **options: Any) -> None:
         """The real work is put off until it is entered, where a subgraph can wait for its name."""
@@ -68,6 +81,8 @@ class _Steered(RecordingLoop):
             self._after, options["interrupt_after"] = options["interrupt_after"], ()
             if CONFIG_KEY_SCRATCHPAD in config["configurable"]:
                 options["config"] = yield from self._as_subgraph(saver.attempt, config)
+        if self._attempt is None:
+            self._around = _position_around(config, options["checkpointer"], is_stored=is_stored)
         super().__init__(graph_input, **options)
         if job and job.stream and job.stream.modes:
             self.record_for(job, job.stream.modes)
@@ -101,8 +116,10 @@ class _Steered(RecordingLoop):
         return patch_configurable(config, named)
 
     def before_input(self) -> None:
+        has_input = self.input is not None and not isinstance(self.input, Command)
+        if self._around:
+            self._lend_position(self._around, has_input=has_input)
         if self._attempt:
-            has_input = self.input is not None and not isinstance(self.input, Command)
             self._is_resumed = not has_input
             if FORMAT_KEY not in self.checkpoint_metadata:
                 self._attempt.first_release_steps.add(self.checkpoint["id"])
@@ -114,6 +131,17 @@ class _Steered(RecordingLoop):
                 self.config["configurable"][CONFIG_KEY_RESUMING] = self._is_resumed
                 if not self._is_resumed:
                     self._begin_anew(self._attempt)
+
+    def _lend_position(self, around: Position, *, has_input: bool) -> None:
+        if around.has_own_saver:
+            around.attempt.places.tasks_with_own_saver.add(around.place.task)
+        if self.checkpoint["channel_versions"]:
+            around = replace(around, has_saved_state=True)
+            if (
+                not has_input
+            ):  # It skips the steps that it has taken, so an equal call is a new one.
+                around = replace(around, series=f"{around.series}/from step {self.step}")
+        self.config = patch_configurable(self.config, {AROUND_KEY: around})
 
     def _begin_anew(self, attempt: Attempt) -> None:
         if attempt.places.effects_within(self._path):
@@ -151,6 +179,9 @@ class _Steered(RecordingLoop):
         spoiled = attempt and (attempt.stopped.is_set() or attempt.halts.spoils_task(task_id))
         if attempt and all(write[0] != ERROR for write in writes):
             attempt.replies.forget_task(task_id)
+        if attempt:
+            is_cut_short = spoiled or any(write[0] in (ERROR, INTERRUPT) for write in writes)
+            attempt.thread_owners.end_task(task_id, has_finished=not is_cut_short)
         if self._streaming:
             self._stream_update(self._streaming, task_id, writes)
         self.record_updates(task_id, writes)
@@ -202,6 +233,8 @@ class _Steered(RecordingLoop):
 
     def on_exit(self, error: BaseException | None) -> None:
         self.record_exit(error)
+        if isinstance(error, GraphInterrupt) and not self.is_nested and self._is_halted_around():
+            raise error  # A graph with its own thread_id would return as if it had paused itself.
         halts = self._attempt and self._attempt.halts
         if halts and isinstance(error, GraphInterrupt) and not halts.reasons:
             # The root graph would return as if it had reached its end.
@@ -211,6 +244,11 @@ class _Steered(RecordingLoop):
             self._return_to(self._tool, self._attempt, error)
         elif self._attempt and self.is_nested and error is None:
             self._saver.note_finished(self.checkpoint_config)
+
+    def _is_halted_around(self) -> bool:
+        if (around := self._around) is None:
+            return False
+        return around.attempt.stopped.is_set() or around.attempt.halts.has_told(around.place.task)
 
     def _return_to(self, tool: RunningTool, attempt: Attempt, error: BaseException | None) -> None:
         """After a crash, a tool is entered again only if it was still in a subgraph."""
@@ -228,6 +266,20 @@ class _Steered(RecordingLoop):
         if tool := running_tool.get():
             tool.halt()
         raise GraphInterrupt
+
+
+def _position_around(config: Any, checkpointer: Any, *, is_stored: bool) -> Position | None:
+    """A graph that is given its own thread_id has dropped the config of the node that runs it."""
+    around = call_position_in(config) if is_in_graph(config) else current_call_position()
+    if around is None:
+        return None
+    # On the job's saver, only a graph with checkpointer=True finds the state of an earlier run.
+    task = config["metadata"].get("langgraph_checkpoint_ns")
+    begins_empty = (
+        is_stored and saver_in(config) and config["configurable"]["checkpoint_ns"] == task
+    )
+    has_own_saver = around.has_own_saver or not (checkpointer is None or begins_empty)
+    return replace(around, has_own_saver=has_own_saver)
 
 
 def _namespace_of(task: Any) -> str:

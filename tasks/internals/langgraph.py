@@ -21,6 +21,7 @@ from langgraph.store.base import Item
 from holdover.library_check import private_names_of, require_attributes
 
 with private_names_of("langgraph"):
+    from langgraph._internal import _runnable
     from langgraph._internal._config import patch_configurable
     from langgraph._internal._constants import (
         CONFIG_KEY_CHECKPOINTER,
@@ -42,6 +43,8 @@ with private_names_of("langgraph"):
     from langgraph.pregel.main import AsyncPregelLoop, SyncPregelLoop  # type: ignore[attr-defined]
 
     _reset_interrupt_counter = _retry._reset_interrupt_counter
+    _set_config_context = _runnable._set_config_context
+    _defaults = main.Pregel._defaults
     require_attributes(LazyAtomicCounter, "_counter")
     require_attributes(SyncPregelLoop, "_first", "_put_checkpoint", "_suppress_interrupt")
     require_attributes(SyncPregelLoop, "_delta_channel_names", "_put_checkpoint_fut")
@@ -150,6 +153,26 @@ def recount_on_retry(applies: Callable[[RunnableConfig, BaseException | None], b
         return _reset_interrupt_counter(config)
 
     vars(_retry).update(_reset_interrupt_counter=reset)
+
+
+def watch_node_configs(note: Callable[[RunnableConfig], None]) -> None:
+    """Calls `note` with each node's config, in the context that the node is about to run in."""
+
+    def set_config_context(config: RunnableConfig, run: Any = None) -> Any:
+        note(config)
+        return _set_config_context(config, run)
+
+    vars(_runnable).update(_set_config_context=set_config_context)
+
+
+def force_sync_durability(applies: Callable[[RunnableConfig], bool]) -> None:
+    """Has a graph store each step before the next one, whatever `durability` its caller gave."""
+
+    def defaults(graph: Any, config: RunnableConfig, **options: Any) -> Any:
+        *others, durability = _defaults(graph, config, **options)
+        return (*others, "sync" if durability != "sync" and applies(config) else durability)
+
+    main.Pregel._defaults = defaults  # type: ignore[method-assign,assignment]
 
 
 def state_writer_in(*configs: RunnableConfig) -> Callable[[Sequence[Any]], None]:

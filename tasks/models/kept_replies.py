@@ -7,9 +7,8 @@ from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel, BaseLLM
-from langchain_core.runnables.config import var_child_runnable_config
 
-from holdover.tasks.attempt.positions import position_in
+from holdover.tasks.attempt.positions import current_call_position
 from holdover.tasks.checkpoints.serializer import SERIALIZER
 from holdover.tasks.endings.failures import blame_model
 from holdover.tasks.models import repaired_requests
@@ -39,8 +38,8 @@ class _Watch:
     def __init__(self, model: Any, kind: str, args: Any, options: dict[str, Any]) -> None:
         self._replies: Replies | None = None
         self._call = current_model_call.get()
-        config = var_child_runnable_config.get()
-        if self._call is None and config and (position := position_in(config)):
+        position = None if self._call else current_call_position()
+        if position and not position.has_saved_state:
             name = getattr(model, "model_name", None) or getattr(model, "model", None)
             prompt = [list(each) if isinstance(each, list) else each for each in args[:1]]
             settings = {k: v for k, v in options.items() if k not in _NOT_PART_OF_THE_PROMPT}
@@ -48,7 +47,12 @@ class _Watch:
             kind = f"{kind} {'chat' if isinstance(model, BaseChatModel) else 'text'}"
             self._replies = position.attempt.replies
             self._call = self._replies.begin(
-                position.place.task, position.scope, position.run, name, kind, [prompt, settings]
+                position.place.task,
+                position.filed_under,
+                position.run,
+                name,
+                kind,
+                [prompt, settings],
             )
 
     def kept(self) -> Any:

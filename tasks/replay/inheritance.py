@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from holdover.errors import shortened
 from holdover.ledger.calls.records import CallRecord, Outcome
@@ -51,10 +51,8 @@ class Inheritance:
             each for each in (*self._by_tool.get(call.name, ()), *twins) if each.call.may_have_run
         ]
         if effects:
-            shown = [_described(each) for each in effects[:_MOST_SHOWN]]
-            more = [f"And {len(effects) - _MOST_SHOWN:,} more."] * (len(effects) > _MOST_SHOWN)
             lead = "It has been called in steps that a fork left behind, and that stays done."
-            return "\n".join([lead, *shown, *more])
+            return described(lead, [(each.operation_id, each.call) for each in effects])
         if original := self.abandoned.original_in_doubt:
             return f"This thread is a copy, and its original may also make this call: {original}."
         if is_local and self.abandoned.is_from_first_release:
@@ -83,13 +81,20 @@ def _json(call: CallRecord) -> str:
     return json.dumps(call.arguments, sort_keys=True, ensure_ascii=False)
 
 
-def _described(earlier: AbandonedCall) -> str:
-    call, last = earlier.call, earlier.call.delivered[-1]
+def described(lead: str, earlier: Sequence[tuple[str, CallRecord]]) -> str:
+    """Tells an approver of earlier calls, each of which comes with the ID of its operation."""
+    shown = [_line_for(*each) for each in earlier[:_MOST_SHOWN]]
+    more = [f"And {len(earlier) - _MOST_SHOWN:,} more."] * (len(earlier) > _MOST_SHOWN)
+    return "\n".join([lead, *shown, *more])
+
+
+def _line_for(operation_id: str, call: CallRecord) -> str:
+    last = call.delivered[-1]
     outcome = "Its outcome is unknown." if call.is_unknown else "It was begun, and did not finish."
     if result := last.response if last.outcome is Outcome.SET_ASIDE else call.result:
         text = " ".join(filter(None, (each.get("text") for each in result.get("content", []))))
         verb = "failed with" if result.get("isError") else "returned"
         outcome = f"It {verb}: {shortened(text, _LONGEST_QUOTE)}"
-    sender = call.origin.operation_id if call.origin else earlier.operation_id
+    sender = call.origin.operation_id if call.origin else operation_id
     when = f"{call.delivered[0].sent_at:%Y-%m-%d %H:%M} UTC"
     return f"By {sender} at {when}, with {shortened(_json(call), _LONGEST_QUOTE)}. {outcome}"

@@ -1,10 +1,12 @@
 """Gives each call an ID that comes from its place in the graph, and keeps the attempt's records."""
 
+import heapq
 import json
 import operator
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
@@ -12,6 +14,16 @@ from holdover.digest import digest
 from holdover.ledger.calls.records import CallRecord, Place
 from holdover.tasks.endings.failures import causes
 from holdover.tasks.replay.paths import is_within, parts
+
+
+@dataclass(frozen=True)
+class _Numbered:
+    """A call, and the number that it has among the equal calls of its task's run."""
+
+    task: str
+    run: Hashable
+    key: str
+    number: int
 
 
 class Places:
@@ -25,6 +37,12 @@ class Places:
         self.abandoned: set[str] = set()
         # The calls whose errors a RetryPolicy has just caught.
         self.retried: set[str] = set()
+        # The tasks that have run a graph with a saver of its own.
+        self.tasks_with_own_saver: set[str] = set()
+        # By the ID of a task that has no stable place: its calls, by their IDs.
+        self._of_inner_task = defaultdict[str, dict[str, _Numbered]](dict)
+        # By key and run: a heap of the numbers that the failed tries of such tasks have given back.
+        self._given_back: dict[tuple[str, Hashable], list[int]] = {}
         # For each review in the graph that has approved a call, which call.
         self.reviews = {
             each.request["review"]: call.call_id
@@ -39,16 +57,38 @@ class Places:
         self._raised: list[tuple[BaseException, str]] = []
 
     def identify(
-        self, task: str, scope: str | None, run: Hashable, name: str, arguments: dict[str, Any]
+        self,
+        task: str,
+        scope: str | None,
+        run: Hashable,
+        name: str,
+        arguments: dict[str, Any],
+        inner_tasks: Sequence[str] = (),
     ) -> str:
         """`run` tells one try of a node from the next. Equal calls are counted anew in each."""
         key = digest(self._operation_id, task, scope, name, arguments)
-        call_id = f"c_{digest(key, self.count(key, run))}"
-        self._made_in[call_id] = run
+        number = self.count(key, run)
+        call_id = f"c_{digest(key, number)}"
+        with self._lock:
+            self._made_in[call_id] = run
+            for task_id in inner_tasks:
+                self._of_inner_task[task_id][call_id] = _Numbered(task, run, key, number)
         return call_id
+
+    def recount(self, inner_task: str) -> None:
+        """Lets the next try of a task that has no stable place find the calls of its last try."""
+        with self._lock:
+            for call_id, call in self._of_inner_task.pop(inner_task, {}).items():
+                for calls in self._of_inner_task.values():
+                    calls.pop(call_id, None)
+                heapq.heappush(self._given_back.setdefault((call.key, call.run), []), call.number)
+                self._made_in.pop(call_id, None)
+                self._others.pop((call.task, call.run), None)
 
     def count(self, key: str, run: Hashable) -> int:
         with self._lock:
+            if numbers := self._given_back.get((key, run)):
+                return heapq.heappop(numbers)
             self._counts[key, run] += 1
             return self._counts[key, run]
 

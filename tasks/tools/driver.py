@@ -44,7 +44,10 @@ class Driver:
         callee: Callee,
         call: CallRecord,
         asked_for: dict[str, Any],
+        caution: str,
     ) -> None:
+        """If `caution` is not empty, the call needs approval, and the approver sees that text."""
+        self._given_caution = caution
         self._attempt = attempt
         self._services = attempt.services
         self._places = attempt.places
@@ -130,8 +133,8 @@ class Driver:
         )
 
     def _caution(self) -> str:
-        if self._target.safety.read_only:
-            return ""
+        if self._given_caution or self._target.safety.read_only:
+            return self._given_caution
         return self._attempt.inheritance.caution(self._call, is_local=self._target.server is None)
 
     def _review(self) -> Answer | None:

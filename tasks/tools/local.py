@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 
 from holdover.ledger.calls.records import CallRecord, Outcome, Response, Safety
-from holdover.tasks.attempt.positions import Position
+from holdover.tasks.attempt.positions import Position, refuse_unstable
 from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.rounds import Request, Send
@@ -29,7 +29,6 @@ from holdover.tasks.tools import hooks, inherited_results, local_results
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.decorator import DeclaredTool
 from holdover.tasks.tools.entry import Entry
-from holdover.tasks.tools.known_tools import has_no_effect
 from holdover.tasks.tools.policies import target_of
 
 T = TypeVar("T")
@@ -43,6 +42,8 @@ class LocalCall(Callee):
         self._is_declared = isinstance(tool, DeclaredTool)
         self._has_artifact = tool.response_format == "content_and_artifact"
         self._target = target_of(tool, attempt.claim.agent, attempt.settings, invocation.arguments)
+        if position.has_own_saver and (self._is_declared or self._target.policy.needs_approval):
+            refuse_unstable(tool.name)
         arguments, is_old = _recordable(invocation.arguments), position.is_from_first_release
         self._shown = self._environment.redact_within(arguments)
         # Defaults are left out of a call's ID, as one may be a time or a new ID.
@@ -56,8 +57,8 @@ class LocalCall(Callee):
         )
         call_id = self._entry.call_id
         scope = position.scope if is_old else call_id
-        presumed = self._target.safety.read_only and has_no_effect(tool, invocation.arguments)
-        self._tool = RunningTool(call_id, position.place.task, scope, position.tool, presumed)
+        self._tool = RunningTool(call_id, position.place.task, scope, position.tool)
+        self._tool.is_yet_to_begin = position.owner is not None
         self._context = contextvars.copy_context()
         self._handled_by_caller = sys.exception()
         self._callers_loop: asyncio.AbstractEventLoop | None = None
@@ -163,6 +164,7 @@ class LocalCall(Callee):
             not_run = {"message": "Its attempt ended first.", "retry_after_seconds": 0}
             return Response(Outcome.NOT_RUN, not_run)
         request.on_send()
+        self._tool.is_yet_to_begin = False
         shown, has_timeout = self._shown, self._target.policy.has_timeout
         edits = {k: v for k, v in request.arguments.items() if k not in shown or shown[k] != v}
         running = self._launch(edits, has_timeout)
@@ -236,15 +238,16 @@ class LocalCall(Callee):
         self._error, tool, attempt = error, self._tool, self._attempt
         from_subgraph = any(each in tool.subgraph_errors for each in failures.causes(error))
         is_passing = isinstance(failures.halt_for_graph(error), BackOff)
-        if tool.is_halted or (from_subgraph and is_passing and not tool.has_unrecorded_effect):
+        if tool.is_halted or (from_subgraph and is_passing):
             return self._ended(Response(Outcome.INTERRUPTED))
         # What a subgraph's own code raised is final, as it would be in the agent's own graph.
-        is_final = from_subgraph and not tool.has_unrecorded_effect
-        is_cut_off = not is_final and (
+        is_cut_off = not from_subgraph and (
             is_passing or failures.is_cut_off(error, self._handled_by_caller)
         )
-        only_reads = self._target.safety.read_only and not tool.has_unrecorded_effect
-        if failures.is_stop(error) or (is_cut_off and not only_reads):
+        # A graph with its own thread_id handles the `interrupt()` of its tools itself.
+        is_pause = isinstance(error, GraphInterrupt) and self._position.series and any(error.args)
+        is_stop = failures.is_stop(error) and not is_pause
+        if is_stop or (is_cut_off and not self._target.safety.read_only):
             attempt.set_aside_calls_behind(error)
             cause = f"{type(error).__name__}: {local_results.text_of(error)}".rstrip(":. ")
             return self._ended(_unknown(f"It was cut off by {cause}."))

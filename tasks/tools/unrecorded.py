@@ -1,4 +1,7 @@
-"""A local tool at a place that cannot be found again. It runs as part of the code around it."""
+"""Runs a local tool that is called outside any node, and so has no place to be recorded under.
+
+That happens in a graph's factory, in a hook, and on a thread that no running node owns.
+"""
 
 import asyncio
 import functools
@@ -6,10 +9,8 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
-from holdover.ledger.execution import calls
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.positions import current_attempt, leave_graph, refuse_unstable
-from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.services import Services
 from holdover.tasks.calls import asks
 from holdover.tasks.concurrency.clock import steady_seconds
@@ -27,10 +28,10 @@ _LOOK_AGAIN_SECONDS = 0.05
 
 class UnrecordedCall:
     def __init__(self, invocation: Invocation, attempt: Attempt | None) -> None:
-        """Raises if the tool must not run so."""
+        """Refuses a `@holdover.tool`, and a tool that needs approval. Both depend on a record."""
         self._invocation, tool = invocation, invocation.tool
         self._attempt = attempt = attempt or current_attempt.get()
-        # On a bare thread the job is not known, so the strictest agent decides.
+        # Where the job is not known, the agent with the strictest policy decides.
         agents = (
             [(attempt.claim.agent, attempt.settings)]
             if attempt
@@ -58,30 +59,24 @@ class UnrecordedCall:
 
     def _begin(self, attempt: Attempt, *, blocks: bool) -> Started[bool]:
         loop = hooks.loop_for(attempt, self._targets[0]) if blocks else attempt.services.loop
-        return attempt.calls.start(self._may_run(attempt, running_tool.get()), loop, None)
+        return attempt.calls.start(self._may_run(attempt), loop, None)
 
-    async def _may_run(self, attempt: Attempt, around: RunningTool | None) -> bool:
+    async def _may_run(self, attempt: Attempt) -> bool:
         leave_graph()
-        target = self._targets[0]
         try:
-            await hooks.authorize(attempt, target, "", plain(self._invocation.arguments))
-            self._ask_if_it_may_have_run(attempt, around)
+            await hooks.authorize(attempt, self._targets[0], "", plain(self._invocation.arguments))
+            self._ask_if_it_may_have_run(attempt)
             await _until_renewed(attempt)
         except Halted as halted:
             attempt.halts.add("", halted.halt)
             attempt.halts.tell("")
             return False
-        # A tool that runs a sub-agent is safe only while each effect in it is a call of its own.
-        for tool in around.outwards() if around and not target.safety.repeatable else ():
-            if tool.is_presumed_safe:
-                await attempt.services.writer.write(calls.mark_unsafe, attempt.lease, tool.call_id)
-                tool.has_unrecorded_effect = True
         return True
 
-    def _ask_if_it_may_have_run(self, attempt: Attempt, around: RunningTool | None) -> None:
-        """Raises Halted. A tool around it that may have effects has been asked about already."""
+    def _ask_if_it_may_have_run(self, attempt: Attempt) -> None:
+        """Raises Halted to ask a person, if the tool may have run before a restore or a fork."""
         target, restore = self._targets[0], attempt.restore
-        if target.safety.repeatable or _is_covered(around):
+        if target.safety.repeatable:
             return
         if attempt.inheritance.abandoned.is_from_first_release:
             require_approval_of_fork(attempt)
@@ -96,10 +91,8 @@ class UnrecordedCall:
             raise Halted(Fail(f"{message} the job. `holdover retry` asks again."))
 
     def _note_for_forks(self) -> None:
-        """On a bare thread, any job that has the tool may be the one."""
-        if all(target.safety.read_only for target in self._targets) or _is_covered(
-            running_tool.get()
-        ):
+        """Marks the job, so that its forks ask first. An unknown job may be any with this tool."""
+        if all(target.safety.read_only for target in self._targets):
             return
         running = [self._attempt] if self._attempt else list(Attempt.running)
         having_it = [each for each in running if each.find_target(self._invocation.tool.name)]
@@ -108,7 +101,10 @@ class UnrecordedCall:
 
 
 async def _until_renewed(attempt: Attempt) -> None:
-    """Raises Halted. Handing the job back at once would repeat the node's unrecorded calls."""
+    """Waits for a lapsed lease to be renewed, and raises Halted if it is not.
+
+    Handing the job back at once would repeat the unrecorded calls that it has already made.
+    """
     gives_up_at = steady_seconds() + attempt.services.config.lease_seconds
     while not attempt.may_send():
         if attempt.stopped.is_set() or steady_seconds() > gives_up_at:
@@ -117,7 +113,7 @@ async def _until_renewed(attempt: Attempt) -> None:
 
 
 def require_approval_of_fork(attempt: Attempt) -> None:
-    """For a fork that may repeat calls of which there is no record. Raises Halted."""
+    """Raises Halted until a person accepts that the fork may repeat calls that have no record."""
     ask = asks.before_unrecorded_in_fork()
     if (answer := attempt.claim.answers.get(ask.key)) is None:
         raise Halted(Park([ask]))
@@ -125,11 +121,6 @@ def require_approval_of_fork(attempt: Attempt) -> None:
         raise Halted(
             Fail("A person declined this fork, as it may repeat calls that have no record.")
         )
-
-
-def _is_covered(around: RunningTool | None) -> bool:
-    """Whether a recorded call of a tool that may have effects stands for this one."""
-    return around is not None and not all(tool.is_presumed_safe for tool in around.outwards())
 
 
 @functools.lru_cache(1000)

@@ -8,15 +8,18 @@ _numbers = itertools.count()
 
 @pytest.fixture
 def deploy(project, monkeypatch):
-    """Makes a function of the tools by name, or a graph, the agent of the next worker."""
+    """Makes a function of the tools by name, or a graph, the agent of the next worker.
 
-    def deploy(build, **settings):
+    With `per_job`, the function takes the job's config instead.
+    """
+
+    def deploy(build, per_job=False, **settings):
         name = f"agent_{next(_numbers)}"
 
         def factory(tools):
             return build({tool.name.removeprefix("bank__"): tool for tool in tools})
 
-        source = factory if callable(build) else build
+        source = factory if callable(build) and not per_job else build
         monkeypatch.setattr(sys.modules[__name__], name, source, raising=False)
         project.agent.update(factory=f"{__name__}:{name}", **settings)
 

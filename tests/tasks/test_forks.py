@@ -1,9 +1,9 @@
 """A fork runs a job again from one of its steps, and knows what has already happened."""
 
+import contextvars
 import itertools
 import json
 import operator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Annotated, Any, TypedDict
 
@@ -309,7 +309,7 @@ def test_a_tool_whose_error_failed_the_job_runs_again_only_with_approval(project
     assert project.run("fork").result.output == {"log": ["paid"]}
 
 
-@pytest.mark.parametrize("place", ["subgraph", "bare thread"])
+@pytest.mark.parametrize("place", ["factory", "shared thread"])
 def test_a_fork_asks_first_if_a_tool_has_run_with_no_record(project, deploy, start, place):
     ran = []
 
@@ -319,16 +319,16 @@ def test_a_fork_asks_first_if_a_tool_has_run_with_no_record(project, deploy, sta
         ran.append("pay")
         return "paid"
 
-    def inner(state):
-        return {"log": [pay.invoke({})]}
+    def node(state):
+        if place == "shared thread":  # Such a thread has nothing of the job's context.
+            contextvars.Context().run(pay.invoke, {})
 
-    def outer(state):
-        if place == "subgraph":
-            return chain(inner, checkpointer=False).invoke({"log": []})
-        with ThreadPoolExecutor() as pool:
-            return pool.submit(inner, state).result()
+    def build(config):
+        if place == "factory":
+            pay.invoke({})
+        return chain(node)
 
-    deploy(chain(outer))
+    deploy(build, per_job=True)
     start()
     project.text()
     fork(project)

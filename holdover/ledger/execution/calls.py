@@ -14,7 +14,6 @@ from holdover.ledger.calls.records import (
     Outcome,
     Response,
     Round,
-    Safety,
 )
 from holdover.ledger.hold import Hold
 from holdover.ledger.questions import asking
@@ -251,12 +250,6 @@ def reopen(tx: Transaction, lease: Lease, call_id: str) -> CallRecord | None:
             response=call.result,
         )
     return recorded.get(tx, call_id)
-
-
-def mark_unsafe(tx: Transaction, lease: Lease, call_id: str) -> None:
-    """Record that a call which was taken to be safe to repeat is about to have an effect."""
-    tx.fence(lease)
-    tx.update(calls, call_id=call_id, safety=vars(Safety()))
 
 
 def note_unrecorded(tx: Transaction, operation_id: str) -> None:

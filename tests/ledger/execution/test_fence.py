@@ -37,7 +37,6 @@ FENCED_WRITES = {
     families.follow: [["child"]],
     calls.end_task: ["c1", 1, Response(Outcome.RESULT, text_result("done"))],
     calls.reopen: ["c1"],
-    calls.mark_unsafe: ["c1"],
     batches.append: [1, [{"type": "drop", "reply_id": "1.1"}], None],
     replies.keep: [1, b"reply"],
     replies.drop: [1],

@@ -1,6 +1,7 @@
 """`HumanInTheLoopMiddleware` and Agent Inbox interrupts, as approvals."""
 
 import pytest
+from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.types import interrupt
@@ -37,6 +38,22 @@ def test_each_call_has_its_own_question_and_decision(project, reviewed):
     assert "too much" in text
     assert "paid by hand" in text
     assert sorted(project.effects("to", "amount")) == [("a", 10), ("b", 3)]
+
+
+@pytest.mark.parametrize("name", ["transfer", "bank_transfer"])
+@pytest.mark.parametrize("kind", ["batched", "per_call", "deepagents"])
+def test_a_review_applies_under_another_adapters_name_for_the_tool(project, deploy, name, kind):
+    def build(tools):
+        if kind == "deepagents":
+            return create_deep_agent(Planned(), [*tools.values()], interrupt_on={name: True})
+        review = HumanInTheLoopMiddleware({name: True}, interrupt_mode=kind)
+        return create_agent(Planned(), [*tools.values()], middleware=[review])
+
+    deploy(build)
+    project.submit(call("freeze", account="a"), call("transfer", to="a"))
+    assert (project.question().tool, len(project.effects())) == ("bank__transfer", 1)
+    project.answer(amount=3)
+    assert project.text().endswith("sent 3 to a")
 
 
 def test_only_what_is_allowed_is_taken(project, reviewed):

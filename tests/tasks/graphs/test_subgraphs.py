@@ -185,19 +185,12 @@ def test_a_subgraph_that_stores_nothing_runs(project, deploy, start, is_async):
     assert output(project) == {"log": ["ran"]}
 
 
-@pytest.mark.parametrize(
-    ("compiled", "invoked"),
-    [
-        ({"checkpointer": False}, {}),
-        ({}, {"durability": "exit"}),
-        ({"checkpointer": InMemorySaver()}, {"config": {"configurable": {"thread_id": "own"}}}),
-    ],
-)
-def test_a_call_with_no_stable_place_is_refused(project, deploy, start, compiled, invoked):
+def test_a_servers_tool_is_refused_in_a_graph_on_another_saver(project, deploy, start):
     def build(tools):
         async def outer(state):
+            subgraph = payer(tools, checkpointer=InMemorySaver())
             try:
-                return await payer(tools, **compiled).ainvoke({"log": ["a"]}, **invoked)
+                return await subgraph.ainvoke({"log": ["a"]}, {"configurable": {"thread_id": "t"}})
             except Exception:
                 return {"log": ["never mind"]}
 

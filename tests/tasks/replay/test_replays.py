@@ -1,7 +1,10 @@
 """A node runs again, and may not ask for what it asked for before."""
 
+import contextlib
+
 import pytest
-from langgraph.types import RetryPolicy
+from langchain_core.tools import ToolException
+from langgraph.types import RetryPolicy, interrupt
 
 from holdover.tasks.tools import entry
 from tests.tasks.nodes import journal_of, saying, side_by_side, tool_named
@@ -61,6 +64,25 @@ def test_another_call_inherits_no_permission_to_send_again(project):
     project.journal.choose("amount", 4000)
     assert "in place of" in project.error()
     assert project.effects() == []
+
+
+def test_a_declined_call_is_no_new_call_on_a_later_replay(project, deploy):
+    def build(tools):
+        def pay(state):
+            for to in "ab":
+                with contextlib.suppress(ToolException):
+                    tools["transfer"].invoke({"to": to})
+            return saying(interrupt("Done?"))
+
+        return side_by_side(pay)
+
+    deploy(build)
+    project.server["approval"] = True
+    project.submit()
+    for action, content in [("decline", {}), ("accept", {}), ("accept", {"value": "yes"})]:
+        project.question()
+        project.answer(action, **content)
+    assert (project.text(), project.effects("to")) == ("yes", [("b",)])
 
 
 def test_a_node_under_a_retry_policy_replays_its_call(project):

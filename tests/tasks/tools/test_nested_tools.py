@@ -18,22 +18,6 @@ from tests.support.teller import Planned
 from tests.tasks.graphs.shapes import chain, use
 
 
-@pytest.fixture
-def sent():
-    return []
-
-
-@pytest.fixture
-def mail(sent):
-    @tool
-    def mail(to: str) -> str:
-        """Send a mail."""
-        sent.append(to)
-        return f"mailed {to}"
-
-    return mail
-
-
 @pytest.mark.parametrize("through_subgraph", [False, True])
 @pytest.mark.parametrize("crash_tool", ["mail", "notify"])
 def test_after_a_crash_it_is_entered_again_only_if_something_inside_was_unfinished(
@@ -151,9 +135,7 @@ class Items(BaseModel):
 
 @pytest.mark.filterwarnings("ignore:This API is in beta")
 @pytest.mark.parametrize("by_a_tool", [False, True])
-def test_a_timeout_in_a_sub_agent_repeats_no_effect_that_was_not_recorded(
-    project, deploy, sent, by_a_tool
-):
+def test_a_timeout_in_a_sub_agent_repeats_no_effect(project, deploy, sent, by_a_tool):
     @tool
     def pay() -> str:
         """Pay."""
@@ -172,16 +154,16 @@ def test_a_timeout_in_a_sub_agent_repeats_no_effect_that_was_not_recorded(
 def test_an_unrecorded_call_waits_for_a_lapsed_lease_to_be_renewed(project, deploy, mail, sent):
     project.settings["lease_seconds"] = 3
 
-    def inner(state):
+    def node(state): ...
+
+    def build(config):
         mail.invoke({"to": "a"})
         current_attempt.get().valid_until = 0
         mail.invoke({"to": "b"})
         assert current_attempt.get().holds_lease()
+        return chain(node)
 
-    def outer(state):
-        chain(inner, state=Items).compile(checkpointer=False).invoke({"log": []})
-
-    deploy(chain(outer))
+    deploy(build, per_job=True)
     project.submit()
     assert (project.run().status, sent) == ("completed", ["a", "b"])
 

@@ -4,7 +4,6 @@ import asyncio
 import sqlite3
 import threading
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
 import pytest
@@ -58,11 +57,6 @@ def single_input(effect):
 def json_schema(effect):
     schema = {"type": "object", "properties": {"to": {"type": "string"}}}
     return StructuredTool(name="mail", description="Mail.", args_schema=schema, func=effect)
-
-
-@pytest.fixture
-def sent():
-    return []
 
 
 @pytest.fixture
@@ -276,24 +270,6 @@ def test_a_tool_that_swallows_its_question_is_entered_again(project, deploy, eff
     project.question()
     project.answer(value="more")
     assert (project.text(), sent) == ("mailed a, more", ["a"])
-
-
-@pytest.mark.parametrize("needs_approval", [False, True])
-def test_on_a_bare_thread_it_runs_unless_it_needs_approval(
-    project, deploy, start, effect, sent, needs_approval
-):
-    mail = decorated(effect)
-
-    def node(state):
-        with ThreadPoolExecutor() as pool:
-            return {"log": [pool.submit(mail.invoke, {"to": "a"}).result()]}
-
-    deploy(chain(node), local_tools={"mail": {"approval": needs_approval}})
-    start()
-    if needs_approval:
-        assert ("was not run" in project.error(), sent) == (True, [])
-    else:
-        assert output(project) == {"log": ["mailed a"]}
 
 
 def refuse_all(call):

@@ -2,8 +2,6 @@
 
 import pytest
 from langchain_core.tools import tool
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
 
 from holdover.ledger.requests.restoring import after_restore
 from tests.support.project import call
@@ -82,12 +80,14 @@ def test_a_local_tool_is_asked_about_wherever_it_runs(project, deploy, is_record
     def send(_):
         return saying(mail.invoke({"to": "ann"}))
 
-    def on_another_saver(_):
-        inner = StateGraph(MessagesState).add_node(send).add_edge(START, "send")
-        graph, config = inner.compile(InMemorySaver()), {"configurable": {"thread_id": "own"}}
-        return graph.invoke({"messages": []}, config)
+    def idle(_):
+        return saying("sent")
 
-    deploy(side_by_side(send if is_recorded else on_another_saver))
+    def in_the_factory(config):
+        send(None)
+        return side_by_side(idle)
+
+    deploy(side_by_side(send) if is_recorded else in_the_factory, per_job=True)
     project.submit()
     restored(project)
     question = project.question()
