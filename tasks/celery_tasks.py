@@ -32,7 +32,7 @@ class AttemptHost(Protocol):
 
 
 class AttemptFailed(Exception):
-    """Says no more than that: an error's text may quote a prompt, which Flower must not see."""
+    """Holds no error's text, which may quote a prompt that Flower must not see."""
 
 
 def register_tasks(app: Any) -> None:
@@ -52,7 +52,10 @@ def begin(host: AttemptHost, task_id: str, body: str | bytes) -> Future[str]:
 
 
 def finish(attempt: Future[str], run_task: Callable[[], T]) -> T:
-    """`run_task` has Celery run `_report`, with its signals and its events for Flower."""
+    """Reports an attempt that has ended.
+
+    `run_task` has Celery run `_report`, which sends Celery's signals and the events for Flower.
+    """
     _ended_attempt.set(attempt)
     return run_task()
 

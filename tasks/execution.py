@@ -41,7 +41,7 @@ _TOO_LATE = "A retry cannot ask again without repeating what followed it, so sub
 
 
 async def execute(attempt: Attempt, agents: Agents) -> str:
-    """Returns how the attempt ended, in words that hold nothing of the job's content."""
+    """Runs one attempt, and returns one of `OUTCOMES`, which hold none of the job's content."""
     claim, services = attempt.claim, attempt.services
     about: tracing.Attributes = {
         "holdover.operation.id": claim.lease.operation_id,
@@ -81,7 +81,7 @@ async def _run_and_record(attempt: Attempt, agents: Agents, span: tracing.Span) 
     except LeaseLost:
         outcome = _LEASE_LOST
     if isinstance(ending, Park):
-        # Not a signal's name, which a graph may make from its content.
+        # The span leaves out a signal's name, which a graph may make from the job's content.
         kinds = {wait.kind for wait in ending.waits} | ({"question"} if ending.asks else set())
         span.note({"holdover.waiting_for": ",".join(sorted(kinds))})
     report = attempt.log.error if outcome == FAILED else attempt.log.info
@@ -99,7 +99,8 @@ async def _until_it_ends(attempt: Attempt, agents: Agents, saver: RewindingSaver
     stopped.cancel()
     running.cancel()
     if attempt.halts.reasons and not attempt.stopped.is_set():
-        await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)  # They may have questions too.
+        # The calls beside the halted one may have questions too.
+        await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)
     await attempt.calls.finish()
     attempt.stopped.set()  # A sync node cannot be cancelled, and may still be running.
     await attempt.calls.finish()
@@ -114,7 +115,7 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
     try:
         current_attempt.set(attempt)
         current_operation.set(attempt.lease.operation_id)
-        await attempt.take_up_the_past()
+        await attempt.load_inheritance()
         if attempt.inheritance.abandoned.has_unrecorded_calls:
             # A tool on a shared thread cannot stop to ask, so the job asks before it begins.
             require_approval_of_fork(attempt)
@@ -141,7 +142,8 @@ async def _run_graph(attempt: Attempt, agents: Agents, saver: RewindingSaver) ->
         )
         ending = await _ending_of(run, await graph_input(attempt, agent, saver, config), saver)
         if not attempt.halts.reasons:
-            attempt.calls.hurry(at_once=True)  # Nothing can use their results any more.
+            # The graph has ended, so nothing can use the results of calls that still run.
+            attempt.calls.hurry(at_once=True)
         return ending
     except LeaseLost:
         return HandBack()
@@ -173,7 +175,8 @@ async def _ending_of(
     if reply and (fault := fault_of(reply)):
         way = await asyncio.to_thread(saver.way_back, reply)
         if way.starts and may_rewind and not saver.has_advanced:
-            saver.rewind(way)  # The graph had ended so before this attempt, which is a retry.
+            # This attempt is a retry of a job that had already ended on this reply.
+            saver.rewind(way)
             return await _ending_of(run, None, saver, may_rewind=False)
         if not way.is_inherited:
             advice = _ASK_AGAIN if way.starts else _TOO_LATE
@@ -182,7 +185,7 @@ async def _ending_of(
 
 
 async def _built(attempt: Attempt, builder: Builder, exits: contextlib.AsyncExitStack) -> Agent:
-    """Building lists the tools of the agent's servers, which may be down."""
+    """Builds the agent behind the circuit breaker, as that asks its servers for their tools."""
     breaker, message = attempt.services.breaker, "An MCP server of the agent is down or busy."
     if under_django := django_connections.is_in_use():
         await exits.enter_async_context(django_connections.as_a_request())
@@ -190,7 +193,8 @@ async def _built(attempt: Attempt, builder: Builder, exits: contextlib.AsyncExit
         agent = await builder.for_job(attempt, exits)
     breaker.answered(builder)
     if builder.is_per_job or under_django:
-        exits.push_async_callback(attempt.calls.finish)  # They may use what is about to be closed.
+        # Calls in flight may use what the factory or Django is about to close.
+        exits.push_async_callback(attempt.calls.finish)
     return agent
 
 
@@ -215,8 +219,8 @@ async def _record(attempt: Attempt, ending: Ending, checkpoint_id: str | None) -
             patience = settings.retry_for_seconds or attempt.services.config.retry_for_seconds
             patience = patience if has_tried else math.inf
             message = _message(attempt, ending)
-            goes_on = await write(attempts.back_off, lease, message, seconds, patience)
-            return "backed off" if goes_on else FAILED
+            will_retry = await write(attempts.back_off, lease, message, seconds, patience)
+            return "backed off" if will_retry else FAILED
         case Fail(traceback=traceback, exception=exception):
             environment = attempt.services.config.environment
             traceback = traceback and environment.for_record(traceback, LONGEST_TRACEBACK)

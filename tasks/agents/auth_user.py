@@ -27,7 +27,7 @@ class AuthUser:
                 return getattr(self.__original, name)
         raise AttributeError(f"The user has no field {name!r}")
 
-    # A check against the protocol does not ask `__getattr__`.
+    # These are properties because `isinstance` with a protocol does not ask `__getattr__`.
 
     @property
     def identity(self) -> Any:
@@ -74,9 +74,9 @@ class AuthUser:
 
 
 def configurable_for(auth_user: dict[str, Any] | None, user: str | None) -> dict[str, Any]:
-    """The keys of `configurable` that say who the user is. Put them over a caller's own.
+    """The keys of `configurable` that say who the user is. They must override a caller's own.
 
-    A user who came with a key has only an identity. The operator is nobody.
+    A user who came with a key has only an identity. For the operator the user is None.
     """
     fields = auth_user or (None if user is None else {"identity": user})
     known = AuthUser(fields) if fields else None

@@ -1,4 +1,4 @@
-"""Builds each agent's graph: for each job, or else anew only when its servers' tools change."""
+"""Builds each agent's graph: for each job, or once and again when its servers' tools change."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ from holdover.config.imports import import_named
 from holdover.errors import ConfigError, suggest
 from holdover.tasks.agents import runs
 from holdover.tasks.agents.context import context_of
-from holdover.tasks.agents.factories import Factory, Job, misses_a_job
+from holdover.tasks.agents.factories import Factory, Job, is_for_lack_of_a_job
 from holdover.tasks.agents.guest import prepare_process
 from holdover.tasks.agents.kept_open import KeptOpen
 from holdover.tasks.agents.session_notice import SessionNotice
@@ -90,9 +90,12 @@ def _load_model(config: Config, name: str, settings: AgentConfig) -> BaseChatMod
         if "max_retries" in type(model).model_fields and not _RETRY_OPTIONS & {
             *settings.model_options
         }:
-            # A client's own retries hold a slot, and hide Retry-After. Google's counts tries.
-            none = int(type(model).__module__.startswith("langchain_google_genai"))
-            model = init_chat_model(str(settings.model), max_retries=none, **settings.model_options)
+            # A client's own retries hold a slot, and hide Retry-After. Google's client counts
+            # tries, so it needs 1.
+            no_retries = int(type(model).__module__.startswith("langchain_google_genai"))
+            model = init_chat_model(
+                str(settings.model), max_retries=no_retries, **settings.model_options
+            )
     except Exception as error:
         cause = config.environment.redact(" ".join(str(error).split())).rstrip(".")
         raise ConfigError(
@@ -124,7 +127,7 @@ class Builder:
         self._checked_at = float("-inf")
 
     async def for_job(self, attempt: Attempt | None, exits: contextlib.AsyncExitStack) -> Agent:
-        """What its factory has opened stays open at least until `exits` is closed."""
+        """The agent for a job. What its factory has opened stays open until `exits` is closed."""
         if time.monotonic() - self._checked_at > _CHECK_AGAIN_AFTER_SECONDS:
             await self._refresh()
         if self._shared is None:
@@ -139,7 +142,7 @@ class Builder:
         try:
             return await self.for_job(None, exits)
         except Exception as error:
-            if self.is_per_job and misses_a_job(error):
+            if self.is_per_job and is_for_lack_of_a_job(error):
                 return None
             raise
         finally:
@@ -189,7 +192,7 @@ class Agents:
         }
 
     def use(self, name: str, user: str | None) -> contextlib.AbstractContextManager[Builder]:
-        """A server may show each user other tools, so then each user has a graph."""
+        """The agent's builder. If a server shows each user other tools, each user has one."""
         if name in self._shared:
             return contextlib.nullcontext(self._shared[name])
         return self._per_user.use((name, user), lambda: self._builder(name, user))
@@ -244,7 +247,7 @@ class Agents:
     async def _listings(
         self, servers: Sequence[str], user: str | None, awaited: set[str]
     ) -> Listings:
-        """Every consent that is missing is asked for at once."""
+        """Lists the servers' tools. All the consents that are missing are asked for at once."""
         consents: list[Park] = []
 
         async def listing(name: str) -> list[types.Tool]:
@@ -305,7 +308,10 @@ def _chosen(agent: str, wanted: list[str] | None, targets: list[Target]) -> list
 def _usable(
     targets: list[Target], model: BaseChatModel | None
 ) -> tuple[list[ServerTool], dict[str, str]]:
-    """Also gives those that are left out. With a factory, no model is known yet."""
+    """The tools that the model can take, and the reasons for leaving out the others.
+
+    With a factory, the model is not known.
+    """
     tools, left_out = [], {}
     for target in targets:
         try:

@@ -30,9 +30,9 @@ def install() -> None:
 
 
 def _share(app: Any) -> None:
-    """Of the apps that imports make the last one wins, and one that a job makes displaces none.
+    """Makes the app the default, unless the application has chosen a default itself.
 
-    Nor is a default displaced that the application has chosen itself.
+    Of the apps that imports make, the last one wins. An app that a job makes replaces no other.
     """
     global _shared
     default = default_app()

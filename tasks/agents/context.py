@@ -9,7 +9,7 @@ from holdover.tasks.attempt.attempt import Attempt
 
 
 def context_of(attempt: Attempt) -> dict[str, Any]:
-    """The job's context over the agent's. Neither can pose as another user."""
+    """Merges the job's context over the agent's. Neither can set the user."""
     claim = attempt.claim
     who = {} if claim.user is None else {"user": claim.user, "user_id": claim.user}
     given = {"user": None} | attempt.settings.context | claim.context

@@ -14,9 +14,9 @@ from typing import Any, Literal
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from holdover.config.langgraph.factories import ProjectFactory
+from holdover.config.langgraph.factories import ProjectFactory, is_function
+from holdover.tasks.agents.auth_user import AuthUser
 from holdover.tasks.agents.context import for_schema
-from holdover.tasks.agents.sources import is_function
 from holdover.tasks.internals.langgraph_sdk import ExecutionRuntime, ReadRuntime
 
 _Need = Literal["tools", "config", "runtime"]
@@ -39,25 +39,6 @@ class Job:
     will_run: bool = True
 
 
-@dataclass(frozen=True)
-class _User:
-    """LangGraph's `BaseUser`, which is also read like a dictionary."""
-
-    identity: str
-    display_name: str
-    is_authenticated: bool = True
-    permissions: Sequence[str] = ()
-
-    def __getitem__(self, key: str) -> Any:
-        return vars(self)[key]
-
-    def __contains__(self, key: str) -> bool:
-        return key in vars(self)
-
-    def __iter__(self) -> Any:
-        return iter(vars(self))
-
-
 class _NotInContext(KeyError):
     """Tells a key that a job would bring from one that is missing elsewhere."""
 
@@ -67,12 +48,13 @@ class _NoJob(dict[str, Any]):
         raise _NotInContext(key)
 
 
-def misses_a_job(error: Exception) -> bool:
-    """Whether a factory asked for a job's context, its user or its `execution_runtime`."""
+def is_for_lack_of_a_job(error: Exception) -> bool:
+    """Whether a factory failed because it needs a job's context, user or `execution_runtime`."""
     if isinstance(error, AttributeError):
         return error.name is not None and error.obj is None
     if isinstance(error, PermissionError):
-        return error.errno is None  # As `ensure_user` raises it, and the system never does.
+        # `ensure_user` raises it with no errno, and the system never does.
+        return error.errno is None
     return isinstance(error, _NotInContext)
 
 
@@ -118,7 +100,10 @@ def _needs_of(function: Callable[..., Any]) -> list[tuple[Parameter, _Need]]:
 
 
 def _resolved(annotation: Any, function: Callable[..., Any]) -> Any:
-    """One at a time, as `get_type_hints` gives up on all if one of them names something unknown."""
+    """Evaluates one annotation.
+
+    `get_type_hints` gives up on all of them if one names something unknown.
+    """
     if isinstance(annotation, str):
         with contextlib.suppress(Exception):
             return eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))
@@ -126,7 +111,7 @@ def _resolved(annotation: Any, function: Callable[..., Any]) -> Any:
 
 
 def _runtime(job: Job, annotation: Any) -> Any:
-    user: Any = None if job.user is None else _User(job.user, job.user)
+    user: Any = None if job.user is None else AuthUser({"identity": job.user})
     if not job.will_run:
         return ReadRuntime(access_context="assistants.read", user=user, store=job.store)
     schema = _context_schema(annotation)

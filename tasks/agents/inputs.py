@@ -19,7 +19,7 @@ from holdover.tasks.graphs.steering import FORMAT_KEY
 async def graph_input(
     attempt: Attempt, agent: Agent, saver: AttemptSaver, config: RunnableConfig
 ) -> dict[str, Any] | None:
-    """None goes on from the last checkpoint, if that is this operation's own."""
+    """The graph's input, or None to continue from the last checkpoint if that is this job's own."""
     claim, database = attempt.claim, attempt.services.database
     if saver.starts_empty:
         return claim.input
@@ -36,7 +36,8 @@ async def graph_input(
         )
         attempt.paths.remember(subgraphs)
         return None
-    # Named by its ID, the state lacks the unfinished step's writes, which new input discards.
+    # Read by its checkpoint's ID, the state lacks the unfinished step's writes, which new input
+    # discards.
     at_last = {**config["configurable"], "checkpoint_id": checkpoint_id}
     state = await agent.graph.aget_state({"configurable": at_last})
     messages = state.values.get("messages") if isinstance(state.values, dict) else None

@@ -1,4 +1,4 @@
-"""What a shared graph's factory has opened: kept until the graph is dropped and no job runs it."""
+"""Keeps what a shared graph's factory has opened, until the graph is dropped and no job runs it."""
 
 import asyncio
 import contextlib
@@ -48,7 +48,7 @@ class KeptOpen:
             self.release()
 
     def release(self) -> None:
-        """Whoever opened it calls this once."""
+        """Gives up one hold. The code that called `open` must call this once."""
         self._holders -= 1
         if not self._holders:
             self._released.set()

@@ -7,7 +7,7 @@ from langchain_core.runnables import RunnableConfig
 from holdover.tasks.agents.auth_user import configurable_for
 from holdover.tasks.attempt.attempt import Attempt
 
-# LangChain, LangGraph and Holdover steer by metadata that begins so.
+# LangChain, LangGraph and Holdover steer by metadata whose keys have these prefixes.
 _RESERVED = ("lc_", "ls_", "langgraph_", "checkpoint_", "holdover")
 
 
@@ -32,7 +32,7 @@ def config_of(attempt: Attempt, configurable: dict[str, Any]) -> RunnableConfig:
 
 
 def pauses_of(attempt: Attempt) -> dict[str, Any]:
-    """Keywords for the graph's `invoke`."""
+    """The run's `interrupt_before` and `interrupt_after`, as keywords for the graph's `invoke`."""
     if (run := attempt.claim.run_settings) is None:
         return {}
     return {"interrupt_before": run.interrupt_before, "interrupt_after": run.interrupt_after}

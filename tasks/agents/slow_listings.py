@@ -1,7 +1,7 @@
 """Keeps servers that are slow to list their tools, or never do, from filling a worker's slots.
 
-Jobs wait for a listing while the worker has slots to spare. Once it has not, they back off. The
-listing goes on without them, and its outcome is kept for the first job that comes back.
+Jobs wait for a listing while the worker has slots to spare. When it has none, they back off. The
+listing continues without them, and its outcome is kept for the first job that comes back.
 """
 
 import asyncio
@@ -33,19 +33,23 @@ class _Flight(Generic[T]):
 
 
 class SlowListings(Generic[T]):
-    """For one agent, on one loop."""
+    """The listings of one agent's tools. Only one event loop may use it."""
 
     def __init__(self, is_crowded: Callable[[], bool]) -> None:
         self._is_crowded = is_crowded
         self._flights: dict[Hashable, _Flight[T]] = {}
 
     async def wait_for(self, user: str | None, work: Callable[[set[str]], Awaitable[T]]) -> T:
-        """`work` keeps the servers that it waits for in the set that it gets. Raises Halted."""
+        """Waits for the user's listing, and raises Halted to back off.
+
+        `work` gets a set, in which it keeps the servers that it is waiting for.
+        """
         flight = self._flights.get(user)
-        failure = _passing_failure(flight.task) if flight else None
+        failure = _transient_failure(flight.task) if flight else None
         if flight is None or failure:
             flight = self._flights[user] = self._start(user, work, failure)
-        # Where each user has a listing, a silent server must not get the same patience from each.
+        # The wait shrinks with each stuck listing, or a silent server would hold a slot for every
+        # user.
         silent = sum(each.was_left and not each.task.done() for each in self._flights.values())
         seconds = 0 if flight.was_left else PATIENCE_SECONDS / (1 + silent)
         await asyncio.wait([flight.task], timeout=seconds)
@@ -55,7 +59,7 @@ class SlowListings(Generic[T]):
                 raise Halted(_back_off(flight))
             await asyncio.wait([flight.task], timeout=_LOOK_AGAIN_SECONDS)
         # A failure is remembered, so that it counts for the jobs that will not wait for the next.
-        if not _passing_failure(flight.task):
+        if not _transient_failure(flight.task):
             self._forget(user, flight)
         return flight.task.result()
 
@@ -80,7 +84,7 @@ class SlowListings(Generic[T]):
             del self._flights[user]
 
 
-def _passing_failure(task: asyncio.Task[T]) -> BackOff | None:
+def _transient_failure(task: asyncio.Task[T]) -> BackOff | None:
     error = task.exception() if task.done() and not task.cancelled() else None
     return error.halt if isinstance(error, Halted) and isinstance(error.halt, BackOff) else None
 

@@ -1,4 +1,4 @@
-"""What a config names may be the thing itself, or a way to get it."""
+"""Opens what the config names, which may be an object, a function or a context manager."""
 
 import asyncio
 import contextlib
@@ -10,17 +10,17 @@ from typing import Any
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
-from holdover.config.langgraph.factories import is_function as is_function
+from holdover.config.langgraph.factories import is_function
 from holdover.errors import ConfigError
 from holdover.tasks.concurrency.loops import call_function
 from holdover.telemetry.log import log
 
-# Never closed: what a context manager opens lives as long as the worker.
+# This stack is never closed, so what a context manager opens lives as long as the worker.
 _opened = contextlib.AsyncExitStack()
 
 
 async def opened(source: Any, kind: type, *, exits: contextlib.AsyncExitStack = _opened) -> Any:
-    """Call it if it is a function, and enter what is a context manager, unless it is a `kind`."""
+    """Calls `source` if it is a function, and enters a context manager unless that is a `kind`."""
     if isinstance(source, ModuleType) and kind is Pregel:
         return _only_graph(source)
     if is_function(source):
@@ -39,7 +39,7 @@ async def opened(source: Any, kind: type, *, exits: contextlib.AsyncExitStack = 
 
 
 def _only_graph(module: ModuleType) -> Any:
-    """A compiled graph counts before a builder, which is usually that graph's own."""
+    """The module's one graph. A compiled graph wins over a builder, which is usually its own."""
     for kind in (Pregel, StateGraph):
         found = {name: each for name, each in vars(module).items() if issubclass(type(each), kind)}
         if len({id(each) for each in found.values()}) > 1:
@@ -55,7 +55,7 @@ def _only_graph(module: ModuleType) -> Any:
 
 
 async def leave(exits: contextlib.AsyncExitStack) -> None:
-    """A failure to tidy up changes nothing about how a job ended."""
+    """Closes the stack, and only logs a failure, which must not change how a job ended."""
     try:
         await exits.aclose()
     except (Exception, SystemExit) as error:

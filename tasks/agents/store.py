@@ -16,7 +16,7 @@ from holdover.tasks.store.index import load_index
 from holdover.tasks.store.ledger_store import IndexChoice, LedgerStore
 from holdover.tasks.store.seeding import Seeding
 
-# Call it in the task that runs the graph.
+# Gives an attempt's store. It must be called in the task that runs the graph.
 StoreFor = Callable[[Attempt], BaseStore]
 
 
@@ -39,7 +39,7 @@ class Stores:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._opened: dict[str, BaseStore] = {}
-        # By agent. None stands for the top level's.
+        # The indexes by agent, where None stands for the top level of the config.
         self._indexes: dict[str | None, IndexChoice] = {}
 
     async def choose(self, agent: str, compiled_in: BaseStore | None) -> StoreFor:
@@ -63,7 +63,7 @@ class Stores:
         return in_its_place
 
     async def shared(self, caller: Caller) -> BaseStore:
-        """That of the agents that have chosen none of their own."""
+        """The store of the agents that have chosen none of their own."""
         if self._config.store:
             return await self._open(self._config.store)
         return self._with_ttl(LedgerStore(caller, await self._index(None) or False))
@@ -78,7 +78,7 @@ class Stores:
         return store
 
     async def _open(self, reference: str) -> BaseStore:
-        """It names a store, a context manager that gives one, or a function that returns either."""
+        """Opens a store, a context manager that gives one, or a function that returns either."""
         if reference not in self._opened:
             store = await opened(import_named(self._config, reference), BaseStore)
             if not isinstance(store, BaseStore):
@@ -89,7 +89,10 @@ class Stores:
 
 
 def _reference(config: Config, agent: str) -> str | None:
-    """An agent with a `store_index` of its own has chosen the ledger's store."""
+    """The `module:name` of the agent's store, or None for the ledger's.
+
+    An agent with a `store_index` of its own has chosen the ledger's.
+    """
     settings = config.agents[agent]
     return settings.store or (config.store if settings.store_index is None else None)
 

@@ -1,1 +1,1 @@
-"""One stretch of an operation on a worker, and what the worker lends it."""
+"""An attempt, which is one stretch of an operation on a worker, and the worker's services."""

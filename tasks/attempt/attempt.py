@@ -1,4 +1,4 @@
-"""One stretch of an operation on this worker: what it knows, and whether it may go on."""
+"""One stretch of an operation on this worker: what it knows, and whether it may continue."""
 
 import asyncio
 from collections.abc import Mapping
@@ -44,7 +44,7 @@ class Tools(Protocol):
 
 
 class Attempt:
-    # Those of this process whose graphs run now.
+    # The attempts of this process whose graphs are running now.
     running: ClassVar[set["Attempt"]] = set()
 
     def __init__(self, claim: Claim, services: Services, worker: str, valid_until: float) -> None:
@@ -65,20 +65,21 @@ class Attempt:
                 leaked_secrets.note, claim.lease, name, value
             ),
         )
-        # No method, whose cycle would keep a finished attempt until the garbage collector came.
+        # A bound method would make a cycle, which keeps a finished attempt in memory until the
+        # garbage collector runs.
         keep = partial(_keep_reply, services, claim, self.secret_watch)
         self.replies = Replies(claim.replies, keep)
         self.calls = CallsInFlight(services.config.shutdown_seconds)
         self.thread_owners = Owners()
         # By call ID: what servers have returned, until the event loop gets round to recording it.
         self.results_in_hand: dict[str, tuple[CallRecord, Response]] = {}
-        # The checkpoints that it has gone on from, and that 0.1.0 stored.
+        # The IDs of the checkpoints that 0.1.0 stored, and that this attempt continues from.
         self.first_release_steps: set[str] = set()
         # Set once the agent's graph is built.
         self.tools: Tools | None = None
         # Set while the graph of a streaming job runs.
         self.stream: Recorder | None = None
-        # The heartbeat moves this on for as long as the ledger says that the lease is held.
+        # The heartbeat extends this for as long as the ledger says that the lease is held.
         self.valid_until = valid_until
         self.stopped = asyncio.Event()
         self._has_unrecorded_calls = False
@@ -91,16 +92,17 @@ class Attempt:
             self.services.writer.submit(calls.note_unrecorded, self.lease.operation_id)
 
     async def earlier_waits(self) -> tuple[WaitKeys, Mapping[str, Ended | None]]:
-        """They are read only once the graph gets to a wait."""
+        """The waits of earlier attempts. They are read only when the graph reaches a wait."""
         if not self._earlier_waits:
             read, name = self.services.database.read, self.lease.operation_id
             is_first = self.lease.token == 1
             found = {} if is_first else await asyncio.to_thread(read, waits.of_operation, name)
             self._earlier_waits.append((WaitKeys(found), found))
-        return self._earlier_waits[0]  # Where several have read at once, all take the first.
+        # If several waits have read at once, all use the first result.
+        return self._earlier_waits[0]
 
-    async def take_up_the_past(self) -> None:
-        """Learn what forks and restores have hidden, and let children go on that were cancelled."""
+    async def load_inheritance(self) -> None:
+        """Reads the calls that forks and restores have hidden, and revives cancelled children."""
         claim, read = self.claim, self.services.database.read
         if claim.has_forks or claim.parent:
             known = await asyncio.to_thread(
@@ -124,7 +126,7 @@ class Attempt:
         return self.tools.find(name) if self.tools else None
 
     def calls_sent_to(self, server: str) -> set[str]:
-        """The IDs of the job's calls that may have reached it, in any attempt."""
+        """The IDs of the job's calls that may have reached the server, in any attempt."""
         targets = self.tools.of_servers if self.tools else {}
         return {
             call.call_id
@@ -147,23 +149,29 @@ class Attempt:
         self.services.servers.release(self.lease, is_last=is_last)
 
     def now(self) -> datetime:
-        """The database's time: never ahead of it, and behind by no more than the claim took."""
+        """Estimates the database's time.
+
+        It is never ahead, and lags by at most the time that the claim took.
+        """
         return self.claim.claimed_at + timedelta(seconds=steady_seconds() - self._began)
 
     def set_aside_calls_behind(self, error: BaseException) -> None:
-        """The tools whose errors led to this one may run again, once the job goes on."""
+        """Lets the tools whose errors led to `error` run again when the job continues."""
         for call_id in self.places.calls_behind(error):
             self.services.writer.submit(calls.reopen, self.lease, call_id)
 
     def drop_replies_behind(self, error: BaseException) -> None:
-        """A reply that led only to a read that failed is asked for anew, as it may be the cause."""
+        """Forgets the replies that led only to a read that failed, as they may be the cause."""
         for call_id in self.places.calls_behind(error):
             if (call := self.places.records.get(call_id)) and call.safety.read_only:
                 for number in self.replies.drop_loose(call.place.task):
                     self.services.writer.submit(replies.drop, self.lease, number)
 
     def record_results_in_hand(self) -> list[Future[CallRecord]]:
-        """From any thread, for a worker that is about to exit with its loop blocked."""
+        """Records what servers have returned, for a worker that exits with its loop blocked.
+
+        Any thread may call it.
+        """
         submit = self.services.writer.submit
         return [
             submit(calls.end_round, self.lease, call, sizes.within_limit(response))
@@ -177,13 +185,13 @@ class Attempt:
         return steady_seconds() < self.valid_until
 
     def stop(self, halt: Halt) -> None:
-        """Drop the graph where it is, and send nothing more. Calls in flight still finish."""
+        """Stops the graph where it is, and sends nothing more. Calls in flight still finish."""
         self.halts.add("", halt)
         self.stopped.set()
         self.calls.hurry()
 
     def drop(self) -> None:
-        """The job has been cancelled or taken away, so no local tool may keep its slot."""
+        """Stops without waiting for local tools, as the job has been cancelled or taken away."""
         self.stop(HandBack())
         self.calls.hurry(at_once=True)
 
@@ -191,6 +199,6 @@ class Attempt:
 def _keep_reply(
     services: Services, claim: Claim, watch: SecretWatch, number: int, body: bytes
 ) -> None:
-    """Not awaited: a reply is committed no later than what depends on it."""
+    """Queues the write without waiting, as it commits no later than what depends on the reply."""
     watch.look_at(body)
     services.writer.submit(replies.keep, claim.lease, number, body)

@@ -18,7 +18,7 @@ _LOOK_AGAIN_SECONDS = 0.05
 
 
 class CallsInFlight:
-    """A server's call is always waited for, as it has a timeout. A local tool may have none."""
+    """Always waits for a server's call, which has a timeout. A local tool may have none."""
 
     def __init__(self, patience_seconds: float) -> None:
         self._patience_seconds = patience_seconds
@@ -31,14 +31,14 @@ class CallsInFlight:
         loop: asyncio.AbstractEventLoop,
         tool: RunningTool | None,
     ) -> Started[T]:
-        """Nothing that happens to the graph then cuts the call off before it is recorded."""
+        """Runs the call in its own task, so that cancelling the graph cannot lose its result."""
         started = start_on(loop, call)
         self._calls[started] = tool
         started.add_done_callback(self._calls.pop)
         return started
 
     def hurry(self, *, at_once: bool = False) -> None:
-        """Bounds the wait for local tools."""
+        """Sets a deadline on the wait for local tools."""
         seconds = 0 if at_once else self._patience_seconds
         self._leave_at = min(self._leave_at, steady_seconds() + seconds)
 
@@ -52,7 +52,7 @@ class CallsInFlight:
             await asyncio.wait(awaited, timeout=_LOOK_AGAIN_SECONDS)
 
     def leave(self) -> None:
-        """A tool that is left running still records its result."""
+        """Stops waiting for the local tools that still run. They can record their results late."""
         loop = asyncio.get_running_loop()
         for call, tool in list(self._calls.items()):
             if tool and not call.done():
@@ -65,5 +65,5 @@ class CallsInFlight:
         if tool.is_yet_to_begin:
             return True
         leave_at = min(self._leave_at, patience_ends if tool.is_abandoned else math.inf)
-        # A subgraph goes on from its checkpoint, and the calls in it are waited for on their own.
+        # A subgraph continues from its checkpoint, and the calls in it are waited for separately.
         return leave_at == math.inf or (not tool.open_subgraphs and steady_seconds() < leave_at)

@@ -1,4 +1,4 @@
-"""Spares a model or a server that is down.
+"""Keeps jobs from flooding a model or a server that is down.
 
 Once several jobs have failed on it, one tries at a time. The others back off.
 """
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from holdover.ledger.execution.attempts import Claim
 from holdover.tasks.endings.kinds import BackOff, Halted
 
-# Different jobs in a row, so that one job's bad request holds up no other.
+# The failures must be of different jobs, so that one job's bad request holds up no other.
 JOBS_TO_FAIL = 5
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 2, 30
 _FORGET_AFTER_SECONDS = 120
@@ -30,16 +30,17 @@ class _Outage:
     message: str = ""
     failed: set[str] = field(default_factory=set)
     users: set[str | None] = field(default_factory=set)
-    # Users who have not failed take turns apart, as the fault may lie with the others' jobs.
+    # Users whose jobs have not failed get separate turns, as the fault may lie with the other
+    # users' jobs.
     rest: _Rest = field(default_factory=_Rest)
     newcomers_rest: _Rest = field(default_factory=_Rest)
 
 
 class CircuitBreaker:
-    """For use on any thread. `what` is anything that names the model or the server."""
+    """Tracks outages by `what`, a key for the model or the server. Any thread may use it."""
 
     def __init__(self) -> None:
-        # The one that failed longest ago comes first.
+        # The outage whose last failure is the oldest comes first.
         self._outages: dict[Hashable, _Outage] = {}
         self._lock = threading.Lock()
 
@@ -58,7 +59,11 @@ class CircuitBreaker:
             rest.scout, rest.until = claim.lease.operation_id, now + _SHORTEST_REST_SECONDS
 
     def failed(self, what: Hashable, claim: Claim, message: str, seconds: float = 0) -> None:
-        """Other users will read `message`, so it must quote nothing. `seconds` is Retry-After."""
+        """Counts a failure.
+
+        `seconds` is the Retry-After. Other users will read `message`, so it must quote nothing of
+        the job.
+        """
         with self._lock:
             now = time.monotonic()
             while self._outages:
@@ -81,7 +86,7 @@ class CircuitBreaker:
 
     @contextlib.contextmanager
     def trying(self, what: Hashable, claim: Claim, message: str) -> Iterator[None]:
-        """`check`, and then `failed` if the block backs off."""
+        """Calls `check`, and counts a failure if the block backs off."""
         self.check(what, claim)
         try:
             yield

@@ -27,28 +27,28 @@ AT_A_WAIT = (Boundary.BEFORE_WAIT, Boundary.DURING_WAIT, Boundary.AFTER_WAIT)
 
 
 class FaultPoints:
-    """Is told of those moments, on the event loop. A worker in earnest has this one."""
+    """Is called at each of those moments, on the event loop. In production it does nothing."""
 
     # Whether every call needs approval, so that any agent reaches the moments around a question.
     forces_approval = False
 
     def intended(self, call: CallRecord) -> None:
-        """The intent is recorded, and nothing has left."""
+        """The intent is recorded, and the request has not been sent."""
 
     def sent(self, call: CallRecord) -> None:
         """The request is leaving."""
 
     def responded(self, call: CallRecord, response: Response) -> None:
-        """The response is here, and not recorded."""
+        """The response has arrived, and is not yet recorded."""
 
     def must_wait(self, halts: Sequence[Halt]) -> None:
-        """A wait is recorded, and the job is not parked. `halts` grows until it is."""
+        """A wait is recorded, and the job is not yet parked. `halts` grows until it parks."""
 
     def parked(self) -> None:
         """The job is parked on its questions and waits."""
 
     def wait_ended(self) -> None:
-        """What came of a wait is recorded, and the graph has not seen it."""
+        """A wait's outcome is recorded, and the graph has not seen it."""
 
     def resumed(self) -> None:
         """An answered operation is claimed, and its graph has not begun."""

@@ -1,4 +1,7 @@
-"""What a worker counts. These count nothing: they stand in while nobody could read the figures."""
+"""The interface of a worker's metrics.
+
+This class counts nothing, and serves while metrics are off.
+"""
 
 from holdover.ledger.execution.attempts import Claim
 from holdover.records import Usage

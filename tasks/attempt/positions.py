@@ -25,7 +25,8 @@ UNSTABLE_KEY = "__holdover_unstable"
 AROUND_KEY = "__holdover_around"
 
 current_attempt: ContextVar[Attempt | None] = ContextVar("holdover_attempt", default=None)
-# Whose code runs. Unlike `current_attempt`, it stays set in the job's hooks.
+# The ID of the operation whose code is running. Unlike `current_attempt`, it stays set in the job's
+# hooks.
 current_operation: ContextVar[str | None] = ContextVar("holdover_operation", default=None)
 # The running node's config, which LangChain drops for a runnable with a `configurable` of its own.
 _node_config: ContextVar[RunnableConfig | None] = ContextVar("holdover_node", default=None)
@@ -64,11 +65,17 @@ class Position:
 
     @property
     def is_from_first_release(self) -> bool:
-        """Whether 0.1.0 began this step. It recorded no plain tool, and scoped nothing by one."""
+        """Whether 0.1.0 began this step.
+
+        That release recorded no plain tools, and gave them no scopes.
+        """
         return self.place.steps[-1] in self.attempt.first_release_steps
 
     def go_ahead(self, *, only_reads: bool = False) -> None:
-        """A call or a question begins here. Raises if the code has been halted."""
+        """Keeps the replies that a new call or question may depend on.
+
+        Raises GraphInterrupt if the code has been halted.
+        """
         attempt = self.attempt
         if attempt.stopped.is_set() or is_halted(attempt, self.path, self.tool):
             raise GraphInterrupt
@@ -110,12 +117,12 @@ def scope_in(task: str, metadata: Mapping[str, Any]) -> str | None:
 
 
 def is_halted(attempt: Attempt, path: str, tool: RunningTool | None) -> bool:
-    """A tool that is running is left to finish, whatever has been halted beside it."""
+    """Whether the code at `path` is halted. A halt outside the running tool does not count."""
     return attempt.halts.has_told(path, within=tool.path if tool else "")
 
 
 def position_in(config: RunnableConfig) -> Position | None:
-    """None at a place that could not be found again after a crash."""
+    """The running code's own place, or None if that could not be found again after a crash."""
     attempt, where = attempt_in(config), config.get("configurable", {})
     if attempt is None or where.get(UNSTABLE_KEY) or not where.get("checkpoint_map"):
         return None
@@ -189,7 +196,7 @@ def refuse_unstable(what: str) -> NoReturn:
 
 
 def leave_graph() -> None:
-    """What runs in this context from now on, such as a reconciler's tools, is no part of a job."""
+    """Detaches this context from the job, so that a hook's own tools are not taken for calls."""
     var_child_runnable_config.set(None)
     _node_config.set(None)
     current_owner.set(None)

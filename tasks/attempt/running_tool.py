@@ -11,21 +11,21 @@ from holdover.tasks.replay.paths import scope_of
 class RunningTool:
     call_id: str
     task: str
-    # What the things inside it are filed under. A replay skips a finished tool, so they must not
-    # be counted among the node's own.
+    # The scope that the calls and subgraphs inside the tool are filed under. A replay skips a
+    # finished tool, so they must not be counted among the node's own.
     scope: str | None
     outer: "RunningTool | None"
-    # A call of its own was halted by something other than a question.
+    # A call that the tool made itself was halted by something other than a question.
     has_met_trouble: bool = False
-    # Something inside it was halted, so what it returns is no result.
+    # Something inside the tool was halted, so what the tool returns is no result.
     is_halted: bool = False
-    # Its caller has stopped waiting for it.
+    # The tool's caller has stopped waiting for it.
     is_abandoned: bool = False
     # A node may leave a call on a thread behind. The attempt waits until that call has begun.
     is_yet_to_begin: bool = False
     open_subgraphs: int = 0
     subgraph_errors: list[BaseException] = field(default_factory=list)
-    # Cancels its function, if that is async. For use on any thread.
+    # Cancels the tool's function, if that is async. Any thread may call it.
     cancel: Callable[[], object] = lambda: None
 
     @property

@@ -36,7 +36,7 @@ class AttemptSaver(LedgerSaver):
         return latest.checkpoint_id if latest else None
 
     def note_finished(self, config: RunnableConfig) -> Future[None]:
-        """A subgraph has been left. This is committed before the writes that follow."""
+        """Records that a subgraph has been left. This commits before the writes that follow."""
         stream = stream_of(config)
         self.attempt.paths.remember({stream.namespace: True})
         self._latest.pop(stream, None)
@@ -54,7 +54,7 @@ class AttemptSaver(LedgerSaver):
         return self.starts_empty and is_own and stream not in self._begun
 
     def _serialized(self, value: Any) -> Typed:
-        """Each value is watched whole, as a row may hold only a part of a secret."""
+        """Searches each whole value for secrets, as a stored row may hold only part of one."""
         typed = super()._serialized(value)
         self.attempt.secret_watch.look_at(typed[1])
         return typed
@@ -78,7 +78,8 @@ class AttemptSaver(LedgerSaver):
     ) -> WritesRow | None:
         # A node whose router raised has outputs, and with them stored would count as finished.
         channels = {channel for channel, _ in writes}
-        if ERROR_SOURCE_NODE in channels:  # Its error handler has taken over, for good.
+        if ERROR_SOURCE_NODE in channels:
+            # The node's error handler has taken over, so the node will not run again.
             writes = [write for write in writes if write[0] in (ERROR, ERROR_SOURCE_NODE)]
         elif ERROR in channels:
             return None

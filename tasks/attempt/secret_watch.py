@@ -15,7 +15,7 @@ class SecretWatch:
         }
 
     def look_at(self, data: bytes) -> None:
-        """Before `data` is written, so that no reader gets it first."""
+        """Call this before `data` is written, so that no reader sees a secret that is not noted."""
         for value, (name, telltale) in list(self._unseen.items()):
             if telltale in data:
                 self._note(name, value)

@@ -17,7 +17,7 @@ from holdover.tasks.mcp.servers import Servers
 
 
 class Services:
-    # Those of the workers in this process.
+    # The services of the workers that are running in this process.
     open: ClassVar[set["Services"]] = set()
 
     def __init__(
@@ -37,13 +37,15 @@ class Services:
         # Searches can be slow, and must leave connections for other jobs' checkpoints.
         self.room_for_searches = FairShare(in_all=3, for_each=2)
         self.breaker = CircuitBreaker()
-        # By loop and server.
+        # The semaphores for `max_calls`, by event loop and server.
         self.room_for_calls: dict[tuple[asyncio.AbstractEventLoop, str], asyncio.Semaphore] = {}
         self.open.add(self)
 
     @cached_property
     def spare_loop(self) -> asyncio.AbstractEventLoop:
-        """For async code that calls a tool the sync way, and so blocks the main loop."""
+        """A second loop, for calls whose callers block the main loop, as `invoke` in async code
+        does.
+        """
         return start_loop("holdover-spare")
 
     def loop_to_wait_for(self) -> asyncio.AbstractEventLoop:

@@ -108,14 +108,14 @@ def reconcile(call: CallRecord, target: Target, doubted: Round) -> Ask:
 
 
 def before_unrecorded(target: Target, arguments: dict[str, Any], restore_id: str) -> Ask:
-    """One for the whole job: after a second, the tools before it would run again."""
+    """Asks once for the whole job, as each further question would repeat the tools before it."""
     return Ask(
         key=f"{restore_id}/unrecorded",
         request_type="reconcile",
         message=(
             f"Did {target.name} have its effect? The ledger was restored from a backup, and the "
             "job may have run this tool after the backup was taken. It runs where calls are not "
-            "recorded, so going on lets it and every other such tool of this job run."
+            "recorded, so `retry` lets it and every other such tool of this job run."
         ),
         actions=["retry", "fail"],
         tool=target.name,
@@ -125,7 +125,7 @@ def before_unrecorded(target: Target, arguments: dict[str, Any], restore_id: str
 
 
 def before_unrecorded_in_fork() -> Ask:
-    """Again one for the whole job."""
+    """Asks once for the whole fork, as each further question would repeat the tools before it."""
     return Ask(
         key="fork/unrecorded",
         request_type="approval",
@@ -170,7 +170,7 @@ def elicitations(
 def of_task(
     call: CallRecord, target: Target, task_id: str, requests: Mapping[str, Elicitation]
 ) -> dict[str, Ask]:
-    """A task's questions by the server's keys, each of which stands for one question for good."""
+    """A task's questions, by the server's keys. In a task, a key always means the same question."""
     return {
         name: elicitations(call, target, digest(task_id, name), {name: each})[0][name]
         for name, each in requests.items()

@@ -8,13 +8,13 @@ Block = dict[str, Any]
 
 # Every provider that takes images takes these. For other media the model gets a description.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-# Anthropic refuses a longer one, and with it every later request of the conversation.
+# Anthropic refuses a longer image, and then every later request of the conversation.
 _LONGEST_IMAGE_BASE64 = 5 * 2**20
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def to_content(result: dict[str, Any]) -> str | list[str | Block]:
-    """Plain text where that loses nothing."""
+    """The content of the tool message: plain text, or blocks if the result has images."""
     blocks = _blocks(result)
     return to_text(result) if all(block["type"] == "text" for block in blocks) else [*blocks]
 
@@ -24,7 +24,7 @@ def to_text(result: dict[str, Any]) -> str:
 
 
 def to_artifact(result: dict[str, Any]) -> dict[str, Any] | None:
-    """What the graph's code can use, though the model gets only text for it."""
+    """The structured content and media that the graph's code can use, and the model cannot."""
     artifact = {}
     if (structured := result.get("structuredContent")) is not None:
         artifact["structured_content"] = structured
@@ -62,5 +62,5 @@ def _block(content: Block) -> Block:
 
 
 def _text(text: str) -> Block:
-    """Providers' clients cannot encode a lone surrogate."""
+    """A text block. Lone surrogates are replaced, as providers' clients cannot encode them."""
     return {"type": "text", "text": _SURROGATE.sub("\ufffd", text)}

@@ -18,14 +18,15 @@ class Request:
     state: str | None
     responses: dict[str, Any] | None
     timeout_seconds: float
-    # Asked at the last moment before anything leaves.
+    # The sender calls this at the last moment before the request leaves.
     may_send: Callable[[], bool]
     on_send: Callable[[], None]
-    # For a question that is asked during the live call: the person's answer, if there is one yet.
+    # Takes a question that is asked during the live call, and gives the person's answer, if there
+    # is one yet.
     reply: Callable[[dict[str, Any]], Awaitable[dict[str, Any] | None]]
-    # How much is done, of how much, and the tool's words for it.
+    # Takes the amount that is done, the total, and the tool's message.
     on_progress: Callable[[float, float | None, str | None], None] = lambda *_: None
-    # For a request that was given up, and whose response may still come.
+    # Takes the future response of a request that was given up, as that response may still come.
     on_late: Callable[[asyncio.Future[Response]], None] = lambda _: None
 
 
@@ -33,5 +34,5 @@ Send = Callable[[Request], Awaitable[Response]]
 
 
 def protocol_error(code: int, text: str) -> dict[str, Any]:
-    """It counts as the tool's own error, since SDKs send these after the tool has run too."""
+    """A JSON-RPC error as the tool's own error, since SDKs also send these after it has run."""
     return text_result(text, is_error=True) | {ERROR_CODE: code}

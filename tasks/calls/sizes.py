@@ -9,7 +9,7 @@ MOST_RESULT_BYTES = 32 * 2**20
 
 
 def too_large(*, is_error: bool) -> dict[str, Any]:
-    """What is recorded, and told to the model, in the result's place."""
+    """The result that is recorded, and shown to the model, in place of one that is too large."""
     text = (
         f"The tool ran{' and reported an error' if is_error else ''}, but its result was too large "
         f"to keep (over {MOST_RESULT_BYTES // 2**20} MiB). Do not repeat this call: "
@@ -24,7 +24,10 @@ def fits(result: dict[str, Any]) -> bool:
 
 
 def within_limit(response: Response) -> Response:
-    """For a server in this process. A remote one's result is cut short as it arrives."""
+    """Replaces a result that is too large.
+
+    Only a server in this process needs it, as a remote server's result is cut short as it arrives.
+    """
     if response.outcome is not Outcome.RESULT or fits(response.body):
         return response
     return Response(Outcome.RESULT, too_large(is_error=bool(response.body.get("isError"))))

@@ -1,4 +1,4 @@
-"""What follows from what is known about a call. Pure: the driver does the acting."""
+"""Picks a call's next step from what is known about it. The driver takes that step."""
 
 import re
 from collections.abc import Mapping
@@ -60,7 +60,7 @@ class Continue:
 
 @dataclass(frozen=True)
 class Poll:
-    """Ask after the task that this round has begun."""
+    """Poll the task that this round has begun."""
 
     begun: Round
 
@@ -74,7 +74,7 @@ class Repeat:
 
 @dataclass(frozen=True)
 class Reconcile:
-    """Ask the tool's reconciler about this round, and else a person."""
+    """Ask the tool's reconciler about this round, and a person if it cannot tell."""
 
     doubted: Round
 
@@ -101,17 +101,19 @@ def next_step(call: CallRecord, facts: Facts) -> Step:
 
 
 def _after_restore(call: CallRecord, step: Step, facts: Facts, restore_id: str) -> Step:
-    """Nobody knows how far the job had got, so each call is doubted once, to the job's end."""
+    """Doubts each remaining call of the job once, as nobody knows how far the job had got."""
     if any((each.response or {}).get("restore_id") == restore_id for each in call.rounds):
         return step
     safety = facts.target.safety
     match step:
-        # A key is no help here. If the job decided on this call before, it had another ID then.
+        # An idempotency key is no help here. If the job made this call before, it had another ID
+        # then.
         case Start() if not safety.repeatable:
             return PresumeSent(step, restore_id)
         case Continue() if not is_safe_to_repeat(call, safety, facts.now):
             return PresumeSent(step, restore_id)
-        # That round may have had no effect, and one that was permitted after it may have.
+        # Even if the doubted round had no effect, a repeat that the restore has erased may have had
+        # one.
         case Reconcile(doubted):
             return PresumeSent(Continue(doubted.request), restore_id)
     return step
@@ -137,7 +139,7 @@ def _by_the_record(call: CallRecord, facts: Facts) -> Step:
 
 
 def is_safe_to_repeat(call: CallRecord, now: Safety, at: datetime) -> bool:
-    """It must have been safe when the call was first sent, and still be."""
+    """Whether a repeat is safe. It must have been so when the call was first sent, and still be."""
     then = call.safety
     has_key = then.idempotency_argument is not None
     same_key = has_key and then.idempotency_argument == now.idempotency_argument
@@ -146,12 +148,12 @@ def is_safe_to_repeat(call: CallRecord, now: Safety, at: datetime) -> bool:
 
 
 def permitted(doubted: Round) -> dict[str, Any]:
-    """The request again, on someone's word that it had no effect."""
+    """The request to send again, once a reconciler or a person says that it had no effect."""
     return doubted.request | {"permit": str(doubted.number)}
 
 
 def of_repeat(call: CallRecord, response: Response) -> Response:
-    """That a repeat was turned away says nothing of the first request, except to stop trying."""
+    """Turns the refusal of a repeat into an unknown outcome, as the first request may have run."""
     if call.safety.read_only:
         return response
     if response.outcome is Outcome.REFUSED or ERROR_CODE in response.body:
@@ -161,7 +163,10 @@ def of_repeat(call: CallRecord, response: Response) -> Response:
 
 
 def of_old_state(call: CallRecord, response: Response) -> Response:
-    """The protocol has no error for expired state, so this may be one. Or the tool may have run."""
+    """Takes an error for a rejected state, if it looks like one and the state is an old one.
+
+    The protocol has no error for expired state, so the tool may also have run and failed.
+    """
     last = call.rounds[-1]
     if last.request.get("state") is None or not response.body.get("isError"):
         return response
@@ -271,7 +276,8 @@ def _after_unknown(call: CallRecord, last: Round, facts: Facts) -> Step:
     reported = last.outcome in (Outcome.REPORTED_UNKNOWN, Outcome.FORGOTTEN)
     if reported or not is_safe_to_repeat(call, facts.target.safety, facts.now):
         return Reconcile(last)
-    if last.token == facts.token:  # It has only just gone wrong.
+    if last.token == facts.token:
+        # The request failed in this attempt, so wait before repeating it.
         return BackOff(f"{call.name}: {(last.response or {}).get('message')}")
     return Repeat(last)
 

@@ -26,7 +26,7 @@ class Target:
     description: str = ""
     # A local tool's schema is slow to make, and only a question needs it.
     make_schema: Callable[[], dict[str, Any]] = dict
-    # The lines of config that would say that it is safe to repeat.
+    # The lines of config that would mark the tool as safe to repeat.
     mark_safe: str = ""
 
     @property

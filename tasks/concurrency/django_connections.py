@@ -30,7 +30,7 @@ def closing_after(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T
 
 
 def close_after_each_task_of(pool: type[Any]) -> None:
-    """For a class of thread pools. A thread that ends leaves its connections open."""
+    """Patches a class of thread pools, as a thread that ends leaves its connections open."""
     submit = pool.submit
 
     @functools.wraps(submit)
@@ -41,7 +41,7 @@ def close_after_each_task_of(pool: type[Any]) -> None:
 
 
 def is_shared_thread(executor: object) -> bool:
-    """Whether it is where `sync_to_async` runs what belongs to no request."""
+    """Whether this executor is the one in which `sync_to_async` runs work outside any request."""
     bridge = getattr(sys.modules.get("asgiref.sync"), "SyncToAsync", None)
     return bridge is not None and executor is bridge.single_thread_executor
 
@@ -64,5 +64,5 @@ def _close() -> None:
     for connection in sys.modules["django.db"].connections.all(initialized_only=True):
         try:
             connection.close()
-        except Exception as error:  # It must not take the place of a tool's result.
+        except Exception as error:  # This error must not replace a tool's result.
             log.warning("closing a connection of Django's failed", error=type(error).__name__)

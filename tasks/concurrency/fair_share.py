@@ -1,4 +1,4 @@
-"""A semaphore of which no one user can take all."""
+"""A semaphore that no single user can exhaust."""
 
 import contextlib
 import threading
@@ -16,7 +16,10 @@ class FairShare:
 
     @contextlib.contextmanager
     def take(self, user: str | None) -> Iterator[None]:
-        """An event loop does not wait, as all its jobs would wait with it."""
+        """Holds a place for the user.
+
+        An event loop gets one at once, as all its jobs would wait with it.
+        """
         with self._changed:
             self._changed.wait_for(lambda: running_loop() or self._has_room(user))
             self._taken += Counter([user])

@@ -16,13 +16,13 @@ from holdover.tasks.concurrency import django_connections
 
 # What one turn of the loop takes beyond this counts as blocked.
 _LONGEST_TURN_SECONDS = 0.25
-# Or a job that blocks again and again would never reach its own timeout.
+# Without a limit, a job that blocks again and again would never reach its own timeout.
 LONGEST_DELAY_SECONDS = 300
 
 
 class Loop(asyncio.SelectorEventLoop):
     def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
-        """These threads outlive the jobs whose code they run."""
+        """Closes Django's connections after the work, as these threads outlive the jobs."""
         if executor is None or django_connections.is_shared_thread(executor):
             return super().run_in_executor(executor, django_connections.closing_after, func, *args)
         return super().run_in_executor(executor, func, *args)
@@ -37,7 +37,7 @@ class _TimedSelector(selectors.DefaultSelector):
         self._turn_began = time.monotonic()
 
     def blocked_seconds(self) -> float:
-        """In all, up to now."""
+        """The total time for which the loop has been blocked so far."""
         overrun = time.monotonic() - self._turn_began - _LONGEST_TURN_SECONDS
         return self._earlier_seconds + max(overrun, 0)
 
@@ -86,5 +86,5 @@ class _Timer:
         if when > self._loop.time() + 0.001:
             Loop.call_at(self._loop, when, self)
         else:
-            del self.handle  # The two refer to each other.
+            del self.handle  # The timer and its handle refer to each other.
             self._callback(*self._args)

@@ -39,18 +39,21 @@ def _run(loop: asyncio.AbstractEventLoop) -> None:
 
 
 def start_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> Started[T]:
-    """From any thread, in a copy of the current context."""
+    """Starts `work` on the loop, from any thread, in a copy of the current context."""
     is_here = loop is running_loop()
     return loop.create_task(work) if is_here else asyncio.run_coroutine_threadsafe(work, loop)
 
 
 def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any) -> None:
-    """From any thread, in order. It spares the loop's own thread the cost of waking it."""
+    """Schedules a callback from any thread, in order.
+
+    On the loop's own thread it skips the cost of waking the loop.
+    """
     (loop.call_soon if loop is running_loop() else loop.call_soon_threadsafe)(callback, *args)
 
 
 def stop_loop(loop: asyncio.AbstractEventLoop) -> None:
-    """What still runs on it is cancelled."""
+    """Stops the loop, which cancels the tasks that still run on it."""
     loop.call_soon_threadsafe(loop.stop)
 
 

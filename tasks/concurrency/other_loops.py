@@ -21,7 +21,10 @@ async def run_on(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) 
 async def entered_on(
     loop: asyncio.AbstractEventLoop, manager: contextlib.AbstractAsyncContextManager[T]
 ) -> AsyncIterator[T]:
-    """The manager is left by a cancellation, which is not waited for."""
+    """Enters a context manager on another loop.
+
+    It is left by a cancellation, which is not waited for.
+    """
     entered: Future[T] = Future()
     entered.set_running_or_notify_cancel()
 
@@ -43,7 +46,7 @@ async def entered_on(
 
 
 async def is_blocked(loop: asyncio.AbstractEventLoop) -> bool:
-    """Whether code on it keeps it from running, as async code that calls a tool's `invoke` does."""
+    """Whether the loop is blocked, as it is by async code that calls a tool's `invoke`."""
     try:
         await asyncio.wait_for(run_on(loop, asyncio.sleep(0)), BLOCKED_AFTER_SECONDS)
     except TimeoutError:

@@ -1,4 +1,4 @@
-"""What is kept for each user: for as long as it is in use, and for a while after."""
+"""Caches an object for each user while it is in use, and for a while after."""
 
 import asyncio
 import contextlib
@@ -21,12 +21,12 @@ T = TypeVar("T", bound=Closable)
 
 
 class PerUser(Generic[T]):
-    """For use on one loop."""
+    """The cache. Only one event loop may use it."""
 
     def __init__(self) -> None:
         self._kept: dict[Hashable, T] = {}
         self._users: Counter[Hashable] = Counter()
-        # The longest idle comes first.
+        # The object that has been idle the longest comes first.
         self._idle: dict[Hashable, asyncio.TimerHandle] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
@@ -44,7 +44,7 @@ class PerUser(Generic[T]):
             self._users[key] -= 1
             if not self._users[key]:
                 del self._users[key]
-                # In a context of its own, or the timer would keep the attempt in memory.
+                # The timer gets an empty context, or it would keep the attempt in memory.
                 self._idle[key] = loop.call_later(IDLE_SECONDS, self._drop, key, context=Context())
                 if len(self._idle) > MOST_IDLE:
                     self._drop(next(iter(self._idle)))

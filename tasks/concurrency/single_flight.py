@@ -15,7 +15,7 @@ class SingleFlight(Generic[T]):
 
     async def __call__(self) -> T:
         if self._flight is None or self._flight.done():
-            # It belongs to no one attempt: not to its context, and not to its cancellation.
+            # The task serves all attempts, so it gets no attempt's context or cancellation.
             self._flight = asyncio.create_task(self._work(), context=Context())
             self._flight.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(self._flight)

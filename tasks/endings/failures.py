@@ -1,4 +1,4 @@
-"""Tells passing errors from final ones."""
+"""Tells transient errors from permanent ones."""
 
 import asyncio
 import re
@@ -13,7 +13,7 @@ from holdover.ledger.sql.transaction import LeaseLost
 from holdover.tasks.endings import provider_errors
 from holdover.tasks.endings.kinds import BackOff, Fail, Halt, Halted
 
-THEN_RETRY = "When that is mended, `holdover retry` goes on from here."
+THEN_RETRY = "When that is fixed, `holdover retry` continues the job."
 _TOO_LONG = "The conversation is too long for the model. Trim it, or use one with more context."
 # Providers bring their own HTTP libraries, so their errors are known by name.
 _NETWORK_ERRORS = {
@@ -28,10 +28,10 @@ _CUT_OFF = re.compile(
     "Timeout|TimedOut|Disconnect|Connect(ion|or)?(Error|Closed|Lost|Reset|Failure)|IncompleteRead"
     "|ChunkedEncoding|ProtocolError"
 )
-_FROM_A_MODEL, _PASSING = "_holdover_from_a_model", "_holdover_is_passing"
+_FROM_A_MODEL, _TRANSIENT = "_holdover_from_a_model", "_holdover_is_transient"
 _OUT_OF_CREDIT = {"insufficient_quota", "billing_hard_limit_reached", "billing_error"}
 # AWS may send these as a 400 or a 424.
-_PASSING_WHATEVER_THE_STATUS = {"throttlingexception", "modelstreamerrorexception"}
+_TRANSIENT_WHATEVER_THE_STATUS = {"throttlingexception", "modelstreamerrorexception"}
 
 
 def is_passing(status: int) -> bool:
@@ -39,7 +39,7 @@ def is_passing(status: int) -> bool:
 
 
 def halt_for(error: BaseException, doing: str = "The agent") -> Halt:
-    """What follows from an exception. `doing` names who raised it."""
+    """The halt that an exception leads to. `doing` is the subject of its message."""
     if isinstance(error, BaseExceptionGroup):
         return halt_for(error.exceptions[0], doing)
     if isinstance(error, Halted):
@@ -56,19 +56,19 @@ def halt_for(error: BaseException, doing: str = "The agent") -> Halt:
         kinds = said.kinds
         if status := said.status:
             message = f"{doing} got HTTP {status}. {detail}"
-            if kinds & _OUT_OF_CREDIT:  # It may come as a 429, but no wait mends it.
+            if kinds & _OUT_OF_CREDIT:  # This may come as a 429, but waiting does not fix it.
                 return Fail(f"{message} The quota is used up. Check the billing. {THEN_RETRY}")
             if isinstance(cause, ContextOverflowError) or "context_length_exceeded" in kinds:
                 return Fail(f"{message} {_TOO_LONG}")
-            if not (is_passing(status) or kinds & _PASSING_WHATEVER_THE_STATUS):
+            if not (is_passing(status) or kinds & _TRANSIENT_WHATEVER_THE_STATUS):
                 return Fail(f"{message} {advice_for(status)}")
             return BackOff(message, said.wait_seconds)
         if _is_network_error(cause):
             return BackOff(f"{doing} got no answer. {detail}")
-        if said.seems_passing and not kinds & _OUT_OF_CREDIT:
+        if said.seems_transient and not kinds & _OUT_OF_CREDIT:
             message = f"{doing} got an error in place of the rest of its answer. {detail}"
             return BackOff(message, said.wait_seconds)
-    # Last, as the client's own error behind it may say how long to wait.
+    # This check comes last, as the client's own error behind it may say how long to wait.
     if any(isinstance(cause, ModelError) and cause.is_retryable for cause in causes(error)):
         return BackOff(f"{doing} got no answer. {detail}")
     return Fail(f"{doing} raised {detail} {THEN_RETRY}")
@@ -78,28 +78,31 @@ def blame_model(error: BaseException) -> None:
     vars(error)[_FROM_A_MODEL] = True
 
 
-def mark_as_passing(error: BaseException) -> None:
-    vars(error)[_PASSING] = True
+def mark_as_transient(error: BaseException) -> None:
+    vars(error)[_TRANSIENT] = True
 
 
 def halt_for_graph(error: BaseException) -> Halt:
-    """An error of a node's own code is final: nobody knows what that code had already done."""
+    """Like `halt_for`, for an exception that the graph raised.
+
+    An error of a node's own code is permanent, as nobody knows what that code had already done.
+    """
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     halt = halt_for(error)
-    if not isinstance(halt, BackOff) and any(_PASSING in vars(each) for each in causes(error)):
+    if not isinstance(halt, BackOff) and any(_TRANSIENT in vars(each) for each in causes(error)):
         return BackOff(f"A tool of the agent got no answer. {_detail(error)}")
-    if not isinstance(halt, BackOff) or any(map(_may_pass, causes(error))):
+    if not isinstance(halt, BackOff) or any(map(_may_be_transient, causes(error))):
         return halt
     return Fail(
-        f"The agent raised {_detail(error)} A node's own code is not run again unasked, as it may "
-        "have had an effect. `holdover retry` goes on from here, and a RetryPolicy on the node "
-        "would try it again by itself."
+        f"The agent raised {_detail(error)} Holdover does not retry a node's own code, which may "
+        "have had an effect. `holdover retry` continues the job, and a RetryPolicy on the node "
+        "would retry it automatically."
     )
 
 
 def is_stop(error: BaseException) -> bool:
-    """Whether it came of the attempt's end, and not of anything that a tool did."""
+    """Whether the error comes from the attempt's end, and not from anything that a tool did."""
     stops = asyncio.CancelledError | GraphInterrupt | LeaseLost
     return isinstance(error, stops) or any(
         isinstance(c, GraphInterrupt | LeaseLost) for c in causes(error)
@@ -131,8 +134,8 @@ def _is_network_error(error: BaseException) -> bool:
     return by_name or isinstance(error, ConnectionError | TimeoutError | socket.gaierror)
 
 
-def _may_pass(error: BaseException) -> bool:
-    is_marked = _FROM_A_MODEL in vars(error) or _PASSING in vars(error)
+def _may_be_transient(error: BaseException) -> bool:
+    is_marked = _FROM_A_MODEL in vars(error) or _TRANSIENT in vars(error)
     return is_marked or isinstance(error, Halted | Unavailable | ModelError)
 
 

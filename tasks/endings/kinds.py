@@ -21,17 +21,17 @@ class Park:
 
 @dataclass(frozen=True)
 class BackOff:
-    """A passing error."""
+    """A transient error. The job is tried again later."""
 
     message: str
     at_least_seconds: float = 0
-    # A job does not fail for what only other jobs have met.
+    # False if only other jobs have met the error. This job then does not fail for it.
     has_tried: bool = True
 
 
 @dataclass(frozen=True)
 class Fail:
-    """A final error."""
+    """A permanent error."""
 
     message: str
     traceback: str | None = field(default=None, compare=False)
@@ -41,7 +41,7 @@ class Fail:
 
 @dataclass(frozen=True)
 class HandBack:
-    """This worker cannot go on, through no fault of the job."""
+    """This worker cannot continue, through no fault of the job."""
 
 
 Halt = Park | BackOff | Fail | HandBack
@@ -57,14 +57,14 @@ class Halted(Exception):
 
 
 def prevailing(halts: Sequence[Halt]) -> Halt:
-    """What follows when parallel work halts for different reasons."""
+    """The halt that ends the attempt when parallel work halts for different reasons."""
     for halt in halts:
         if isinstance(halt, Fail):
             return halt
     parks = [halt for halt in halts if isinstance(halt, Park)]
     asks = {ask.key: ask for park in parks for ask in park.asks}
     waits = {wait.key: wait for park in parks for wait in park.waits}
-    # Work that can go on soon must not sleep for days beside a wait.
+    # Work that can continue soon must not sleep for days beside a wait.
     if asks or len(parks) == len(halts) > 0:
         return Park(list(asks.values()), list(waits.values()))
     backoffs = [halt for halt in halts if isinstance(halt, BackOff)]

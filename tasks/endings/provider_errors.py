@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-# A stream or a gateway has sent its status 200 by the time that it fails. These are in lower case.
-_PASSING_KINDS = {
+# The names of transient errors, in lower case. They matter where a stream or a gateway has already
+# sent status 200.
+_TRANSIENT_KINDS = {
     "api_error",
     "overloaded_error",
     "rate_limit_error",
@@ -29,13 +30,13 @@ _PASSING_KINDS = {
     "serviceunavailableexception",
     "throttlingexception",
 }
-_PASSING_WORDS = re.compile(
+_TRANSIENT_WORDS = re.compile(
     r"overloaded|rate.?limit|too many requests|timed out|timeout|temporarily|bad gateway"
     r"|service unavailable|internal server error",
     re.IGNORECASE,
 )
 # Ollama's errors in a stream have only words. Most are of a runner that died, and is started anew.
-_FINAL_ON_OLLAMA = re.compile(
+_PERMANENT_ON_OLLAMA = re.compile(
     r"not found|not support|unsupported|invalid|unauthorized|context (length|window|size)"
     r"|too (long|large)|requires more",
     re.IGNORECASE,
@@ -45,18 +46,19 @@ _AWS_EVENT = re.compile(r"Received AWS exception (\w+)")
 
 @dataclass(frozen=True)
 class ProviderError:
-    # That of the response or, under a 200, the one that its body gives. None if it is no error's.
+    # The response's status or, under a 200, the status in its body. None unless that is 4xx or 5xx.
     status: int | None
     # The provider's own names for the error, in lower case.
     kinds: frozenset[str]
     wait_seconds: float
-    # For an error that has no status.
-    seems_passing: bool
+    # Whether the error's name or words suggest a transient one. It decides where there is no
+    # status.
+    seems_transient: bool
 
 
 def read(error: BaseException, *, is_from_a_model: bool) -> ProviderError:
     response = getattr(error, "response", None)
-    if isinstance(response, Mapping):  # botocore's
+    if isinstance(response, Mapping):  # botocore keeps the response in a dictionary.
         about = _mapping(response.get("ResponseMetadata"))
         status, headers = about.get("HTTPStatusCode"), about.get("HTTPHeaders")
         body: Mapping[str, Any] = {"type": _mapping(response.get("Error")).get("Code")}
@@ -67,16 +69,16 @@ def read(error: BaseException, *, is_from_a_model: bool) -> ProviderError:
     statuses = map(_error_status, [getattr(error, "status_code", None), status, *names])
     kinds = frozenset(name.lower() for name in names if isinstance(name, str))
     if type(error).__module__.startswith("ollama."):
-        by_words = type(error).__name__ == "ResponseError" and not _FINAL_ON_OLLAMA.search(
+        by_words = type(error).__name__ == "ResponseError" and not _PERMANENT_ON_OLLAMA.search(
             str(error)
         )
     else:
-        by_words = not kinds and bool(_PASSING_WORDS.search(str(body.get("message"))))
+        by_words = not kinds and bool(_TRANSIENT_WORDS.search(str(body.get("message"))))
     return ProviderError(
         next(filter(None, statuses), None),
         kinds,
         max(retry_after_seconds(_mapping(headers).get("retry-after")), _retry_info_seconds(body)),
-        by_words or bool(kinds & _PASSING_KINDS),
+        by_words or bool(kinds & _TRANSIENT_KINDS),
     )
 
 

@@ -20,7 +20,7 @@ def result_of(output: Any, shown: Collection[str] | None) -> Result:
 
 
 def plain(value: Any) -> Any:
-    """Any value as strict JSON."""
+    """Converts any value to strict JSON data."""
     try:
         return json.loads(json.dumps(value, allow_nan=False))  # This keeps lone surrogates.
     except (TypeError, ValueError):
@@ -30,14 +30,14 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, set | frozenset) and all(isinstance(item, str) for item in value):
-        return sorted(value)  # Their own order differs from process to process.
+        return sorted(value)  # A set's order differs from process to process.
     if isinstance(value, Iterator):  # Reading it would use it up.
         return _described(value)
     return json.loads(to_json(value, inf_nan_mode="null", bytes_mode="base64", fallback=_described))
 
 
 def _described(value: Any) -> str:
-    """Without its address, so that it is the same on every worker."""
+    """The value's repr without its memory address, so that it is the same on every worker."""
     return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
 
 

@@ -1,4 +1,4 @@
-"""Says where a final error was raised."""
+"""Adds the traceback to a permanent error."""
 
 import dataclasses
 import traceback
@@ -7,7 +7,7 @@ from holdover.tasks.endings.kinds import Fail, Halt
 
 
 def with_traceback(halt: Halt, error: BaseException) -> Halt:
-    """The text may hold secrets, which whoever stores it takes out."""
+    """The traceback may hold secrets, which the code that stores it must redact."""
     if not isinstance(halt, Fail) or halt.traceback:
         return halt
     text = "".join(traceback.format_exception(error)).rstrip()

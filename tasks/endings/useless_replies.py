@@ -1,4 +1,4 @@
-"""Tells a reply that is of no use: cut off or filtered to nothing, or with a broken call."""
+"""Detects a model's reply that is of no use: cut off, filtered, or with a broken tool call."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -55,7 +55,7 @@ def last_reply(state: Any) -> AIMessage | None:
 
 
 def fault_of(reply: AIMessage) -> str | None:
-    """What is wrong with it, as the end of a sentence about the reply."""
+    """What is wrong with the reply, as the end of a sentence about it. None if it is usable."""
     if reply.invalid_tool_calls:
         return BROKEN_CALL
     if reply.tool_calls:
@@ -89,7 +89,7 @@ def told_of_broken_calls(reply: AIMessage) -> list[ToolMessage]:
 
 
 def _says_anything(reply: AIMessage) -> bool:
-    """Reasoning does not count."""
+    """Whether the reply has text or media. Reasoning does not count."""
     has_media = any(_field(block, "type") in _MEDIA for block in reply.content)
     return bool(reply.text.strip() or has_media or reply.additional_kwargs.get("audio"))
 

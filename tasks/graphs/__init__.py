@@ -1,1 +1,1 @@
-"""What it takes for any LangGraph graph to keep the promises unchanged."""
+"""Steers LangGraph, so that any graph keeps Holdover's promises without being changed."""

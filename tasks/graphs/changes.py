@@ -16,7 +16,10 @@ _ROLL_BACK = "Put the graph back as it was, and `holdover retry` finishes the jo
 
 
 def harmful(loop: PregelLoop, path: str, places: Places) -> str | None:
-    """Why the graph cannot go on from its checkpoint. LangGraph would skip the node, or redo it."""
+    """Why the graph cannot continue from its checkpoint, or None if it can.
+
+    LangGraph would silently skip a node that has changed, or run it a second time.
+    """
     pending: list[tuple[str, Any]] = [*loop.checkpoint["channel_values"].items()]
     pending += [(channel, value) for _, channel, value in loop.checkpoint_pending_writes]
     for channel, value in pending:
@@ -38,13 +41,13 @@ def harmful(loop: PregelLoop, path: str, places: Places) -> str | None:
             if node in names and task_id not in loop.tasks:
                 return (
                     f"The edges into the node {node!r} have changed since it called {call.name}, "
-                    f"and it would make that call anew. {_ROLL_BACK}"
+                    f"and it would make that call again. {_ROLL_BACK}"
                 )
     return None
 
 
 def _awaited_nodes(loop: PregelLoop, channel: str, value: Any) -> Iterator[str]:
-    """Those that the channel is to start, and that the graph would not."""
+    """The nodes that the channel is due to start, and that today's graph would not start."""
     if channel == TASKS:
         sends = value if isinstance(value, list) else [value]
         yield from (s.node for s in sends if isinstance(s, Send) and s.node not in loop.nodes)

@@ -23,8 +23,8 @@ from holdover.tasks.graphs.reviews import Inquiry
 
 _TEXT_KEYS = ("question", "message", "prompt", "instruction", "description")
 _CHANGED = (
-    "The node ran again and no longer shows what was answered. If that goes on, it must compute "
-    "what it shows in an earlier node."
+    "The node ran again and no longer shows what was answered. If this repeats, compute what it "
+    "shows in an earlier node."
 )
 
 

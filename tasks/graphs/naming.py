@@ -1,4 +1,4 @@
-"""Gives a subgraph that is about to run its label."""
+"""Chooses the label under which a subgraph's run is stored and found again."""
 
 import time
 from collections.abc import Generator, Mapping
@@ -13,7 +13,7 @@ from holdover.tasks.replay.paths import Paths, scope_of
 
 SWAPPED = Fail(
     "A node ran again and began its subgraphs in another order, so one was given another's "
-    "checkpoint. Nothing was repeated. `holdover retry` tries again; to be rid of it, begin them "
+    "checkpoint. Nothing was repeated. `holdover retry` tries again. To prevent this, begin them "
     "one after another, from tools, or with Send."
 )
 _OWNER_TURNS_UP_WITHIN_SECONDS = 2
@@ -22,7 +22,7 @@ _OWNER_TURNS_UP_WITHIN_SECONDS = 2
 def label_for(
     paths: Paths, config: Any, nodes: Mapping[str, Any], graph_input: Any
 ) -> Generator[float, None, str]:
-    """Yields the seconds to pause for. Raises Halted."""
+    """Returns the label. Until then it yields the seconds to pause for. Raises Halted."""
     metadata, run = config["metadata"], run_in(config)
     task = metadata["langgraph_checkpoint_ns"]
     scope = scope_of(scope_in(paths.of(task), metadata))
@@ -48,7 +48,7 @@ def _likeness(metadata: Mapping[str, Any], nodes: Mapping[str, Any]) -> list[Any
 
 
 def _constants(function: Any) -> list[Any]:
-    """Graphs that one function builds differ in the texts that their nodes close over."""
+    """The texts that a node closes over. Graphs that one function builds differ only in these."""
     held = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
     for cell in getattr(function, "__closure__", None) or ():
         try:

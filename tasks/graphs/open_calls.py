@@ -33,12 +33,15 @@ def open_calls(messages: Any) -> list[ToolCall]:
 def closing_messages(
     calls: Sequence[ToolCall], records: Collection[CallRecord], is_recorded: Callable[[str], bool]
 ) -> list[ToolMessage]:
-    """`records` are the calls that were made from the checkpoint at which the job ended."""
+    """A result for each open call.
+
+    `records` are the calls that were made from the checkpoint at which the job ended.
+    """
     return [_closing(call, records, is_recorded(call["name"])) for call in calls]
 
 
 def after_closing(closing: list[ToolMessage], graph_input: dict[str, Any]) -> dict[str, Any]:
-    """A call whose result the input brings is not closed a second time."""
+    """Puts the closing messages before the input's, except for calls that the input answers."""
     if not closing or not isinstance(graph_input, dict):
         return graph_input
     given = graph_input.get("messages", [])
@@ -65,7 +68,8 @@ def _closing(call: ToolCall, records: Collection[CallRecord], is_recorded: bool)
             return ToolMessage(_UNFINISHED, status="error", **names)
         if record.may_have_had_an_effect:
             return ToolMessage(_BEGUN, status="error", **names)
-    # A node that runs the model's calls by hand does not say which of them a record is.
+    # If a node runs the model's tool calls itself, its records do not say which tool call they
+    # answer.
     by_hand = any((r.place.tool_call_id, r.name) == (None, call["name"]) for r in records)
     return ToolMessage(
         _NOT_RUN if is_recorded and not by_hand else _UNFINISHED, status="error", **names

@@ -23,7 +23,7 @@ def ask(checkpoint_id: str, before: Sequence[str], after: Sequence[str]) -> Ask:
     return Ask(
         key=f"pause/{checkpoint_id}",
         request_type="interrupt",
-        message=f"The graph has paused {where}. Go on?",
+        message=f"The graph has paused {where}. Continue?",
         actions=["accept"],
         action_schemas={"accept": {"type": "object", "properties": {"value": unused}}},
     )

@@ -24,7 +24,7 @@ class _Review:
     tool: str
     arguments: dict[str, Any]
     description: str | None
-    # Of approve, edit, reject and respond.
+    # The allowed decisions, out of approve, edit, reject and respond.
     allowed: set[str]
     rejects_with_reason: bool = True
 
@@ -56,7 +56,7 @@ class _Review:
         )
 
     def decision(self, answer: Answer) -> tuple[str, Any]:
-        """One of those that are allowed, with the arguments or the words that go with it."""
+        """The allowed decision that the answer stands for, with its arguments or its message."""
         if answer.action == "accept":
             as_shown = not answer.content and "approve" in self.allowed
             return "approve" if as_shown else "edit", self.arguments | answer.content
@@ -68,7 +68,7 @@ class _Review:
 def inquiry_in(
     payload: Any, schema: dict[str, Any] | None, find_target: Callable[[str], Target | None]
 ) -> Inquiry | None:
-    """None for a payload of any other shape."""
+    """The review that an interrupt's payload asks for, or None if the payload is no review."""
     try:
         reviews, shape = _read(payload, schema)
         asks = [review.ask(find_target) for review in reviews]
@@ -128,7 +128,7 @@ def _required_text(name: str) -> dict[str, Any]:
 
 
 def _schema_like(arguments: dict[str, Any]) -> dict[str, Any]:
-    """For a tool that Holdover does not know. It checks its arguments itself."""
+    """Guesses a schema for a tool that Holdover does not know, which checks its own arguments."""
     kinds = {name: _TYPES.get(type(value)) for name, value in arguments.items()}
     fields = {name: {"type": kind} if kind else {} for name, kind in kinds.items()}
     return {"type": "object", "properties": fields}

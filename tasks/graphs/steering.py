@@ -46,25 +46,33 @@ FORMAT_KEY = "holdover"
 
 
 class _Steered(RecordingLoop):
-    """Outside an attempt it changes nothing."""
+    """Names subgraphs, handles pauses and halts, and streams. Outside a job it changes nothing."""
 
     _attempt: Attempt | None = None
     _saver: AttemptSaver
     _path = ""
-    # Also set in a subgraph that stores nothing. A run of the Agent Server's API has its modes.
+    # The attempt to stream updates to, also in a subgraph that stores nothing. It is None in a run
+    # of the Agent Server's API, which `RecordingLoop` records.
     _streaming: Attempt | None = None
-    # The local tool that runs this subgraph, and the write that says that it has been left.
+    # The local tool that runs this subgraph, and the write which records that the subgraph has been
+    # left.
     _tool: RunningTool | None = None
     _left: Future[None] | None = None
     # For a graph that the ledger cannot continue from a checkpoint: where its calls are recorded.
     _around: Position | None = None
 
     def __init__(self, graph_input: Any, **options: Any) -> None:
-        """The real work is put off until it is entered, where a subgraph can wait for its name."""
+        """Only keeps the arguments.
+
+        The loop is set up on entry, where it can wait for its label.
+        """
         self._graph_input, self._options, self._identity = graph_input, options, object()
 
     def _setting_up(self) -> Iterator[float]:
-        """Yields the seconds to pause for."""
+        """Sets the loop up.
+
+        It yields the seconds to pause for, so sync and async loops share it.
+        """
         graph_input, options = self._graph_input, self._options
         config = options["config"]
         saver = saver_in(config)
@@ -110,7 +118,8 @@ class _Steered(RecordingLoop):
         self._path += f"|{label}"
         if is_halted(attempt, self._path, tool):
             raise GraphInterrupt
-        if config["configurable"]["checkpoint_ns"] != task:  # It keeps state under its own name.
+        if config["configurable"]["checkpoint_ns"] != task:
+            # With checkpointer=True, the subgraph keeps its state under its own name.
             return config
         named = {"checkpoint_ns": f"{task}|{label}", CONFIG_KEY_SCRATCHPAD: None}
         return patch_configurable(config, named)
@@ -137,9 +146,9 @@ class _Steered(RecordingLoop):
             around.attempt.places.tasks_with_own_saver.add(around.place.task)
         if self.checkpoint["channel_versions"]:
             around = replace(around, has_saved_state=True)
-            if (
-                not has_input
-            ):  # It skips the steps that it has taken, so an equal call is a new one.
+            if not has_input:
+                # The graph skips the steps that it has taken, so a call that equals an earlier one
+                # is a new call.
                 around = replace(around, series=f"{around.series}/from step {self.step}")
         self.config = patch_configurable(self.config, {AROUND_KEY: around})
 
@@ -161,7 +170,8 @@ class _Steered(RecordingLoop):
         self._tries[caller.id] += order == 0  # The order begins again with each try of the caller.
         task, tool = self._attempt.paths.of(_namespace_of(caller)), running_tool.get()
         self._attempt.replies.keep(task)
-        # One that a tool starts is not counted among the node's own, as a replay may skip it.
+        # A `@task` that a tool starts is not counted among the node's own, as a replay may skip the
+        # tool.
         within = [tool.call_id] if tool and tool.scope == tool.call_id and tool.task == task else []
         what = fingerprint(getattr(call.func, "__name__", None), call.input, *within)
         run = (self._identity, self._tries[caller.id])
@@ -195,19 +205,23 @@ class _Steered(RecordingLoop):
             self.checkpointer_put_writes = store
 
     def _stream_update(self, attempt: Attempt, task_id: str, writes: Any) -> None:
-        """LangGraph's own stream would repeat stored ones, and show what a node made of a halt."""
+        """Streams a task's update.
+
+        LangGraph's own stream would repeat stored updates, and show what a node returned after a
+        halt.
+        """
         if attempt.stream and not (attempt.stopped.is_set() or attempt.halts.spoils_task(task_id)):
             for node, data in self.updates_in(task_id, writes).items():
                 attempt.stream.update(self.checkpoint_ns, node, data)
 
     def _are_never_read(self, task_id: str, writes: Any) -> bool:
-        """Those of a step's only task: its checkpoint follows at once, and holds them."""
+        """Whether these are the writes of a step's only task, which the next checkpoint holds."""
         is_alone = getattr(self, "tasks", {}).keys() == {task_id}
         return is_alone and not self.has_delta_channels and all(w[0] != ERROR for w in writes)
 
     def tick(self) -> bool:
         self.before_tick(is_resumed=self._is_resumed)
-        goes_on = super().tick()
+        has_work = super().tick()
         if self._attempt:
             if self._is_resumed and (
                 change := changes.harmful(self, self._path, self._attempt.places)
@@ -217,11 +231,11 @@ class _Steered(RecordingLoop):
             before = pauses.named(self._before, self.tasks.values())
             after: Any = self.checkpoint_metadata.get(_PAUSES_AFTER)
             # To the clients of a run, a graph with nothing left to do has ended.
-            if (before or after) and (goes_on or not self._attempt.claim.run_settings):
+            if (before or after) and (has_work or not self._attempt.claim.run_settings):
                 ask = pauses.ask(self.checkpoint["id"], before, after or [])
                 if not pauses.is_passed(ask, self.checkpoint["id"], self._attempt.claim):
                     self._halt(Park([ask]))
-        return goes_on
+        return has_work
 
     def before_checkpoint(self, metadata: Any) -> None:
         if self._attempt:
@@ -238,7 +252,7 @@ class _Steered(RecordingLoop):
         halts = self._attempt and self._attempt.halts
         if halts and isinstance(error, GraphInterrupt) and not halts.reasons:
             # The root graph would return as if it had reached its end.
-            message = "A node raised an interrupt of its own making. To ask, call interrupt()."
+            message = "A node raised GraphInterrupt itself. To ask a person, call interrupt()."
             halts.add(self._path, Fail(message))
         if self._attempt and self._tool:
             self._return_to(self._tool, self._attempt, error)
@@ -251,7 +265,10 @@ class _Steered(RecordingLoop):
         return around.attempt.stopped.is_set() or around.attempt.halts.has_told(around.place.task)
 
     def _return_to(self, tool: RunningTool, attempt: Attempt, error: BaseException | None) -> None:
-        """After a crash, a tool is entered again only if it was still in a subgraph."""
+        """Records that the tool has left this subgraph.
+
+        After a crash, a tool is entered again only if it was still in one.
+        """
         if error is not None and (isinstance(error, GraphInterrupt) or attempt.stopped.is_set()):
             tool.halt()
             return
@@ -269,7 +286,10 @@ class _Steered(RecordingLoop):
 
 
 def _position_around(config: Any, checkpointer: Any, *, is_stored: bool) -> Position | None:
-    """A graph that is given its own thread_id has dropped the config of the node that runs it."""
+    """The position that the calls of an unsteered graph are recorded under.
+
+    A graph that is given its own thread_id has dropped its node's config, so the context is asked.
+    """
     around = call_position_in(config) if is_in_graph(config) else current_call_position()
     if around is None:
         return None

@@ -20,7 +20,10 @@ def error_as_json(error: BaseException) -> dict[str, str]:
 
 
 class Tools(BaseCallbackHandler):
-    """It wraps LangGraph's handler, whose mere presence would make every model stream."""
+    """Records the mode `tools`.
+
+    It wraps LangGraph's handler, whose mere presence would make every model stream.
+    """
 
     run_inline = True
 
@@ -53,7 +56,8 @@ class Events(EventsHandler):
     def __init__(self, attempt: Attempt, modes: Modes) -> None:
         super().__init__()
         self._attempt, self._modes = attempt, modes
-        # By run that has streamed: its last chunk's event, and what holds back a secret's start.
+        # For each run that has streamed: the event of its last chunk, and the filter that holds
+        # back the start of a secret.
         self._streaming: dict[str, tuple[dict[str, Any], ChunkFilter]] = {}
 
     def on_event(self, event: dict[str, Any]) -> None:
@@ -90,7 +94,7 @@ class Events(EventsHandler):
             data = dict(data)
             state = data.pop("input", NO_STATE)
             if not (event["parent_ids"] or event["event"].endswith("_start")):
-                state = NO_STATE  # As in `astream_events`.
+                state = NO_STATE  # `astream_events` leaves the input out here too.
             if isinstance(data.get("error"), BaseException):
                 data["error"] = error_as_json(data["error"])
         if (run := self._attempt.claim.run_settings) and event["parent_ids"]:

@@ -13,7 +13,7 @@ from holdover.tasks.streams.modes import Modes
 
 
 class RecordingLoop(EmittingLoop):
-    """It records nothing that came of a halt."""
+    """Records a graph's stream modes, except for what follows from a halt."""
 
     _recorded: Attempt | None = None
     _modes: Modes
@@ -21,7 +21,7 @@ class RecordingLoop(EmittingLoop):
 
     def record_for(self, attempt: Attempt, modes: Modes) -> None:
         is_root = self.config["configurable"].get("thread_id") == attempt.claim.thread_id
-        # A graph that a node runs on a thread of its own has no namespace, yet is not the root.
+        # A graph that a node runs under its own thread_id has no namespace, yet is not the root.
         if self.checkpoint_ns or (is_root and not self.is_nested):
             self._recorded, self._modes = attempt, modes
 
@@ -75,7 +75,8 @@ class RecordingLoop(EmittingLoop):
         if not self._wants("values", *written):
             return
         parent = (self.prev_checkpoint_config or {}).get("configurable", {})
-        # No `step`: given one, `@langchain/react` keeps the messages of a branch that it has left.
+        # `step` is left out. With it, `@langchain/react` keeps the messages of a branch that it has
+        # left.
         checkpoint = {"id": self.checkpoint["id"], "parent_id": parent.get("checkpoint_id")}
         for state in self.values_after(writes):
             self._modes.record("values", self.checkpoint_ns, is_stored and checkpoint, state)
@@ -92,7 +93,10 @@ class RecordingLoop(EmittingLoop):
         return not (self._is_halted() or any(map(attempt.halts.spoils_task, task_ids)))
 
     def _is_halted(self) -> bool:
-        """A subgraph that runs although its node was halted is that node's reaction to the halt."""
+        """Whether the graph is halted.
+
+        A subgraph of a halted node counts too, as it is that node's reaction to the halt.
+        """
         attempt = self._recorded
         assert attempt is not None
         path = attempt.paths.of("|".join(self.checkpoint_ns))
@@ -106,7 +110,10 @@ class RecordingLoop(EmittingLoop):
 
 
 def _checkpoint(payload: dict[str, Any]) -> dict[str, Any]:
-    """Its configs only say where it is. The rest of them is the job's context."""
+    """A checkpoint event.
+
+    Its configs are cut down to their places, as the rest of them is the job's context.
+    """
     tasks = [_with_error(task) | {"state": _place(task["state"])} for task in payload["tasks"]]
     return {
         "config": _place(payload["config"]),

@@ -43,7 +43,8 @@ def start_streaming(attempt: Attempt, config: RunnableConfig) -> RunnableConfig:
             recorder.custom(namespace, data)
 
     others: Any = config["callbacks"]
-    # First, so that a reply's last token comes before the event that counts the model's call.
+    # These handlers come first, so that a reply's last token precedes the event that counts the
+    # model's call.
     config = config | {"callbacks": [*_handlers(attempt, recorder), *others]}
     return with_stream_writer(config, write)
 
@@ -70,7 +71,7 @@ class _Messages(StreamMessagesHandler):
         self.seen |= recorder.message_ids()
 
     def on_chain_start(self, *args: Any, **run: Any) -> None:
-        # Only now, as the root graph would have dropped a handler that it was given without them.
+        # This is set late, as the root graph drops a handler that has `subgraphs` switched off.
         self.subgraphs = self._has_subgraphs
         if any(tag.startswith("graph:step:") for tag in run.get("tags") or ()):
             namespace = (run.get("metadata") or {}).get("langgraph_checkpoint_ns", "")
@@ -106,7 +107,7 @@ class _Messages(StreamMessagesHandler):
             self._recorder.end(reply)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        # A node that stops reading goes on with what it has read.
+        # A node that stops reading continues with what it has read.
         if (reply := self._replies.pop(run_id, None)) and not isinstance(error, GeneratorExit):
             self._recorder.drop(reply)
             self.seen -= set(reply.origin.message_ids)
@@ -126,7 +127,7 @@ class _Messages(StreamMessagesHandler):
     def _show_withheld(
         self, namespace: tuple[str, ...], metadata: Mapping[str, Any], returned: Any
     ) -> None:
-        """Gives the user what only operators have had, now that it joins the conversation."""
+        """Shows the user what only operators have seen, now that it joins the conversation."""
         if namespace or self._is_spoiled(metadata):
             return
         messages = list(_conversation(returned))
@@ -149,7 +150,7 @@ class _Messages(StreamMessagesHandler):
         task = self._attempt.paths.stored_task_around(metadata["langgraph_checkpoint_ns"])
         tool = running_tool.get()
         origin = Origin(task, call_ids=[each.call_id for each in tool.outwards()] if tool else [])
-        if tool:  # Only its result joins the conversation.
+        if tool:  # Of what happens in a tool, only the result joins the conversation.
             origin.only_for = "operators"
         return self._recorder.begin(origin, namespace, metadata)
 

@@ -1,4 +1,4 @@
-"""Celery's private names. Asking for the current app in public would make one if there is none."""
+"""Celery's private names. Its public `current_app` would make an app if there is none."""
 
 from typing import Any
 

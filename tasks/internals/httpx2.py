@@ -17,5 +17,5 @@ def transports_of(client: httpx2.AsyncClient) -> list[httpx2.AsyncBaseTransport]
 
 
 def set_direct_transport(client: httpx2.AsyncClient, transport: httpx2.AsyncBaseTransport) -> None:
-    """For the requests that go through no proxy."""
+    """Sets the transport of the requests that go through no proxy."""
     client._transport = transport

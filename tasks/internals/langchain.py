@@ -53,8 +53,8 @@ class Invocation:
         self.tool = tool
         self.callers_config: RunnableConfig = var_child_runnable_config.get() or {}
         self.inner_config: RunnableConfig = {}
-        # As the caller gave them, and as they were checked and completed. Neither has those that
-        # LangGraph injects.
+        # The arguments as the caller gave them, and as they were checked and completed. Neither
+        # holds those that LangGraph injects.
         self.asked_for: dict[str, Any] = {}
         self.arguments: dict[str, Any] = {}
         self.handle_tool_error = tool.handle_tool_error
@@ -63,18 +63,18 @@ class Invocation:
 
     @property
     def is_async(self) -> bool:
-        """Whether it has a coroutine of its own, and would not just use a thread."""
+        """Whether the tool has a coroutine of its own, and would not just use a thread."""
         has_method = type(self.tool)._arun is not BaseTool._arun
         return has_method and getattr(self.tool, "coroutine", True) is not None
 
     @property
     def may_read_state(self) -> bool:
-        """Whether LangGraph gives it more than its arguments and the ID of its call."""
+        """Whether LangGraph injects more into the tool than the ID of its call."""
         injected = (value for name, value in self._kwargs.items() if name not in self.arguments)
         return any(not (isinstance(each, str) and each == self._tool_call_id) for each in injected)
 
     def failure(self, text: str) -> ToolException:
-        """Once it is raised, a model gets `text` as a message. Code gets the exception."""
+        """An exception that a model gets as a message with `text`, and that code gets raised."""
         self.handle_tool_error = self._tool_call_id is not None
         return ToolException(text)
 
@@ -170,7 +170,10 @@ def intercept_tools(applies: Callable[[], bool], handler: Callable[[Invocation],
 
 
 def _through_arun(stock: Callable[..., Any], applies: Callable[[], bool]) -> Any:
-    """These tools hand a sync function's whole run to a thread, which never hears of a cancel."""
+    """Routes `ainvoke` through `arun`.
+
+    The stock method hands a sync tool's whole run to a thread, which a cancellation never reaches.
+    """
 
     @functools.wraps(stock)
     async def ainvoke(tool: BaseTool, *args: Any, **options: Any) -> Any:
@@ -200,7 +203,7 @@ def edit_callback_metadata(edit: Callable[[Any], Any]) -> None:
 
 
 def openai_client() -> Any:
-    """None in a process that has not loaded it."""
+    """LangChain's base class for OpenAI models, or None in a process that has not loaded it."""
     client = getattr(sys.modules.get("langchain_openai.chat_models.base"), "BaseChatOpenAI", None)
     if client is not None:
         with private_names_of("langchain-openai"):
@@ -224,7 +227,7 @@ def edit_openai_requests(edit: Callable[[dict[str, Any]], None]) -> None:
 
 
 def check_anthropic_replies(check: Callable[[Any], None]) -> None:
-    """Does nothing in a process that has not loaded that client."""
+    """Has `check` see each raw reply of Anthropic's, if the process has loaded that client."""
     client = getattr(sys.modules.get("langchain_anthropic.chat_models"), "ChatAnthropic", None)
     if client is None:
         return

@@ -24,7 +24,10 @@ def install() -> None:
 
 
 def _remember(module: Any, name: str, is_final: Callable[[FunctionType], bool]) -> None:
-    """For a function of LangChain's that inspects another. A factory's functions come and go."""
+    """Caches a LangChain function that inspects other functions.
+
+    The keys are weak, as a factory's functions come and go.
+    """
     if (inspect := getattr(module, name, None)) is None:
         return
     of_functions, of_methods = WeakKeyDictionary[Any, Any](), WeakKeyDictionary[Any, Any]()

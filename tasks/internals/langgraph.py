@@ -39,7 +39,7 @@ with private_names_of("langgraph"):
     from langgraph.pregel._loop import PregelLoop
     from langgraph.pregel._messages import StreamMessagesHandler, ensure_message_ids
 
-    # From where graphs look them up, which is where they are replaced.
+    # These come from the module in which graphs look them up, and in which they are replaced.
     from langgraph.pregel.main import AsyncPregelLoop, SyncPregelLoop  # type: ignore[attr-defined]
 
     _reset_interrupt_counter = _retry._reset_interrupt_counter
@@ -113,7 +113,7 @@ class HookedLoop(PregelLoop):
 
     def _first(self, **options: Any) -> set[str] | None:
         if put := self._checkpointer_put_after_previous:
-            # Its own method would keep the loop and the state until the garbage collector came.
+            # A bound method would keep the loop and its state until the garbage collector runs.
             weak: Any = weakref.WeakMethod(put)
             self._checkpointer_put_after_previous = lambda *args: weak()(*args)
         self.before_input()
@@ -133,7 +133,7 @@ def replace_loops(sync_loop: type[SyncPregelLoop], async_loop: type[AsyncPregelL
 
 
 def replace_interrupt(interrupt: Callable[[Any, Any], Any]) -> None:
-    """Its body is replaced and not its name, which any module may have imported already."""
+    """Replaces the body of `interrupt`, as any module may have imported the name already."""
     vars(types).update(_holdover_interrupt=interrupt)
     types.interrupt.__code__ = _interrupt_body.__code__
 
@@ -148,7 +148,7 @@ def recount_on_retry(applies: Callable[[RunnableConfig, BaseException | None], b
     def reset(config: RunnableConfig) -> RunnableConfig:
         if applies(config, sys.exception()):
             scratchpad = config["configurable"][CONFIG_KEY_SCRATCHPAD]
-            # In place, because the runner keeps to the scratchpad of the first try.
+            # The counters are reset in place, as the runner keeps the scratchpad of the first try.
             scratchpad.call_counter._counter = scratchpad.subgraph_counter._counter = None
         return _reset_interrupt_counter(config)
 
@@ -176,13 +176,13 @@ def force_sync_durability(applies: Callable[[RunnableConfig], bool]) -> None:
 
 
 def state_writer_in(*configs: RunnableConfig) -> Callable[[Sequence[Any]], None]:
-    """Takes writes to the graph's state, as pairs of a channel and a value."""
+    """The function that takes writes to the graph's state, as pairs of a channel and a value."""
     writers = (config.get("configurable", {}).get(CONFIG_KEY_SEND) for config in configs)
     return next(filter(None, writers))  # type: ignore[no-any-return]
 
 
 def state_in(config: RunnableConfig, keys: list[str]) -> dict[str, Any]:
-    """Those of the keys that the graph has a value for, as the running step found them."""
+    """The state's values for those `keys` that have one, as the running step found them."""
     found: dict[str, Any] = {}
     for key in keys:
         with contextlib.suppress(KeyError):
@@ -205,7 +205,10 @@ def with_state_writer(
 
 
 def with_stream_writer(config: RunnableConfig, write: Callable[[Any], None]) -> RunnableConfig:
-    """A graph keeps its runtime's writer only if it seems to run within one that streams."""
+    """Sets the stream writer.
+
+    A graph keeps its runtime's writer only if it seems to run within a graph that streams.
+    """
     runtime = runtime_in(config).override(stream_writer=write)
     outer = StreamProtocol(lambda _: None, set())
     return patch_configurable(config, {CONFIG_KEY_RUNTIME: runtime, CONFIG_KEY_STREAM: outer})
@@ -222,7 +225,7 @@ def embedded_paths(store: InMemoryStore, item: Item) -> list[str]:
 
 
 def writes_of_command(channels: Any, command: types.Command[Any]) -> list[tuple[str, Any]]:
-    """Messages get their IDs here, or each reading of the writes would give them others."""
+    """A command's writes. Messages get their IDs here, or each reading would give them new ones."""
     writes = [(channel, value) for _, channel, value in map_command(command)]
     ensure_message_ids(channels, writes)
     return writes

@@ -29,18 +29,18 @@ def authenticator_of(auth: Auth) -> Callable[..., Any] | None:
 
 
 def handlers_of(auth: Auth) -> dict[tuple[str, str], Callable[..., Any]]:
-    """By resource and action, of which either may be "*"."""
+    """The handlers of an `Auth`, by resource and action, either of which may be "*"."""
     with private_names_of("langgraph-sdk"):
         registered = auth._handlers | {("*", "*"): auth._global_handlers}
     return {key: handlers[-1] for key, handlers in registered.items() if handlers}
 
 
 def use_loopback_transport(transport: object) -> None:
-    """For each client that `get_client` makes with no address."""
+    """Gives `transport` to each client that `get_client` makes with no address."""
     with private_names_of("langgraph-sdk"):
         module: Any = importlib.import_module("langgraph_sdk._async.client")
         module.get_asgi_transport, module._registered_transports  # noqa: B018 - they must exist.
     module.get_asgi_transport = lambda: lambda *_, **__: transport
-    module._registered_transports = deque(maxlen=0)  # It would grow with every client.
-    # Or the SDK would import LangGraph's own server, where that is installed.
+    module._registered_transports = deque(maxlen=0)  # The stock list would grow with every client.
+    # Without this, the SDK imports LangGraph's own server where that is installed.
     os.environ["__LANGGRAPH_DEFER_LOOPBACK_TRANSPORT"] = "true"

@@ -27,7 +27,7 @@ class EmittingLoop(HookedLoop):
     """LangGraph's loop, with hooks for what it would stream."""
 
     def on_emit(self, mode: str, payloads: Callable[[], Iterator[Any]]) -> None:
-        """It is called whether or not anybody has asked for the mode."""
+        """Called for each stream event, whether or not anybody has asked for its mode."""
 
     def after_step(self) -> None:
         """The step's writes are applied, and its checkpoint has an ID."""
@@ -40,7 +40,7 @@ class EmittingLoop(HookedLoop):
         return map_output_values(self.output_keys, writes, self.channels)
 
     def give_message_ids(self, writes: Any) -> None:
-        """LangGraph does so only as it stores the writes."""
+        """Gives the messages their IDs now, which LangGraph does only when it stores the writes."""
         ensure_message_ids(self.specs, writes)
 
     def _emit(self, mode: Any, values: Any, *args: Any, **kwargs: Any) -> None:

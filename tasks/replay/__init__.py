@@ -1,1 +1,1 @@
-"""Finds calls and subgraphs again when a node runs anew."""
+"""Finds calls, subgraphs, replies and waits again when a node runs a second time."""

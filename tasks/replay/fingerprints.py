@@ -1,4 +1,4 @@
-"""Digits that are the same for equal values, in any process. They are stored in paths."""
+"""Hashes values to digits that are the same in any process. The digits are stored in paths."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ def fingerprint(*values: Any) -> str:
 def _essence(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, BaseMessage):  # Its ID is made up anew by each run.
+    if isinstance(value, BaseMessage):  # A message's ID is left out, as each run makes a new one.
         return [value.type, _essence(value.content), _essence(getattr(value, "tool_calls", None))]
     if isinstance(value, BaseModel):
         return _essence(dict(value))

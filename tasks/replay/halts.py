@@ -14,7 +14,7 @@ class Halts:
 
     def __init__(self) -> None:
         self.reasons: list[Halt] = []
-        # Sets, as each of thousands of branches may be halted, and each asks about itself.
+        # These are sets, as thousands of branches may be halted, and each asks about itself.
         self._task_ids: set[str] = set()
         self._graphs: set[str] = set()
         self._told: set[tuple[str, ...]] = set()
@@ -29,7 +29,7 @@ class Halts:
         self._task_ids.update(task_id_of(part) for part in steps if ":" in part)
 
     def tell(self, path: str) -> None:
-        """The code there is about to get the exception. What it does next is a reaction to it."""
+        """Notes that the code at `path` is about to get the exception, and may react to it."""
         told = tuple(scopes(path))
         self._told.add(told)
         self._told_within.update(told[:length] for length in range(len(told) + 1))

@@ -14,7 +14,7 @@ _LONGEST_QUOTE = 500
 
 
 class Inheritance:
-    """For use on any thread."""
+    """The abandoned calls that a fork can still inherit. Any thread may use it."""
 
     def __init__(self, abandoned: Abandoned, own_calls: Iterable[CallRecord] = ()) -> None:
         self.abandoned = abandoned
@@ -44,7 +44,10 @@ class Inheritance:
         return None
 
     def caution(self, call: CallRecord, *, is_local: bool) -> str:
-        """Why a call with an effect needs approval, as it has inherited none. Or else empty."""
+        """Why a call with an effect, which has inherited nothing, needs approval.
+
+        Empty if it needs none.
+        """
         # A later job may well mean to do a thing again, so only a person can tell.
         twins = (each for each in self.abandoned.older_calls if _is_identical(call, each.call))
         effects = [
@@ -61,7 +64,7 @@ class Inheritance:
 
 
 def _is_identical(call: CallRecord, earlier: CallRecord) -> bool:
-    """As it was asked for, or as a person edited it."""
+    """Whether the calls are equal, either as they were asked for or as a person edited them."""
     if call.name != earlier.name:
         return False
     if call.place.asked_for == earlier.place.asked_for != "":
@@ -70,14 +73,15 @@ def _is_identical(call: CallRecord, earlier: CallRecord) -> bool:
 
 
 def _counts(earlier: CallRecord, is_read: bool) -> bool:
-    """A call that was refused, or a read that got no answer, is simply made."""
+    """Whether the call is worth inheriting. A refused call or an unanswered read is made again."""
     if is_read:
         return earlier.result is not None and not earlier.result.get("is_passing")
-    return earlier.may_have_run  # Even if the tool was then wrongly taken for a read.
+    # This holds even if the tool was wrongly marked read-only at the time.
+    return earlier.may_have_run
 
 
 def _json(call: CallRecord) -> str:
-    """Python takes 1 and True for equal."""
+    """The arguments as JSON, which tells 1 from True where Python does not."""
     return json.dumps(call.arguments, sort_keys=True, ensure_ascii=False)
 
 

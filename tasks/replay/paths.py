@@ -24,7 +24,7 @@ def parts(path: str) -> list[str]:
 
 
 def without_labels(namespace: Iterable[str]) -> list[str]:
-    """As it is shown outside Holdover."""
+    """The namespace as it is shown outside Holdover."""
     return [part for part in namespace if not part.isdigit()]
 
 
@@ -68,7 +68,11 @@ class Paths:
         return any(not finished for labels in runs for finished in labels.values())
 
     def label(self, task: str, scope: str, run: Hashable, what: str) -> str:
-        """`what` is a fingerprint. Equal ones are counted anew in each `run` of the task."""
+        """The label of a subgraph's run.
+
+        `what` is its fingerprint, and equal ones are counted from the start in each `run` of the
+        task.
+        """
         with self._lock:
             self._counts[task, scope, run, what] += 1
             return f"{scope}{what}{self._counts[task, scope, run, what]:06}"
@@ -89,7 +93,7 @@ class Paths:
         return only if is_free and (scope != NO_SCOPE or not finished) else None
 
     def take(self, task: str, run: Hashable, label: str) -> bool:
-        """False if another has been taken for it already."""
+        """Claims a label for a subgraph's run. False if another run has claimed it already."""
         with self._lock:
             is_free = (task, run, label) not in self._taken
             self._taken.add((task, run, label))
@@ -97,7 +101,11 @@ class Paths:
         return is_free
 
     def enter(self, namespace: str, path: str) -> None:
-        """They differ where a `checkpointer=True` subgraph has dropped the task IDs."""
+        """Notes that a graph has begun.
+
+        Its namespace differs from its path where a `checkpointer=True` subgraph has dropped the
+        task IDs.
+        """
         self.entered.add(path)
         if path != namespace:
             self._aliases[namespace] = path

@@ -65,7 +65,11 @@ class Places:
         arguments: dict[str, Any],
         inner_tasks: Sequence[str] = (),
     ) -> str:
-        """`run` tells one try of a node from the next. Equal calls are counted anew in each."""
+        """The call's ID.
+
+        `run` tells one try of a node from the next, and equal calls are counted from the start in
+        each.
+        """
         key = digest(self._operation_id, task, scope, name, arguments)
         number = self.count(key, run)
         call_id = f"c_{digest(key, number)}"
@@ -96,7 +100,7 @@ class Places:
         return (key, run) in self._counts
 
     def effects_within(self, path: str) -> list[CallRecord]:
-        """The calls there that may have had an effect."""
+        """The calls at or below `path` that may have had an effect."""
         records = list(self.records.values())
         return [r for r in records if is_within(r.place.task, path) and r.may_have_had_an_effect]
 
@@ -115,7 +119,8 @@ class Places:
 
         def is_missing(record: CallRecord) -> bool:
             if any(is_back_at(tool) for tool in record.place.within if tool not in place.within):
-                return False  # That tool's result covers it, or that tool will come to it.
+                # The tool around the call has been replayed, or will make the call again.
+                return False
             if is_within(task, record.place.task):
                 return not is_back_at(record.call_id)
             theirs = parts(record.place.task)
@@ -127,7 +132,7 @@ class Places:
         with self._lock:
             seen, others = self._others.get((task, run), (0, []))
             new = list(self.records)[seen:]
-            # What this run has made stays made, so it is looked at only once.
+            # A call that this run has made cannot go missing, so each record is checked only once.
             others = [
                 call_id
                 for call_id in (*others, *new)
@@ -187,7 +192,7 @@ class Places:
 
 
 def _requests(call: CallRecord) -> set[tuple[str, str]]:
-    """As it was asked for, and as it was sent, where 40 and 40.0 are the same."""
+    """The call's keys: as it was asked for, and as it was sent, where 40 and 40.0 are the same."""
     sent = json.loads(json.dumps(call.arguments), parse_int=float)
     return {(call.name, call.place.asked_for), (call.name, digest(sent))}
 

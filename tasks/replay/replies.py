@@ -18,7 +18,7 @@ from holdover.tasks.replay.paths import parts, task_id_of
 
 @dataclass(eq=False)
 class _Kept:
-    """Stored as a list, so new fields go last and have defaults."""
+    """A kept reply. It is stored as a list, so new fields go last and have defaults."""
 
     row: int
     task: str
@@ -42,9 +42,10 @@ class _Series:
     replies: int = 0
     running: set["ModelCall"] = field(default_factory=set)
     given_again: set[_Kept] = field(default_factory=set)
-    # Those that went to another model than their own, which a fallback may still ask for.
+    # The replies that were given to another model than their own. A fallback may still ask for
+    # them.
     lent: set[_Kept] = field(default_factory=set)
-    # The kept ones on which nothing but reads has depended so far.
+    # The kept replies on which only reads have depended so far.
     loose: list[_Kept] = field(default_factory=list)
     unkept: list["ModelCall"] = field(default_factory=list)
 
@@ -66,12 +67,15 @@ class ModelCall:
 
     @cached_property
     def prompt(self) -> str:
-        """Its cost grows with the conversation, and most replies never need it."""
+        """The prompt's fingerprint.
+
+        It is lazy, as its cost grows with the conversation and most replies never need it.
+        """
         return fingerprint(self.model, self.asked)
 
 
 class Replies:
-    """For use on any thread."""
+    """The model calls and kept replies of one attempt. Any thread may use it."""
 
     def __init__(self, stored: Sequence[bytes], store: Callable[[int, bytes], object]) -> None:
         self._store = store
@@ -126,7 +130,9 @@ class Replies:
                 call.series.unkept.append(call)
 
     def keep(self, task: str, *, only_reads: bool = False) -> None:
-        """Something begins in `task`. It may depend on any reply there, or in a task around it."""
+        """Stores the replies of `task` and of the tasks around it, as something that may depend on
+        them begins.
+        """
         if not self._series:
             return
         with self._lock:
@@ -156,7 +162,8 @@ class Replies:
     def forget_task(self, task_id: str) -> None:
         with self._lock:
             for series in self._series.pop(task_id, {}).values():
-                series.unkept.clear()  # The two refer to each other, and hold a conversation.
+                # A series and its calls refer to each other, and they hold a conversation.
+                series.unkept.clear()
 
     def forget_tool(self, task: str, scope: str) -> None:
         with self._lock:

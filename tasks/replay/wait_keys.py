@@ -1,4 +1,4 @@
-"""Finds a wait again: by its span or else, as a node may work that out anew, by its order."""
+"""Finds a wait again by its span, or by its order if the node has computed another span."""
 
 import threading
 from collections import defaultdict
@@ -18,7 +18,10 @@ class WaitKeys:
             self._known[key.rsplit("/", 2)[0]].append(key)
 
     def take(self, place: str, run: Hashable, span: str, *, has_waited: bool = False) -> str | None:
-        """None if only another span's key is free. Ask again when its owner could have come."""
+        """The wait's key, or None if only the key of another span is free.
+
+        The wait that owns that key may still come, so pause, and then ask again with `has_waited`.
+        """
         with self._lock:
             known = self._known[place]
             if (free := self._free.get((place, run))) is None:

@@ -10,11 +10,14 @@ from holdover.tasks.calls.rounds import Send
 class Callee(ABC):
     @abstractmethod
     def connect(self) -> AbstractAsyncContextManager[Send]:
-        """Get ready to send, so that a failure to connect leaves no doubt. Raises Halted."""
+        """Connects before the intent is recorded, so that a failure leaves no doubt.
+
+        Raises Halted.
+        """
 
     @abstractmethod
     async def current_safety(self) -> Safety:
-        """The tool's safety, from its server's word at this moment. Raises Halted."""
+        """The tool's safety, as its server states it now. Raises Halted."""
 
     async def may_outlast_its_timeout(self) -> bool:
         """Whether a call whose reply never came may be at work as a task. Raises Halted."""
@@ -25,5 +28,5 @@ class Callee(ABC):
         return False
 
     def can_inherit(self, earlier: CallRecord) -> bool:
-        """Whether a fork can go on from an identical call of the steps that it has abandoned."""
+        """Whether a fork can take over an identical call of the steps that it has abandoned."""
         return True

@@ -18,7 +18,7 @@ from holdover.tasks.tools.policies import target_of
 from holdover.tasks.tools.remote import ServerTool
 
 _HOLD_TOOLS = ("langchain", "langgraph", "deepagents")
-# A larger collection is data.
+# A larger collection is taken for data, and the rest of it is not searched.
 _MOST_ITEMS = 1000
 
 
@@ -42,12 +42,15 @@ class Catalog:
 
     @functools.cached_property
     def local(self) -> list[Target]:
-        """Those that its graph holds, or that its nodes' code refers to. The nearest come first."""
+        """The tools that the graph holds, or that its nodes' code refers to.
+
+        The nearest come first.
+        """
         tools = [each for each in self._search(self._graph) if _is_a(each, BaseTool)]
         return [target_of(tool, self._agent, self._settings) for tool in tools]
 
     def names(self) -> set[str]:
-        """Also those of its modules' tools, and of those that their functions make as they run."""
+        """The names of all the tools, with those that the agent's modules hold or can make."""
         names = {*self.of_servers, *(target.name for target in self.local)}
         for each in self._search(sys.modules.get(self._module)):
             if _is_a(each, BaseTool):
@@ -107,7 +110,7 @@ class Catalog:
 
 
 def _is_a(value: Any, kind: Any) -> bool:
-    """`isinstance` would wake a lazy proxy, such as Django's settings."""
+    """Like `isinstance`, which would evaluate a lazy proxy such as Django's settings."""
     return issubclass(type(value), kind)
 
 

@@ -60,7 +60,10 @@ class Driver:
         self._log = attempt.log.bind(tool=target.name, call=call.call_id)
 
     async def result(self) -> dict[str, Any] | None:
-        """None if the tool stopped at something inside it. Raises Halted, or LeaseLost."""
+        """The call's result, or None if the tool stopped at something inside it.
+
+        Raises Halted or LeaseLost.
+        """
         if self._attempt.inheritance.abandoned.calls and not self._call.rounds:
             await self._inherit()
         await self._reopen_if_wanted()
@@ -102,7 +105,7 @@ class Driver:
             self._remember(await write(calls.inherit, attempt.lease, self._call, *earlier))
 
     async def _reopen_if_wanted(self) -> None:
-        """A RetryPolicy runs a repeatable tool again. So does a read that was not stored whole."""
+        """Sets the result aside for a RetryPolicy's next try, or for a read not stored whole."""
         attempt, call = self._attempt, self._call
         is_retried = call.call_id in self._places.retried
         self._places.retried.discard(call.call_id)
@@ -149,7 +152,7 @@ class Driver:
         return None
 
     def _first_request(self, start: steps.Start, review: Answer | None) -> dict[str, Any]:
-        """One review approves one call, so the call's first request names it."""
+        """The call's first request. It names the review that approved it, which is then used up."""
         self._call = replace(self._call, arguments=start.arguments, safety=self._target.safety)
         if review is None:
             return {}
@@ -187,7 +190,8 @@ class Driver:
         async with pacing.connect(attempt, self._target, self._callee) as send:
             if attempt.stopped.is_set():
                 raise Halted(HandBack())
-            # Taken first, so that the request has been given up by the deadline on record.
+            # The deadline is taken first, so that the request is given up no later than the
+            # recorded deadline.
             deadline = steady_seconds() + seconds
             attempt.secret_watch.look_at_json(self._call.arguments)
             call, go = await write(calls.begin_round, attempt.lease, self._call, request, seconds)
@@ -220,7 +224,9 @@ class Driver:
                 response = replace(response, body=response.body | {"asked": conversation.asked})
             attempt.secret_watch.look_at_json(response.body)
             self._remember(await write(calls.end_round, attempt.lease, call, response))
-        for coming in late:  # Only now, so that it is recorded after the doubt that it ends.
+        for coming in late:
+            # A late result is attached only now, so that it is recorded after the unknown outcome
+            # that it settles.
             coming.add_done_callback(partial(self._record_late, call))
         self._is_interrupted = response.outcome is Outcome.INTERRUPTED
         self._log.info("tool called", round=len(call.rounds), outcome=_outcome(response))
@@ -294,7 +300,7 @@ class Driver:
                 raise Halted(Park([asks.reconcile(self._call, self._target, doubted)]))
 
     async def _reconciler_may_miss(self, doubted: Round) -> bool:
-        # It may have looked for a call ID that the forgotten call did not have.
+        # The reconciler may have looked for a call ID that the forgotten call did not have.
         if doubted.outcome is Outcome.FORGOTTEN:
             return True
         # A task has no timeout, so its effect may be yet to come.

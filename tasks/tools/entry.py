@@ -58,7 +58,7 @@ class Entry:
     def start(
         self, callee: Callee, loop: asyncio.AbstractEventLoop, tool: RunningTool | None = None
     ) -> Started[dict[str, Any] | None]:
-        """It gives the call's result, or None if there is none for now."""
+        """Starts the call. The future gives its result, or None if the call has been halted."""
         services = self._position.attempt.services
         if self._position.owner and loop is services.loop:
             loop = services.loop_for_a_nodes_thread()
@@ -87,7 +87,7 @@ class Entry:
         return None
 
     def _is_declined(self) -> bool:
-        """A declined call has no record, yet the task may have made later calls after it."""
+        """Whether a person has declined the call. It then has no record, but is not new either."""
         answer = self._position.attempt.claim.answers.get(asks.approval_key(self._fresh))
         return answer is not None and answer.action != "accept"
 

@@ -19,7 +19,7 @@ from holdover.tasks.endings.tracebacks import with_traceback
 async def authorize(
     attempt: Attempt, target: Target, call_id: str, arguments: dict[str, Any]
 ) -> None:
-    """Raises Halted."""
+    """Raises Halted unless the config's `authorize` function allows the call."""
     if (hook := attempt.services.config.authorize) is None:
         return
     try:
@@ -39,7 +39,7 @@ async def reconcile(
         return None
     try:
         return await _ask(hook, attempt, target, operation_id, call_id, arguments)
-    except Exception as error:  # It cannot tell, then. A person can.
+    except Exception as error:  # A reconciler that raises cannot tell, so a person is asked.
         attempt.log.warning(
             "the reconciler raised",
             tool=target.name,
@@ -80,7 +80,7 @@ async def _ask(
         user=attempt.claim.user,
         server=target.server,
         tool=target.tool,
-        arguments=plain(arguments),  # A copy: a hook must not change the call.
+        arguments=plain(arguments),  # This is a copy, as a hook must not change the call.
     )
     async with asyncio.timeout(target.policy.timeout_seconds):
         return await call_function(_function(attempt, hook), seen)

@@ -19,7 +19,7 @@ _STATE_BEFORE = "state_before"
 
 
 def state_before(value: Any, invocation: Invocation) -> Result:
-    """To record with a result: what the keys that it sets were, as it may have built on them."""
+    """Fingerprints of the state that the tool's `Command` replaces, and may have built on."""
     update = value.update if isinstance(value, Command) else None
     if not (isinstance(update, Mapping) and invocation.may_read_state):
         return {}
@@ -28,7 +28,10 @@ def state_before(value: Any, invocation: Invocation) -> Result:
 
 
 def can_inherit(earlier: CallRecord, invocation: Invocation) -> bool:
-    """Not what came of the old branch's state, nor a run that would begin the tool's code anew."""
+    """Whether a fork may reuse the earlier call.
+
+    It may not if the result came from the old branch's state, or if the tool stopped halfway.
+    """
     if (result := earlier.result) is None:
         return earlier.is_unknown
     try:
@@ -55,7 +58,7 @@ def _fingerprints(invocation: Invocation, keys: list[str]) -> dict[str, str]:
 
 
 def readdress(value: Any, result: Result, tool_call_id: str | None) -> None:
-    """`value` has come from `result`. Have its tool messages answer the fork's own tool call."""
+    """Makes the tool messages in `value`, which came from `result`, answer the fork's tool call."""
     if (old := result.get(ANSWERS_TOOL_CALL)) and tool_call_id:
         for part in _parts(value):
             if isinstance(part, ToolMessage) and part.tool_call_id == old:

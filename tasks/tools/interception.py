@@ -46,7 +46,7 @@ def _call_of(invocation: Invocation) -> _Call:
 
 
 def _config_of(invocation: Invocation) -> RunnableConfig:
-    """A caller that passes a `configurable` or `metadata` of its own replaces LangGraph's."""
+    """The tool's config, or its caller's if a `configurable` passed in replaced LangGraph's."""
     own, callers = invocation.inner_config, invocation.callers_config
     metadata = callers.get("metadata", {}) | own.get("metadata", {})
     where = own if is_in_graph(own) else callers

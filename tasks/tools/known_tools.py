@@ -34,7 +34,7 @@ _CHANGE_FILES = {"write_file", "edit_file", "delete"}
 
 
 def has_no_effect(tool: BaseTool, arguments: Mapping[str, Any] | None) -> bool:
-    """With no `arguments`, whatever it is called with."""
+    """Whether the call has no effect. With no `arguments`, whether no call of the tool has one."""
     function, module = _function_of(tool)
     if module in _EVERY_TOOL_OF or tool.name in _SOME_TOOLS_OF.get(module, ()):
         return True
@@ -45,7 +45,7 @@ def has_no_effect(tool: BaseTool, arguments: Mapping[str, Any] | None) -> bool:
 
 
 def depends_on_state(tool: BaseTool, arguments: Mapping[str, Any]) -> bool:
-    """All of these but the retrievers: they work on the graph's state, or run a sub-agent."""
+    """Whether it is a tool with no effect that works on the graph's state, or runs a sub-agent."""
     is_retriever = _function_of(tool)[1] == _RETRIEVERS or isinstance(
         _runnable_of(tool), BaseRetriever
     )
@@ -54,7 +54,7 @@ def depends_on_state(tool: BaseTool, arguments: Mapping[str, Any]) -> bool:
 
 def _function_of(tool: BaseTool) -> tuple[Any, str]:
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    # Not `__module__`, which a user's wrapper around the function would have copied.
+    # `__module__` would mislead, as a user's wrapper around the function copies it.
     return function, getattr(function, "__globals__", {}).get("__name__", "")
 
 

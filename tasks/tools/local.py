@@ -218,13 +218,17 @@ class LocalCall(Callee):
         return self._returned(value)
 
     def _watching_writes(self, config: RunnableConfig) -> RunnableConfig:
-        """Some tools write to the graph's state on the side, as deepagents' file tools do."""
+        """Has the tool's direct writes to the state recorded.
+
+        deepagents' file tools make such writes.
+        """
         return with_state_writer(config, self._writes.extend)
 
     def _returned(self, value: Any) -> Response:
         if self._tool.has_met_trouble:
-            return self._ended(_unknown("It went on after a call inside it had been held up."))
-        if self._tool.is_halted:  # It has swallowed the halt.
+            return self._ended(_unknown("It continued after a call inside it was halted."))
+        if self._tool.is_halted:
+            # The tool has caught the halt's exception, so its value is no result.
             return self._ended(Response(Outcome.INTERRUPTED))
         redact = self._environment.redact
         result = local_results.of_value(
@@ -237,12 +241,12 @@ class LocalCall(Callee):
     def _raised(self, error: BaseException) -> Response:
         self._error, tool, attempt = error, self._tool, self._attempt
         from_subgraph = any(each in tool.subgraph_errors for each in failures.causes(error))
-        is_passing = isinstance(failures.halt_for_graph(error), BackOff)
-        if tool.is_halted or (from_subgraph and is_passing):
+        is_transient = isinstance(failures.halt_for_graph(error), BackOff)
+        if tool.is_halted or (from_subgraph and is_transient):
             return self._ended(Response(Outcome.INTERRUPTED))
-        # What a subgraph's own code raised is final, as it would be in the agent's own graph.
+        # What a subgraph's own code raised is permanent, as it would be in the agent's own graph.
         is_cut_off = not from_subgraph and (
-            is_passing or failures.is_cut_off(error, self._handled_by_caller)
+            is_transient or failures.is_cut_off(error, self._handled_by_caller)
         )
         # A graph with its own thread_id handles the `interrupt()` of its tools itself.
         is_pause = isinstance(error, GraphInterrupt) and self._position.series and any(error.args)
@@ -252,7 +256,7 @@ class LocalCall(Callee):
             cause = f"{type(error).__name__}: {local_results.text_of(error)}".rstrip(":. ")
             return self._ended(_unknown(f"It was cut off by {cause}."))
         if is_cut_off:  # A read leaves nothing in doubt, so a fallback may still step in.
-            failures.mark_as_passing(error)
+            failures.mark_as_transient(error)
         result = local_results.of_error(error, self._writes, self._environment.for_record)
         return self._ended(Response(Outcome.RESULT, result | {"is_passing": is_cut_off}))
 
@@ -263,7 +267,7 @@ class LocalCall(Callee):
 
 
 def _recordable(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A node may pass any object, even one that contains itself."""
+    """The arguments as JSON data. A node may pass any object, even one that contains itself."""
     try:
         return dict(plain(arguments))
     except Exception:

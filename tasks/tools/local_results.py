@@ -78,7 +78,7 @@ def of_value(value: Any, writes: Sequence[Any], redact: Redact, *, has_artifact:
 
 
 def of_error(error: BaseException, writes: Sequence[Any], redact: Redact) -> Result:
-    """`redact` also cuts a long text."""
+    """The result to record for an exception. `redact` also shortens a long text."""
     text = redact(f"{type(error).__name__}: {text_of(error)}")
     # LangGraph steers with some exceptions, such as a subgraph's command to its parent.
     result = text_result(text, is_error=not isinstance(error, GraphBubbleUp))
@@ -121,7 +121,7 @@ def objects_in(result: Result) -> list[Any]:
 
 
 def error_in(result: Result) -> BaseException:
-    """Of the class that was raised or, if this worker has not loaded that, of its nearest base."""
+    """Rebuilds the exception, as its own class or the nearest base that this worker has loaded."""
     args, attributes = _unpacked(result["raised"]["state"])
     loaded = {f"{k.__module__}:{k.__qualname__}": k for k in _subclasses(BaseException)}
     for kind in filter(None, map(loaded.get, result["raised"]["classes"])):

@@ -1,7 +1,7 @@
-"""Makes of a server's schema one that every provider takes.
+"""Rewrites a server's schema so that every provider accepts it.
 
-Only the model sees it. Where it cannot say all that the server's says, it allows more, and the
-server refuses what it must.
+Only the model sees the result. Where that cannot express all of the server's schema, it allows
+more, and the server refuses what it must.
 """
 
 import json
@@ -47,7 +47,7 @@ _ONLY_OF = {"array": ("items", "prefixItems"), "object": ("properties", "require
 
 
 class Unmendable(Exception):
-    """Its text says why, as the end of a sentence."""
+    """A schema that no model can be shown. The text says why, as the end of a sentence."""
 
 
 class _TooLarge(Exception):
@@ -57,19 +57,22 @@ class _TooLarge(Exception):
 def for_models(schema: Schema) -> Schema:
     for depth in _DEEPEST_REFERENCES:
         try:
-            mended = _as_root(_Mender(schema, depth).mend(schema, (id(schema),)))
+            fixed = _as_root(_Fixer(schema, depth).fix(schema, (id(schema),)))
         except (_TooLarge, RecursionError):
             continue
         try:
-            dereference_refs(mended)  # It takes an argument named $ref for a reference.
+            dereference_refs(fixed)  # LangChain takes an argument named $ref for a reference.
         except Exception as error:
             raise Unmendable(f"LangChain cannot read its schema ({error})") from error
-        return mended
+        return fixed
     raise Unmendable("its schema is too large")
 
 
 def referred_to(reference: str, root: Schema) -> Any:
-    """One that leads nowhere allows anything. Nothing is fetched."""
+    """The schema that a `$ref` names.
+
+    A broken reference allows anything, and nothing is fetched.
+    """
     own_id = root.get("$id")
     if reference == "#" or reference == own_id:
         return root
@@ -80,11 +83,11 @@ def referred_to(reference: str, root: Schema) -> Any:
         return {}
 
 
-class _Mender:
+class _Fixer:
     def __init__(self, root: Schema, deepest: int) -> None:
         self._root, self._deepest, self._parts = root, deepest, 0
 
-    def mend(self, given: Any, within: tuple[int, ...]) -> Schema:
+    def fix(self, given: Any, within: tuple[int, ...]) -> Schema:
         """`within` identifies the schemas that references have led through."""
         self._parts += 1
         if self._parts > _MOST_PARTS:
@@ -95,15 +98,15 @@ class _Mender:
         for key, value in given.items():
             if key in _HOLD_BY_NAME:
                 if isinstance(value, dict):
-                    own = {name: self.mend(each, within) for name, each in value.items()}
+                    own = {name: self.fix(each, within) for name, each in value.items()}
                     schema[key] = schema.get(key, {}) | own
             elif key in _HOLD_A_LIST or (key == "items" and isinstance(value, list)):
                 if isinstance(value, list) and value:
-                    parts = [self.mend(each, within) for each in value]
+                    parts = [self.fix(each, within) for each in value]
                     schema["prefixItems" if key == "items" else key] = parts
             elif key in _HOLD_ONE or key in _HOLD_ONE_OR_A_FLAG:
                 is_flag = key in _HOLD_ONE_OR_A_FLAG and isinstance(value, bool)
-                schema[key] = value if is_flag else self.mend(value, within)
+                schema[key] = value if is_flag else self.fix(value, within)
             elif key not in _SPENT and _is_sound(key, value):
                 schema[key] = value
         return _typed(_with_plain_enum(_with_required_defined(schema)))
@@ -113,8 +116,8 @@ class _Mender:
             return {}
         target = referred_to(reference, self._root)
         if isinstance(target, dict) and (id(target) in within or len(within) > self._deepest):
-            return self.mend({k: target[k] for k in ("type", "description") if k in target}, within)
-        return self.mend(target, (*within, id(target)))
+            return self.fix({k: target[k] for k in ("type", "description") if k in target}, within)
+        return self.fix(target, (*within, id(target)))
 
 
 def _is_sound(key: str, value: Any) -> bool:
@@ -139,7 +142,10 @@ def _with_required_defined(schema: Schema) -> Schema:
 
 
 def _with_plain_enum(schema: Schema) -> Schema:
-    """Gemini's client takes only strings, and Gemini no empty one."""
+    """Moves an enum into the description unless it has only strings that are not empty.
+
+    Gemini accepts no other.
+    """
     values = schema.get("enum")
     if values is None or (values and all(isinstance(each, str) and each for each in values)):
         return schema

@@ -1,4 +1,4 @@
-"""What holds a request back for its server's sake: `max_calls`, and an outage."""
+"""Holds a request back for its server's sake: at `max_calls`, and during an outage."""
 
 import asyncio
 import contextlib
@@ -52,7 +52,7 @@ async def _until_admitted(attempt: Attempt, ticket: str) -> None:
 
 @contextlib.asynccontextmanager
 async def connect(attempt: Attempt, target: Target, callee: Callee) -> AsyncIterator[Send]:
-    """As `callee.connect`, unless the tool is known to be down."""
+    """Connects as `callee.connect` does, or backs off if the tool is known to be down."""
     services, user = attempt.services, attempt.claim.user
     if target.server is None:
         async with callee.connect() as send:

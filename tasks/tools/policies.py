@@ -21,7 +21,7 @@ def target_of(
     settings: AgentConfig,
     arguments: Mapping[str, Any] | None = None,
 ) -> Target:
-    """Key by key, the tool's table beats its decorator, which beats the table for every tool.
+    """A local tool's target. Key by key, its table beats its decorator, which beats the table "*".
 
     A tool that is known only by its name has no schema and no hints.
     """

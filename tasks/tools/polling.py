@@ -1,4 +1,4 @@
-"""Follows the task that a server has answered a call with, for as long as that is worth a slot."""
+"""Polls the task that a server has answered a call with, and parks the job if it takes long."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -82,7 +82,9 @@ class Polling:
         if attempt.stopped.is_set():
             raise Halted(HandBack())
         if self._server not in attempt.services.config.servers:
-            raise Halted(Fail(f"The server {self._server!r} has a task, but is not configured."))
+            raise Halted(
+                Fail(f"The job has a task on {self._server!r}, but the config lacks that server.")
+            )
         with attempt.services.servers.use(self._server, attempt.claim.user) as server:
             return await server.about_task(method, self._task_id, params, attempt.may_send)
 

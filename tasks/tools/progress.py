@@ -34,5 +34,5 @@ class Progress:
             "total": total if total is not None and math.isfinite(total) else None,
             "message": message and services.config.environment.redact(message)[:_LONGEST_MESSAGE],
         }
-        # Not awaited: a slow ledger must not hold the response up.
+        # The write is not awaited, as a slow ledger must not hold up the response.
         services.writer.submit(calls.record_progress, self._attempt.lease, report)

@@ -30,7 +30,7 @@ from holdover.tasks.tools.targets import target_of
 
 
 class ServerTool(BaseTool):
-    """What an agent gets. In a worker, each run of it becomes a `ServerCall`."""
+    """A server's tool as an agent gets it. In a worker, each run of it becomes a `ServerCall`."""
 
     target: SkipValidation[Target] = Field(exclude=True, repr=False)
     response_format: Literal["content_and_artifact"] = "content_and_artifact"
@@ -97,7 +97,7 @@ class ServerCall(Callee):
                 attempt.results_in_hand[record.call_id] = record, with_server(response)
 
         attempt, name = self._attempt, str(self._target.server)
-        if attempt.stopped.is_set():  # It would hold a session that nothing releases.
+        if attempt.stopped.is_set():  # A call would now open a session that nothing releases.
             raise Halted(HandBack())
         caller = Caller(
             attempt.claim.user,

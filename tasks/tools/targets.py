@@ -29,12 +29,12 @@ def targets_of(server: str, settings: ServerConfig, tools: Sequence[types.Tool])
 
 
 def model_name(server: str, tool: str) -> str:
-    """`server__tool` or, if providers would refuse that, a likeness that no other tool has."""
+    """`server__tool`. A name that providers would refuse is cleaned, shortened and given a hash."""
     name = f"{server}__{tool}"
-    likeness = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-    if likeness == name and len(name) <= _LONGEST_NAME:
+    cleaned = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    if cleaned == name and len(name) <= _LONGEST_NAME:
         return name
-    return f"{likeness[: _LONGEST_NAME - 9]}_{digest(server, tool)[:8]}"
+    return f"{cleaned[: _LONGEST_NAME - 9]}_{digest(server, tool)[:8]}"
 
 
 def target_of(server: str, policy: ToolConfig, tool: types.Tool) -> Target:
@@ -54,7 +54,7 @@ def target_of(server: str, policy: ToolConfig, tool: types.Tool) -> Target:
 
 
 def _schema(server: str, tool: types.Tool, hidden: str | None) -> dict[str, Any]:
-    """What the server takes, by which an approver's edits are checked."""
+    """The server's schema without the `hidden` argument. An approver's edits must satisfy it."""
     schema: dict[str, Any] = dict(tool.input_schema)
     if not isinstance(schema.get("properties"), dict):
         schema["properties"] = {}
@@ -75,7 +75,7 @@ def _schema(server: str, tool: types.Tool, hidden: str | None) -> dict[str, Any]
 def _without(
     hidden: str, given: Any, root: dict[str, Any], followed: tuple[str, ...]
 ) -> dict[str, Any]:
-    """An argument may be declared in the root's alternatives, or where the root refers to."""
+    """The schema without an argument, which may be declared in alternatives or behind a `$ref`."""
     if not isinstance(given, dict):
         return {} if given else {"not": {}}
     schema: dict[str, Any] = dict(given)
