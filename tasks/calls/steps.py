@@ -192,7 +192,7 @@ def _before_sending(call: CallRecord, facts: Facts) -> Step:
     # An answer holds even if the config has since stopped asking for one.
     answer = facts.answers.get(asks.approval_key(call))
     if answer and answer.action != "accept":
-        return _declined(target, answer, "It was not run.")
+        return _declined(target, answer, _not_run(facts))
     if answer and not _has_lapsed(answer, facts):
         return Start(answer.ask.arguments | answer.content)
     lapsed = answer or (review if review and _has_lapsed(review, facts) else None)
@@ -234,7 +234,7 @@ def _after_questions(call: CallRecord, last: Round, facts: Facts) -> Step:
     if response.get("takes_no_reply"):
         for answer in answers.values():
             if answer.action != "accept":
-                return _declined(facts.target, answer, "It was not run.")
+                return _declined(facts.target, answer, _not_run(facts))
     if response.get("dropped"):
         return _start_again(call, last, facts)
     rounds = len(_since_last_answer(call, facts))
@@ -284,6 +284,12 @@ def _after_unknown(call: CallRecord, last: Round, facts: Facts) -> Step:
 
 def _since_last_answer(call: CallRecord, facts: Facts) -> list[Round]:
     return [each for each in call.delivered if each.token > facts.resumed_token]
+
+
+def _not_run(facts: Facts) -> str:
+    if facts.restore:
+        return "It was not run now, but may have run before a backup was restored."
+    return "It was not run."
 
 
 def _declined(target: Target, answer: Answer, consequence: str) -> Finish:

@@ -34,6 +34,15 @@ def test_a_call_that_was_begun_is_asked_about_before_its_answer_is_sent(project)
     assert len(project.journal.read("draft")) == 1
 
 
+def test_a_decline_does_not_tell_the_model_that_a_forgotten_call_was_not_run(project):
+    project.server["tools"] = {"transfer": {"approval": True}}
+    project.submit(call("transfer", to="ann"))
+    project.question()
+    restored(project)
+    project.answer("decline")
+    assert "may have run before a backup was restored" in project.text()
+
+
 def test_a_permit_from_before_a_restore_permits_nothing(project):
     project.submit(call("transfer", to="ann"))
     restored(project)
