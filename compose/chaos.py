@@ -25,7 +25,7 @@ Docker = Callable[..., str]
 
 
 class Stopped(Exception):
-    """The trial cannot go on."""
+    """The trial cannot continue."""
 
 
 def run_docker(*words: str) -> str:

@@ -38,7 +38,7 @@ _KINDS = [
     Kind("with an approval", 7, ("notes__spare_0",)),
     Kind("cancelled at a question", 2, ("notes__ask",), Status.CANCELLED),
     Kind("with a tool's error", 4, ("refuse",)),
-    Kind("with a passing error", 2, ("notes__record", STUMBLE)),
+    Kind("with a transient error", 2, ("notes__record", STUMBLE)),
     Kind("that fail", 3, ("notes__record", BREAK), Status.FAILED),
 ]
 

@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool
 import holdover
 from benchmarks.agent import Scripted
 
-BREAK, STUMBLE = "a final error", "a passing error"
+BREAK, STUMBLE = "a permanent error", "a transient error"
 
 
 class Listed(Scripted):

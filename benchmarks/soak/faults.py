@@ -42,13 +42,13 @@ def _cut_servers(scene: Scene) -> None:
 def _silence_server(scene: Scene) -> None:
     world, name = scene.world, scene.chance.choice(list(scene.world.servers))
 
-    def mend() -> None:
+    def repair() -> None:
         world.servers[name].proxy.cut()
         world.silent_servers.discard(name)
 
     world.silent_servers.add(name)
     world.servers[name].proxy.silence_all()
-    world.after(LEASE_SECONDS * scene.chance.uniform(3, 5), mend)
+    world.after(LEASE_SECONDS * scene.chance.uniform(3, 5), repair)
 
 
 def _cut_postgres(scene: Scene) -> None:
