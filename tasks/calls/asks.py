@@ -93,7 +93,7 @@ def reconcile(call: CallRecord, target: Target, doubted: Round) -> Ask:
         story = (
             "The ledger was restored from a backup, and the job may have made this call after the "
             "backup was taken. Look for it by the operation's ID and its arguments, as its call ID "
-            f"may have been another than {call.call_id}."
+            f"may not have been {call.call_id}."
         )
     return _ask(
         call,

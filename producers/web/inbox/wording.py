@@ -18,7 +18,7 @@ _LONGEST_HEADING = 160
 _LONGEST_SUMMARY = 200
 _MOST_CHARACTERS_NAMED = 5
 # Holdover's own messages continue after their question, on the same line.
-_OWN_QUESTION = re.compile(r"(Run|Start|Did|Go on) [^\n?]*\?(?= )")
+_OPENING_QUESTION = re.compile(r"[^\n?]+\?(?= )")
 _REPLY = labels.Choice("Reply", "The agent gets your message.")
 _FORMATS = {
     "date": "Such as 2027-01-31.",
@@ -41,8 +41,9 @@ _BOUNDS = {
 
 def heading_and_rest(question: Question) -> tuple[str, str]:
     message = message_of(question).strip()
-    own = question.request_type in ("approval", "reconcile") and _OWN_QUESTION.match(message)
-    first = own[0] if own else message.partition("\n")[0]
+    is_about_a_call = question.request_type in ("approval", "reconcile")
+    opening = is_about_a_call and _OPENING_QUESTION.match(message)
+    first = opening[0] if opening else message.partition("\n")[0]
     if not first or len(first) > _LONGEST_HEADING:
         return f"A question from {question.agent}", message
     return first, message.removeprefix(first).strip()
