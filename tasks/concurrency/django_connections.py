@@ -58,10 +58,24 @@ async def as_a_request() -> AsyncIterator[None]:
             await sync_to_async(_close)()
 
 
+def run_before_async_queries(function: Callable[[], None]) -> None:
+    """Under `async_to_sync`, queues a function on the waiting thread, where async queries go.
+
+    It is not waited for, as that thread may be busy until the caller has finished.
+    """
+    from asgiref.sync import AsyncToSync
+
+    if executor := getattr(AsyncToSync.executors, "current", None):
+        with contextlib.suppress(RuntimeError):  # That thread takes no work from here.
+            executor.submit(function)
+
+
+def of_this_thread() -> list[Any]:
+    return sys.modules["django.db"].connections.all(initialized_only=True) if is_in_use() else []
+
+
 def _close() -> None:
-    if not is_in_use():
-        return
-    for connection in sys.modules["django.db"].connections.all(initialized_only=True):
+    for connection in of_this_thread():
         try:
             connection.close()
         except Exception as error:  # This error must not replace a tool's result.

@@ -20,7 +20,7 @@ from holdover.tasks.calls.content import to_text
 from holdover.tasks.calls.rounds import Request, Send
 from holdover.tasks.concurrency.loops import Started, start_on
 from holdover.tasks.endings import failures
-from holdover.tasks.endings.kinds import BackOff
+from holdover.tasks.endings.kinds import BackOff, Fail
 from holdover.tasks.endings.results import plain
 from holdover.tasks.internals.langchain import Invocation
 from holdover.tasks.internals.langgraph import state_writer_in, with_state_writer
@@ -28,6 +28,7 @@ from holdover.tasks.replay.paths import scope_of
 from holdover.tasks.tools import hooks, inherited_results, local_results
 from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.decorator import DeclaredTool
+from holdover.tasks.tools.django_transactions import OuterTransactions
 from holdover.tasks.tools.entry import Entry
 from holdover.tasks.tools.policies import target_of
 
@@ -68,6 +69,7 @@ class LocalCall(Callee):
         self._response: Response | None = None
         self._value: Any = None
         self._error: BaseException | None = None
+        self._refusal: Fail | None = None
 
     # The caller's side
 
@@ -105,6 +107,8 @@ class LocalCall(Callee):
         return self._response is not None and result is self._response.body
 
     def _give(self, result: dict[str, Any] | None) -> Any:
+        if self._refusal:  # The caller stops even if a reconciler has given a result.
+            self._position.halt(self._refusal)
         if result is None:
             is_interrupted = self._response and self._response.outcome is Outcome.INTERRUPTED
             if is_interrupted and self._error and not self._tool.is_halted:
@@ -203,19 +207,23 @@ class LocalCall(Callee):
 
     def _execute(self, edits: dict[str, Any]) -> Response:
         running_tool.set(self._tool)
+        outer = OuterTransactions(self._tool, self._target.name)
         try:
-            value = self._invocation.run(edits, self._watching_writes)
+            with outer.refusing_writes(is_async=False):
+                value = self._invocation.run(edits, self._watching_writes)
         except BaseException as error:
-            return self._raised(error)
-        return self._returned(value)
+            return self._refused(outer) or self._raised(error)
+        return self._refused(outer) or self._returned(value)
 
     async def _aexecute(self, edits: dict[str, Any]) -> Response:
         running_tool.set(self._tool)
+        outer = OuterTransactions(self._tool, self._target.name)
         try:
-            value = await self._invocation.arun(edits, self._watching_writes)
+            with outer.refusing_writes(is_async=True):
+                value = await self._invocation.arun(edits, self._watching_writes)
         except BaseException as error:
-            return self._raised(error)
-        return self._returned(value)
+            return self._refused(outer) or self._raised(error)
+        return self._refused(outer) or self._returned(value)
 
     def _watching_writes(self, config: RunnableConfig) -> RunnableConfig:
         """Has the tool's direct writes to the state recorded.
@@ -223,6 +231,14 @@ class LocalCall(Callee):
         deepagents' file tools make such writes.
         """
         return with_state_writer(config, self._writes.extend)
+
+    def _refused(self, outer: OuterTransactions) -> Response | None:
+        """Fails the job if a write was refused. The tool may have had other effects by then."""
+        if outer.refusal is None:
+            return None
+        self._refusal = Fail(f"{outer.refusal} {failures.THEN_RETRY}")
+        self._position.note_halt(self._refusal)
+        return self._ended(_unknown(outer.refusal))
 
     def _returned(self, value: Any) -> Response:
         if self._tool.has_met_trouble:
