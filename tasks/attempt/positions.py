@@ -1,7 +1,8 @@
 """Where in the attempt's graph the running code stands."""
 
+import asyncio
 from collections.abc import Hashable, Mapping
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ from holdover.ledger.calls.records import Place
 from holdover.tasks.attempt.attempt import Attempt
 from holdover.tasks.attempt.running_tool import RunningTool, running_tool
 from holdover.tasks.attempt.saver import AttemptSaver
+from holdover.tasks.concurrency.loops import start_on
 from holdover.tasks.concurrency.thread_owners import Owner, current_owner
 from holdover.tasks.endings.kinds import Fail, Halt, Park
 from holdover.tasks.internals.langgraph import CONFIG_KEY_CHECKPOINTER, runtime_in
@@ -23,6 +25,8 @@ from holdover.tasks.replay.paths import parts, scope_of, task_id_of
 UNSTABLE_KEY = "__holdover_unstable"
 # Set in the config of such a subgraph: the `Position` that the calls in it are recorded under.
 AROUND_KEY = "__holdover_around"
+# How long a node may keep running once a call on one of its threads has been halted.
+HALT_REACHES_NODE_WITHIN_SECONDS = 30
 
 current_attempt: ContextVar[Attempt | None] = ContextVar("holdover_attempt", default=None)
 # The ID of the operation whose code is running. Unlike `current_attempt`, it stays set in the job's
@@ -83,6 +87,8 @@ class Position:
 
     def note_halt(self, halt: Halt) -> None:
         self.attempt.halts.add(self.path, halt)
+        if self.owner:
+            stop_if_stuck(self.owner, HALT_REACHES_NODE_WITHIN_SECONDS)
         if self.tool:
             self.tool.halt()
             is_own = self.tool.task == self.place.task
@@ -92,6 +98,24 @@ class Position:
         self.note_halt(halt)
         self.attempt.halts.tell(self.path)
         raise GraphInterrupt  # LangGraph lets the other tasks of the step finish.
+
+
+def stop_if_stuck(owner: Owner[Position], seconds: float) -> None:
+    """Stops the attempt if the owner's node is still running after `seconds`.
+
+    A node that waits for a halted thread's result on a queue or an event would wait forever.
+    """
+    if position := owner.position:
+        Context().run(start_on, position.attempt.services.loop, _stop_after(owner, seconds))
+
+
+async def _stop_after(owner: Owner[Position], seconds: float) -> None:
+    await asyncio.sleep(seconds)
+    if position := owner.position:
+        attempt = position.attempt
+        await attempt.calls.finish()
+        if owner.position and attempt.halts.reasons:
+            attempt.stop(Park([]))  # An empty Park leaves the ending to the halts before it.
 
 
 def saver_in(config: RunnableConfig) -> AttemptSaver | None:
@@ -185,9 +209,10 @@ def current_call_position() -> Position | None:
 def refuse_unstable(what: str) -> NoReturn:
     message = (
         f"{what} was called from a place that Holdover cannot find again after a crash, so it "
-        "was not run. Call it from a node of the agent's graph or of a subgraph, and give that "
-        "subgraph no thread_id and no checkpointer=False. For threads, use LangChain's "
-        "ContextThreadPoolExecutor."
+        "was not run. Call it from a running node, and not from a factory, a hook or a thread "
+        "that jobs share. A subgraph around it must have no thread_id and no checkpointer of its "
+        "own. interrupt() and the waits also rule out checkpointer=False, and any thread but "
+        "those of LangChain's ContextThreadPoolExecutor and asyncio.to_thread."
     )
     if attempt := current_attempt.get():
         attempt.halts.add("", Fail(message))

@@ -1,15 +1,12 @@
 """Tells `thread_owners` about the node whose code is running."""
 
-import asyncio
 from collections.abc import Hashable
-from contextvars import Context
 from dataclasses import replace
 
-from holdover.tasks.attempt.positions import Position, current_call_position
-from holdover.tasks.concurrency.loops import start_on
+from holdover.tasks.attempt.positions import Position, current_call_position, stop_if_stuck
 from holdover.tasks.concurrency.thread_owners import Owner, current_owner
-from holdover.tasks.endings.kinds import Park
 from holdover.tasks.replay.paths import task_id_of
+from holdover.telemetry.log import log
 
 _NODE_ENDS_WITHIN_SECONDS = 1
 
@@ -29,19 +26,10 @@ class ThreadNodes:
         return owner
 
     def on_thread_halted(self, owner: Owner[Position]) -> None:
-        if position := owner.position:
-            Context().run(start_on, position.attempt.services.loop, _stop_if_stuck(owner))
+        if owner.is_abandoned:
+            log.warning("a thread was ended at its tool call, as its node had stopped unfinished")
+        stop_if_stuck(owner, _NODE_ENDS_WITHIN_SECONDS)
 
 
 def _key_of(position: Position) -> Hashable:
     return position.attempt.lease, position.place.task, position.run
-
-
-async def _stop_if_stuck(owner: Owner[Position]) -> None:
-    """A node that waits for a halted thread's result on a queue or an event would wait forever."""
-    await asyncio.sleep(_NODE_ENDS_WITHIN_SECONDS)
-    if position := owner.position:
-        attempt = position.attempt
-        await attempt.calls.finish()
-        if owner.position and attempt.halts.reasons:
-            attempt.stop(Park([]))  # An empty Park leaves the ending to the halts before it.

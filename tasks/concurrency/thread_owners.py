@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from types import MethodType
 from typing import Any, Generic, Protocol, TypeVar
 from weakref import WeakSet
 
@@ -22,6 +23,17 @@ T = TypeVar("T")
 # An attribute of a queue: the one node that has put items in it, or `_SEVERAL_NODES`.
 _FED_BY = "_holdover_fed_by"
 _SEVERAL_NODES = "several"
+# An attribute of a queue: its `_Takers`.
+_TAKERS = "_holdover_takers"
+
+
+class _Takers(threading.local):
+    """Tells whether the running thread takes items from a queue."""
+
+    has_this_thread = False
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Takers, ()  # A subclass of Queue may pickle or copy its attributes.
 
 
 class Owner(Generic[T]):
@@ -41,7 +53,7 @@ class Owner(Generic[T]):
 
     def disown(self) -> None:
         """The thread serves other nodes too, so nothing tells whose work it is doing."""
-        self.position, self.is_abandoned = None, False
+        self.node, self.position, self.is_abandoned = _SEVERAL_NODES, None, False
 
 
 current_owner: ContextVar[Owner[Any] | None] = ContextVar("holdover_owner", default=None)
@@ -140,7 +152,7 @@ def _follow_threads(nodes: Nodes) -> None:
 def _give_owner(thread: threading.Thread, owner: Owner[Any], nodes: Nodes) -> None:
     stock = thread.run
 
-    def run() -> None:
+    def run(_: threading.Thread) -> None:
         try:
             _run_for(owner, stock)
         except GraphInterrupt:
@@ -148,7 +160,8 @@ def _give_owner(thread: threading.Thread, owner: Owner[Any], nodes: Nodes) -> No
         finally:
             vars(thread).pop("run", None)  # The thread and this function refer to each other.
 
-    vars(thread)["run"] = run
+    # It must be a method. Sentry also patches `start`, and calls `run` with the thread as `self`.
+    vars(thread)["run"] = MethodType(run, thread)
 
 
 def _watch(kind: type[Any], nodes: Nodes) -> None:
@@ -156,17 +169,16 @@ def _watch(kind: type[Any], nodes: Nodes) -> None:
     stock_put, stock_get = kind.put, kind.get
 
     def put(self: Any, item: Any, block: bool = True, timeout: float | None = None) -> None:
-        # A LifoQueue is a pool of connections, as in urllib3 and redis-py, and holds no work.
-        is_watched = not isinstance(self, queue.LifoQueue)
-        if (
-            is_watched
-            and (node := nodes.current())
-            and vars(self).setdefault(_FED_BY, node) != node
-        ):
-            vars(self)[_FED_BY] = _SEVERAL_NODES
+        if _is_handing_out_work(self):
+            # A thread that serves several nodes may pass their work on to further threads.
+            node = nodes.current() or ((owner := current_owner.get()) and owner.node)
+            if node and vars(self).setdefault(_FED_BY, node) != node:
+                vars(self)[_FED_BY] = _SEVERAL_NODES
         stock_put(self, item, block, timeout)
 
     def get(self: Any, block: bool = True, timeout: float | None = None) -> Any:
+        takers = vars(self).get(_TAKERS) or vars(self).setdefault(_TAKERS, _Takers())
+        takers.has_this_thread = True
         item = stock_get(self, block, timeout)
         if (owner := current_owner.get()) and vars(self).get(_FED_BY, owner.node) != owner.node:
             owner.disown()
@@ -174,3 +186,13 @@ def _watch(kind: type[Any], nodes: Nodes) -> None:
 
     kind.put, kind.get = put, get
     kind.put_nowait, kind.get_nowait = queue.Queue.put_nowait, queue.Queue.get_nowait
+
+
+def _is_handing_out_work(into: Any) -> bool:
+    """Whether a `put` may give another thread work that no owner comes with.
+
+    Many queues hold connections or the like. urllib3 and redis-py use a LifoQueue for that. In any
+    other, the sign is that the thread which puts an item also takes them.
+    """
+    is_taker = (takers := vars(into).get(_TAKERS)) and takers.has_this_thread
+    return not (is_taker or isinstance(into, queue.LifoQueue) or _is_submitting.get())

@@ -7,12 +7,14 @@ import queue
 import threading
 import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import pytest
 from langchain_core.tools import tool
 from langgraph.errors import GraphInterrupt
 from langgraph.types import interrupt
 
+from holdover.tasks.attempt import positions
 from holdover.tasks.attempt.positions import current_attempt
 from tests.support.processes import until
 from tests.tasks.background import start_attempt
@@ -77,6 +79,65 @@ def test_a_call_on_a_thread_is_approved_and_replayed(project, deploy, start, mai
     assert (output(project)["log"], sent) == (["mailed a", "yes"], ["a"])
 
 
+@pytest.mark.parametrize("run", [in_a_pool, on_a_thread])
+@pytest.mark.parametrize("is_filled", [True, False])
+def test_a_thread_that_borrows_from_a_shared_queue_keeps_its_node(
+    project, deploy, start, mail, sent, run, is_filled
+):
+    connections = queue.Queue()
+    if is_filled:
+        connections.put("open")
+
+    def work():
+        try:
+            connection = connections.get_nowait()
+        except queue.Empty:
+            connection = "new"
+        try:
+            return mail.invoke("a")
+        finally:
+            connections.put(connection)
+
+    def node(state):
+        return {"log": [run(work), interrupt("Done?")]}
+
+    deploy(chain(node))
+    start()
+    project.question()
+    project.answer(value="yes")
+    assert (output(project)["log"], sent) == (["mailed a", "yes"], ["a"])
+
+
+def test_a_job_parks_though_its_node_never_looks_at_the_halted_future(
+    project, deploy, start, mail, pool, monkeypatch
+):
+    monkeypatch.setattr(positions, "HALT_REACHES_NODE_WITHIN_SECONDS", 0.1)
+    done, waits = threading.Event(), []
+
+    def node(state):
+        pool.submit(lambda: mail.invoke("a") and done.set())
+        waits.append(done.wait(30))
+
+    deploy(chain(node), local_tools={"mail": {"approval": True}})
+    start()
+    assert (project.question().request_type, waits) == ("approval", [])
+    done.set()
+
+
+def test_a_threads_run_can_still_be_unbound_as_sentry_does(project, deploy, start):
+    def node(state):
+        release = threading.Event()
+        thread = threading.Thread(target=release.wait, args=[30])
+        thread.start()
+        is_bound = getattr(thread.run, "__self__", None) is thread
+        release.set()
+        return {"log": [is_bound]}
+
+    deploy(chain(node))
+    start()
+    assert output(project)["log"] == [True]
+
+
 def test_a_call_on_a_thread_is_not_repeated_after_a_crash(project, deploy, run_agent, mail, sent):
     def node(state):
         return {"log": [in_a_pool(lambda: mail.invoke({"to": "a"}))]}
@@ -125,12 +186,14 @@ def test_a_servers_tool_works_on_a_thread_within_a_tool(project, deploy, start):
     assert (output(project)["log"], project.effects("to")) == (["sent 10 to a!"], [("a",)])
 
 
-@pytest.mark.parametrize("shared", [ThreadPoolExecutor, queue.Queue, queue.SimpleQueue])
+@pytest.mark.parametrize("shared", [ThreadPoolExecutor, ThreadPool, queue.Queue, queue.SimpleQueue])
 def test_a_shared_thread_files_no_call_under_another_job(
     project, deploy, start, mail, sent, pool, shared
 ):
     project.host  # noqa: B018 - its start replaces SimpleQueue, before a project's code is imported
     todo, release = getattr(queue, shared.__name__, queue.Queue)(), threading.Event()
+
+    relays = []
 
     def serve():
         for _ in "ab":
@@ -141,6 +204,10 @@ def test_a_shared_thread_files_no_call_under_another_job(
         (to,) = state["log"]
         if shared is ThreadPoolExecutor:
             result = pool.submit(mail.invoke, to)
+        elif shared is ThreadPool:  # One of its threads passes the work on to the others.
+            if to == "a":
+                relays.append(ThreadPool(1))
+            relays[0].apply_async(mail.invoke, [to], callback=(result := Future()).set_result)
         else:
             todo.put((result := Future(), to))
             if to == "a":
@@ -154,6 +221,8 @@ def test_a_shared_thread_files_no_call_under_another_job(
     until(lambda: sent)
     output(project, "b")
     release.set()
+    for each in relays:
+        each.terminate()
     assert (first.result(), sent) == ("completed", ["a", "b"])
     recorded = [len(project.events("call_sent", id)) for id in "ab"]
     assert recorded == [1, 1 if shared is ThreadPoolExecutor else 0]
