@@ -55,11 +55,11 @@ def tree(tx: Transaction, operation_id: str, most: int) -> tuple[list[Descendant
     return below(operation_id), operation_id in cut
 
 
-def open_questions(tx: Transaction, operation_id: str) -> list[Question] | None:
+def open_questions(tx: Transaction, operation_id: str, user: str | None) -> list[Question] | None:
     """Return the questions of the nearest descendants that ask, or None if all have finished."""
     unfinished = list(_unfinished(tx, operation_id))
     asking = [name for name, status in unfinished if status is Status.WAITING][:_MOST_ASKING]
-    found = views.named(tx, asking, None) if asking else []
+    found = views.named(tx, asking, user) if asking else []
     return [question for each in found for question in each.questions] if unfinished else None
 
 

@@ -21,6 +21,7 @@ from holdover.ledger.questions import asking
 from holdover.ledger.sql import bulk, listings, tables
 from holdover.ledger.sql.tables import events, operations, outbox
 from holdover.ledger.sql.transaction import Extension, Locked, Transaction
+from holdover.ledger.state import leaked_secrets, redaction
 from holdover.records import Event, EventKind, Question
 
 # With the pauses below, this many tries take about three days.
@@ -33,7 +34,7 @@ _DROPPED_AT_ONCE = 200
 
 @dataclass(frozen=True)
 class Delivery:
-    """One event, on its way to one receiver."""
+    """One event, on its way to one receiver. Its texts are redacted."""
 
     delivery_id: str
     # The count includes the present try.
@@ -189,18 +190,20 @@ def _due(tx: Transaction, channel: str) -> Select[*tuple[Any, ...]]:
 
 def _delivery(tx: Transaction, row: Row[*tuple[Any, ...]]) -> Delivery:
     found = tx.execute(
-        select(events, operations.c.agent, operations.c.user, operations.c.result)
+        select(events, *operations.c["agent", "user", "result"], leaked_secrets.LEAKY_THREAD)
         .join_from(events, operations)
         .where(events.c.operation_id == row.operation_id, events.c.number == row.number)
     ).one()
     event = Event(row.operation_id, row.number, found.at, found.kind, found.data)
+    hiding = leaked_secrets.environment(tx, found)
+    event = redaction.of_event(event, hiding)
     question, is_open = None, False
     if event.kind == EventKind.ASKED:
         its = tables.questions.c.question_id == event.data["question_id"]
         asked = tx.execute(asking.WITH_THEIR_OPERATIONS.where(its)).one()
-        question = asking.to_question(asked)
+        question = redaction.of_question(asking.to_question(asked), hiding)
         is_open = asked.status == "open" and not (asked.expires_at and asked.expires_at <= tx.now)
-    text = found.result["text"] if event.kind == EventKind.COMPLETED else None
+    text = hiding.redact(found.result["text"]) if event.kind == EventKind.COMPLETED else None
     return Delivery(
         row.delivery_id, row.tries + 1, event, found.agent, found.user, question, text, is_open
     )

@@ -117,7 +117,7 @@ def progress_of(tx: Transaction, operation_id: str) -> tuple[str | None, bool]:
 
 
 def stored_of(tx: Transaction, branch: Branch, operation_id: str, user: str | None) -> Stored:
-    operation = views.operation(tx, operation_id, user)
+    operation = views.operation(tx, operation_id, user, as_stored=True)
     # A thread's checkpoints outlast the pruning of some of its operations.
     nodes = [] if operation.pruned_at else branch.tree.of_operation[operation_id]
     rows, writes = checkpoints.with_writes(tx, branch.thread_id, [node.number for node in nodes])

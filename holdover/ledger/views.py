@@ -1,4 +1,7 @@
-"""What people look at. `user` limits a view to what is theirs; no user means the operator."""
+"""What people look at.
+
+`user` limits a view to what is theirs, and has secrets redacted. No user means the operator.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,11 +17,13 @@ from holdover.ledger.open_questions import IS_OPEN, IS_OPEN_UNINDEXED
 from holdover.ledger.questions import answers
 from holdover.ledger.questions.asking import (
     WITH_THEIR_OPERATIONS,
+    shown_to,
     to_question,
 )
 from holdover.ledger.sql import bulk, listings, tables
 from holdover.ledger.sql.tables import events, forks, inboxes, operations, workers
 from holdover.ledger.sql.transaction import Transaction, no_such_operation
+from holdover.ledger.state import leaked_secrets, redaction
 from holdover.records import (
     MOST_CHILDREN_LISTED,
     Event,
@@ -42,6 +47,7 @@ _OPERATIONS = (
         *delays.WORKER_COLUMNS,
         *forks.c["forked_from", "step"],
         _LABELS.scalar_subquery().label("labels"),
+        leaked_secrets.LEAKY_THREAD,
     )
     .outerjoin(workers, workers.c.worker_id == operations.c.worker_id)
     .outerjoin(forks, forks.c.operation_id == operations.c.operation_id)
@@ -60,10 +66,12 @@ class Selection(TypedDict):
     user: str | None
 
 
-def operation(tx: Transaction, operation_id: str, user: str | None = None) -> Operation:
+def operation(
+    tx: Transaction, operation_id: str, user: str | None = None, *, as_stored: bool = False
+) -> Operation:
     rows = tx.execute(_BY_ID, {"id": operation_id}).all()
     if rows and user in (None, rows[0].user):
-        return _operations(tx, rows, user)[0]
+        return (_as_stored if as_stored else _operations)(tx, rows, user)[0]
     raise no_such_operation(operation_id)
 
 
@@ -83,7 +91,7 @@ def newest_operations(
 ) -> list[Operation]:
     """Return a page of operations. `before` is the ID of the previous page's last one."""
     selection = Selection(labels=labels or {}, status=status, agent=agent, thread=thread, user=user)
-    below = None if before is None else _number(tx, before, user)
+    below = None if before is None else _row(tx, before, user).number
     found = numbers(tx, selection, below, limit, changed_since, id_contains, parent)
     return numbered(tx, found, user)
 
@@ -118,10 +126,13 @@ def numbered(tx: Transaction, wanted: Sequence[int], user: str | None) -> list[O
     return _operations(tx, tx.execute(found.order_by(operations.c.number.desc())).all(), user)
 
 
-def named(tx: Transaction, operation_ids: Sequence[str], user: str | None) -> list[Operation]:
+def named(
+    tx: Transaction, operation_ids: Sequence[str], user: str | None, *, as_stored: bool = False
+) -> list[Operation]:
     """Return these operations in the order given. The caller must be allowed to see them."""
     found = _OPERATIONS.where(bulk.among(tx, operations.c.operation_id, operation_ids))
-    by_id = {each.operation_id: each for each in _operations(tx, tx.execute(found).all(), user)}
+    read = (_as_stored if as_stored else _operations)(tx, tx.execute(found).all(), user)
+    by_id = {each.operation_id: each for each in read}
     return [by_id[name] for name in operation_ids]
 
 
@@ -133,9 +144,13 @@ def label_names(tx: Transaction, of_numbers: Sequence[int]) -> set[str]:
 def history(
     tx: Transaction, operation_id: str, user: str | None = None, after: int = 0
 ) -> list[Event]:
-    _number(tx, operation_id, user)
+    its = _row(tx, operation_id, user)
     wanted = select(events).where(events.c.operation_id == operation_id, events.c.number > after)
-    return [Event(*row) for row in tx.execute(wanted.order_by(events.c.number))]
+    found = [Event(*row) for row in tx.execute(wanted.order_by(events.c.number))]
+    if user is None:
+        return found
+    hiding = leaked_secrets.environment(tx, its)
+    return [redaction.of_event(each, hiding) for each in found]
 
 
 def open_questions(
@@ -153,22 +168,33 @@ def open_questions(
         page = page.where(tuple_(*order) > tuple(tx.execute(last).one()))
     ids = listings.in_index_order(tx, page.order_by(*order).limit(limit))
     wanted = WITH_THEIR_OPERATIONS.where(bulk.among(tx, questions.c.question_id, ids))
-    return [to_question(row) for row in tx.execute(wanted.order_by(*questions.c[_QUESTION_ORDER]))]
+    return shown_to(tx, tx.execute(wanted.order_by(*questions.c[_QUESTION_ORDER])).all(), user)
 
 
 def _of(user: str | None, wanted: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
     return wanted if user is None else wanted.where(operations.c.user == user)
 
 
-def _number(tx: Transaction, operation_id: str, user: str | None) -> int:
-    wanted = select(operations.c.number).where(operations.c.operation_id == operation_id)
-    number: int | None = tx.execute(_of(user, wanted)).scalar()
-    if number is None:
+def _row(tx: Transaction, operation_id: str, user: str | None) -> Row[*tuple[Any, ...]]:
+    wanted = select(operations.c.number, leaked_secrets.LEAKY_THREAD)
+    row = tx.execute(_of(user, wanted.where(operations.c.operation_id == operation_id))).first()
+    if row is None:
         raise no_such_operation(operation_id)
-    return number
+    return row
 
 
 def _operations(tx: Transaction, rows: delays.Rows, user: str | None) -> list[Operation]:
+    found = _as_stored(tx, rows, user)
+    if user is None:
+        return found
+    hiding = leaked_secrets.environments(tx, rows)
+    return [
+        redaction.of_operation(each, hiding[row.leaky_thread])
+        for row, each in zip(rows, found, strict=True)
+    ]
+
+
+def _as_stored(tx: Transaction, rows: delays.Rows, user: str | None) -> list[Operation]:
     questions = _questions_of(tx, [r.operation_id for r in rows if r.status == Status.WAITING])
     unknown = _unknown_calls_of(tx, [r.operation_id for r in rows if Status(r.status).finished])
     delayed = delays.of(tx, rows, user)

@@ -3,9 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from holdover.config.environment import Environment
 from holdover.digest import digest
 from holdover.errors import MOST_FIELDS_NAMED, InvalidInput, shortened, suggest
 from holdover.input_checks import check_value
+from holdover.ledger.questions.answers import refusal_of
+from holdover.ledger.questions.placeholders import filled_in
+from holdover.ledger.state import redaction
 from holdover.producers.answers.validation import BrokenSchema, TooCostly, violations
 from holdover.records import Question
 
@@ -30,6 +34,30 @@ def schema_for(question: Question, action: str) -> dict[str, Any]:
     return _NO_FIELDS
 
 
+def checked_answer(
+    question: Question, action: str, content: Mapping[str, Any], hiding: Environment
+) -> dict[str, Any]:
+    """`checked_content`, for an answer from someone who may have seen the question redacted."""
+    if isinstance(content, Mapping):
+        check_value("answer", dict(content))
+    filled = filled_in(question, action, content, hiding)
+    try:
+        return checked_content(question, action, filled)
+    except InvalidInput as error:
+        if (shown := redaction.of_question(question, hiding)) == question:
+            raise
+        if not (fields := [hiding.redact(field) for field in error.fields]):
+            raise InvalidInput(hiding.redact(str(error))) from None
+    # A problem's wording may quote part of a secret, so it is taken from the redacted question.
+    wordings: dict[str, str] = {}
+    try:
+        checked_content(shown, action, content)
+    except InvalidInput as error:
+        wordings = error.fields
+    otherwise = "is not valid once its hidden values are filled in"
+    raise refusal_of(question, {field: wordings.get(field, otherwise) for field in fields})
+
+
 def checked_content(question: Question, action: str, content: Mapping[str, Any]) -> dict[str, Any]:
     """The content to store. For an approval, that is the arguments that were really edited."""
     schema = schema_for(question, action)
@@ -51,10 +79,7 @@ def checked_content(question: Question, action: str, content: Mapping[str, Any])
         for field in sorted(unknown)[:MOST_FIELDS_NAMED]
     } | _violations(question, schema, known)
     if problems:
-        listed = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
-        raise InvalidInput(
-            f"Question {question.question_id} is still open. Fix the answer: {listed}", problems
-        )
+        raise refusal_of(question, problems)
     return content
 
 

@@ -52,7 +52,7 @@ def _look(
     """
     head = news.head(tx, operation_id, user)
     is_parked = head.status in (Status.WAITING, Status.SUSPENDED)
-    theirs = descendants.open_questions(tx, operation_id) if is_parked else None
+    theirs = descendants.open_questions(tx, operation_id, user) if is_parked else None
     if theirs or head.status.settled:
         operation = views.operation(tx, operation_id, user)
         if operation.status.finished:

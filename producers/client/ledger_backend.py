@@ -114,16 +114,16 @@ class LedgerBackend(Backend):
         return self.database.read(views.open_questions, limit=limit, user=user, after=after)
 
     def question(self, question_id: str, user: str | None) -> Question:
-        return self.database.read(answers.question_for, question_id, user)
+        return self.database.read(answers.question_shown_to, question_id, user)
 
     def answer(
         self, question_id: str, action: str, content: Mapping[str, Any], user: str | None
     ) -> None:
-        from holdover.producers.answers.rules import checked_content  # jsonschema is slow to load.
+        from holdover.producers.answers.rules import checked_answer  # jsonschema is slow to load.
 
-        question = self.question(question_id, user)
+        question, hiding = self.database.read(answers.question_to_answer, question_id, user)
         answers.refuse_consent(question)
-        content = checked_content(question, action, content)
+        content = checked_answer(question, action, content, hiding)
         database = self.open_for_writing()
         if refusal := database.write(answers.answer, question, action, content, user, self._by):
             raise refusal

@@ -9,12 +9,13 @@ from sqlalchemy import ColumnElement, bindparam, func, select
 from holdover.errors import Conflict
 from holdover.ledger import lifecycle, open_questions
 from holdover.ledger.agent_server.records import Run
-from holdover.ledger.questions import answers, asking
+from holdover.ledger.questions import answers, asking, placeholders
 from holdover.ledger.questions.asks import Ask
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.agent_server_tables import runs
 from holdover.ledger.sql.tables import operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.ledger.state import leaked_secrets
 from holdover.records import Question, Status
 
 NOTHING_TO_RESUME = (
@@ -144,8 +145,11 @@ def resume(
     still_open = {row.question_id: row for row in open_questions.of(tx, operation)}
     if replies and not any(each.question.question_id in still_open for each in replies):
         raise Conflict(NOTHING_TO_RESUME)
+    # This API shows redacted interrupts to everyone, and an edit sends all the arguments back.
+    hiding = leaked_secrets.environment_of(tx, operation.operation_id)
     for each in replies:
-        if refusal := answers.answer(tx, each.question, each.action, each.content, user, by):
+        content = placeholders.filled_in(each.question, each.action, each.content, hiding)
+        if refusal := answers.answer(tx, each.question, each.action, content, user, by):
             raise refusal
     if user in (None, operation.user):
         for row in open_questions.of(tx, operation):

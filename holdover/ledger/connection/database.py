@@ -23,6 +23,7 @@ from holdover.ledger.outbox import Notices, Subscriptions, notification_channels
 from holdover.ledger.sql.project import Project
 from holdover.ledger.sql.tables import events
 from holdover.ledger.sql.transaction import Extension, Message, Transaction
+from holdover.ledger.state.leaked_secrets import OwnSecrets
 from holdover.telemetry.log import log
 
 P = ParamSpec("P")
@@ -73,6 +74,7 @@ class Database:
         self._habits = _Habits()
         self._lines = Lines.of(config)
         self._project = Project.of(config)
+        self._secrets = OwnSecrets(config.environment)
         self._reader = for_reading(self.engine)
         self._subscriptions = Subscriptions(
             {name: each.kinds for name, each in config.webhooks.items()}
@@ -166,7 +168,8 @@ class Database:
 
     def begin(self, connection: Connection) -> Transaction:
         extensions = Limits(self._lines), self._subscriptions, Notices(self._channels)
-        return begin(connection, *extensions, self._project, lock_seconds=self._habits.lock_seconds)
+        settings = self._project, self._secrets
+        return begin(connection, *extensions, *settings, lock_seconds=self._habits.lock_seconds)
 
     def committed(self, doubted: Transaction) -> bool:
         """Whether a commit in doubt went through, as it did if its first event is stored."""

@@ -59,8 +59,10 @@ def _outcome(tx: Transaction, operation: Locked, wait: Awaited, checkpoint_id: s
     if wait.kind == "child":
         if not awaited.have_ended(tx, wait.children):
             return None
-        # The children are read as their user sees them, since the graph may pass them on.
-        return Ended(to_json(views.named(tx, wait.children, operation.user or "")))
+        # The children are read as their user sees them, since the graph may pass them on. They
+        # are not redacted, as a `${...}` may be no secret and the graph may need its value.
+        children = views.named(tx, wait.children, operation.user or "", as_stored=True)
+        return Ended(to_json(children))
     if wait.kind == "signal" and (signal := awaited.next_signal(tx, operation, wait)):
         tx.update(
             signals, operation_id=signal.operation_id, number=signal.number, taken_in=checkpoint_id

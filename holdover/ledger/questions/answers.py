@@ -4,19 +4,40 @@ from typing import Any
 
 from sqlalchemy import Row, select
 
+from holdover.config.environment import Environment
 from holdover.digest import digest
-from holdover.errors import Conflict, Forbidden, NotFound
+from holdover.errors import Conflict, Forbidden, InvalidInput, NotFound
 from holdover.ledger import open_questions
 from holdover.ledger.calls import recorded
 from holdover.ledger.calls.records import value_result
 from holdover.ledger.questions import asking
 from holdover.ledger.sql import tables
 from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.ledger.state import leaked_secrets
 from holdover.records import EventKind, Question
 
 
 def question_for(tx: Transaction, question_id: str, user: str | None) -> Question:
-    """The question, open or not, if `user` may answer it. No user means the operator."""
+    """The question as it is stored, open or not, if `user` may answer it.
+
+    No user means the operator.
+    """
+    return asking.to_question(_row_for(tx, question_id, user))
+
+
+def question_shown_to(tx: Transaction, question_id: str, user: str | None) -> Question:
+    return asking.shown_to(tx, [_row_for(tx, question_id, user)], user)[0]
+
+
+def question_to_answer(
+    tx: Transaction, question_id: str, user: str | None
+) -> tuple[Question, Environment]:
+    """The question as it is stored, and what redacts it."""
+    row = _row_for(tx, question_id, user)
+    return asking.to_question(row), leaked_secrets.environment(tx, row)
+
+
+def _row_for(tx: Transaction, question_id: str, user: str | None) -> Row[*tuple[Any, ...]]:
     found = asking.WITH_THEIR_OPERATIONS.where(tables.questions.c.question_id == question_id)
     if (row := tx.execute(found).first()) is None:
         raise _no_such_question(question_id)
@@ -29,7 +50,7 @@ def question_for(tx: Transaction, question_id: str, user: str | None) -> Questio
         if user != row.user:  # Another user must not learn that the question exists.
             raise _no_such_question(question_id)
         raise Forbidden(f"{user!r} may not answer question {question_id}. {_who_may(question)}")
-    return question
+    return row
 
 
 def may_answer(question: Question, owner: str | None, user: str | None) -> bool:
@@ -98,6 +119,14 @@ def refuse_consent(question: Question) -> None:
             f"{question.user!r} can give it, logged in at /consent/{question.question_id} on the "
             "address of `holdover serve`."
         )
+
+
+def refusal_of(question: Question, problems: dict[str, str]) -> InvalidInput:
+    """The error for an answer whose fields have these problems."""
+    listed = "; ".join(f"{field}: {problem}" for field, problem in problems.items())
+    return InvalidInput(
+        f"Question {question.question_id} is still open. Fix the answer: {listed}", problems
+    )
 
 
 def _no_such_question(question_id: str) -> NotFound:

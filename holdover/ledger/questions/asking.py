@@ -11,11 +11,14 @@ from holdover.ledger import lifecycle, open_questions
 from holdover.ledger.questions.asks import Answer, Ask
 from holdover.ledger.sql.tables import answers, inboxes, operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction
+from holdover.ledger.state import leaked_secrets, redaction
 from holdover.records import EventKind, Question, Status
 
 TIMES_TO_ASK = 3
 
-WITH_THEIR_OPERATIONS = select(questions, operations.c.user, operations.c.agent).join(operations)
+WITH_THEIR_OPERATIONS = select(
+    questions, operations.c.user, operations.c.agent, leaked_secrets.LEAKY_THREAD
+).join(operations)
 
 
 def put(
@@ -140,6 +143,16 @@ def answers_in_force(tx: Transaction, operation_id: str) -> dict[str, Answer]:
         row.key: Answer(Ask(**row.ask), row.action, row.content, row.answered_at)
         for row in tx.execute(found)
     }
+
+
+def shown_to(
+    tx: Transaction, rows: Sequence[Row[*tuple[Any, ...]]], user: str | None
+) -> list[Question]:
+    """Make questions of rows of `WITH_THEIR_OPERATIONS`. Only the operator's are not redacted."""
+    if user is None:
+        return list(map(to_question, rows))
+    hiding = leaked_secrets.environments(tx, rows)
+    return [redaction.of_question(to_question(row), hiding[row.leaky_thread]) for row in rows]
 
 
 def to_question(row: Row[*tuple[Any, ...]]) -> Question:

@@ -9,6 +9,7 @@ from sqlalchemy import select
 from holdover.ledger.open_questions import IS_OPEN
 from holdover.ledger.sql.tables import answers, questions
 from holdover.ledger.sql.transaction import Transaction
+from holdover.ledger.state import leaked_secrets
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Closure:
     successor: str | None = None
 
 
-def closure_of(tx: Transaction, question_id: str) -> Closure | None:
+def closure_of(tx: Transaction, question_id: str, user: str | None) -> Closure | None:
     """Return how a question was closed, or None while it is open.
 
     The question must exist, and the caller must be allowed to see it.
@@ -32,9 +33,10 @@ def closure_of(tx: Transaction, question_id: str) -> Closure | None:
     if row.status == "open":
         return None
     if given := tx.execute(select(answers).filter_by(question_id=question_id)).first():
-        return Closure(
-            "answered", given.answered_at, given.action, given.content, given.user, given.by
-        )
+        content = given.content
+        if content and user is not None:
+            content = leaked_secrets.environment_of(tx, row.operation_id).redact_within(content)
+        return Closure("answered", given.answered_at, given.action, content, given.user, given.by)
     if row.status != "expired":
         return Closure("withdrawn")
     same = select(questions.c.question_id).filter_by(operation_id=row.operation_id, key=row.key)

@@ -9,14 +9,16 @@ from typing import Any
 
 from sqlalchemy import Row, Select, Text, func, select, tuple_, type_coerce
 
+from holdover.config.environment import Environment
 from holdover.digest import digest
 from holdover.errors import HoldoverError, InvalidInput
 from holdover.ledger.open_questions import IS_OPEN
 from holdover.ledger.questions import answers
-from holdover.ledger.questions.asking import WITH_THEIR_OPERATIONS, to_question
+from holdover.ledger.questions.asking import WITH_THEIR_OPERATIONS, shown_to
 from holdover.ledger.sql import bulk, listings
 from holdover.ledger.sql.tables import inboxes, operations, questions
 from holdover.ledger.sql.transaction import Transaction
+from holdover.ledger.state import leaked_secrets
 from holdover.records import Question
 
 MOST_SEARCHED = 10_000
@@ -74,17 +76,18 @@ def page(tx: Transaction, user: str | None, filters: Filters, after: str | None,
     return Page(ids, total, skipped, next(iter(behind), None), next(iter(behind[size:]), None))
 
 
-def listed(tx: Transaction, question_ids: Sequence[str]) -> list[Listed]:
+def listed(tx: Transaction, question_ids: Sequence[str], user: str | None) -> list[Listed]:
     """Return these questions, oldest first. The caller must be allowed to see them."""
     found = WITH_THEIR_OPERATIONS.where(bulk.among(tx, questions.c.question_id, question_ids))
+    # A question may have been pruned since its ID was read.
+    rows = [row for row in tx.execute(found.order_by(*questions.c[_ORDER])) if row.ask]
     return [
         Listed(
-            to_question(row),
+            question,
             digest(row.operation_id, row.ask),
             (row.asked_at, row.number, row.question_id),
         )
-        for row in tx.execute(found.order_by(*questions.c[_ORDER]))
-        if row.ask  # It may have been pruned since its ID was read.
+        for row, question in zip(rows, shown_to(tx, rows, user), strict=True)
     ]
 
 
@@ -114,12 +117,14 @@ def _passing(tx: Transaction, user: str | None, filters: Filters) -> Select[*tup
     ]
     found = _with_operations(user).where(*(column == value for column, value in wanted if value))
     if words := filters.words.lower().split():
-        ids = _holding(tx, found, words)
+        ids = _holding(tx, found, words, user)
         return _open(user).where(bulk.among(tx, _open(user).selected_columns[0], ids))
     return found
 
 
-def _holding(tx: Transaction, found: Select[*tuple[Any, ...]], words: list[str]) -> list[str]:
+def _holding(
+    tx: Transaction, found: Select[*tuple[Any, ...]], words: list[str], user: str | None
+) -> list[str]:
     """Return the questions that contain all the words.
 
     SQL only narrows them down, as stored JSON also has escapes, keys and schemas.
@@ -139,13 +144,17 @@ def _holding(tx: Transaction, found: Select[*tuple[Any, ...]], words: list[str])
         raise InvalidInput(
             f"That would search over {MOST_SEARCHED:,} questions. Add a word or a filter."
         )
-    rows = tx.execute(found.with_only_columns(questions.c.ask, *names))
-    return [row.question_id for row in rows if _holds(row, words)]
+    columns = questions.c.ask, leaked_secrets.LEAKY_THREAD, *names
+    rows = tx.execute(found.with_only_columns(*columns)).all()
+    # A user searches the redacted text, or could guess a secret letter by letter.
+    hiding = {} if user is None else leaked_secrets.environments(tx, rows)
+    return [row.question_id for row in rows if _holds(row, words, hiding.get(row.leaky_thread))]
 
 
-def _holds(row: Row[*tuple[Any, ...]], words: list[str]) -> bool:
+def _holds(row: Row[*tuple[Any, ...]], words: list[str], hiding: Environment | None) -> bool:
     shown = [row.ask.get(part) or "" for part in ("message", "tool", "url", "arguments")]
-    text = " ".join(_texts([*row[1:], *shown])).lower()
+    text = " ".join(_texts([*row[2:], *shown]))
+    text = (hiding.redact(text) if hiding else text).lower()
     return all(word in text for word in words)
 
 

@@ -1,4 +1,7 @@
-"""Reads what is new for many readers at once, in two statements."""
+"""Reads what is new for many readers at once, in two statements.
+
+Events are redacted here, for every reader. Batches were redacted before they were stored.
+"""
 
 import json
 from collections import defaultdict
@@ -6,10 +9,12 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import Executable, Integer, column, select, text
+from sqlalchemy import Executable, Integer, Text, column, select, text
 
+from holdover.ledger.sql import tables
 from holdover.ledger.sql.tables import events, inputs, operations, stream_batches
 from holdover.ledger.sql.transaction import Transaction, no_such_operation
+from holdover.ledger.state import leaked_secrets, redaction
 from holdover.records import Event, Status
 from holdover.stream_parts import Cursor
 
@@ -59,8 +64,10 @@ def pages(tx: Transaction, places: Sequence[Place]) -> dict[int, Page]:
     dialect = tx.connection.dialect.name
     told, batches = defaultdict[int, list[Event]](list), defaultdict[int, list[Batch]](list)
     given = [(at, place.operation_id, place.cursor.event) for at, place in enumerate(places)]
-    for at, *row in tx.execute(_events_after(dialect), {"given": json.dumps(given)}):
-        told[at].append(Event(*row))
+    rows = tx.execute(_events_after(dialect), {"given": json.dumps(given)}).all()
+    hiding = leaked_secrets.environments(tx, rows)
+    for at, leaky_thread, *row in rows:
+        told[at].append(redaction.of_event(Event(*row), hiding[leaky_thread]))
     streaming = [
         (at, place.operation_id, place.cursor.attempt, place.cursor.part)
         for at, place in enumerate(places)
@@ -88,11 +95,18 @@ def _position(item: Event | Batch) -> tuple[int, int]:
 def _events_after(dialect: str) -> Executable:
     names = ", ".join(f"found.{each.name}" for each in events.c)
     after = "found.operation_id = given.id AND found.number > given.a"
+    leaky_thread = f"""(
+        SELECT thread_id FROM {tables.leaked_secrets.name} WHERE thread_id = (
+            SELECT thread_id FROM {operations.name} WHERE operation_id = given.id
+        ) LIMIT 1
+    ) AS leaky_thread"""
     statement = f"""
-        SELECT given.reader, {names} FROM {_given(dialect)}
+        SELECT given.reader, {leaky_thread}, {names} FROM {_given(dialect)}
         CROSS JOIN {events.name} AS found WHERE {after}
     """  # CROSS JOIN has SQLite go through the readers, and not through the events.
-    return text(statement).columns(column("reader", Integer), *events.c)
+    return text(statement).columns(
+        column("reader", Integer), column("leaky_thread", Text), *events.c
+    )
 
 
 @cache

@@ -40,13 +40,15 @@ def compact(caller: Caller, listed: inbox.Listed) -> Card:
 def find(caller: Caller, question_id: str) -> inbox.Listed:
     try:
         caller.client.question(question_id, user=caller.acting_for())
-        return caller.site.database.read(inbox.listed, [question_id])[0]
+        return caller.site.database.read(inbox.listed, [question_id], caller.acting_for())[0]
     except (NotFound, IndexError):  # The client's error would send people to the command line.
         raise NotFound("There is no such question for you. It may be someone else's.") from None
 
 
 def with_closure(caller: Caller, listed: inbox.Listed) -> Card:
-    closure = caller.site.database.read(closure_of, listed.question.question_id)
+    closure = caller.site.database.read(
+        closure_of, listed.question.question_id, caller.acting_for()
+    )
     return replace(compact(caller, listed), closure=closure)
 
 

@@ -159,7 +159,7 @@ def _card_page(
 
 def _cards(caller: Caller, found: ledger.Page, answered: str) -> list[Card]:
     """The page's cards. After an answer all are compact, so a double click hits no button."""
-    listed = caller.site.database.read(ledger.listed, found.question_ids)
+    listed = caller.site.database.read(ledger.listed, found.question_ids, caller.acting_for())
     if len(listed) == 1 and not answered:
         return [cards.with_conversation(caller, cards.whole(caller, listed[0]))]
     placed = {each.position: cards.compact(caller, each) for each in listed}

@@ -159,6 +159,19 @@ def test_a_parent_wakes_once_its_last_child_has_ended_however(
     assert len(project.client.list(agent="helper")) == 3
 
 
+def test_a_join_gets_the_value_that_the_user_sees_redacted(project, helper, deploy, monkeypatch):
+    monkeypatch.setenv("SHOP", "shop.example")
+    deploy(delegating(project, "shop.example"), context={"shop": "${SHOP}"})
+    project.client.submit("teller", input={"log": []}, operation_id="job", user="ann")
+    child = waits(project)[0].operation_id
+    project.run(child)
+    assert log(project)[1:] == ["sent 10 to shop.example"]
+    monkeypatch.delenv("SHOP")
+    with holdover.Client(project.config()) as reader:
+        assert reader.wait(child, user="ann").result.text == "sent 10 to ${SHOP}"
+        assert reader.status("job", user="ann").result.output["log"][1:] == ["sent 10 to ${SHOP}"]
+
+
 @pytest.mark.parametrize("way", ["fork", "fork at the join", "retry"])
 def test_a_child_that_ended_with_its_parent_goes_on_and_repeats_nothing(
     project, helper, deploy, way

@@ -14,7 +14,9 @@ from holdover.ledger import outbox
 from holdover.ledger.connection.database import Database
 from holdover.ledger.execution import attempts
 from holdover.ledger.sql import tables
+from holdover.ledger.state import leaked_secrets
 from holdover.ledger.waits.awaited import Awaited
+from holdover.records import Result
 from holdover.scratch.config import ScratchConfig
 from holdover.workers.maintenance.webhook_sender import WebhookSender
 from tests.ledger.driver import DONE, TTL_SECONDS, Driver, MigratedDatabases, ask, at_once
@@ -282,3 +284,18 @@ def test_workers_need_the_secret_unless_they_are_on_scratch(tmp_path):
 def test_a_bad_webhook_is_refused(tmp_path, changes, cause):
     with pytest.raises(ConfigError, match=cause):
         config(tmp_path, {"url": "https://chat.example", "secret": SECRET} | changes)
+
+
+def test_a_leaked_secret_leaves_in_no_text(driver, subscribe, receiver):
+    sender, key = subscribe(include_text=True), "sk-live-12345678"
+    asks, ends = driver.start("asks"), driver.start("ends")
+    for lease in (asks, ends):
+        driver.write(leaked_secrets.note, lease, "SHOP_KEY", key)
+    driver.park(asks, ask(message=f"Use {key}?"))
+    driver.write(attempts.complete, ends, Result(f"It is {key}", {}))
+    # A notification is made of the delivery's question.
+    asked = [each.question for each in driver.write(outbox.take, "chat", 2, 0) if each.question]
+    assert [each.message for each in asked] == ["Use ${SHOP_KEY}?"]
+    sender.one_pass()
+    texts = {each["data"]["text"] for each in receiver.messages()}
+    assert texts == {"Use ${SHOP_KEY}?", "It is ${SHOP_KEY}"}
