@@ -59,7 +59,10 @@ def print_outcome(config: Config, operation: Operation, user: str | None = None)
     if operation.error:
         say_labelled("Error", Styled(operation.error.message, "red"))
     for call in operation.unknown_calls:
-        doubt = f"{call.tool} {as_json(call.arguments)} may have had its effect ({call.call_id})"
+        doubt = (
+            f"{call.tool} {as_json(call.arguments)} was sent ({call.call_id}). "
+            "Unless the tool only reads, it may have had its effect."
+        )
         say_labelled("Unknown", Styled(doubt, "yellow"))
     if operation.status in (Status.FAILED, Status.EXPIRED):
         say_labelled("Retry", command_line(config, "retry", operation.operation_id, user=user))

@@ -9,7 +9,7 @@ from holdover.producers.terminal.text import as_json, local_time
 from holdover.records import Entry
 
 _OUTCOMES = {
-    "unknown": "It may have had its effect.",
+    "unknown": "Unless the tool only reads, it may have had its effect.",
     "unfinished": "It has begun, and has no result yet.",
     "not_run": "It did not reach the tool.",
 }
