@@ -19,6 +19,8 @@ MOST_TOOLS = 200
 _BUCKETS_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600)
 # Local tools have this in place of a server's name.
 _NO_SERVER = "(local)"
+# The ledger writes these outcomes by itself. No request ends with one.
+_NEVER_RETURNED = (Outcome.SET_ASIDE, Outcome.FORGOTTEN)
 
 
 class PrometheusMetrics(Metrics):
@@ -46,7 +48,7 @@ class PrometheusMetrics(Metrics):
             "tool_calls",
             "Requests to tools.",
             server=[*config.servers, _NO_SERVER],
-            outcome=[*Outcome, "error"],
+            outcome=[*(each for each in Outcome if each not in _NEVER_RETURNED), "error"],
         )
         self._tool_seconds = self._histogram("tool_call", "A tool's latency.", "server", "tool")
         self._tools: set[tuple[str, str]] = set()
