@@ -16,6 +16,7 @@ from holdover.ledger.calls import recorded
 from holdover.ledger.open_questions import IS_OPEN, IS_OPEN_UNINDEXED
 from holdover.ledger.questions import answers
 from holdover.ledger.questions.asking import (
+    TO_SHOW,
     WITH_THEIR_OPERATIONS,
     shown_to,
     to_question,
@@ -167,7 +168,7 @@ def open_questions(
         last = select(*questions.c[_QUESTION_ORDER]).where(questions.c.question_id == after)
         page = page.where(tuple_(*order) > tuple(tx.execute(last).one()))
     ids = listings.in_index_order(tx, page.order_by(*order).limit(limit))
-    wanted = WITH_THEIR_OPERATIONS.where(bulk.among(tx, questions.c.question_id, ids))
+    wanted = TO_SHOW.where(bulk.among(tx, questions.c.question_id, ids))
     return shown_to(tx, tx.execute(wanted.order_by(*questions.c[_QUESTION_ORDER])).all(), user)
 
 

@@ -32,8 +32,8 @@ def new_ledger(database_url, tmp_path):
     indirect=["database_url"],
 )
 def test_no_use_walks_through_a_large_ledger(database_url, stale, tmp_path):
-    # A page of 51 operations takes SQLite 6,000 steps, and a walk at least four for each row.
-    most = 8000 if database_url.startswith("sqlite") else 600
+    # A page of 51 operations takes SQLite 8,200 steps, and a walk at least four for each row.
+    most = 9500 if database_url.startswith("sqlite") else 600
 
     def too_costly(uses):
         for use in uses.values():

@@ -40,6 +40,11 @@ class Reply:
     action: str
     content: dict[str, Any]
 
+    def true_content(self, tx: Transaction) -> Any:
+        """This API redacts interrupts for everyone, and an edit sends all the arguments back."""
+        hiding = leaked_secrets.environment_of(tx, self.question.operation_id)
+        return placeholders.filled_in(self.question, self.action, self.content, hiding)
+
 
 @dataclass(frozen=True)
 class Asked:
@@ -145,10 +150,8 @@ def resume(
     still_open = {row.question_id: row for row in open_questions.of(tx, operation)}
     if replies and not any(each.question.question_id in still_open for each in replies):
         raise Conflict(NOTHING_TO_RESUME)
-    # This API shows redacted interrupts to everyone, and an edit sends all the arguments back.
-    hiding = leaked_secrets.environment_of(tx, operation.operation_id)
     for each in replies:
-        content = placeholders.filled_in(each.question, each.action, each.content, hiding)
+        content = each.true_content(tx)
         if refusal := answers.answer(tx, each.question, each.action, content, user, by):
             raise refusal
     if user in (None, operation.user):

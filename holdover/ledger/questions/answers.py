@@ -38,7 +38,7 @@ def question_to_answer(
 
 
 def _row_for(tx: Transaction, question_id: str, user: str | None) -> Row[*tuple[Any, ...]]:
-    found = asking.WITH_THEIR_OPERATIONS.where(tables.questions.c.question_id == question_id)
+    found = asking.TO_SHOW.where(tables.questions.c.question_id == question_id)
     if (row := tx.execute(found).first()) is None:
         raise _no_such_question(question_id)
     if not row.ask:  # Pruning leaves only its ID, and so no approvers.

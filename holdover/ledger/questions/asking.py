@@ -16,9 +16,8 @@ from holdover.records import EventKind, Question, Status
 
 TIMES_TO_ASK = 3
 
-WITH_THEIR_OPERATIONS = select(
-    questions, operations.c.user, operations.c.agent, leaked_secrets.LEAKY_THREAD
-).join(operations)
+WITH_THEIR_OPERATIONS = select(questions, operations.c.user, operations.c.agent).join(operations)
+TO_SHOW = WITH_THEIR_OPERATIONS.add_columns(leaked_secrets.LEAKY_THREAD)
 
 
 def put(
@@ -148,7 +147,7 @@ def answers_in_force(tx: Transaction, operation_id: str) -> dict[str, Answer]:
 def shown_to(
     tx: Transaction, rows: Sequence[Row[*tuple[Any, ...]]], user: str | None
 ) -> list[Question]:
-    """Make questions of rows of `WITH_THEIR_OPERATIONS`. Only the operator's are not redacted."""
+    """Make questions of rows of `TO_SHOW`. Only the operator's are not redacted."""
     if user is None:
         return list(map(to_question, rows))
     hiding = leaked_secrets.environments(tx, rows)

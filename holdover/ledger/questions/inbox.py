@@ -14,7 +14,7 @@ from holdover.digest import digest
 from holdover.errors import HoldoverError, InvalidInput
 from holdover.ledger.open_questions import IS_OPEN
 from holdover.ledger.questions import answers
-from holdover.ledger.questions.asking import WITH_THEIR_OPERATIONS, shown_to
+from holdover.ledger.questions.asking import TO_SHOW, shown_to
 from holdover.ledger.sql import bulk, listings
 from holdover.ledger.sql.tables import inboxes, operations, questions
 from holdover.ledger.sql.transaction import Transaction
@@ -78,7 +78,7 @@ def page(tx: Transaction, user: str | None, filters: Filters, after: str | None,
 
 def listed(tx: Transaction, question_ids: Sequence[str], user: str | None) -> list[Listed]:
     """Return these questions, oldest first. The caller must be allowed to see them."""
-    found = WITH_THEIR_OPERATIONS.where(bulk.among(tx, questions.c.question_id, question_ids))
+    found = TO_SHOW.where(bulk.among(tx, questions.c.question_id, question_ids))
     # A question may have been pruned since its ID was read.
     rows = [row for row in tx.execute(found.order_by(*questions.c[_ORDER])) if row.ask]
     return [
