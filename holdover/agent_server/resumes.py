@@ -12,7 +12,7 @@ from holdover.ledger.agent_server.records import Thread
 from holdover.ledger.agent_server.resuming import NOTHING_TO_RESUME, Asked, Reply
 from holdover.ledger.questions import answers
 from holdover.ledger.sql.transaction import Transaction
-from holdover.producers.answers.rules import checked_content
+from holdover.producers.answers.rules import checked_answer
 from holdover.records import Question
 
 _ID = re.compile("[0-9a-f]{32}")
@@ -62,11 +62,11 @@ def _addressed(found: Sequence[Interrupt], resume: Any) -> Iterator[tuple[Interr
 def _checked(tx: Transaction, asked: Asked, action: str, content: Any, user: str | None) -> Reply:
     question = asked.question
     try:
-        answers.question_for(tx, question.question_id, user)
+        _, hiding = answers.question_to_answer(tx, question.question_id, user)
     except NotFound:  # The caller has reached the thread, and so has seen the question.
         raise Forbidden(f"{user!r} may not answer question {question.question_id}.") from None
     answers.refuse_consent(question)
-    return Reply(question, asked.ask, action, checked_content(question, action, content))
+    return Reply(question, asked.ask, action, checked_answer(question, action, content, hiding))
 
 
 def _answers_in(interrupt: Interrupt, value: Any) -> list[_Answer]:

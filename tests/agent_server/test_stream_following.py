@@ -22,7 +22,7 @@ def own_server(deploy, postgres):
     """Its processes may be stopped, and its config has a secret."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SHOP_KEY", SECRET)
-        agents = {"spelling": {"context": {"key": "${SHOP_KEY}"}}}
+        agents = {name: {"context": {"key": "${SHOP_KEY}"}} for name in ("spelling", "picking")}
         server = deploy(agents=agents, database=postgres.new_database())
         yield server
         server.close()
@@ -152,6 +152,17 @@ def test_a_secret_reaches_no_mode_however_it_is_split(own_server):
     assert "sesame" not in json.dumps(parts)
     chunks = [e["data"]["chunk"] for e in data(parts, "events") if e["event"] == "on_parser_stream"]
     assert ["".join(chunks)] == data(parts, "custom") == ["Use ${SHOP_KEY} now"]
+
+
+def test_a_resume_may_pick_a_secret_by_its_name_and_a_refusal_does_not_tell_it(own_server):
+    sdk = own_server.sdk()
+    thread = sdk.threads.create()["thread_id"]
+    assert "sesame" not in json.dumps(sdk.runs.wait(thread, "picking", input=say("hi")))
+    wrong = {"assistant_id": "picking", "command": {"resume": "another"}}
+    refusal = own_server.http().post(f"/threads/{thread}/runs", json=wrong)
+    assert (refusal.status_code, "sesame" in refusal.text) == (422, False)
+    state = sdk.runs.wait(thread, "picking", command={"resume": "${SHOP_KEY}"})
+    assert state["messages"][-1]["content"] == "the true key"
 
 
 def test_a_stream_outlives_its_worker_and_takes_back_the_half_reply(own_server, ref):

@@ -9,13 +9,12 @@ from sqlalchemy import ColumnElement, bindparam, func, select
 from holdover.errors import Conflict
 from holdover.ledger import lifecycle, open_questions
 from holdover.ledger.agent_server.records import Run
-from holdover.ledger.questions import answers, asking, placeholders
+from holdover.ledger.questions import answers, asking
 from holdover.ledger.questions.asks import Ask
 from holdover.ledger.sql import bulk
 from holdover.ledger.sql.agent_server_tables import runs
 from holdover.ledger.sql.tables import operations, questions
 from holdover.ledger.sql.transaction import Locked, Transaction
-from holdover.ledger.state import leaked_secrets
 from holdover.records import Question, Status
 
 NOTHING_TO_RESUME = (
@@ -39,11 +38,6 @@ class Reply:
     ask: Ask
     action: str
     content: dict[str, Any]
-
-    def true_content(self, tx: Transaction) -> Any:
-        """This API redacts interrupts for everyone, and an edit sends all the arguments back."""
-        hiding = leaked_secrets.environment_of(tx, self.question.operation_id)
-        return placeholders.filled_in(self.question, self.action, self.content, hiding)
 
 
 @dataclass(frozen=True)
@@ -151,8 +145,7 @@ def resume(
     if replies and not any(each.question.question_id in still_open for each in replies):
         raise Conflict(NOTHING_TO_RESUME)
     for each in replies:
-        content = each.true_content(tx)
-        if refusal := answers.answer(tx, each.question, each.action, content, user, by):
+        if refusal := answers.answer(tx, each.question, each.action, each.content, user, by):
             raise refusal
     if user in (None, operation.user):
         for row in open_questions.of(tx, operation):

@@ -62,7 +62,7 @@ def fork(new: NewRun, tree: Tree, start: Node) -> dict[str, Any]:
     # As in LangGraph, a run does not pause at the checkpoint that it continues from.
     if not takes_input:
         early = {
-            each.ask.content_digest: [each.action, each.true_content(tx), *new.who.values()]
+            each.ask.content_digest: [each.action, each.content, *new.who.values()]
             for each in new.command.replies
         }
         settings = asdict(replace(new.settings, passes_pause_at=copy_id, early_answers=early))

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from holdover.ledger import views
-from holdover.ledger.agent_server import resuming
 from holdover.ledger.execution import attempts
 from holdover.ledger.questions import asking
 from holdover.ledger.state import leaked_secrets
@@ -177,14 +176,3 @@ def test_an_answer_stands_for_the_true_values(served):
         else:
             assert stored == [expected], given
         assert KEY not in response.text + browser.get(path).text, given
-
-
-def test_a_resume_of_the_agent_servers_api_stands_for_the_true_values(served):
-    asked = ask("k", "approval", **APPROVAL)
-    (question,) = served.ledger.park(leaking(served, "resumed"), asked)
-    reply = resuming.Reply(question, asked, "accept", ECHOED | {"to": "bob"})
-    served.ledger.write(
-        lambda tx: resuming.resume(tx, tx.operation("resumed"), [reply], None, "me")
-    )
-    stored = served.ledger.read(asking.answers_in_force, "resumed")["k"].content
-    assert stored == ARGUMENTS | {"to": "bob"}

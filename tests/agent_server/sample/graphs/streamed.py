@@ -12,7 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import RetryPolicy, interrupt
 from stand_ins import Echo, in_a_row, journal, refund
 
-GRAPHS = ["delegating", "swallowing", "retrying", "briefed", "spelling", "counting"]
+GRAPHS = ["delegating", "swallowing", "retrying", "briefed", "spelling", "picking", "counting"]
 
 _clerk = create_agent(Echo(), [refund])
 
@@ -82,6 +82,16 @@ async def spell(state: MessagesState, config):
 
 
 spelling = in_a_row(MessagesState, spell)
+
+
+def pick(state: MessagesState, config):
+    """It offers the secret as a choice."""
+    key = config["configurable"]["key"]
+    picked = interrupt("Which key?", response_schema={"enum": [key, "none"]})
+    return {"messages": [AIMessage("the true key" if picked == key else picked)]}
+
+
+picking = in_a_row(MessagesState, pick)
 
 
 def count(state: MessagesState):
