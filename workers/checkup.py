@@ -164,10 +164,10 @@ class _Checks:
     def broker(self) -> str:
         with contextlib.closing(Publisher(self._config)) as publisher:
             if (length := publisher.length(queues.RUN)) is None:
-                raise Unavailable(
-                    f"It cannot be reached: {publisher.fault}. "
-                    "Check that it is up, and that `broker` in the config is right."
-                )
+                advice = "Check that it is up, and that `broker` in the config is right."
+                if "CERTIFICATE_VERIFY_FAILED" in str(publisher.fault):
+                    advice = "Check its host name, and `ca_certs` in [celery.broker_use_ssl]."
+                raise Unavailable(f"It cannot be reached: {publisher.fault}. {advice}")
         return f"{broker_address(self._config).kind}. New jobs waiting: {length}."
 
     def server(self, name: str) -> str:

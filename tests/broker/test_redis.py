@@ -7,6 +7,7 @@ import pytest
 
 from holdover.broker.publisher import Publisher
 from holdover.broker.settings import celery_app
+from holdover.workers.checkup import check_up
 from tests.support.certificates import make_certificate
 from tests.support.infrastructure import PASSWORD, TlsRedis
 from tests.support.processes import until
@@ -38,6 +39,7 @@ def test_the_certificate_and_its_name_are_checked_unless_the_config_says_not(pro
     ca = {"ssl_ca_certs": "certificate.pem"}
     assert fault("127.0.0.1", **ca, ssl_cert_reqs="required") is None
     assert "CERTIFICATE_VERIFY_FAILED" in fault("127.0.0.1")
+    assert "`ca_certs`" in str(check_up(project.config()).findings)
     assert "mismatch" in fault("localhost", **ca)
     assert fault("localhost", **ca, ssl_check_hostname=False) is None
     assert fault("localhost", ssl_cert_reqs="none") is None
