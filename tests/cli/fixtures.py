@@ -2,8 +2,10 @@
 
 import io
 import json
+import logging
 import sys
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 
@@ -58,7 +60,9 @@ def run(capsys, monkeypatch):
         stream = io.BytesIO(stdin) if isinstance(stdin, bytes) else stdin
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stream))
         monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # Typer sets its own.
-        with pytest.raises(SystemExit) as ended:
+        # `serve` would leave a handler on this test's stderr, which is closed after the test.
+        own_handlers = mock.patch.object(logging.root, "handlers", [*logging.root.handlers])
+        with own_handlers, pytest.raises(SystemExit) as ended:
             main([str(word) for word in words])
         return Ran(ended.value.code, *capsys.readouterr())
 
