@@ -35,6 +35,8 @@ class Places:
         self._made_in: dict[str, Hashable] = {}
         # The calls that their callers have stopped waiting for.
         self.abandoned: set[str] = set()
+        # By call ID, whichever of its callers is making the call now.
+        self.makers: dict[str, object] = {}
         # The calls whose errors a RetryPolicy has just caught.
         self.retried: set[str] = set()
         # The tasks that have run a graph with a saver of its own.

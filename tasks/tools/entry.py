@@ -20,6 +20,7 @@ from holdover.tasks.tools.callee import Callee
 from holdover.tasks.tools.driver import Driver
 
 REPLAY_PATIENCE_SECONDS = 10
+_LOOK_AGAIN_SECONDS = 0.01
 
 
 class Entry:
@@ -68,6 +69,7 @@ class Entry:
         leave_graph()
         position, attempt = self._position, self._position.attempt
         try:
+            await self._await_earlier_try()
             record = attempt.places.records.get(self.call_id, self._fresh)
             is_new = self._awaits_replay and not record.delivered and not self._is_declined()
             caution = await self._await_replay() if is_new else ""
@@ -82,9 +84,21 @@ class Entry:
             position.note_halt(
                 HandBack() if isinstance(error, LeaseLost) else halt_for(error, what)
             )
+        finally:
+            if attempt.places.makers.get(self.call_id) is self:
+                del attempt.places.makers[self.call_id]
         await asyncio.sleep(SIBLINGS_START_WITHIN_SECONDS)
         attempt.halts.tell(position.path)
         return None
+
+    async def _await_earlier_try(self) -> None:
+        """Waits while the node's earlier try, which gave up on this call, may yet send it."""
+        places = self._position.attempt.places
+        while places.makers.setdefault(self.call_id, self) is not self:
+            rounds = places.records.get(self.call_id, self._fresh).rounds
+            if rounds and rounds[-1].outcome is None:
+                return  # The request has left, so the rules for an unknown outcome apply.
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
 
     def _is_declined(self) -> bool:
         """Whether a person has declined the call. It then has no record, but is not new either."""
@@ -102,7 +116,7 @@ class Entry:
             if attempt.stopped.is_set():
                 raise Halted(HandBack())
             if asyncio.get_running_loop().time() <= deadline:
-                await asyncio.sleep(0.01)
+                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
             elif required := [call for call in missing if not self._may_be_skipped(call)]:
                 raise Halted(
                     Fail(

@@ -6,13 +6,13 @@ import gc
 import queue
 import threading
 import weakref
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from multiprocessing.pool import ThreadPool
 
 import pytest
 from langchain_core.tools import tool
 from langgraph.errors import GraphInterrupt
-from langgraph.types import interrupt
+from langgraph.types import RetryPolicy, interrupt
 
 from holdover.tasks.attempt import positions
 from holdover.tasks.attempt.positions import current_attempt
@@ -33,10 +33,10 @@ def in_a_pool(work):
 
 
 def in_an_executor(work):
-    async def wait():
+    async def in_the_default_pool():
         return await asyncio.get_running_loop().run_in_executor(None, work)
 
-    return asyncio.run(wait())
+    return asyncio.run(in_the_default_pool())
 
 
 def on_a_thread(work):
@@ -293,3 +293,29 @@ def test_a_thread_gets_none_of_the_nodes_own_context(project, deploy, start):
     deploy(chain(node))
     start()
     assert output(project)["log"] == ["none", "none"]
+
+
+def test_a_retried_node_takes_over_the_call_that_its_first_try_had_not_sent_yet(
+    project, deploy, start, mail, sent, monkeypatch
+):
+    asked, allowed = threading.Event(), threading.Event()
+
+    def node(state):
+        is_first_try = not asked.is_set()
+        call = ThreadPoolExecutor().submit(mail.invoke, "ann")
+        if is_first_try:
+            asked.wait(30)
+            raise TimeoutError
+        wait([call], timeout=0.2)  # It cannot end yet. This lets it get as far as it can.
+        allowed.set()
+        return {"log": [call.result(30)]}
+
+    def authorize(call):
+        asked.set()
+        return allowed.wait(30)
+
+    monkeypatch.setitem(globals(), "authorize", authorize)
+    project.settings["authorize"] = f"{__name__}:authorize"
+    deploy(chain(node, retry_policy=RetryPolicy(initial_interval=0.01, retry_on=TimeoutError)))
+    start()
+    assert (output(project)["log"], sent) == (["mailed ann"], ["ann"])
