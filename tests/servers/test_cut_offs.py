@@ -77,14 +77,14 @@ async def test_a_permit_that_arrives_while_the_tool_runs_is_void(server, monkeyp
 
     first = asyncio.create_task(send(server, "pay"))
     await running.wait()
-    try_once = server._to_its_end
+    try_once = server._run_shielded
 
     async def noting(*arguments):
         step = await try_once(*arguments)
         waited.set()
         return step
 
-    monkeypatch.setattr(server, "_to_its_end", noting)
+    monkeypatch.setattr(server, "_run_shielded", noting)
     assert [await send(server, "pay", permit="1"), await first] == ["unknown", "unknown"]
     assert (await send(server, "pay", permit="1"), effects) == ("unknown", ["paid"])
 
