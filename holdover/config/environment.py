@@ -89,9 +89,7 @@ class Environment:
 
     def redact(self, text: str) -> str:
         """`text` with the variables' values taken out, for messages that are logged or stored."""
-        for form, shown in self.secret_forms().items():
-            text = text.replace(form, shown)
-        return text
+        return _replaced(text, self.secret_forms())
 
     def secret_forms(self) -> dict[str, str]:
         """Each way in which a value may be written, and what to show in its place."""
@@ -106,15 +104,7 @@ class Environment:
 
     def redact_within(self, value: Any) -> Any:
         """`redact`, for each text in a JSON value."""
-        if not self._used:
-            return value
-        if isinstance(value, dict):
-            return {
-                self.redact_within(key): self.redact_within(item) for key, item in value.items()
-            }
-        if isinstance(value, list):
-            return [self.redact_within(item) for item in value]
-        return self.redact(value) if isinstance(value, str) else value
+        return _replaced_within(value, self.secret_forms()) if self._used else value
 
     def for_record(self, message: str, longest: int = _LONGEST_MESSAGE) -> str:
         """Redacts and then shortens. In the other order, half of a secret could remain."""
@@ -145,3 +135,20 @@ class Environment:
 
 def dotted(path: KeyPath) -> str:
     return ".".join(map(str, path))
+
+
+def _replaced(text: str, forms: Mapping[str, str]) -> str:
+    for form, shown in forms.items():
+        text = text.replace(form, shown)
+    return text
+
+
+def _replaced_within(value: Any, forms: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {
+            _replaced_within(key, forms): _replaced_within(item, forms)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_replaced_within(item, forms) for item in value]
+    return _replaced(value, forms) if isinstance(value, str) else value
